@@ -1,0 +1,59 @@
+package api
+
+import (
+	"bytes"
+
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+)
+
+// Codec is gRPC's protobuf codec, made faster for the types of this package.
+// The strings and bytes of a decoded value share one buffer, which any of them
+// keeps alive.
+type Codec struct{}
+
+type generated interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+	UnmarshalVTUnsafe([]byte) error
+}
+
+var standardCodec = encoding.GetCodecV2(proto.Name)
+
+// gRPC's own pool has no size between 32 KiB and 1 MiB, and clears all of a buffer.
+var buffers = mem.NewTieredBufferPool(4<<10, 16<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, 1<<20, 2<<20)
+
+// Name implements [encoding.CodecV2].
+func (Codec) Name() string { return proto.Name }
+
+// Marshal implements [encoding.CodecV2].
+func (Codec) Marshal(v any) (mem.BufferSlice, error) {
+	m, ok := v.(generated)
+	if !ok {
+		return standardCodec.Marshal(v)
+	}
+	size := m.SizeVT()
+	if mem.IsBelowBufferPoolingThreshold(size) {
+		buf := make([]byte, size)
+		_, err := m.MarshalToSizedBufferVT(buf)
+		return mem.BufferSlice{mem.SliceBuffer(buf)}, err
+	}
+	buf := buffers.Get(size)
+	_, err := m.MarshalToSizedBufferVT(*buf)
+	return mem.BufferSlice{mem.NewBuffer(buf, buffers)}, err
+}
+
+// Unmarshal implements [encoding.CodecV2].
+func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
+	m, ok := v.(generated)
+	if !ok {
+		return standardCodec.Unmarshal(data, v)
+	}
+	// gRPC reuses data, so it is copied: by Join, which does not clear memory first.
+	parts := make([][]byte, len(data))
+	for i, buf := range data {
+		parts[i] = buf.ReadOnlyData()
+	}
+	return m.UnmarshalVTUnsafe(bytes.Join(parts, nil))
+}

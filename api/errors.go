@@ -1,0 +1,110 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// The kinds of error. [errors.Is] matches an [*Error] by its code.
+var (
+	ErrInvalidArgument  = kind("invalid_argument", codes.InvalidArgument, final)
+	ErrTooLarge         = kind("too_large", codes.InvalidArgument, final)
+	ErrNotFound         = kind("not_found", codes.NotFound, final)
+	ErrAlreadyExists    = kind("already_exists", codes.AlreadyExists, final)
+	ErrLimitExceeded    = kind("limit_exceeded", codes.ResourceExhausted, final)
+	ErrLockLost         = kind("lock_lost", codes.FailedPrecondition, final)
+	ErrStoreUnavailable = kind("store_unavailable", codes.Unavailable, retryable)
+	ErrDiskFull         = kind("disk_full", codes.ResourceExhausted, retryable)
+	// ErrUnavailable means that the broker was out of reach or shutting down.
+	ErrUnavailable = kind("unavailable", codes.Unavailable, retryable)
+	// ErrOutOfOrder refuses a send that would be stored out of its sender's order.
+	ErrOutOfOrder = kind("out_of_order", codes.Aborted, retryable)
+	// ErrOutcomeUnknown answers a retry whose first result is no longer known.
+	ErrOutcomeUnknown = kind("outcome_unknown", codes.Unknown, final).Unsure()
+	// ErrCanceled and ErrTimeout also match the errors of package context.
+	ErrCanceled = kind("canceled", codes.Canceled, final)
+	ErrTimeout  = kind("timeout", codes.DeadlineExceeded, retryable)
+	// ErrClosed means that the client or receiver was closed.
+	ErrClosed   = kind("closed", codes.Canceled, final)
+	ErrInternal = kind("internal", codes.Internal, final).Unsure()
+)
+
+const final, retryable = false, true
+
+var grpcCodes = map[string]codes.Code{}
+
+func kind(code string, grpcCode codes.Code, retry bool) *Error {
+	grpcCodes[code] = grpcCode
+	return &Error{Code: code, Message: strings.ReplaceAll(code, "_", " "), Retryable: retry}
+}
+
+func (e *Error) Error() string { return e.GetMessage() }
+
+// Is reports whether target is an error of the same kind.
+func (e *Error) Is(target error) bool {
+	switch target {
+	case context.Canceled:
+		target = ErrCanceled
+	case context.DeadlineExceeded:
+		target = ErrTimeout
+	}
+	other, ok := target.(*Error)
+	return ok && other.GetCode() == e.GetCode()
+}
+
+// Withf returns an error like e with another message.
+func (e *Error) Withf(format string, args ...any) *Error {
+	message := strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD")
+	return &Error{Code: e.Code, Message: message, Retryable: e.Retryable, OutcomeUnknown: e.OutcomeUnknown}
+}
+
+// Unsure returns an error like e whose outcome is unknown.
+func (e *Error) Unsure() *Error {
+	return &Error{Code: e.Code, Message: e.Message, Retryable: e.Retryable, OutcomeUnknown: true}
+}
+
+// GRPCStatus gives the status that carries e to a client.
+func (e *Error) GRPCStatus() *status.Status {
+	plain := status.New(grpcCodes[e.Code], e.Message)
+	if detailed, err := plain.WithDetails(e); err == nil {
+		return detailed
+	}
+	return plain
+}
+
+// AsError returns the [*Error] that err holds or stands for; nil for nil. An
+// error of the transport leaves the outcome unknown.
+func AsError(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	st, ok := status.FromError(err)
+	if !ok {
+		st = status.FromContextError(err)
+	}
+	for _, detail := range st.Details() {
+		if e, ok := detail.(*Error); ok {
+			return e
+		}
+	}
+	switch st.Code() {
+	case codes.Canceled:
+		return ErrCanceled.Unsure()
+	case codes.DeadlineExceeded:
+		return ErrTimeout.Unsure()
+	case codes.Unavailable:
+		return ErrUnavailable.Withf("connection lost: %s", st.Message()).Unsure()
+	case codes.ResourceExhausted:
+		return ErrTooLarge.Withf("%s", st.Message())
+	default:
+		return ErrInternal.Withf("%s", st.Message())
+	}
+}

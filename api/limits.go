@@ -1,0 +1,56 @@
+package api
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Limits on messages and calls.
+const (
+	// MaxMessageBytes is the largest body that an entity's setting can allow.
+	MaxMessageBytes = 100 << 20
+	// MaxHeaderBytes bounds everything in a message but its body.
+	MaxHeaderBytes = 64 << 10
+	// MaxKeyChars bounds a message id, session id or partition key.
+	MaxKeyChars = 128
+	// MaxBatchMessages bounds the messages or lock tokens in one request or frame.
+	MaxBatchMessages = 10_000
+	// MaxBatchBytes bounds a request or frame that has more than one message.
+	MaxBatchBytes = 16 << 20
+	// MaxFrameBytes is the gRPC message limit, in both directions.
+	MaxFrameBytes = MaxMessageBytes + 4<<20
+	// MaxReasonChars bounds a dead letter's reason, and its description.
+	MaxReasonChars = 4096
+	// MaxRetryTime is how long after its first attempt a send or settlement can
+	// be retried and still get its first result.
+	MaxRetryTime = 5 * time.Minute
+)
+
+// Limits on entities.
+const (
+	MaxNameChars = 260
+	MaxFragments = 256
+	MaxEntities  = 100_000
+)
+
+// CheckBatch refuses a batch that is over a limit.
+func CheckBatch(messages, bytes int) error {
+	if messages > MaxBatchMessages {
+		return ErrTooLarge.Withf("batch has %d items, limit is %d; split it", messages, MaxBatchMessages)
+	}
+	if messages > 1 && bytes > MaxBatchBytes {
+		return ErrTooLarge.Withf("batch is %s; split it", OverLimit(bytes, MaxBatchBytes))
+	}
+	return nil
+}
+
+// OverLimit words a size that is past its limit, exactly enough to tell the two apart.
+func OverLimit(size, limit int) string {
+	s, l := humanize.IBytes(uint64(size)), humanize.IBytes(uint64(limit))
+	if s == l {
+		return fmt.Sprintf("%d bytes, limit is %d (%s)", size, limit, l)
+	}
+	return fmt.Sprintf("%s, limit is %s", s, l)
+}

@@ -1,0 +1,36 @@
+package api
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/oklog/ulid/v2"
+)
+
+// Slots is how many slots keys are hashed into. An entity maps slots to fragments.
+const Slots = 4096
+
+// SlotOf gives a key's slot: xxhash64 of its bytes, with seed 0, modulo [Slots].
+// Stored data depends on it.
+func SlotOf(key string) uint32 { return uint32(xxhash.Sum64String(key) % Slots) }
+
+const counterBits = 48
+
+// Sequence makes a sequence number from a fragment and its count of messages.
+func Sequence(fragment uint32, counter uint64) uint64 { return uint64(fragment)<<counterBits | counter }
+
+// FragmentOf gives the fragment that holds the message with a sequence number.
+func FragmentOf(sequence uint64) uint32 { return uint32(sequence >> counterBits) }
+
+// CounterOf gives a sequence number's position within its fragment.
+func CounterOf(sequence uint64) uint64 { return sequence & (1<<counterBits - 1) }
+
+// NewMessageID returns a ULID. Unlike [ulid.Make] it is seeded by the operating
+// system, since two senders that chose one id would lose a message as a duplicate.
+func NewMessageID() string {
+	var id ulid.ULID
+	binary.BigEndian.PutUint64(id[:8], ulid.Now()<<16|rand.Uint64()>>48)
+	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
+	return id.String()
+}
