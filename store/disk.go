@@ -1,0 +1,155 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+)
+
+// disk is a Pebble database behind a fence and a witness. Its methods, but for
+// newDisk and abandon, may never return: call them under guard.
+type disk struct {
+	*fence
+	opts    Options
+	fs      *fencedFS
+	witness *witnessFS
+	space   *space
+	db      *pebble.DB
+	// cache is set while Pebble runs. A fence strands its goroutines and memtables.
+	cache atomic.Pointer[pebble.Cache]
+}
+
+func newDisk(opts Options) *disk {
+	d := &disk{fence: newFence(), opts: opts.withDefaults()}
+	d.fs = newFencedFS(d.opts.FS, d.fence, d.opts.StallTimeout)
+	return d
+}
+
+// open refuses files that fail any check, and never makes a store anew.
+func (d *disk) open() (err error) {
+	if d.witness, err = openWitness(d.fs, d.opts.Dir, d.opts.Identity); err != nil {
+		return err
+	}
+	if err := d.checkSuspectTable(); err != nil {
+		return err
+	}
+	if err := d.openPebble(false); err != nil {
+		return err
+	}
+	return d.checkTables()
+}
+
+// create replaces whatever store is in the directory with an empty database.
+func (d *disk) create() (err error) {
+	if err := d.fs.MkdirAll(d.opts.Dir, 0o700); err != nil {
+		return err
+	}
+	names, err := d.fs.List(d.opts.Dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		// Directories, such as a mount point's lost+found, are not ours.
+		path := d.fs.PathJoin(d.opts.Dir, name)
+		if info, err := d.fs.Stat(path); err == nil && !info.IsDir() {
+			if err := d.fs.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	if d.witness, err = createWitness(d.fs, d.opts.Dir, d.opts.Identity); err != nil {
+		return err
+	}
+	return d.openPebble(true)
+}
+
+func (d *disk) openPebble(create bool) (err error) {
+	if d.space, err = newSpace(d.fs, d.opts.Dir, d.opts.MemTableBytes); err != nil {
+		return err
+	}
+	// Memtables are charged to the cache: two in use and one spare.
+	d.cache.Store(pebble.NewCache(int64(3*d.space.memTable) + 2<<20))
+	o := pebbleOptions()
+	o.FS = d.witness
+	o.Cache = d.cache.Load()
+	o.MemTableSize = d.space.memTable
+	o.ErrorIfNotExists = !create
+	o.Logger = pebbleLogger{d.opts.Logger, d.fence}
+	o.EventListener = &pebble.EventListener{
+		BackgroundError: d.trip,
+		DataCorruption:  d.foundCorruption,
+	}
+	if d.db, err = pebble.Open(d.opts.Dir, o); err != nil {
+		d.cache.Swap(nil).Unref()
+		return damaged("%w", err) // the fence stops every I/O error, so the files are at fault
+	}
+	return nil
+}
+
+// pebbleOptions holds the choices that shape the files.
+func pebbleOptions() *pebble.Options {
+	o := &pebble.Options{
+		FormatMajorVersion:    pebble.FormatValueSeparation,
+		L0CompactionThreshold: 4,
+		L0StopWritesThreshold: 64,
+		MaxManifestFileSize:   8 << 20,
+	}
+	o.TargetFileSizes[0] = 16 << 20
+	o.Levels[0] = pebble.LevelOptions{
+		BlockSize:      8 << 10,
+		IndexBlockSize: 8 << 10,
+		FilterPolicy:   bloom.FilterPolicy(10),
+		Compression:    func() *sstable.CompressionProfile { return sstable.NoCompression },
+	}
+	// Blobs get tables of their own. Their keys only rise, so those tables sink
+	// through the levels without being rewritten along with the state.
+	o.Experimental.SpanPolicyFunc = func(start []byte) (pebble.SpanPolicy, []byte, error) {
+		for _, boundary := range []byte{entrySpace, entrySpace + 1} {
+			if start[0] < boundary {
+				return pebble.SpanPolicy{}, []byte{boundary}, nil
+			}
+		}
+		return pebble.SpanPolicy{}, nil, nil
+	}
+	return o
+}
+
+func (d *disk) close() error {
+	if err := errors.Join(d.db.Close(), d.witness.sync()); err != nil {
+		return err
+	}
+	d.cache.Swap(nil).Unref()
+	return nil
+}
+
+// abandon trips the fence, unless it has tripped, and frees what can be freed.
+// It waits for as long as a call is stuck in the kernel.
+func (d *disk) abandon(cause error) {
+	d.trip(cause)
+	d.fs.release()
+	if cache := d.cache.Load(); cache != nil {
+		cache.Reserve(int(cache.MaxSize())) // evicts everything
+	}
+}
+
+// stranded reports whether the fence has left Pebble running.
+func (d *disk) stranded() bool { return d.cache.Load() != nil }
+
+type pebbleLogger struct {
+	log   *slog.Logger
+	fence *fence
+}
+
+func (l pebbleLogger) Infof(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.log.Error(fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return: a failed commit would read as a success.
+func (l pebbleLogger) Fatalf(format string, args ...any) { l.fence.strand(fmt.Errorf(format, args...)) }

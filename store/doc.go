@@ -1,0 +1,15 @@
+// Package store is a replicated state machine on one Pebble database. It knows
+// nothing of messages, and is not public API.
+//
+// The raft log lives in the same database as the state. Appending to the log is
+// the only synced write. Applying is an unsynced batch that carries the applied
+// index, so a crash always leaves a consistent prefix, and the log replays the rest.
+//
+// A command may carry blobs. The append writes each once, under an id that
+// never changes, and the state refers to it by that id.
+//
+// Pebble and raft panic on disk errors, so neither ever sees one. The first
+// error or hang trips the store's fence: every goroutine that touches its disk
+// stops there for good, every caller gets an error, and a [Keeper] opens the
+// store afresh once the fault has cleared.
+package store

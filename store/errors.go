@@ -1,0 +1,19 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrDamaged means that the store's files are not what it wrote.
+	ErrDamaged = errors.New("damaged")
+	// ErrFormat means that the store was written by a newer busd.
+	ErrFormat = errors.New("unknown format")
+	// ErrClosed is the error of a store that was closed in good order.
+	ErrClosed = errors.New("closed")
+)
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrDamaged, fmt.Errorf(format, args...))
+}

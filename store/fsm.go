@@ -1,0 +1,132 @@
+package store
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/hashicorp/raft"
+
+	"github.com/busd/busd/store/storepb"
+)
+
+// A Machine applies one command and returns the proposer's result. It must
+// depend on nothing but tx, so that every replica and replay does the same.
+type Machine[R any] func(tx *Tx) R
+
+// fsm applies the log to the state, and trims the log behind it.
+type fsm[R any] struct {
+	*disk
+	log     *raftLog
+	machine Machine[R]
+	applied *storepb.Applied
+	// orphans are blobs that the state has freed and the log still needs, in order of id.
+	orphans []Blob
+	garbage garbage
+}
+
+func openFSM[R any](d *disk, machine Machine[R]) (_ *fsm[R], err error) {
+	f := &fsm[R]{disk: d, machine: machine, applied: &storepb.Applied{}}
+	r := d.reader(d.db)
+	if !r.get(appliedKey, func(value []byte) { r.Decode(value, f.applied) }) {
+		return nil, damaged("%s holds no state", d.opts.Dir)
+	}
+	for key, value := range r.scan([]byte{orphanSpace}, []byte{orphanSpace + 1}) {
+		f.orphans = append(f.orphans, Blob{blobOfKey(key), binary.BigEndian.Uint32(value)})
+	}
+	f.log, err = openLog(d, f.applied)
+	return f, err
+}
+
+// Apply returns the machine's result, or nil for a command that is void.
+func (f *fsm[R]) Apply(entry *raft.Log) (result any) {
+	defer func() { f.check(f.err()) }() // after a panic, apply nothing more
+	defer f.contain()
+
+	head, _, err := decodeHead(entry.Data)
+	f.check(err)
+	batch := f.db.NewIndexedBatch()
+	tx := &Tx{
+		Reader: f.reader(batch), Time: max(head.Time, f.applied.Time), Term: entry.Term, Command: head.Command,
+		Blobs: make([]Blob, len(head.BlobSizes)),
+		disk:  f.disk, batch: batch, index: entry.Index, blobs: len(head.BlobSizes),
+	}
+	for i, size := range head.BlobSizes {
+		tx.Blobs[i] = Blob{blobID(entry.Index, i+1), size}
+	}
+	if head.Term == entry.Term {
+		result = f.machine(tx)
+	} else {
+		tx.freed = tx.Blobs
+	}
+
+	// The applied entry stays, since raft reads its term.
+	f.trim(batch, min(head.Floor, entry.Index))
+	for _, blob := range tx.freed {
+		f.free(batch, blob)
+	}
+	f.applied.Index, f.applied.Term, f.applied.Time = entry.Index, entry.Term, tx.Time
+	f.put(batch, appliedKey, f.applied)
+	f.commit(batch, pebble.NoSync)
+	return result
+}
+
+// trim deletes by point: each range deletion would empty the memtable's cache of tombstones.
+func (f *fsm[R]) trim(batch *pebble.Batch, floor uint64) {
+	for ; f.applied.FirstIndex < floor; f.applied.FirstIndex++ {
+		f.check(batch.Delete(logKey(f.applied.FirstIndex), nil))
+	}
+	f.log.first.Store(f.applied.FirstIndex)
+	for len(f.orphans) > 0 && f.orphans[0].ID.index() < floor {
+		f.check(batch.Delete(orphanKey(f.orphans[0].ID), nil))
+		f.free(batch, f.orphans[0])
+		f.orphans = f.orphans[1:]
+	}
+}
+
+func (f *fsm[R]) free(batch *pebble.Batch, blob Blob) {
+	if blob.ID.index() < f.applied.FirstIndex {
+		f.check(batch.DeleteSized(blobKey(blob.ID), blob.Size, nil))
+		f.garbage.add(blob.ID, blob.Size)
+		return
+	}
+	f.check(batch.Set(orphanKey(blob.ID), binary.BigEndian.AppendUint32(nil, blob.Size), nil))
+	at, _ := slices.BinarySearchFunc(f.orphans, blob.ID, func(o Blob, id BlobID) int { return cmp.Compare(o.ID, id) })
+	f.orphans = slices.Insert(f.orphans, at, blob)
+}
+
+// StoreConfiguration is saved with the next command; until then the log has it.
+func (f *fsm[R]) StoreConfiguration(index uint64, members raft.Configuration) {
+	f.applied.Configuration, f.applied.ConfigurationIndex = raft.EncodeConfiguration(members), index
+}
+
+// The state is its own snapshot: raft is told where it stands, and never takes
+// or restores one.
+var errNoSnapshots = errors.New("a store with one replica has no use for snapshots")
+
+func (*fsm[R]) Snapshot() (raft.FSMSnapshot, error) { return nil, errNoSnapshots }
+func (*fsm[R]) Restore(io.ReadCloser) error         { return errNoSnapshots }
+
+type appliedSnapshot struct{ meta raft.SnapshotMeta }
+
+func (f *fsm[R]) snapshot() *appliedSnapshot {
+	return &appliedSnapshot{raft.SnapshotMeta{
+		Version: raft.SnapshotVersionMax, ID: "applied", Index: f.applied.Index, Term: f.applied.Term,
+		Configuration: raft.DecodeConfiguration(f.applied.Configuration), ConfigurationIndex: f.applied.ConfigurationIndex,
+	}}
+}
+
+func (s *appliedSnapshot) List() ([]*raft.SnapshotMeta, error) {
+	return []*raft.SnapshotMeta{&s.meta}, nil
+}
+
+func (*appliedSnapshot) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	return nil, nil, errNoSnapshots
+}
+
+func (*appliedSnapshot) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
+	return nil, errNoSnapshots
+}

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/hashicorp/raft"
+
+	"github.com/busd/busd/store/storepb"
+)
+
+// raftLog is raft's log and stable store. raft panics on their errors, so they
+// return none: a failure trips the fence and ends raft's goroutine.
+type raftLog struct {
+	*disk
+	first, last atomic.Uint64
+}
+
+func openLog(d *disk, applied *storepb.Applied) (*raftLog, error) {
+	l := &raftLog{disk: d}
+	l.first.Store(applied.FirstIndex)
+	it, err := d.db.NewIter(&pebble.IterOptions{LowerBound: logKey(applied.Index), UpperBound: []byte{entrySpace + 1}})
+	if err != nil {
+		return nil, err
+	}
+	if it.Last() {
+		l.last.Store(blobOfKey(it.Key()).index())
+	}
+	if err := it.Close(); err != nil {
+		return nil, err
+	}
+	if l.last.Load() < applied.Index {
+		return nil, damaged("the log has lost entry %d, which was applied", applied.Index)
+	}
+	return l, nil
+}
+
+func (l *raftLog) FirstIndex() (uint64, error) { return l.first.Load(), nil }
+func (l *raftLog) LastIndex() (uint64, error)  { return l.last.Load(), nil }
+
+func (l *raftLog) GetLog(index uint64, out *raft.Log) error {
+	r := l.reader(l.db)
+	var record storepb.LogRecord
+	if !r.get(logKey(index), func(value []byte) { r.Decode(value, &record) }) {
+		return raft.ErrLogNotFound
+	}
+	*out = raft.Log{Index: index, Term: record.Term, Type: raft.LogType(record.Type), Data: record.Data}
+	if out.Type != raft.LogCommand {
+		return nil
+	}
+	head, _, err := decodeHead(record.Data)
+	l.check(err)
+	for i := range head.BlobSizes {
+		if r.Blob(blobID(index, i+1), func(blob []byte) { out.Data = append(out.Data, blob...) }) {
+			continue
+		}
+		if index >= l.first.Load() {
+			l.check(damaged("log entry %d has lost a blob", index))
+		}
+		return raft.ErrLogNotFound // trimmed as we read
+	}
+	return nil
+}
+
+func (l *raftLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
+
+func (l *raftLog) StoreLogs(entries []*raft.Log) error {
+	b := l.db.NewBatch(pebble.WithMaxRetainedSizeBytes(4 << 20))
+	for _, entry := range entries {
+		record := &storepb.LogRecord{Type: uint32(entry.Type), Term: entry.Term, Data: entry.Data}
+		if entry.Type == raft.LogCommand {
+			head, end, err := decodeHead(entry.Data)
+			l.check(err)
+			blobs, err := splitBlobs(entry.Data[end:], head.BlobSizes)
+			l.check(err)
+			for i, blob := range blobs {
+				l.check(b.Set(blobKey(blobID(entry.Index, i+1)), blob, nil))
+			}
+			record.Data = entry.Data[:end]
+		}
+		l.put(b, logKey(entry.Index), record)
+	}
+	l.commit(b, pebble.Sync)
+	l.last.Store(entries[len(entries)-1].Index)
+	return nil
+}
+
+// DeleteRange drops the entries that a new leader has overruled. The store trims
+// its log as it applies, so raft never asks for anything but a suffix.
+func (l *raftLog) DeleteRange(from, to uint64) error {
+	b := l.db.NewBatch()
+	for key := range l.reader(l.db).scan(logKey(from), logKey(to+1)) {
+		l.check(b.Delete(key, nil))
+	}
+	l.commit(b, pebble.Sync)
+	l.last.Store(from - 1)
+	return nil
+}
+
+func (l *raftLog) Set(name, value []byte) error {
+	l.check(l.db.Set(voteKey(name), value, pebble.Sync))
+	l.check(l.witness.sync()) // a vote that was lost unnoticed could be cast twice
+	return nil
+}
+
+func (l *raftLog) Get(name []byte) (value []byte, _ error) {
+	l.reader(l.db).get(voteKey(name), func(v []byte) { value = append(value, v...) })
+	return value, nil
+}
+
+func (l *raftLog) SetUint64(name []byte, n uint64) error {
+	return l.Set(name, binary.BigEndian.AppendUint64(nil, n))
+}
+
+func (l *raftLog) GetUint64(name []byte) (n uint64, _ error) {
+	l.reader(l.db).get(voteKey(name), func(v []byte) { n = binary.BigEndian.Uint64(v) })
+	return n, nil
+}

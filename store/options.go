@@ -1,0 +1,36 @@
+package store
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/jonboulle/clockwork"
+)
+
+// Options describe one replica of a store.
+type Options struct {
+	Dir string
+	// Identity is kept in the store, so that another store's files are never taken for it.
+	Identity string
+	// MemTableBytes sizes each memtable, and the cache with them. Default 4 MiB.
+	MemTableBytes uint64
+	// StallTimeout is how long a disk call may take before the store is fenced. Default 5 s.
+	StallTimeout time.Duration
+	// FS defaults to the real file system.
+	FS vfs.FS
+	// Clock gives the time that commands carry. The watch on the disk keeps real time.
+	Clock clockwork.Clock
+	// Logger defaults to one that discards.
+	Logger *slog.Logger
+}
+
+func (o Options) withDefaults() Options {
+	o.MemTableBytes = cmp.Or(o.MemTableBytes, 4<<20)
+	o.StallTimeout = cmp.Or(o.StallTimeout, 5*time.Second)
+	o.FS = cmp.Or(o.FS, vfs.Default)
+	o.Clock = cmp.Or(o.Clock, clockwork.NewRealClock())
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	return o
+}

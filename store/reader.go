@@ -1,0 +1,75 @@
+package store
+
+import (
+	"errors"
+	"iter"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// A Record is a generated protobuf message.
+type Record interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+	UnmarshalVT([]byte) error
+}
+
+// A Reader reads the state. Its methods return no errors: a failure fences the
+// store and ends the goroutine. Bytes that it lends are valid only during the call.
+type Reader struct {
+	fence *fence
+	from  pebble.Reader
+}
+
+func (d *disk) reader(from pebble.Reader) Reader { return Reader{d.fence, from} }
+
+// Get decodes the record at key, and reports whether there is one.
+func (r Reader) Get(key []byte, into Record) bool {
+	return r.get(stateKey(key), func(value []byte) { r.Decode(value, into) })
+}
+
+// Blob lends a blob to use, and reports whether there is one.
+func (r Reader) Blob(id BlobID, use func([]byte)) bool { return r.get(blobKey(id), use) }
+
+// Scan yields the keys from `from` and below `to` in order, with their values.
+func (r Reader) Scan(from, to []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		for key, value := range r.scan(stateKey(from), stateKey(to)) {
+			if !yield(key[1:], value) {
+				return
+			}
+		}
+	}
+}
+
+// Decode decodes a value that Scan yielded.
+func (r Reader) Decode(value []byte, into Record) { r.fence.check(into.UnmarshalVT(value)) }
+
+// Failf fences the store over a broken invariant. It does not return.
+func (r Reader) Failf(format string, args ...any) { r.fence.check(damaged(format, args...)) }
+
+func (r Reader) get(key []byte, use func([]byte)) bool {
+	value, closer, err := r.from.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return false
+	}
+	r.fence.check(err)
+	use(value)
+	r.fence.check(closer.Close())
+	return true
+}
+
+func (r Reader) scan(from, to []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		it, err := r.from.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+		r.fence.check(err)
+		for ok := it.First(); ok; ok = it.Next() {
+			value, err := it.ValueAndErr()
+			r.fence.check(err)
+			if !yield(it.Key(), value) {
+				break
+			}
+		}
+		r.fence.check(it.Close())
+	}
+}

@@ -1,0 +1,100 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/dustin/go-humanize"
+)
+
+const (
+	// A quarter of the disk, up to maxReserve, is kept for settling messages and
+	// for the compactions that then give space back.
+	maxReserve = 512 << 20
+	// The ballast is given up when something else has filled the disk, so that
+	// the store can still open and be drained.
+	ballastName = "BALLAST"
+	probeName   = "PROBE"
+	// The disk is measured again after this many bytes have been proposed.
+	measureEvery = 256 << 10
+)
+
+// space watches the room on a store's disk.
+type space struct {
+	fs       vfs.FS
+	dir      string
+	memTable uint64
+	reserve  int64
+
+	free       atomic.Int64
+	unmeasured atomic.Int64
+}
+
+// newSpace checks that the disk has room for Pebble to open, and takes writes.
+// A fault met here strands nothing.
+func newSpace(base vfs.FS, dir string, memTable uint64) (*space, error) {
+	s := &space{fs: base, dir: dir}
+	total := s.measure()
+	s.reserve = min(total/4, maxReserve)
+	s.memTable = min(memTable, max(uint64(total)/128, 256<<10))
+
+	if s.free.Load() < s.ballastBytes() {
+		if err := base.Remove(base.PathJoin(dir, ballastName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		s.measure()
+	}
+	if free := s.free.Load(); free < int64(s.memTable) {
+		return nil, fmt.Errorf("the disk is full: %s is free in %s, and opening needs %s",
+			humanize.IBytes(uint64(free)), dir, humanize.IBytes(s.memTable))
+	}
+	probe := base.PathJoin(dir, probeName)
+	return s, errors.Join(writeFile(base, probe, make([]byte, 4096)), base.Remove(probe))
+}
+
+func (s *space) ballastBytes() int64 { return 3 * int64(s.memTable) }
+
+// measure returns the size of the disk.
+func (s *space) measure() int64 {
+	usage, err := s.fs.GetDiskUsage(s.dir)
+	if err != nil { // a file system without a size
+		usage = vfs.DiskUsage{AvailBytes: math.MaxInt64, TotalBytes: math.MaxInt64}
+	}
+	s.unmeasured.Store(0)
+	s.free.Store(int64(usage.AvailBytes))
+	return int64(usage.TotalBytes)
+}
+
+func (s *space) spend(bytes int) {
+	if s.unmeasured.Add(int64(bytes)) >= measureEvery {
+		s.measure()
+	}
+}
+
+// keepBallast lays the ballast down if it is missing and there is room to spare.
+func (s *space) keepBallast() error {
+	path := s.fs.PathJoin(s.dir, ballastName)
+	if _, err := s.fs.Stat(path); err == nil || s.free.Load() < 2*s.reserve {
+		return nil
+	}
+	f, err := s.fs.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_ = f.Preallocate(0, s.ballastBytes()) // not every file system can
+	return f.Close()
+}
+
+// Room is the state of a store's disk.
+type Room struct {
+	// Free is what the disk has left. New data should leave Reserve of it alone.
+	Free, Reserve int64
+}
+
+func (s *space) room() Room {
+	return Room{Free: max(s.free.Load()-s.unmeasured.Load(), 0), Reserve: s.reserve}
+}

@@ -1,0 +1,92 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Damage inside a table shows only when that block is read. A store checks its
+// tables when it opens, as far as it can without a wait that grows with the
+// backlog, and the rest as it reads them.
+const tableCheckBytes = 32 << 20
+
+// suspectName is a file that names a table found damaged. The store stays shut
+// until that table is whole again.
+const suspectName = "SUSPECT"
+
+func (d *disk) foundCorruption(info pebble.DataCorruptionInfo) {
+	d.strand(d.suspect(d.fs.PathBase(info.Path), info.Details))
+}
+
+func (d *disk) suspect(table string, cause error) error {
+	_ = writeFile(d.fs, d.witness.path(suspectName), []byte(table)) // the fence stops any error
+	return damaged("%s: %w", d.witness.path(table), cause)
+}
+
+func (d *disk) checkSuspectTable() error {
+	table, err := readFile(d.fs, d.witness.path(suspectName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if len(table) > 0 { // else the note was torn, and the damage will be found again
+		path := d.witness.path(string(table))
+		if err := checkTable(d.fs, path); err != nil {
+			return damaged("%s: %w", path, err)
+		}
+	}
+	return d.fs.Remove(d.witness.path(suspectName))
+}
+
+func (d *disk) checkTables() error {
+	levels, err := d.db.SSTables()
+	if err != nil {
+		return err
+	}
+	tables := slices.Concat(levels...)
+	slices.SortFunc(tables, func(a, b pebble.SSTableInfo) int { return cmp.Compare(a.Size, b.Size) })
+	var checked uint64
+	for _, table := range tables {
+		if checked += table.Size; checked > tableCheckBytes {
+			break
+		}
+		name := table.BackingSSTNum.String() + ".sst"
+		// Open saw every table, so one that is gone has been compacted since.
+		if err := checkTable(d.fs, d.witness.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return d.suspect(name, err)
+		}
+	}
+	return nil
+}
+
+func checkTable(fs vfs.FS, path string) error {
+	table, err := openTable(fs, path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(table.ValidateBlockChecksums(), table.Close())
+}
+
+func openTable(fs vfs.FS, path string) (*sstable.Reader, error) {
+	f, err := fs.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	readable, err := sstable.NewSimpleReadable(f)
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	o := pebbleOptions()
+	o.EnsureDefaults()
+	table, err := sstable.NewReader(context.Background(), readable, o.MakeReaderOptions())
+	if err != nil {
+		return nil, errors.Join(err, readable.Close())
+	}
+	return table, nil
+}

@@ -1,0 +1,60 @@
+package store
+
+import "github.com/cockroachdb/pebble/v2"
+
+// A Tx applies one log entry. It reads its own writes, which land all together.
+type Tx struct {
+	Reader
+	// Time is the leader's clock when it proposed the entry, in Unix microseconds.
+	// It never runs backward.
+	Time    int64
+	Term    uint64
+	Command []byte
+	// Blobs are the entry's blobs. The machine owns each until it frees it.
+	Blobs []Blob
+
+	disk  *disk
+	batch *pebble.Batch
+	index uint64
+	blobs int
+	freed []Blob
+}
+
+// A Blob is a reference to a blob.
+type Blob struct {
+	ID   BlobID
+	Size uint32
+}
+
+// Put stores a record.
+func (tx *Tx) Put(key []byte, record Record) { tx.disk.put(tx.batch, stateKey(key), record) }
+
+// Delete removes a record, if it is there.
+func (tx *Tx) Delete(key []byte) { tx.fence.check(tx.batch.Delete(stateKey(key), nil)) }
+
+// NewBlob writes a blob that the machine owns.
+func (tx *Tx) NewBlob(data []byte) Blob {
+	if tx.blobs == MaxBlobs {
+		tx.Failf("entry %d has more than %d blobs", tx.index, MaxBlobs)
+	}
+	tx.blobs++
+	blob := Blob{blobID(tx.index, tx.blobs), uint32(len(data))}
+	tx.fence.check(tx.batch.Set(blobKey(blob.ID), data, nil))
+	return blob
+}
+
+// Free gives up a blob that the machine owns.
+func (tx *Tx) Free(blob Blob) { tx.freed = append(tx.freed, blob) }
+
+func (d *disk) put(b *pebble.Batch, key []byte, record Record) {
+	op := b.SetDeferred(len(key), record.SizeVT())
+	copy(op.Key, key)
+	_, err := record.MarshalToSizedBufferVT(op.Value)
+	d.check(err)
+	d.check(op.Finish())
+}
+
+func (d *disk) commit(b *pebble.Batch, opts *pebble.WriteOptions) {
+	d.check(b.Commit(opts))
+	d.check(b.Close())
+}
