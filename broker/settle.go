@@ -1,0 +1,144 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/fragment"
+)
+
+// A Settling is a request's settlements on their way to their fragments.
+type Settling struct {
+	entity  *entity
+	items   []fragment.Settlement
+	pending sync.WaitGroup
+}
+
+// Settle starts to end the locks that a request names.
+func (b *Broker) Settle(request *api.SettleRequest) (*Settling, error) {
+	if err := api.CheckBatch(len(request.Settlements), 0); err != nil {
+		return nil, err
+	}
+	e, err := b.entity(request.Entity)
+	if err != nil {
+		return nil, err
+	}
+	return e.settle(request.Settlements, request.Retry), nil
+}
+
+func (e *entity) settle(settlements []*api.Settlement, retry bool) *Settling {
+	s := &Settling{entity: e, items: make([]fragment.Settlement, len(settlements))}
+	for i, settlement := range settlements {
+		item := &s.items[i]
+		item.Settlement, item.Index = settlement, uint32(i)
+		if item.Token, item.Err = e.parseToken(settlement.LockToken); item.Err == nil {
+			item.Err = checkSettlement(settlement)
+		}
+	}
+
+	// Each store gets its settlements in one call, so that they share a commit.
+	const refused = -1
+	stores := e.definition().Stores
+	storeOf := func(item *fragment.Settlement) int {
+		if item.Err != nil {
+			return refused
+		}
+		return int(stores[item.Token.Fragment()])
+	}
+	slices.SortStableFunc(s.items, func(a, b fragment.Settlement) int {
+		return cmp.Or(storeOf(&a)-storeOf(&b), cmp.Compare(a.Token.Place(), b.Token.Place()))
+	})
+	for rest := s.items; len(rest) > 0; {
+		id, n := storeOf(&rest[0]), 1
+		for n < len(rest) && storeOf(&rest[n]) == id {
+			n++
+		}
+		if id != refused {
+			s.submit(e.broker.stores[id], rest[:n], retry)
+		}
+		rest = rest[n:]
+	}
+	return s
+}
+
+func (s *Settling) submit(slot *storeSlot, items []fragment.Settlement, retry bool) {
+	if leader := slot.leader.Load(); leader != nil {
+		leader.Settle(s.entity.definition().Id, items, retry, &s.pending)
+		return
+	}
+	for i := range items {
+		items[i].Err = s.entity.unavailable(items[i].Token.Fragment())
+	}
+}
+
+// Wait returns the settlements that failed, once the others are on disk.
+func (s *Settling) Wait() (failures []*api.Failure) {
+	s.pending.Wait()
+	settled := make([]int, len(api.Action_name))
+	for i := range s.items {
+		if item := &s.items[i]; item.Err != nil {
+			failures = append(failures, &api.Failure{Index: item.Index, Error: item.Err})
+		} else {
+			settled[item.Action]++
+		}
+	}
+	s.entity.broker.metrics.settled(settled)
+	slices.SortFunc(failures, func(a, b *api.Failure) int { return cmp.Compare(a.Index, b.Index) })
+	return failures
+}
+
+func (e *entity) parseToken(b []byte) (fragment.Token, *api.Error) {
+	token, err := fragment.ParseToken(b)
+	if err == nil && token.Fragment() >= e.fragments() {
+		err = api.ErrLockLost.Withf("the lock token is not from %q", e.definition().Name)
+	}
+	return token, err
+}
+
+func checkSettlement(s *api.Settlement) *api.Error {
+	if s.Action < 0 || int(s.Action) >= len(api.Action_name) {
+		return api.ErrInvalidArgument.Withf("there is no action %d", s.Action)
+	}
+	return cmp.Or(
+		checkText("dead-letter reason", s.DeadLetterReason, api.MaxReasonChars),
+		checkText("dead-letter description", s.DeadLetterDescription, api.MaxReasonChars),
+	)
+}
+
+// Renew extends the locks that a request names.
+func (b *Broker) Renew(request *api.RenewRequest) (*api.RenewResponse, error) {
+	if err := api.CheckBatch(len(request.LockTokens), 0); err != nil {
+		return nil, err
+	}
+	e, err := b.entity(request.Entity)
+	if err != nil {
+		return nil, err
+	}
+	response := &api.RenewResponse{}
+	for i, token := range request.LockTokens {
+		until, duration, err := e.renew(token)
+		if err != nil {
+			response.Failures = append(response.Failures, &api.Failure{Index: uint32(i), Error: err})
+		} else if response.LockDuration == nil || until < response.LockedUntilUnixMicros {
+			response.LockedUntilUnixMicros, response.LockDuration = until, durationpb.New(duration)
+		}
+	}
+	return response, nil
+}
+
+func (e *entity) renew(b []byte) (until int64, _ time.Duration, _ *api.Error) {
+	token, err := e.parseToken(b)
+	if err != nil {
+		return 0, 0, err
+	}
+	leader := e.leader(token.Fragment())
+	if leader == nil {
+		return 0, 0, e.unavailable(token.Fragment())
+	}
+	return leader.Renew(e.definition().Id, token)
+}

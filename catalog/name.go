@@ -1,0 +1,46 @@
+package catalog
+
+import (
+	"strings"
+
+	"github.com/busd/busd/api"
+)
+
+// Fold gives the form under which names are compared: they ignore case.
+func Fold(name string) string { return strings.ToLower(name) }
+
+// CheckName applies Azure's rules to the name of a queue.
+func CheckName(name string) error {
+	if name == "" {
+		return api.ErrInvalidArgument.Withf("the name is empty")
+	}
+	if len(name) > api.MaxNameChars {
+		return api.ErrInvalidArgument.Withf("the name has %d characters, limit is %d", len(name), api.MaxNameChars)
+	}
+	invalid := func(rule string, args ...any) error {
+		return api.ErrInvalidArgument.Withf("bad name %q: "+rule, append([]any{name}, args...)...)
+	}
+	for _, c := range name {
+		if !alphanumeric(c) && !strings.ContainsRune(".-_~/", c) {
+			return invalid("%q is not allowed; use ASCII letters, digits and . - _ ~ /", c)
+		}
+	}
+	if !alphanumeric(rune(name[0])) || !alphanumeric(rune(name[len(name)-1])) {
+		return invalid("it must begin and end with a letter or digit")
+	}
+	segments := strings.Split(Fold(name), "/")
+	for i, segment := range segments {
+		// A name is also a path in URLs and addresses, and must stand for itself there.
+		if segment == "" || segment == "." || segment == ".." {
+			return invalid("a part between slashes cannot be empty, . or ..")
+		}
+		if segment == "subscriptions" && i > 0 && i < len(segments)-1 {
+			return invalid("/subscriptions/ is kept for the address of a subscription")
+		}
+	}
+	return nil
+}
+
+func alphanumeric(c rune) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+}

@@ -1,0 +1,97 @@
+package fragment
+
+import (
+	"slices"
+
+	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/fragment/fragmentpb"
+)
+
+// A fragment remembers a sender for long enough to answer any retry.
+const senderMemory = 3 * api.MaxRetryTime
+
+var (
+	// ErrBrokenChain refuses an append whose predecessor did not arrive, or whose
+	// stream has been replaced. The sender mends it by resending in order.
+	ErrBrokenChain = api.ErrOutOfOrder.Withf("an earlier frame was not stored; resend from the oldest unanswered one")
+
+	errOvertaken = api.ErrOutOfOrder.Withf("not stored: it failed, and this sender's later messages were stored before its retry")
+)
+
+// follow checks an append's place in its sender's stream, and fills in the
+// outcomes of the messages that an earlier attempt has decided.
+func (a *applier) follow(origin *pb.Origin, outcomes []Outcome) (*pb.Sender, *api.Error) {
+	sender := &pb.Sender{}
+	a.Get(a.id.senderKey(origin.Sender), sender)
+	if origin.Epoch < sender.Epoch {
+		return nil, ErrBrokenChain
+	}
+	if origin.Epoch > sender.Epoch {
+		sender.Epoch, sender.Chain = origin.Epoch, 0
+	}
+	// A predecessor that has been answered, even with an error, holds nothing up.
+	if origin.Ordered && origin.Previous >= origin.OldestUnanswered && origin.Previous != sender.Chain {
+		return nil, ErrBrokenChain
+	}
+
+	for _, receipt := range sender.Receipts {
+		if receipt.Frame != origin.Frame {
+			continue
+		}
+		for i, position := range receipt.Positions {
+			if at, found := slices.BinarySearch(origin.Positions, position); found {
+				result := receipt.Results[i]
+				outcomes[at] = Outcome{Sequence: api.Sequence(a.id.Index, result>>1), Duplicate: result&1 != 0}
+			}
+		}
+	}
+	if origin.Ordered && origin.Frame < sender.Newest {
+		for i := range outcomes {
+			if !outcomes[i].decided() {
+				outcomes[i].Err = errOvertaken
+			}
+		}
+	}
+	return sender, nil
+}
+
+// remember records an append's outcomes until its sender has seen them.
+func (a *applier) remember(sender *pb.Sender, origin *pb.Origin, outcomes []Outcome) {
+	receipt := &pb.Receipt{
+		Frame: origin.Frame, Positions: make([]uint32, 0, len(outcomes)), Results: make([]uint64, 0, len(outcomes)),
+	}
+	for i, o := range outcomes {
+		if o.Err != nil {
+			continue
+		}
+		result := api.CounterOf(o.Sequence) << 1
+		if o.Duplicate {
+			result |= 1
+		}
+		receipt.Positions, receipt.Results = append(receipt.Positions, origin.Positions[i]), append(receipt.Results, result)
+	}
+	sender.Receipts = append(slices.DeleteFunc(sender.Receipts, func(r *pb.Receipt) bool {
+		return r.Frame < origin.OldestUnanswered || r.Frame == receipt.Frame && slices.Equal(r.Positions, receipt.Positions)
+	}), receipt)
+	if origin.Ordered {
+		sender.Chain, sender.Newest = origin.Frame, max(sender.Newest, origin.Frame)
+	}
+	if sender.LastSeen == 0 {
+		a.watchSender(origin.Sender, a.Time)
+	}
+	sender.LastSeen = a.Time
+	a.Put(a.id.senderKey(origin.Sender), sender)
+}
+
+func (a *applier) watchSender(id []byte, lastSeen int64) {
+	a.setTimer(lastSeen+senderMemory.Microseconds(), &pb.Timer{Kind: &pb.Timer_ForgetSender{ForgetSender: id}})
+}
+
+func (a *applier) forgetSender(id []byte) {
+	var sender pb.Sender
+	if a.Get(a.id.senderKey(id), &sender) && a.Time < sender.LastSeen+senderMemory.Microseconds() {
+		a.watchSender(id, sender.LastSeen)
+		return
+	}
+	a.Delete(a.id.senderKey(id))
+}

@@ -1,0 +1,92 @@
+package fragment
+
+import (
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/fragment/fragmentpb"
+)
+
+// A Batch is messages for one fragment, stored all together or not at all.
+type Batch struct {
+	Fragment ID
+	// Messages are encoded and not empty, and must not change until Done.
+	Messages [][]byte
+	// Slots and Identities have an item for each message, or none.
+	Slots      []uint32
+	Identities [][]byte
+	// Origin, if set, makes it safe to send the batch again.
+	Origin *pb.Origin
+	// Done gets an outcome for each message, or an error for all. It must not block.
+	Done func([]Outcome, *api.Error)
+}
+
+// Append queues batches for the log, in order. It waits only if the queue is full.
+func (l *Leader) Append(batches []*Batch) {
+	requests := make([]*request, len(batches))
+	for i, b := range batches {
+		requests[i] = b.request()
+	}
+	l.queue.awaitRoom()
+	l.queue.push(requests...)
+}
+
+// request cuts the batch into runs and blobs.
+func (b *Batch) request() *request {
+	cmd := &pb.Append{Sizes: make([]uint32, len(b.Messages)), Slots: b.Slots, Identities: b.Identities, Origin: b.Origin}
+	r := &request{cmd: command(b.Fragment), done: func(result *Result) { b.Done(result.outcomes, result.err) }}
+	r.cmd.Kind = &pb.Command_Append{Append: cmd}
+	for i, m := range b.Messages {
+		cmd.Sizes[i] = uint32(len(m))
+		r.bytes += len(m)
+	}
+	for rest := b.Messages; len(rest) > 0; {
+		n, bytes := 1, len(rest[0])
+		for ; n < min(len(rest), maxRunMessages) && bytes+len(rest[n]) <= maxRunBytes; n++ {
+			bytes += len(rest[n])
+		}
+		if bytes <= maxBlobBytes {
+			r.blobs = append(r.blobs, rest[:n])
+		} else {
+			for part := range slices.Chunk(rest[0], maxBlobBytes) {
+				r.blobs = append(r.blobs, [][]byte{part})
+			}
+		}
+		cmd.RunLengths = append(cmd.RunLengths, uint32(n))
+		rest = rest[n:]
+	}
+	return r
+}
+
+// smallFragmentBytes is a size that never counts as large when the disk fills.
+const smallFragmentBytes = 1 << 20
+
+// checkRoom is the disk guard. It refuses the largest fragments first, so that
+// one runaway queue does not stop the others, and all before the reserve is touched.
+func (l *Leader) checkRoom(id ID, bytes int) *api.Error {
+	room := l.store.Room()
+	// A message is on disk twice for a while: in the WAL and in a table.
+	left := room.Free - 2*int64(bytes)
+	if left >= softReserve(room.Reserve) || left >= room.Reserve && !l.isLarge(id) {
+		return nil
+	}
+	return api.ErrDiskFull.Withf("its store's disk has %s free, and %s is kept in reserve; receive or purge messages, or free some space",
+		humanize.IBytes(uint64(room.Free)), humanize.IBytes(uint64(softReserve(room.Reserve))))
+}
+
+func softReserve(reserve int64) int64 { return reserve + reserve/4 }
+
+func (l *Leader) isLarge(id ID) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	f := l.fragments[id] // its size changes only on the commit loop, which calls this
+	return f != nil && f.bytes >= max(smallFragmentBytes, l.bytes.Load()/int64(len(l.fragments)))
+}
+
+// Disk gives the free bytes on the store's disk, and whether they are so few that sends are refused.
+func (l *Leader) Disk() (free uint64, full bool) {
+	room := l.store.Room()
+	return uint64(room.Free), room.Free < softReserve(room.Reserve)+maxEntryBytes
+}

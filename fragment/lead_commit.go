@@ -1,0 +1,194 @@
+package fragment
+
+import (
+	"sync"
+	"time"
+
+	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/store"
+)
+
+const (
+	// An entry takes no more once it has maxEntryBytes, or it would hold up
+	// raft's heartbeats and everything behind it.
+	maxEntryBytes = 2 << 20
+	// Senders wait while maxQueuedBytes of messages are waiting for the log.
+	maxQueuedBytes = 16 << 20
+)
+
+// A request is a command waiting for the log.
+type request struct {
+	cmd *pb.Command
+	// blobs are those not yet proposed, each in pieces; bytes is the size of them all.
+	blobs [][][]byte
+	bytes int
+	// unlock names the locks in list that end when the command is applied.
+	list   List
+	unlock []uint64
+	// done, if set, is called once, and must not block.
+	done func(*Result)
+}
+
+func (r *request) finish(result *Result) {
+	if r.done != nil {
+		r.done(result)
+	}
+}
+
+// commitQueue holds requests in order of arrival.
+type commitQueue struct {
+	mu       sync.Mutex
+	arrived  sync.Cond
+	drained  sync.Cond
+	requests []*request
+	bytes    int
+	closed   bool
+}
+
+func newCommitQueue() *commitQueue {
+	q := &commitQueue{}
+	q.arrived.L, q.drained.L = &q.mu, &q.mu
+	return q
+}
+
+// push never waits.
+func (q *commitQueue) push(requests ...*request) {
+	q.mu.Lock()
+	closed := q.closed
+	if !closed {
+		q.requests = append(q.requests, requests...)
+		for _, r := range requests {
+			q.bytes += r.bytes
+		}
+		q.arrived.Signal()
+	}
+	q.mu.Unlock()
+	if closed {
+		fail(requests, errStopped)
+	}
+}
+
+func (q *commitQueue) awaitRoom() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.bytes >= maxQueuedBytes && !q.closed {
+		q.drained.Wait()
+	}
+}
+
+// refill adds what has arrived to the requests in hand, and waits if that is
+// none. It returns none once the queue is closed and empty.
+func (q *commitQueue) refill(inHand []*request, doneBytes int) []*request {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.bytes -= doneBytes
+	q.drained.Broadcast()
+	for len(inHand)+len(q.requests) == 0 && !q.closed {
+		q.arrived.Wait()
+	}
+	inHand = append(inHand, q.requests...)
+	q.requests = nil
+	return inHand
+}
+
+func (q *commitQueue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.arrived.Signal()
+	q.drained.Broadcast()
+}
+
+func fail(requests []*request, err *api.Error) {
+	for _, r := range requests {
+		r.finish(&Result{err: err})
+	}
+}
+
+// commitLoop proposes one entry at a time, of whatever arrived during the last.
+// So it batches under load, and never waits for a batch.
+func (l *Leader) commitLoop() {
+	for inHand := l.queue.refill(nil, 0); len(inHand) > 0; {
+		e := &entry{}
+		taken, bytes := 0, 0
+		for _, r := range inHand {
+			if e.size() >= maxEntryBytes {
+				break
+			}
+			if err := l.admit(r, e.size()); err != nil {
+				r.finish(&Result{err: err})
+			} else if !e.add(r) {
+				break
+			}
+			taken++
+			bytes += r.bytes
+		}
+		l.commit(e)
+		clear(inHand[:taken])
+		inHand = l.queue.refill(inHand[taken:], bytes)
+	}
+}
+
+// admit refuses a request that is sure to fail or must not be stored.
+func (l *Leader) admit(r *request, ahead int) *api.Error {
+	if l.store.Err() != nil {
+		return errStopped
+	}
+	if cmd := r.cmd.GetAppend(); cmd != nil && cmd.Staged == 0 {
+		return l.checkRoom(ID{r.cmd.Entity, r.cmd.Fragment}, ahead+r.bytes)
+	}
+	return nil
+}
+
+// An entry is a log entry in the making.
+type entry struct {
+	store.Proposal
+	requests     []*request
+	commandBytes int
+}
+
+func (e *entry) size() int { return e.BlobBytes() + e.commandBytes }
+
+// add reports whether all of r fitted. If not, it has staged what did.
+func (e *entry) add(r *request) bool {
+	n := 0
+	for ; n < len(r.blobs) && e.size() < maxEntryBytes; n++ {
+		e.AddBlob(r.blobs[n]...)
+	}
+	whole := n == len(r.blobs)
+	if !whole {
+		pending := r.cmd.GetAppend()
+		stage := command(ID{r.cmd.Entity, r.cmd.Fragment})
+		stage.Kind = &pb.Command_Stage{Stage: &pb.Stage{Staged: pending.Staged}}
+		pending.Staged += uint32(n)
+		r.blobs = r.blobs[n:]
+		r = &request{cmd: stage}
+	}
+	r.cmd.Blobs = uint32(n)
+	e.requests = append(e.requests, r)
+	e.commandBytes += r.cmd.SizeVT()
+	return whole
+}
+
+func (l *Leader) commit(e *entry) {
+	if len(e.requests) == 0 {
+		return
+	}
+	began := time.Now()
+	commands := &pb.Entry{Behaviour: behaviour, Commands: make([]*pb.Command, len(e.requests))}
+	for i, r := range e.requests {
+		commands.Commands[i] = r.cmd
+	}
+	e.Command, _ = commands.MarshalVT() // generated code that cannot fail
+	results, err := l.store.Propose(&e.Proposal)
+	if err != nil {
+		fail(e.requests, api.ErrStoreUnavailable.Withf("its store failed: %v", err).Unsure())
+		return
+	}
+	l.hooks.Committed(e.size(), time.Since(began))
+	for i, r := range e.requests {
+		l.absorb(r, &results[i])
+		r.finish(&results[i])
+	}
+}

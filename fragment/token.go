@@ -1,0 +1,47 @@
+package fragment
+
+import (
+	"encoding/binary"
+
+	"github.com/busd/busd/api"
+)
+
+// A Token names one lock on one message. It is the size of a UUID, as Azure's are.
+//
+//	+--------------+--------------+-------------+----------+-----------+
+//	| subqueue (1) | fragment (1) | counter (6) | term (3) | nonce (5) |
+//	+--------------+--------------+-------------+----------+-----------+
+type Token [16]byte
+
+const (
+	nonceBits = 40
+	nonceMask = 1<<nonceBits - 1
+)
+
+func newToken(list List, sequence, term, nonce uint64) (t Token) {
+	binary.BigEndian.PutUint64(t[:], uint64(list)<<56|sequence)
+	binary.BigEndian.PutUint64(t[8:], term<<nonceBits|nonce&nonceMask)
+	return t
+}
+
+// ParseToken checks the form of a token.
+func ParseToken(b []byte) (Token, *api.Error) {
+	if len(b) != len(Token{}) {
+		return Token{}, api.ErrInvalidArgument.Withf("a lock token has %d bytes, not %d", len(Token{}), len(b))
+	}
+	return Token(b), nil
+}
+
+// Fragment is the index of the fragment that granted the lock.
+func (t Token) Fragment() uint32 { return uint32(t[1]) }
+
+// Place orders tokens by list, fragment and message.
+func (t Token) Place() uint64 { return binary.BigEndian.Uint64(t[:]) }
+
+func (t Token) list() List      { return List(t[0]) }
+func (t Token) counter() uint64 { return api.CounterOf(t.Place()) }
+func (t Token) nonce() uint64   { return binary.BigEndian.Uint64(t[8:]) & nonceMask }
+
+func (t Token) inTerm(term uint64) bool {
+	return binary.BigEndian.Uint64(t[8:])&^nonceMask == term<<nonceBits
+}
