@@ -37,7 +37,8 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Messaging sends, receives and settles messages. A failed call carries an Error
-// in its status details.
+// in its status details. A plain call with one message or token fails if that one
+// does; with more, each has its own result.
 type MessagingClient interface {
 	// Send stores a batch. A result without an error is on disk.
 	Send(ctx context.Context, in *SendRequest, opts ...grpc.CallOption) (*SendResponse, error)
@@ -162,7 +163,8 @@ type Messaging_SettleStreamClient = grpc.BidiStreamingClient[SettleRequest, Sett
 // for forward compatibility.
 //
 // Messaging sends, receives and settles messages. A failed call carries an Error
-// in its status details.
+// in its status details. A plain call with one message or token fails if that one
+// does; with more, each has its own result.
 type MessagingServer interface {
 	// Send stores a batch. A result without an error is on disk.
 	Send(context.Context, *SendRequest) (*SendResponse, error)

@@ -8,6 +8,13 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
+// Transport settings of both ends. Fixed windows spare the pings by which gRPC would size them.
+const (
+	StreamWindowBytes     = 4 << 20
+	ConnectionWindowBytes = 16 << 20
+	SocketBufferBytes     = 256 << 10
+)
+
 // Codec is gRPC's protobuf codec, made faster for the types of this package.
 // The strings and bytes of a decoded value share one buffer, which any of them
 // keeps alive.

@@ -94,27 +94,24 @@ func (r *Receiver) gather(n int, haul *fragment.Haul) {
 	}
 }
 
-// ReceiveAndDelete is like Receive, but removes the messages before it returns them.
-func (r *Receiver) ReceiveAndDelete(ctx context.Context, n int) (*api.ReceiveResponse, error) {
-	for {
-		response, err := r.Receive(ctx, n, MaxResponseBytes)
-		if err != nil || len(response.Deliveries) == 0 {
-			return response, err
-		}
-		for _, failure := range r.settleAll(response.Deliveries, api.Action_ACTION_COMPLETE) {
-			// One that may be gone is handed out: better twice than never.
-			if !failure.Error.OutcomeUnknown {
-				response.Deliveries[failure.Index] = nil
-			}
-		}
-		deleted := slices.DeleteFunc(response.Deliveries, func(d *api.Delivery) bool { return d == nil })
-		for _, d := range deleted {
-			d.LockToken, d.LockedUntilUnixMicros = nil, 0
-		}
-		if len(deleted) > 0 {
-			return &api.ReceiveResponse{Deliveries: deleted}, nil
+// Delete removes deliveries before they are handed out, for receive-and-delete,
+// and returns those that are to be. It fails only if there are none.
+func (r *Receiver) Delete(deliveries []*api.Delivery) (*api.ReceiveResponse, error) {
+	var err error
+	for _, failure := range r.settleAll(deliveries, api.Action_ACTION_COMPLETE) {
+		// One that may be gone is handed out: better twice than never.
+		if !failure.Error.OutcomeUnknown {
+			deliveries[failure.Index], err = nil, failure.Error
 		}
 	}
+	deleted := slices.DeleteFunc(deliveries, func(d *api.Delivery) bool { return d == nil })
+	if len(deleted) == 0 && err != nil {
+		return nil, err
+	}
+	for _, d := range deleted {
+		d.LockToken, d.LockedUntilUnixMicros = nil, 0
+	}
+	return &api.ReceiveResponse{Deliveries: deleted}, nil
 }
 
 // Release unlocks deliveries that never reached their receiver.

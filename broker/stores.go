@@ -63,11 +63,13 @@ func (b *Broker) storeService(slot *storeSlot) store.Service[[]fragment.Result] 
 
 		if b.admitStore(slot, leader) == nil {
 			ready()
+			b.opts.Changed()
 			select {
 			case <-ctx.Done():
 			case <-s.Done():
 			}
 			slot.leader.Store(nil)
+			b.opts.Changed()
 		}
 		stop()
 		return <-stopped

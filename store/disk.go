@@ -47,7 +47,7 @@ func (d *disk) open() (err error) {
 
 // create replaces whatever store is in the directory with an empty database.
 func (d *disk) create() (err error) {
-	if err := d.fs.MkdirAll(d.opts.Dir, 0o700); err != nil {
+	if err := MakeDir(d.fs, d.opts.Dir); err != nil {
 		return err
 	}
 	names, err := d.fs.List(d.opts.Dir)

@@ -1,0 +1,36 @@
+// Command busd runs a message broker.
+package main
+
+import (
+	"os"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/busd/busd/server"
+)
+
+type commands struct {
+	Data string `default:"./busd-data" placeholder:"DIR" help:"Data directory (default ${default}). Store N is in DIR/stores/N, which may be a mount point."`
+
+	Run runCommand `cmd:"" default:"withargs" help:"Run a node. This is the default."`
+}
+
+const description = `A message broker with Azure Service Bus's semantics.
+
+With no flags it runs a complete node. Manage it with busctl.`
+
+func main() {
+	var cli commands
+	parser := kong.Must(&cli, kong.Name("busd"), kong.Description(description), kong.DefaultEnvars("BUSD"),
+		kong.ConfigureHelp(kong.HelpOptions{NoExpandSubcommands: false}),
+		kong.Vars{"listen": server.DefaultListen, "http": server.DefaultHTTP})
+	invocation, err := parser.Parse(os.Args[1:])
+	if err != nil {
+		parser.Errorf("%v", err)
+		os.Exit(2)
+	}
+	if err := invocation.Run(&cli); err != nil {
+		parser.Errorf("%v", err)
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/server"
+)
+
+type runCommand struct {
+	Stores       *int       `placeholder:"N" help:"Stores of a new node (default 4). Each is a database and raft group, and fails alone."`
+	Listen       string     `default:"${listen}" placeholder:"ADDR" help:"gRPC address (default ${default})."`
+	HTTP         string     `default:"${http}" placeholder:"ADDR" help:"Address of /healthz, /readyz and /metrics (default ${default}); empty for none."`
+	StallTimeout duration   `default:"5s" placeholder:"D" help:"How long a disk call may take before its store counts as failed (default ${default})."`
+	LogLevel     slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info (default), warn or error."`
+}
+
+type duration struct{ time.Duration }
+
+func (d *duration) UnmarshalText(text []byte) (err error) {
+	d.Duration, err = api.ParseDuration(string(text))
+	return err
+}
+
+func (r *runCommand) Validate() error {
+	if r.Stores != nil && (*r.Stores < 1 || *r.Stores > server.MaxStores) {
+		return fmt.Errorf("--stores is %d, and must be from 1 to %d", *r.Stores, server.MaxStores)
+	}
+	return nil
+}
+
+func (r *runCommand) Run(cli *commands) error {
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: r.LogLevel}))
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	paceCollector()
+
+	config := server.Config{DataDir: cli.Data, Listen: r.Listen, HTTP: r.HTTP, StallTimeout: r.StallTimeout.Duration, Logger: log}
+	if r.Stores != nil {
+		config.Stores = *r.Stores
+	}
+	node, err := server.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	log.Info("listening", "grpc", node.Addr(), "http", node.HTTPAddr(), "data", cli.Data)
+
+	<-ctx.Done()
+	stop() // a second signal ends the process at once
+	log.Info("draining")
+	if err := node.Close(); err != nil {
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}

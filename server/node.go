@@ -1,0 +1,139 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/busd/busd/broker"
+	"github.com/busd/busd/server/rpc"
+	"github.com/busd/busd/store"
+)
+
+// A Node is a running broker.
+type Node struct {
+	addr, httpAddr string
+	broker         *broker.Broker
+	// serving is set between opening and draining.
+	serving atomic.Pointer[rpc.Server]
+	health  sync.Mutex
+
+	// cleanups run in reverse, once.
+	cleanups []func() error
+	close    func() error
+}
+
+// Start runs a node, and returns once each of its stores is serving or known to
+// be down. ctx bounds only that wait.
+func Start(ctx context.Context, c Config) (*Node, error) {
+	n := &Node{}
+	n.close = sync.OnceValue(func() (err error) {
+		for _, cleanup := range slices.Backward(n.cleanups) {
+			if failure := cleanup(); !errors.Is(failure, net.ErrClosed) {
+				err = errors.Join(err, failure)
+			}
+		}
+		return err
+	})
+	if err := n.start(ctx, c.withDefaults()); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+func (n *Node) start(ctx context.Context, c Config) error {
+	if err := c.check(); err != nil {
+		return err
+	}
+	if err := store.MakeDir(vfs.Default, filepath.Clean(c.DataDir)); err != nil {
+		return err
+	}
+	dir, err := lockDataDir(c.DataDir)
+	if err != nil {
+		return err
+	}
+	n.cleanups = append(n.cleanups, dir.close)
+
+	// Bound now, so that a port in use fails the start at once. Clients that connect wait to be accepted.
+	var grpcListener, httpListener net.Listener
+	if grpcListener, n.addr, err = n.listen(c.Listen); err != nil {
+		return err
+	}
+	if c.HTTP != "" {
+		if httpListener, n.httpAddr, err = n.listen(c.HTTP); err != nil {
+			return err
+		}
+	}
+	if err := dir.found(c); err != nil {
+		return err
+	}
+
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	options := dir.options(c)
+	options.Metrics, options.Changed = metrics, n.reportHealth
+	n.broker = broker.Open(options)
+	n.onClose(n.broker.Close)
+	if httpListener != nil {
+		web := n.newHTTPServer(metrics)
+		n.cleanups = append(n.cleanups, web.Close)
+		go func() { _ = web.Serve(httpListener) }() // it ends only by being closed
+	}
+	if err := n.broker.AwaitStores(ctx); err != nil {
+		return err
+	}
+
+	front := rpc.New(n.broker, c.Logger)
+	n.serving.Store(front)
+	n.reportHealth()
+	n.onClose(func() {
+		n.serving.Store(nil)
+		front.Stop()
+	})
+	go func() { _ = front.Serve(grpcListener) }() // likewise
+	return nil
+}
+
+func (n *Node) listen(address string) (net.Listener, string, error) {
+	l, err := listen(address)
+	if err != nil {
+		return nil, "", err
+	}
+	n.cleanups = append(n.cleanups, l.Close)
+	return l, l.Addr().String(), nil
+}
+
+func (n *Node) onClose(cleanup func()) {
+	n.cleanups = append(n.cleanups, func() error {
+		cleanup()
+		return nil
+	})
+}
+
+func (n *Node) ready() bool { return n.serving.Load() != nil && n.broker.CanSend() }
+
+func (n *Node) reportHealth() {
+	n.health.Lock()
+	defer n.health.Unlock()
+	if front := n.serving.Load(); front != nil {
+		front.SetHealthy(n.ready())
+	}
+}
+
+// Addr is the node's gRPC address.
+func (n *Node) Addr() string { return n.addr }
+
+// HTTPAddr is the node's HTTP address, if it has one.
+func (n *Node) HTTPAddr() string { return n.httpAddr }
+
+// Close drains the node: it answers the requests already taken, and closes the
+// stores. Locked messages are delivered again after the next start.
+func (n *Node) Close() error { return n.close() }

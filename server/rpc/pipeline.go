@@ -1,0 +1,105 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"google.golang.org/grpc"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/broker"
+)
+
+// maxPipelined bounds the requests of one stream that are started and not answered.
+const maxPipelined = 16
+
+// pipeline starts each request as it comes, and answers them in order. When the
+// server drains, it answers those that it has started.
+func pipeline[Request, Response any](
+	m *messaging,
+	stream grpc.BidiStreamingServer[Request, Response],
+	start func(*Request) (wait func() (*Response, error), _ error),
+) error {
+	ctx, end := m.whileServing(stream.Context())
+	defer end(nil)
+	started := make(chan func() (*Response, error), maxPipelined)
+
+	// starting keeps a request from being started after the last has been answered.
+	var starting sync.Mutex
+	next := func(request *Request) error {
+		starting.Lock()
+		defer starting.Unlock()
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		wait, err := start(request)
+		if err == nil {
+			select {
+			case started <- wait:
+			case <-stream.Context().Done():
+			}
+		}
+		return err
+	}
+	go func() {
+		for {
+			request, err := stream.Recv()
+			if err == nil {
+				err = next(request)
+			}
+			if err != nil {
+				end(err)
+				return
+			}
+		}
+	}()
+	context.AfterFunc(ctx, func() {
+		starting.Lock()
+		defer starting.Unlock()
+		close(started)
+	})
+
+	for wait := range started {
+		response, err := wait()
+		if err == nil {
+			err = stream.Send(response)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return endOf(ctx)
+}
+
+// endOf gives the status of a stream whose context has ended.
+func endOf(ctx context.Context) error {
+	if err := context.Cause(ctx); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+func (m *messaging) SendStream(stream api.Messaging_SendStreamServer) error {
+	var sender *broker.Sender
+	return pipeline(m, stream, func(frame *api.SendFrame) (_ func() (*api.SendResponse, error), err error) {
+		if sender == nil {
+			if sender, err = m.broker.Sender(frame); err != nil {
+				return nil, err
+			}
+		}
+		sending, err := sender.Send(frame)
+		return func() (*api.SendResponse, error) {
+			results, err := sending.Wait()
+			return &api.SendResponse{Results: results}, err
+		}, err
+	})
+}
+
+func (m *messaging) SettleStream(stream api.Messaging_SettleStreamServer) error {
+	return pipeline(m, stream, func(request *api.SettleRequest) (func() (*api.SettleResponse, error), error) {
+		settling, err := m.broker.Settle(request)
+		return func() (*api.SettleResponse, error) { return &api.SettleResponse{Failures: settling.Wait()}, nil }, err
+	})
+}

@@ -1,0 +1,100 @@
+package rpc
+
+import (
+	"context"
+	"math"
+	"sync"
+
+	"github.com/busd/busd/api"
+)
+
+// credit is what a receiver has allowed and not yet been sent.
+type credit struct {
+	mu              sync.Mutex
+	messages, bytes int64
+	granted         chan struct{}
+}
+
+// maxCredit keeps the sums from overflowing, and stands for no limit on bytes.
+const maxCredit = math.MaxInt64 / 4
+
+func (c *credit) add(messages, bytes int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.messages, c.bytes = min(c.messages+messages, maxCredit), min(c.bytes+bytes, maxCredit)
+}
+
+func (c *credit) grant(g *api.Credit) {
+	c.add(int64(g.Messages), int64(min(g.Bytes, maxCredit)))
+	select {
+	case c.granted <- struct{}{}:
+	default:
+	}
+}
+
+// await returns the credit once there is some, or none when ctx ends.
+func (c *credit) await(ctx context.Context) (messages, bytes int) {
+	for ctx.Err() == nil {
+		c.mu.Lock()
+		messages, bytes := min(c.messages, api.MaxBatchMessages), min(c.bytes, math.MaxInt32)
+		c.mu.Unlock()
+		if messages > 0 && bytes > 0 {
+			return int(messages), int(bytes)
+		}
+		select {
+		case <-c.granted:
+		case <-ctx.Done():
+		}
+	}
+	return 0, 0
+}
+
+func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	receiver, err := m.broker.Receiver(first.Entity, first.Subqueue)
+	if err != nil {
+		return err
+	}
+	c := &credit{granted: make(chan struct{}, 1)}
+	if c.grant(first); first.Bytes == 0 {
+		c.add(0, maxCredit)
+	}
+	ctx, end := m.whileServing(stream.Context())
+	defer end(nil)
+	go func() {
+		for {
+			g, err := stream.Recv()
+			if err != nil {
+				end(err)
+				return
+			}
+			c.grant(g)
+		}
+	}()
+
+	for {
+		messages, bytes := c.await(ctx)
+		if messages == 0 {
+			return endOf(ctx)
+		}
+		response, err := receiver.Receive(ctx, messages, bytes)
+		if err != nil {
+			return err
+		}
+		if len(response.Deliveries) == 0 {
+			continue
+		}
+		var sent int64
+		for _, d := range response.Deliveries {
+			sent += int64(len(d.EncodedMessage))
+		}
+		c.add(-int64(len(response.Deliveries)), -sent)
+		if err := stream.Send(response); err != nil {
+			receiver.Release(response.Deliveries)
+			return err
+		}
+	}
+}

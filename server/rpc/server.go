@@ -1,0 +1,85 @@
+package rpc
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"runtime/debug"
+	"time"
+
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/broker"
+)
+
+const (
+	maxStreamsPerConnection = 10_000
+	// drainTime is how long calls get to finish once the server is stopping.
+	drainTime = 5 * time.Second
+)
+
+var errStopping = api.ErrUnavailable.Withf("the broker is shutting down")
+
+// A Server serves one broker over gRPC.
+type Server struct {
+	grpc   *grpc.Server
+	health *health.Server
+	drain  context.CancelFunc
+}
+
+// New returns a server that is not yet listening.
+func New(b *broker.Broker, log *slog.Logger) *Server {
+	contain := recovery.WithRecoveryHandler(func(p any) error {
+		log.Error("panic in a call", "panic", p, "stack", string(debug.Stack()))
+		return api.ErrInternal
+	})
+	s := &Server{health: health.NewServer(), grpc: grpc.NewServer(
+		grpc.ForceServerCodecV2(api.Codec{}),
+		grpc.MaxRecvMsgSize(api.MaxFrameBytes),
+		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
+		grpc.StaticStreamWindowSize(api.StreamWindowBytes),
+		grpc.StaticConnWindowSize(api.ConnectionWindowBytes),
+		grpc.ReadBufferSize(api.SocketBufferBytes),
+		grpc.WriteBufferSize(api.SocketBufferBytes),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.WaitForHandlers(true),
+		grpc.UnaryInterceptor(recovery.UnaryServerInterceptor(contain)),
+		grpc.StreamInterceptor(recovery.StreamServerInterceptor(contain)),
+	)}
+	var serving context.Context
+	serving, s.drain = context.WithCancel(context.Background())
+	api.RegisterMessagingServer(s.grpc, &messaging{broker: b, serving: serving})
+	api.RegisterAdminServer(s.grpc, &admin{broker: b})
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	reflection.Register(s.grpc)
+	return s
+}
+
+// SetHealthy sets what the health service answers.
+func (s *Server) SetHealthy(healthy bool) {
+	status := grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	if healthy {
+		status = grpc_health_v1.HealthCheckResponse_SERVING
+	}
+	for _, service := range []string{"", api.Messaging_ServiceDesc.ServiceName, api.Admin_ServiceDesc.ServiceName} {
+		s.health.SetServingStatus(service, status)
+	}
+}
+
+// Serve takes connections until Stop.
+func (s *Server) Serve(l net.Listener) error { return s.grpc.Serve(l) }
+
+// Stop answers the requests already taken, ends the streams, and closes the connections.
+func (s *Server) Stop() {
+	s.health.Shutdown()
+	s.drain()
+	defer time.AfterFunc(drainTime, s.grpc.Stop).Stop()
+	s.grpc.GracefulStop()
+}
