@@ -1,0 +1,135 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
+
+	"github.com/busd/busd/api"
+)
+
+// A Client is a connection to a broker. A program needs only one.
+type Client struct {
+	address  string
+	retryFor time.Duration
+	log      *slog.Logger
+
+	conn      *grpc.ClientConn
+	messaging api.MessagingClient
+	admin     api.AdminClient
+	// open ends when the client has been closed.
+	open   context.Context
+	cancel context.CancelFunc
+
+	mu        sync.Mutex
+	senders   map[string]*Sender
+	settlers  map[string]*settler
+	receivers map[*Receiver]struct{}
+}
+
+// An Option changes a default of [New].
+type Option func(*Client)
+
+// RetryFor sets how long a call keeps trying while the broker is out of reach.
+// The default is 30 s, and the most is 5 min. A store that is known to be down
+// fails its sends at once, whatever this is.
+func RetryFor(d time.Duration) Option { return func(c *Client) { c.retryFor = d } }
+
+// Logger sets where lost connections and the errors of [Client.Process] are
+// reported. The default is [slog.Default].
+func Logger(log *slog.Logger) Option { return func(c *Client) { c.log = log } }
+
+// New returns a client of the broker at host:port. With several addresses,
+// separated by commas, it uses the first that answers. It connects on first use.
+func New(address string, options ...Option) (*Client, error) {
+	c := &Client{
+		address: address, retryFor: 30 * time.Second, log: slog.Default(),
+		senders: map[string]*Sender{}, settlers: map[string]*settler{}, receivers: map[*Receiver]struct{}{},
+	}
+	for _, option := range options {
+		option(c)
+	}
+	if c.retryFor < 0 || c.retryFor > api.MaxRetryTime {
+		return nil, ErrInvalidArgument.Withf("the retry time is %s, and must be from 0 to %s", c.retryFor, api.MaxRetryTime)
+	}
+	var state resolver.State
+	for one := range strings.SplitSeq(address, ",") {
+		one = strings.TrimSpace(one)
+		if _, port, err := net.SplitHostPort(one); err != nil || port == "" || strings.Contains(one, "/") {
+			return nil, ErrInvalidArgument.Withf("bad address %q: write host:port, such as localhost:7420", one)
+		}
+		state.Addresses = append(state.Addresses, resolver.Address{Addr: one})
+	}
+	addresses := manual.NewBuilderWithScheme("busd")
+	addresses.InitialState(state)
+
+	var err error
+	c.conn, err = grpc.NewClient("busd:///"+state.Addresses[0].Addr,
+		grpc.WithResolvers(addresses),
+		grpc.WithNoProxy(),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(api.Codec{}), grpc.MaxCallRecvMsgSize(api.MaxFrameBytes)),
+		grpc.WithStaticStreamWindowSize(api.StreamWindowBytes),
+		grpc.WithStaticConnWindowSize(api.ConnectionWindowBytes),
+		grpc.WithReadBufferSize(api.SocketBufferBytes),
+		grpc.WithWriteBufferSize(api.SocketBufferBytes),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: minBackoff, Multiplier: 1.3, Jitter: 0.2, MaxDelay: maxBackoff},
+			MinConnectTimeout: 10 * time.Second,
+		}),
+	)
+	if err != nil {
+		return nil, ErrInvalidArgument.Withf("bad address %q: %v", address, err)
+	}
+	c.messaging, c.admin = api.NewMessagingClient(c.conn), api.NewAdminClient(c.conn)
+	c.open, c.cancel = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// closeTime bounds how long Close waits for the broker.
+const closeTime = 10 * time.Second
+
+// Close closes the receivers, and waits up to 10 s for the sends and settlements
+// under way. Those that are left fail with [ErrClosed].
+func (c *Client) Close() error {
+	ctx, cancel := context.WithTimeout(c.open, closeTime)
+	defer cancel()
+	c.mu.Lock()
+	receivers, senders := slices.Collect(maps.Keys(c.receivers)), slices.Collect(maps.Values(c.senders))
+	c.mu.Unlock()
+
+	var err error
+	for _, r := range receivers {
+		err = errors.Join(err, r.Close(ctx))
+	}
+	for _, s := range senders {
+		err = errors.Join(err, s.Flush(ctx))
+	}
+	c.cancel()
+	_ = c.conn.Close() // it fails only when it is closed already
+	return err
+}
+
+// shared returns the client's one value of a kind for an entity.
+func shared[T any](c *Client, all map[string]*T, entity string, create func() *T) *T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if all[entity] == nil {
+		all[entity] = create()
+	}
+	return all[entity]
+}

@@ -1,0 +1,41 @@
+package client
+
+import "github.com/busd/busd/api"
+
+// An Error has a stable Code, and says whether the call is Retryable and whether
+// its OutcomeUnknown. When the outcome is known, the call surely had no effect.
+type Error = api.Error
+
+// The kinds of error, for [errors.Is].
+var (
+	ErrInvalidArgument  = api.ErrInvalidArgument
+	ErrTooLarge         = api.ErrTooLarge
+	ErrNotFound         = api.ErrNotFound
+	ErrAlreadyExists    = api.ErrAlreadyExists
+	ErrLimitExceeded    = api.ErrLimitExceeded
+	ErrLockLost         = api.ErrLockLost
+	ErrStoreUnavailable = api.ErrStoreUnavailable
+	ErrDiskFull         = api.ErrDiskFull
+	ErrUnavailable      = api.ErrUnavailable
+	ErrOutOfOrder       = api.ErrOutOfOrder
+	ErrOutcomeUnknown   = api.ErrOutcomeUnknown
+	ErrCanceled         = api.ErrCanceled
+	ErrTimeout          = api.ErrTimeout
+	ErrClosed           = api.ErrClosed
+	ErrInternal         = api.ErrInternal
+)
+
+// asError keeps a nil *Error from becoming an error that is not nil.
+func asError(err *Error) error {
+	if err == nil {
+		return nil
+	}
+	return err
+}
+
+// withOutcome returns err, saying that its outcome is unknown or that it is not.
+func withOutcome(err error, unknown bool) *Error {
+	e := api.AsError(err).CloneVT()
+	e.OutcomeUnknown = unknown
+	return e
+}

@@ -1,0 +1,75 @@
+package client
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/busd/busd/api"
+)
+
+// A receiver holds each message from its arrival until it is settled or its lock
+// has run out, so that it can renew the lock, or release it on closing.
+
+// hold, disown and unhold must be called with mu held.
+func (r *Receiver) hold(m *Received) {
+	r.held = append(r.held, m)
+	m.heldAt = len(r.held)
+}
+
+func (r *Receiver) disown(m *Received) {
+	m.disowned = true
+	r.unhold(m)
+}
+
+func (r *Receiver) unhold(m *Received) {
+	if m.heldAt == 0 {
+		return
+	}
+	n := len(r.held) - 1
+	r.held[m.heldAt-1], r.held[n].heldAt = r.held[n], m.heldAt
+	r.held[n], m.heldAt = nil, 0
+	r.held = r.held[:n]
+}
+
+// tendLocks must be called with mu held. It renews a lock once a third of it has
+// passed, which leaves time for a slow answer and for another try.
+func (r *Receiver) tendLocks(now time.Time) {
+	var due []*Received
+	for i := len(r.held) - 1; i >= 0; i-- {
+		switch m := r.held[i]; {
+		case m.renewing:
+		case !m.keepLocked && now.Sub(m.granted) > m.lockDuration:
+			r.unhold(m)
+		case m.keepLocked && now.Sub(m.granted) > m.lockDuration/3:
+			m.renewing = true
+			due = append(due, m)
+		}
+	}
+	for chunk := range slices.Chunk(due, api.MaxBatchMessages) {
+		go func() { _, _ = r.renew(r.client.open, chunk) }() // a lost lock is reported when the message is settled
+	}
+}
+
+func (r *Receiver) renew(ctx context.Context, messages []*Received) (*api.RenewResponse, error) {
+	request := &api.RenewRequest{Entity: r.entity}
+	for _, m := range messages {
+		request.LockTokens = append(request.LockTokens, m.token[:])
+	}
+	asked := time.Now()
+	response, err := invoke(ctx, r.client, r.client.messaging.Renew, request, repeatable)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range messages {
+		if m.renewing = false; err != nil {
+			m.keepLocked = m.keepLocked && ctx.Err() != nil
+		} else if response.LockDuration != nil {
+			m.granted, m.lockDuration = asked, response.LockDuration.AsDuration()
+		}
+	}
+	for _, failure := range response.GetFailures() {
+		messages[failure.Index].keepLocked = false
+	}
+	return response, err
+}

@@ -1,0 +1,132 @@
+package client
+
+import (
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/busd/busd/api"
+)
+
+// A Message is what a sender sets. The broker routes it by its SessionID, else its
+// PartitionKey, else its ID if the entity detects duplicates, else in rotation.
+type Message struct {
+	// ID defaults to a new ULID for each send.
+	ID   string
+	Body []byte
+	// PartitionKey and SessionID must be equal if both are set.
+	PartitionKey string
+	SessionID    string
+
+	CorrelationID    string
+	Subject          string
+	To               string
+	ReplyTo          string
+	ReplyToSessionID string
+	ContentType      string
+	Properties       Properties
+}
+
+// Properties are a message's own typed values. See [ValueOf].
+type Properties = map[string]*Value
+
+// A Value keeps its exact type. Read it with its getters, such as GetText and
+// GetInt64. Types without a Go counterpart are set through its Kind.
+type Value = api.Value
+
+// A Scalar is a Go type that a property can have.
+type Scalar interface {
+	string | bool | int | int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 |
+		float32 | float64 | []byte | time.Time | time.Duration
+}
+
+// ValueOf makes a property's value. An int becomes an int64.
+func ValueOf[T Scalar](v T) *Value {
+	value := &Value{}
+	switch v := any(v).(type) {
+	case string:
+		value.Kind = &api.Value_Text{Text: v}
+	case bool:
+		value.Kind = &api.Value_Bool{Bool: v}
+	case int:
+		value.Kind = &api.Value_Int64{Int64: int64(v)}
+	case int8:
+		value.Kind = &api.Value_Int8{Int8: int32(v)}
+	case int16:
+		value.Kind = &api.Value_Int16{Int16: int32(v)}
+	case int32:
+		value.Kind = &api.Value_Int32{Int32: v}
+	case int64:
+		value.Kind = &api.Value_Int64{Int64: v}
+	case uint8:
+		value.Kind = &api.Value_Uint8{Uint8: uint32(v)}
+	case uint16:
+		value.Kind = &api.Value_Uint16{Uint16: uint32(v)}
+	case uint32:
+		value.Kind = &api.Value_Uint32{Uint32: v}
+	case uint64:
+		value.Kind = &api.Value_Uint64{Uint64: v}
+	case float32:
+		value.Kind = &api.Value_Float{Float: v}
+	case float64:
+		value.Kind = &api.Value_Double{Double: v}
+	case []byte:
+		value.Kind = &api.Value_Binary{Binary: v}
+	case time.Time:
+		value.Kind = &api.Value_Timestamp{Timestamp: timestamppb.New(v)}
+	case time.Duration:
+		value.Kind = &api.Value_Duration{Duration: durationpb.New(v)}
+	}
+	return value
+}
+
+func (m *Message) encode(id string) []byte {
+	wire := api.Message{
+		Id: id, Body: m.Body, PartitionKey: m.PartitionKey, CorrelationId: m.CorrelationID, Subject: m.Subject, To: m.To,
+		ReplyTo: m.ReplyTo, ReplyToSessionId: m.ReplyToSessionID, ContentType: m.ContentType, Properties: m.Properties,
+	}
+	if m.SessionID != "" {
+		wire.SessionId = &m.SessionID
+	}
+	encoded, _ := wire.MarshalVT() // generated code that cannot fail
+	return encoded
+}
+
+// A Stored message is one with what the broker knows of it.
+type Stored struct {
+	Message
+	// Sequence is unique in the entity, and rises within a fragment.
+	Sequence   uint64
+	EnqueuedAt time.Time
+	// DeliveryCount is 1 on the first delivery. A peek shows the deliveries that have ended.
+	DeliveryCount int
+
+	DeadLetterReason      string
+	DeadLetterDescription string
+}
+
+// Fragment is the index of the fragment that holds the message.
+func (s *Stored) Fragment() int { return int(api.FragmentOf(s.Sequence)) }
+
+// decode copies all that it keeps, or one id kept by the caller would pin a whole frame.
+func (s *Stored) decode(d *api.Delivery) *Error {
+	var wire api.Message
+	if d.Message != nil {
+		d.EncodedMessage, _ = d.Message.MarshalVT() // generated code that cannot fail
+	}
+	if err := wire.UnmarshalVT(d.EncodedMessage); err != nil {
+		return ErrInternal.Withf("message %d is unreadable: %v", d.Sequence, err)
+	}
+	*s = Stored{
+		Message: Message{
+			ID: wire.Id, Body: wire.Body, PartitionKey: wire.PartitionKey, SessionID: wire.GetSessionId(),
+			CorrelationID: wire.CorrelationId, Subject: wire.Subject, To: wire.To, ReplyTo: wire.ReplyTo,
+			ReplyToSessionID: wire.ReplyToSessionId, ContentType: wire.ContentType, Properties: wire.Properties,
+		},
+		Sequence: d.Sequence, EnqueuedAt: time.UnixMicro(d.EnqueuedUnixMicros), DeliveryCount: int(d.DeliveryCount),
+		DeadLetterReason: strings.Clone(d.DeadLetterReason), DeadLetterDescription: strings.Clone(d.DeadLetterDescription),
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package client
+
+import (
+	"time"
+
+	"github.com/busd/busd/api"
+)
+
+type receiveOptions struct {
+	subqueue    api.Subqueue
+	deleting    bool
+	maxPrefetch int
+	concurrency int
+	drainTime   time.Duration
+	onError     func(*Received, error)
+}
+
+func newReceiveOptions(options []ReceiveOption) receiveOptions {
+	o := receiveOptions{maxPrefetch: 1024, concurrency: 1, drainTime: 30 * time.Second}
+	for _, option := range options {
+		option(&o)
+	}
+	return o
+}
+
+// A ReceiveOption changes a default of [Client.Receiver], [Client.Process],
+// [Client.Peek] or [Client.PurgeQueue], where it applies.
+type ReceiveOption func(*receiveOptions)
+
+// DeadLetters reads the entity's dead-letter queue.
+func DeadLetters() ReceiveOption {
+	return func(o *receiveOptions) { o.subqueue = api.Subqueue_SUBQUEUE_DEAD_LETTER }
+}
+
+// ReceiveAndDelete removes each message before it is handed out, so that a crash
+// in its handling loses it. Messages are still prefetched under locks.
+func ReceiveAndDelete() ReceiveOption { return func(o *receiveOptions) { o.deleting = true } }
+
+// MaxPrefetch bounds the messages taken ahead of the caller; default 1,024. Within
+// that, a receiver takes only what its caller gets through in about 50 ms, and
+// 32 MiB at most. With 0 it takes only what is being waited for.
+func MaxPrefetch(n int) ReceiveOption { return func(o *receiveOptions) { o.maxPrefetch = max(n, 0) } }
+
+// Concurrency sets how many handlers [Client.Process] runs at once. With the
+// default, 1, they see each fragment's messages in order, but for redeliveries.
+func Concurrency(n int) ReceiveOption { return func(o *receiveOptions) { o.concurrency = n } }
+
+// DrainTime sets how long [Client.Process] lets its handlers go on after its
+// context has ended, before it cancels theirs. Default 30 s.
+func DrainTime(d time.Duration) ReceiveOption { return func(o *receiveOptions) { o.drainTime = d } }
+
+// OnError takes the errors that [Client.Process] carries on after, in place of the
+// log: a handler's, a settlement's, or, with a nil message, a receive's. It may
+// be called concurrently.
+func OnError(report func(*Received, error)) ReceiveOption {
+	return func(o *receiveOptions) { o.onError = report }
+}

@@ -1,0 +1,41 @@
+package client
+
+import (
+	"context"
+
+	"github.com/busd/busd/api"
+)
+
+// A Page is part of a listing of messages.
+type Page struct {
+	// Messages are the oldest first, and none at the end.
+	Messages []*Stored
+	// Cursor leads to the next page.
+	Cursor []byte
+	// UnavailableFragments are down and left out. The cursor keeps its place in them.
+	UnavailableFragments []uint32
+}
+
+// Peek lists up to limit messages, locked or not, and changes nothing. Begin with
+// a nil cursor. Paging lists once each message that stays there throughout. A
+// page is short only at the end, or at about 1 MiB.
+func (c *Client) Peek(ctx context.Context, entity string, cursor []byte, limit int, options ...ReceiveOption) (*Page, error) {
+	if limit < 1 {
+		return nil, ErrInvalidArgument.Withf("cannot peek at %d messages", limit)
+	}
+	response, err := invoke(ctx, c, c.messaging.Peek, &api.PeekRequest{
+		Entity: entity, Subqueue: newReceiveOptions(options).subqueue, Cursor: cursor, MaxMessages: uint32(min(limit, api.MaxBatchMessages)),
+	}, repeatable)
+	if err != nil {
+		return nil, err
+	}
+	page := &Page{Cursor: response.Cursor, UnavailableFragments: response.UnavailableFragments}
+	for _, d := range response.Deliveries {
+		m := &Stored{}
+		if err := m.decode(d); err != nil {
+			return nil, err
+		}
+		page.Messages = append(page.Messages, m)
+	}
+	return page, nil
+}

@@ -1,0 +1,153 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/busd/busd/api"
+)
+
+// run lasts for as long as there is work, or an open stream.
+func (p *pipeline[Op, _, _]) run() {
+	var o outage
+	for {
+		answered, err := p.converse()
+		if answered {
+			o = outage{}
+		}
+		if err != nil {
+			p.giveUp(err)
+		}
+		p.mu.Lock()
+		p.running = len(p.queue)+len(p.unanswered) > 0
+		running := p.running
+		p.mu.Unlock()
+		if !running {
+			return
+		}
+		if err != nil {
+			o.pause(p.client.open, p.client, err)
+		}
+	}
+}
+
+// giveUp fails the operations that another stream would not help, or that have waited too long for one.
+func (p *pipeline[Op, _, _]) giveUp(err *Error) {
+	hopeless := !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrOutOfOrder)
+	now := time.Now()
+	expired := func(op Op) bool {
+		s := op.state()
+		if s.stalled.IsZero() {
+			s.stalled = now
+		}
+		return hopeless || now.Sub(s.stalled) >= p.client.retryFor
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer p.progressed()
+	p.unanswered = slices.DeleteFunc(p.unanswered, func(f *frame[Op]) bool {
+		if !expired(f.ops[0]) && now.Sub(f.made) < api.MaxRetryTime {
+			return false
+		}
+		for _, op := range f.ops {
+			op.fail(withOutcome(err, f.attempts.Load() > 0))
+		}
+		return true
+	})
+	for _, op := range p.queue {
+		expired(op)
+	}
+	for len(p.queue) > 0 && expired(p.queue[0]) {
+		if op, wanted := p.dequeue(); wanted {
+			op.fail(withOutcome(err, false))
+		}
+	}
+}
+
+// converse uses one stream until it breaks or has been idle.
+func (p *pipeline[Op, Request, Response]) converse() (answered bool, _ *Error) {
+	ctx, cancel := context.WithCancel(p.client.open)
+	defer cancel()
+	stream, err := p.protocol.open(ctx)
+	if err != nil {
+		return false, p.client.explain(err, false)
+	}
+	p.epoch++
+	resend := slices.Clone(p.unanswered) // no reader is running
+
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		for {
+			var response *Response
+			if response, err = stream.Recv(); err != nil {
+				return
+			}
+			answered = true
+			p.answer(response)
+		}
+	}()
+	send := func(f *frame[Op], oldest uint64) bool {
+		f.attempts.Add(1)
+		return stream.Send(p.protocol.request(f, p.epoch, oldest)) == nil // the reader gets the cause
+	}
+	if idle := p.write(resend, send, ended); idle {
+		cancel()
+		<-ended
+		return answered, nil
+	}
+	<-ended
+	return answered, p.client.explain(err, true)
+}
+
+func (p *pipeline[Op, _, _]) write(resend []*frame[Op], send func(*frame[Op], uint64) bool, ended <-chan struct{}) (idle bool) {
+	for _, f := range resend {
+		if !send(f, resend[0].number) {
+			return false
+		}
+	}
+	ticker := time.NewTicker(idleTime)
+	defer ticker.Stop()
+	for busy := true; ; {
+		if f, oldest := p.nextFrame(); f != nil {
+			if busy = true; !send(f, oldest) {
+				return false
+			}
+			continue
+		}
+		select {
+		case <-p.wake:
+		case <-ended:
+			return false
+		case <-ticker.C:
+			p.mu.Lock()
+			idle, busy = !busy && len(p.unanswered) == 0, false
+			p.mu.Unlock()
+			if idle {
+				return true
+			}
+		}
+	}
+}
+
+func (p *pipeline[Op, _, Response]) answer(response *Response) {
+	p.mu.Lock()
+	if len(p.unanswered) == 0 {
+		p.mu.Unlock()
+		return
+	}
+	f := p.unanswered[0]
+	p.mu.Unlock()
+	p.protocol.answer(f, response)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.unanswered = slices.Delete(p.unanswered, 0, 1)
+	p.progressed()
+	if len(p.queue) > 0 {
+		signal(p.wake)
+	}
+}

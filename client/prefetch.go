@@ -1,0 +1,130 @@
+package client
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// A receiver takes ahead what its callers got through in the last tick.
+	tickEvery = 50 * time.Millisecond
+	// When a message has waited for staleAfter, the callers have slowed down, and
+	// all that was prefetched goes back for other receivers.
+	staleAfter       = 250 * time.Millisecond
+	maxPrefetchBytes = 32 << 20
+)
+
+// prefetcher decides how much credit a receiver gives. It is guarded by the receiver's mutex.
+type prefetcher struct {
+	buffer []*Received
+	// demand is what the waiting callers want, and credit what the broker may still send.
+	demand, credit int
+	// settling counts the messages that Process has handled and not yet had confirmed.
+	settling int
+	// takenBytes have left the buffer since credit was last given.
+	takenBytes int
+	stale      bool
+
+	// lastTaken is the size of the last take in this tick. It counts toward the
+	// pace only if a caller comes back within the tick.
+	lastTaken      int
+	pace, lastPace int
+}
+
+// shortfall is the credit to give now. Top-ups wait until they are worth a frame.
+func (r *Receiver) shortfall() int {
+	ahead := min(max(r.pace, r.lastPace), r.maxPrefetch)
+	have := r.credit + len(r.buffer)
+	short := min(r.demand+ahead, max(r.demand, r.maxPrefetch)+r.concurrency-r.settling) - have
+	if short <= 0 || have >= r.demand && short < ahead/4 {
+		return 0
+	}
+	return short
+}
+
+func (r *Receiver) wantsCredit() bool { return r.shortfall() > 0 || r.takenBytes >= maxPrefetchBytes/4 }
+
+// take waits for messages, and appends up to limit of them to into.
+func (r *Receiver) take(ctx context.Context, into []*Received, limit int, keepLocked bool) ([]*Received, *Error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pace, r.lastTaken = r.pace+r.lastTaken, 0
+	// Whoever leaves passes the news on, and asks for more.
+	defer func() {
+		if len(r.buffer) > 0 && r.demand > 0 {
+			signal(r.arrived)
+		}
+		if r.wantsCredit() {
+			signal(r.changed)
+		}
+	}()
+
+	for failure := r.failure; ; {
+		switch {
+		case r.closing.Err() != nil:
+			return nil, errReceiverClosed
+		case ctx.Err() != nil:
+			return nil, withOutcome(ctx.Err(), false)
+		case len(r.buffer) > 0:
+			n := min(limit, len(r.buffer))
+			for _, m := range r.buffer[:n] {
+				m.keepLocked = keepLocked
+				r.takenBytes += m.size
+			}
+			into = append(into, r.buffer[:n]...)
+			clear(r.buffer[:n])
+			r.buffer, r.lastTaken = r.buffer[n:], r.lastTaken+n
+			return into, nil
+		case failure.err != nil:
+			return nil, failure.err
+		}
+
+		if r.demand += limit; r.wantsCredit() {
+			signal(r.changed)
+		}
+		r.mu.Unlock()
+		select {
+		case <-r.arrived:
+		case <-failure.happened:
+		case <-ctx.Done():
+		case <-r.closing.Done():
+		}
+		r.mu.Lock()
+		r.demand -= limit
+	}
+}
+
+func (r *Receiver) put(messages []*Received) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range messages {
+		m.keepLocked = true
+		r.hold(m)
+	}
+	r.buffer, r.credit = append(r.buffer, messages...), r.credit-len(messages)
+	r.startTicking()
+	signal(r.arrived)
+}
+
+// startTicking must be called with mu held. An idle receiver has no timer.
+func (r *Receiver) startTicking() {
+	if !r.ticking {
+		r.ticking = true
+		time.AfterFunc(tickEvery, r.tick)
+	}
+}
+
+func (r *Receiver) tick() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	r.tendLocks(now)
+	r.lastPace, r.pace, r.lastTaken = r.pace, 0, 0
+	if len(r.buffer) > 0 && now.Sub(r.buffer[0].granted) > staleAfter {
+		r.stale = true
+		signal(r.changed)
+	}
+	if r.ticking = false; len(r.held)+r.lastPace > 0 && r.client.open.Err() == nil {
+		r.startTicking()
+	}
+}

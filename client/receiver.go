@@ -1,0 +1,161 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/busd/busd/api"
+)
+
+// A Receiver takes messages from every fragment of one entity. Close it when done.
+type Receiver struct {
+	client  *Client
+	entity  string
+	settler *settler
+	receiveOptions
+
+	// closing ends when Close is called; stopped is closed once the stream has ended.
+	closing context.Context
+	close   context.CancelFunc
+	stopped chan struct{}
+	arrived chan struct{} // wakes one waiting caller, who wakes the next
+	changed chan struct{} // wakes the stream's writer
+
+	mu      sync.Mutex
+	held    []*Received
+	ticking bool
+	failure *failure
+	prefetcher
+}
+
+// A failure reaches the callers who were waiting when it happened.
+type failure struct {
+	happened chan struct{}
+	err      *Error
+}
+
+// Receiver returns a new receiver. It connects on first use.
+func (c *Client) Receiver(entity string, options ...ReceiveOption) *Receiver {
+	r := &Receiver{
+		client: c, entity: entity, settler: c.settler(entity), receiveOptions: newReceiveOptions(options),
+		stopped: make(chan struct{}), arrived: make(chan struct{}, 1), changed: make(chan struct{}, 1),
+		failure: &failure{happened: make(chan struct{})},
+	}
+	r.closing, r.close = context.WithCancel(c.open)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.receivers[r] = struct{}{}
+	go r.run()
+	return r
+}
+
+var errReceiverClosed = ErrClosed.Withf("the receiver is closed")
+
+// Receive waits for a message, and returns up to limit that have arrived. Messages
+// are pushed ahead of a caller who is quick to come back.
+//
+// When ctx ends first, the error matches ctx's, and no message is lost. The
+// caller settles each message before its lock expires, or renews the lock.
+func (r *Receiver) Receive(ctx context.Context, limit int) ([]*Received, error) {
+	if limit < 1 {
+		return nil, ErrInvalidArgument.Withf("cannot receive %d messages", limit)
+	}
+	for {
+		messages, err := r.take(ctx, nil, min(limit, api.MaxBatchMessages), false)
+		if err == nil {
+			messages, err = r.handOut(messages)
+		}
+		if err != nil || len(messages) > 0 {
+			return messages, asError(err)
+		}
+	}
+}
+
+// Fetch asks the broker for up to limit messages, and takes none ahead. It returns
+// none, and no error, only if no fragment that is up had one within wait.
+func (r *Receiver) Fetch(ctx context.Context, limit int, wait time.Duration) ([]*Received, error) {
+	if limit < 1 {
+		return nil, ErrInvalidArgument.Withf("cannot receive %d messages", limit)
+	}
+	if r.closing.Err() != nil {
+		return nil, errReceiverClosed
+	}
+	response, err := invoke(ctx, r.client, r.client.messaging.Receive, &api.ReceiveRequest{
+		Entity: r.entity, Subqueue: r.subqueue, MaxMessages: uint32(min(limit, api.MaxBatchMessages)), Wait: durationpb.New(wait),
+	}, repeatable)
+	if err != nil {
+		return nil, err
+	}
+	messages, failure := r.decode(response)
+	if failure != nil {
+		return nil, failure
+	}
+	r.mu.Lock()
+	for _, m := range messages {
+		r.hold(m)
+	}
+	r.startTicking()
+	r.mu.Unlock()
+	if r.closing.Err() != nil {
+		r.settle(Release, messages, func(int, *Error) {})
+		return nil, errReceiverClosed
+	}
+	messages, failure = r.handOut(messages)
+	return messages, asError(failure)
+}
+
+// handOut completes messages first, if the receiver deletes. That is not
+// cancelled: the caller must get every message that may be gone.
+func (r *Receiver) handOut(messages []*Received) ([]*Received, *Error) {
+	if !r.deleting {
+		return messages, nil
+	}
+	errs, _ := r.settleAndWait(context.Background(), Complete, messages)
+	var failure *Error
+	for i, err := range errs {
+		if err != nil && !err.OutcomeUnknown {
+			if messages[i] = nil; !errors.Is(err, ErrLockLost) {
+				failure = err
+			}
+		}
+	}
+	if messages = slices.DeleteFunc(messages, func(m *Received) bool { return m == nil }); len(messages) > 0 {
+		return messages, nil
+	}
+	return nil, failure
+}
+
+// Close stops receiving, and releases every message that the receiver still
+// holds, prefetched or handed out, without counting a delivery. It returns once
+// they are free and the settlements under way have ended.
+func (r *Receiver) Close(ctx context.Context) error {
+	r.close()
+	r.client.mu.Lock()
+	delete(r.client.receivers, r)
+	r.client.mu.Unlock()
+	select {
+	case <-r.stopped:
+	case <-ctx.Done():
+	}
+	r.mu.Lock()
+	held := slices.Clone(r.held)
+	r.mu.Unlock()
+	return cmp.Or(asError(r.release(ctx, held)), r.settler.flush(ctx))
+}
+
+// release frees messages. A lock that is lost already is no failure.
+func (r *Receiver) release(ctx context.Context, messages []*Received) *Error {
+	errs, err := r.settleAndWait(ctx, Release, messages)
+	for _, e := range errs {
+		if e != nil && (e.Is(ErrUnavailable) || e.Is(ErrClosed)) {
+			return e
+		}
+	}
+	return err
+}
