@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/busd/busd/api"
@@ -21,6 +23,37 @@ func routingKey(m *api.Message, dedup bool) (key string, keyed bool) {
 
 // owner is the fragment of a slot.
 func (e *entity) owner(slot uint32) uint32 { return slot % e.fragments() }
+
+// evenLaps is how many times a sender goes round the fragments one send at a time.
+const evenLaps = 32
+
+// turns yields each message's position and its turn in the rotation, as a pure
+// function of the frame. A batch takes one turn. So do neighbouring sends of a
+// frame, which then share a run and an fsync, but only as many as are few beside
+// all that their sender has sent: the spread stays even for a sender of any size.
+func (s *Sending) turns() iter.Seq2[int, uint64] {
+	sends := cmp.Or(len(s.frame.BatchSizes), len(s.frame.Messages), 1)
+	stride := min(uint64(sends), 1+s.frame.Number/(evenLaps*uint64(s.entity.fragments())))
+	return func(yield func(int, uint64) bool) {
+		var first uint64
+		if s.sender != nil {
+			first = s.sender.offset + s.frame.Number/stride
+		} else {
+			first = s.entity.turn.Add(1) - 1
+		}
+		for send, position := 0, 0; position < len(s.frame.Messages); send++ {
+			end := position + 1
+			if len(s.frame.BatchSizes) > 0 {
+				end = position + int(s.frame.BatchSizes[send])
+			}
+			for ; position < end; position++ {
+				if !yield(position, first+uint64(send)/stride) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // rotate chooses the fragment for a keyless send, avoiding some stores. The same
 // turn always gives the same fragment while that takes sends, so a retry finds

@@ -71,32 +71,15 @@ func checkFrame(frame *api.SendFrame) error {
 	return api.CheckBatch(len(frame.Messages), bytes)
 }
 
-// split checks each message and gives it to a part. The keyless messages of one
-// send stay together, and each send takes the next turn.
+// split checks each message and gives it to a part.
 func (s *Sending) split() {
 	e, settings := s.entity, s.entity.definition().Settings
 	plain, deduplicated := e.fragments() == 1, settings.DedupWindow.AsDuration() > 0
 	ordered, keyless := make([]*part, e.fragments()), make([]*part, e.fragments())
 
-	var turn uint64
-	if s.sender != nil {
-		turn = s.sender.offset + s.frame.Number
-	} else {
-		turn = e.turn.Add(1) - 1
-	}
-	batches, left := s.frame.BatchSizes, uint32(0)
-
 	var m api.Message
-	for position, encoded := range s.frame.Messages {
-		if left == 0 {
-			if left = 1; len(batches) > 0 {
-				left, batches = batches[0], batches[1:]
-			}
-			if position > 0 {
-				turn++
-			}
-		}
-		left--
+	for position, turn := range s.turns() {
+		encoded := s.frame.Messages[position]
 		if err := decodeMessage(encoded, int(settings.GetMaxMessageBytes()), &m); err != nil {
 			s.results[position].Error = err.Withf("send to %q: %v", e.definition().Name, err)
 			continue
