@@ -4,8 +4,10 @@ import "sync/atomic"
 
 // A hub is where the fragments of one list announce messages, and receivers wait for them.
 type hub struct {
-	// announced counts each fragment's announcements since it was last found empty.
-	announced []atomic.Uint32
+	// announced counts each fragment's announcements, and emptied is that count as
+	// of when it was last found empty. The count is never reset, or a slow receiver
+	// could take a new announcement for the one that it saw.
+	announced, emptied []atomic.Uint64
 	// next is where the rotation among fragments stands.
 	next atomic.Uint32
 	// Waiting receivers queue for front, in order of arrival. Only the one that
@@ -15,7 +17,10 @@ type hub struct {
 }
 
 func newHub(fragments int) *hub {
-	h := &hub{announced: make([]atomic.Uint32, fragments), front: make(chan struct{}, 1), news: make(chan struct{}, 1)}
+	h := &hub{
+		announced: make([]atomic.Uint64, fragments), emptied: make([]atomic.Uint64, fragments),
+		front: make(chan struct{}, 1), news: make(chan struct{}, 1),
+	}
 	for i := range h.announced {
 		h.announced[i].Store(1)
 	}
@@ -34,7 +39,7 @@ func (h *hub) announce(index uint32) {
 func (h *hub) candidates(into []uint32) []uint32 {
 	n, next := uint32(len(h.announced)), h.next.Load()
 	for i := range n {
-		if index := (next + i) % n; h.announced[index].Load() > 0 {
+		if index := (next + i) % n; h.announced[index].Load() != h.emptied[index].Load() {
 			into = append(into, index)
 		}
 	}
@@ -47,6 +52,6 @@ func (h *hub) visit(index uint32, take func() (more bool)) {
 	seen := h.announced[index].Load()
 	h.next.Store(index + 1)
 	if !take() {
-		h.announced[index].CompareAndSwap(seen, 0)
+		h.emptied[index].Store(seen)
 	}
 }
