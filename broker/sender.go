@@ -22,7 +22,7 @@ func (b *Broker) Send(name string, messages []*api.Message) ([]*api.SendResult, 
 		}
 		encoded, err := m.MarshalVT()
 		if err != nil {
-			return nil, api.ErrInvalidArgument.Withf("the message is malformed: %v", err)
+			return nil, malformed(err)
 		}
 		frame.Messages = append(frame.Messages, encoded)
 	}

@@ -1,8 +1,14 @@
 package broker
 
 import (
+	"cmp"
+	"fmt"
 	"math"
+	"strings"
 	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/busd/busd/api"
 )
@@ -12,7 +18,7 @@ import (
 func decodeMessage(encoded []byte, maxBody int, m *api.Message) *api.Error {
 	m.Reset()
 	if err := m.UnmarshalVTUnsafe(encoded); err != nil {
-		return api.ErrInvalidArgument.Withf("the message is malformed: %v", err)
+		return malformed(err)
 	}
 	if len(m.Body) > maxBody {
 		return api.ErrTooLarge.Withf("message is %s; shrink it or raise max-message-size", api.OverLimit(len(m.Body), maxBody))
@@ -20,8 +26,8 @@ func decodeMessage(encoded []byte, maxBody int, m *api.Message) *api.Error {
 	if header := len(encoded) - len(m.Body); header > api.MaxHeaderBytes {
 		return api.ErrTooLarge.Withf("the size of its fields and properties is %s", api.OverLimit(header, api.MaxHeaderBytes))
 	}
-	if len(m.ProtoReflect().GetUnknown()) > 0 {
-		return api.ErrInvalidArgument.Withf("the message has a field that this busd does not know; upgrade it")
+	if err := checkEncoding(encoded, messageType); err != nil {
+		return err
 	}
 	if m.Id == "" {
 		return api.ErrInvalidArgument.Withf("a message on a stream needs an id, so that a retry is the same message")
@@ -30,30 +36,68 @@ func decodeMessage(encoded []byte, maxBody int, m *api.Message) *api.Error {
 		return api.ErrInvalidArgument.Withf("session id %.130q and partition key %.130q differ; set one, or both the same",
 			*m.SessionId, m.PartitionKey)
 	}
-	for _, field := range []struct {
-		name, text string
-		limit      int
-	}{
-		{"id", m.Id, api.MaxKeyChars},
-		{"partition key", m.PartitionKey, api.MaxKeyChars},
-		{"session id", m.GetSessionId(), api.MaxKeyChars},
-		{"reply-to session id", m.ReplyToSessionId, api.MaxKeyChars},
-		{"correlation id", m.CorrelationId, api.MaxHeaderBytes},
-		{"subject", m.Subject, api.MaxHeaderBytes},
-		{"to", m.To, api.MaxHeaderBytes},
-		{"reply-to", m.ReplyTo, api.MaxHeaderBytes},
-		{"content type", m.ContentType, api.MaxHeaderBytes},
-	} {
-		if err := checkText(field.name, field.text, field.limit); err != nil {
+	for name, value := range m.Properties {
+		if !validValue(value) {
+			return api.ErrInvalidArgument.Withf("the value of property %.130q does not fit its type", name)
+		}
+	}
+	return cmp.Or(
+		checkText("id", m.Id, api.MaxKeyChars),
+		checkText("partition key", m.PartitionKey, api.MaxKeyChars),
+		checkText("session id", m.GetSessionId(), api.MaxKeyChars),
+		checkText("reply-to session id", m.ReplyToSessionId, api.MaxKeyChars),
+	)
+}
+
+var messageType = (*api.Message)(nil).ProtoReflect().Descriptor()
+
+// checkEncoding finds what our decoder passes over and others refuse: overlong
+// numbers, odd map entries, and bad text, even in a field that a later one replaces.
+func checkEncoding(encoded []byte, of protoreflect.MessageDescriptor) *api.Error {
+	for fields := of.Fields(); len(encoded) > 0; {
+		number, wireType, tagSize := protowire.ConsumeTag(encoded)
+		if tagSize < 0 {
+			return malformed(protowire.ParseError(tagSize))
+		}
+		field := fields.ByNumber(number)
+		if field == nil {
+			return api.ErrInvalidArgument.Withf("the message has a field that this busd does not know; upgrade it")
+		}
+		value := encoded[tagSize:]
+		size := protowire.ConsumeFieldValue(number, wireType, value)
+		if size < 0 {
+			return malformed(protowire.ParseError(size))
+		}
+		if err := checkField(field, wireType, value); err != nil {
 			return err
 		}
-	}
-	for name, value := range m.Properties {
-		if !utf8.ValidString(name) || !validValue(value) {
-			return api.ErrInvalidArgument.Withf("property %.130q is not valid UTF-8, or its value does not fit its type", name)
-		}
+		encoded = value[size:]
 	}
 	return nil
+}
+
+func checkField(field protoreflect.FieldDescriptor, wireType protowire.Type, value []byte) *api.Error {
+	if kind := field.Kind(); kind != protoreflect.StringKind && kind != protoreflect.MessageKind {
+		return nil
+	}
+	if wireType != protowire.BytesType {
+		return malformed(fmt.Errorf("%s has wire type %d", field.FullName(), wireType))
+	}
+	content, _ := protowire.ConsumeBytes(value)
+	switch {
+	case field.Message() != nil:
+		return checkEncoding(content, field.Message())
+	case utf8.Valid(content):
+		return nil
+	case field.ContainingMessage() == messageType:
+		return api.ErrInvalidArgument.Withf("the %s is not valid UTF-8", strings.ReplaceAll(string(field.Name()), "_", " "))
+	default:
+		return api.ErrInvalidArgument.Withf("a property has %.130q, which is not valid UTF-8", content)
+	}
+}
+
+func malformed(cause error) *api.Error {
+	return api.ErrInvalidArgument.Withf("the message is malformed: %v", cause)
 }
 
 func checkText(name, text string, limit int) *api.Error {
@@ -69,12 +113,6 @@ func checkText(name, text string, limit int) *api.Error {
 
 func validValue(v *api.Value) bool {
 	switch kind := v.GetKind().(type) {
-	case nil:
-		return len(v.ProtoReflect().GetUnknown()) == 0
-	case *api.Value_Text:
-		return utf8.ValidString(kind.Text)
-	case *api.Value_Uri:
-		return utf8.ValidString(kind.Uri)
 	case *api.Value_Int8:
 		return math.MinInt8 <= kind.Int8 && kind.Int8 <= math.MaxInt8
 	case *api.Value_Int16:
