@@ -59,7 +59,15 @@ func within[T cmp.Ordered](p *problems, setting string, value, low, high T, show
 }
 
 func showCount(n uint32) string { return humanize.Comma(int64(n)) }
-func showBytes(n uint32) string { return humanize.IBytes(uint64(n)) }
+
+// showBytes never rounds, or a size just past a limit would read as the limit.
+func showBytes(n uint32) string {
+	short := humanize.IBytes(uint64(n))
+	if exact, _ := humanize.ParseBytes(short); exact == uint64(n) {
+		return short
+	}
+	return showCount(n) + " bytes"
+}
 
 func (p *problems) overlay(s, chosen *api.QueueSettings) *api.QueueSettings {
 	p.unless(len(chosen.ProtoReflect().GetUnknown()) == 0, "a setting is unknown to this busd; upgrade it")

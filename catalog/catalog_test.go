@@ -1,0 +1,58 @@
+package catalog
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	pb "github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/store"
+)
+
+func newCatalog(t *testing.T) *Catalog {
+	opts := store.Options{Dir: "/catalog", Identity: "catalog", FS: vfs.NewMem()}
+	require.NoError(t, store.Create(opts))
+	s, err := store.Open(opts, NewMachine())
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, s.Close()) })
+	c, err := Load(s)
+	require.NoError(t, err)
+	return c
+}
+
+func TestLoadSeesEveryChange(t *testing.T) {
+	c := newCatalog(t)
+	kept, forgotten := &pb.Entity{Name: "kept"}, &pb.Entity{Name: "forgotten", Deleted: true}
+	require.NoError(t, c.Put(kept))
+	require.NoError(t, c.Put(forgotten))
+	require.NoError(t, c.Put(kept.CloneVT()))
+	require.NoError(t, c.Forget(forgotten.Id))
+	require.NoError(t, c.SetDisabled(2, true))
+	assert.Greater(t, forgotten.Id, kept.Id)
+
+	loaded, err := Load(c.store)
+	require.NoError(t, err)
+	assert.Len(t, slices.Collect(loaded.Entities()), 1)
+	assert.EqualValues(t, 2, loaded.Entity(kept.Id).GetVersion())
+	assert.True(t, loaded.Disabled(2))
+	assert.False(t, loaded.Disabled(1))
+}
+
+func TestPlacement(t *testing.T) {
+	c, all := newCatalog(t), []uint32{0, 1, 2, 3}
+	assert.Equal(t, all, c.Place(4, all, nil), "a store for each")
+	assert.Equal(t, []uint32{0, 1, 2, 3, 0, 1}, c.Place(6, all, nil), "even sharing")
+	assert.Equal(t, []uint32{1, 2, 3, 0}, c.Place(4, all[1:], all[:1]), "a store that is down comes last, but before sharing")
+
+	entity := &pb.Entity{Stores: []uint32{0, 0, 1}}
+	require.NoError(t, c.Put(entity))
+	assert.Equal(t, []uint32{2, 3, 1, 0}, c.Place(4, all, nil), "the least loaded first")
+
+	entity = entity.CloneVT()
+	entity.Deleted = true
+	require.NoError(t, c.Put(entity))
+	assert.Equal(t, all, c.Place(4, all, nil), "a deleted entity is no load")
+}

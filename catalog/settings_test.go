@@ -1,0 +1,72 @@
+package catalog
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/busd/busd/api"
+)
+
+func TestDefaults(t *testing.T) {
+	s, err := NewSettings(nil)
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, s.GetFragments())
+	assert.Equal(t, time.Minute, s.LockDuration.AsDuration())
+	assert.EqualValues(t, 10, s.GetMaxDeliveries())
+	assert.Zero(t, s.DedupWindow.AsDuration())
+	assert.EqualValues(t, 1<<20, s.GetMaxMessageBytes())
+}
+
+func TestSettingsMayReachTheirLimits(t *testing.T) {
+	_, err := NewSettings(&api.QueueSettings{
+		Fragments: new(uint32(256)), LockDuration: durationpb.New(24 * time.Hour), MaxDeliveries: new(uint32(1)),
+		DedupWindow: durationpb.New(time.Second), MaxMessageBytes: new(uint32(100 << 20)),
+	})
+	assert.NoError(t, err)
+}
+
+func TestEveryBadSettingIsReportedAtOnce(t *testing.T) {
+	_, err := NewSettings(&api.QueueSettings{
+		Fragments: new(uint32(257)), LockDuration: durationpb.New(0), MaxDeliveries: new(uint32(0)),
+		DedupWindow: durationpb.New(8 * 24 * time.Hour), MaxMessageBytes: new(uint32(100<<20 + 1)),
+	})
+	assert.ErrorIs(t, err, api.ErrInvalidArgument)
+	for _, says := range []string{
+		"fragments is 257, and must be from 1 to 256",
+		"lock duration is 0s, and must be from 1s to 1d",
+		"max deliveries is 0, and must be from 1 to",
+		"dedup window is 8d, and must be from 1s to 7d",
+		"max message size is 104,857,601 bytes, and must be from 1.0 KiB to 100 MiB",
+	} {
+		assert.ErrorContains(t, err, says)
+	}
+}
+
+func TestUnknownSettingIsRefused(t *testing.T) {
+	var chosen api.QueueSettings
+	require.NoError(t, chosen.UnmarshalVT([]byte{0xf8, 0x07, 1})) // field 127
+	_, err := NewSettings(&chosen)
+	assert.ErrorContains(t, err, "unknown to this busd")
+}
+
+func TestChangeSettings(t *testing.T) {
+	old, err := NewSettings(&api.QueueSettings{Fragments: new(uint32(4)), DedupWindow: durationpb.New(time.Minute)})
+	require.NoError(t, err)
+
+	changed, err := ChangeSettings(old, &api.QueueSettings{Fragments: new(uint32(4)), DedupWindow: durationpb.New(time.Hour)})
+	require.NoError(t, err)
+	assert.Equal(t, time.Hour, changed.DedupWindow.AsDuration())
+	assert.Equal(t, time.Minute, changed.LockDuration.AsDuration())
+	assert.Equal(t, time.Minute, old.DedupWindow.AsDuration(), "the old settings are shared, and must not change")
+
+	_, err = ChangeSettings(old, &api.QueueSettings{Fragments: new(uint32(8))})
+	assert.ErrorContains(t, err, "fixed at creation")
+	_, err = ChangeSettings(old, &api.QueueSettings{DedupWindow: durationpb.New(0)})
+	assert.ErrorContains(t, err, "cannot be turned on or off")
+	_, err = ChangeSettings(defaultSettings(), &api.QueueSettings{DedupWindow: durationpb.New(time.Hour)})
+	assert.ErrorContains(t, err, "cannot be turned on or off")
+}
