@@ -16,16 +16,18 @@ func Create(opts Options) error {
 	return d.guard(func() {
 		d.check(d.create())
 		b := d.db.NewBatch()
-		d.bootstrap(b, 1, 0)
+		d.bootstrap(b, 1, 1, 0)
 		d.commit(b, pebble.Sync)
 		d.check(d.close())
 	})
 }
 
+// currentTermName is raft's key for its term.
+var currentTermName = []byte("CurrentTerm")
+
 // bootstrap makes this replica the only member of a new raft group, whose log
 // begins with an applied entry at index.
-func (d *disk) bootstrap(b *pebble.Batch, index uint64, time int64) {
-	const term = 1
+func (d *disk) bootstrap(b *pebble.Batch, index, term uint64, time int64) {
 	members := raft.EncodeConfiguration(raft.Configuration{Servers: []raft.Server{
 		{ID: raft.ServerID(d.opts.Identity), Address: raft.ServerAddress(d.opts.Identity)},
 	}})
@@ -33,5 +35,5 @@ func (d *disk) bootstrap(b *pebble.Batch, index uint64, time int64) {
 	d.put(b, appliedKey, &storepb.Applied{
 		Index: index, Term: term, Time: time, FirstIndex: index, Configuration: members, ConfigurationIndex: index,
 	})
-	d.check(b.Set(voteKey([]byte("CurrentTerm")), binary.BigEndian.AppendUint64(nil, term), nil))
+	d.check(b.Set(voteKey(currentTermName), binary.BigEndian.AppendUint64(nil, term), nil))
 }

@@ -33,6 +33,9 @@ func newDisk(opts Options) *disk {
 
 // open refuses files that fail any check, and never makes a store anew.
 func (d *disk) open() (err error) {
+	if err := checkNoRepair(d.fs, d.opts.Dir); err != nil {
+		return err
+	}
 	if d.witness, err = openWitness(d.fs, d.opts.Dir, d.opts.Identity); err != nil {
 		return err
 	}
@@ -42,7 +45,7 @@ func (d *disk) open() (err error) {
 	if err := d.openPebble(false); err != nil {
 		return err
 	}
-	return d.checkTables()
+	return d.checkTables(tableCheckBytes)
 }
 
 // create replaces whatever store is in the directory with an empty database.
@@ -50,18 +53,8 @@ func (d *disk) create() (err error) {
 	if err := MakeDir(d.fs, d.opts.Dir); err != nil {
 		return err
 	}
-	names, err := d.fs.List(d.opts.Dir)
-	if err != nil {
+	if err := removeFiles(d.fs, d.opts.Dir); err != nil {
 		return err
-	}
-	for _, name := range names {
-		// Directories, such as a mount point's lost+found, are not ours.
-		path := d.fs.PathJoin(d.opts.Dir, name)
-		if info, err := d.fs.Stat(path); err == nil && !info.IsDir() {
-			if err := d.fs.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-		}
 	}
 	if d.witness, err = createWitness(d.fs, d.opts.Dir, d.opts.Identity); err != nil {
 		return err
@@ -87,6 +80,9 @@ func (d *disk) openPebble(create bool) (err error) {
 	}
 	if d.db, err = pebble.Open(d.opts.Dir, o); err != nil {
 		d.cache.Swap(nil).Unref()
+		if errors.Is(err, fs.ErrNotExist) {
+			return damaged("%w from %s: %w", errMissingTable, d.opts.Dir, err)
+		}
 		return damaged("%w", err) // the fence stops every I/O error, so the files are at fault
 	}
 	return nil

@@ -12,6 +12,9 @@ var (
 	ErrFormat = errors.New("unknown format")
 	// ErrClosed is the error of a store that was closed in good order.
 	ErrClosed = errors.New("closed")
+
+	errForeign      = errors.New("holds the files of another store")
+	errMissingTable = errors.New("a table is missing")
 )
 
 func damaged(format string, args ...any) error {

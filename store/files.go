@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -14,6 +15,28 @@ func readFile(fs vfs.FS, path string) ([]byte, error) {
 	}
 	defer f.Close()
 	return io.ReadAll(f)
+}
+
+func exists(fs vfs.FS, path string) bool {
+	_, err := fs.Stat(path)
+	return err == nil
+}
+
+// listFiles leaves out directories, such as a mount point's lost+found.
+func listFiles(fs vfs.FS, dir string) ([]string, error) {
+	names, err := fs.List(dir)
+	return slices.DeleteFunc(names, func(name string) bool {
+		info, err := fs.Stat(fs.PathJoin(dir, name))
+		return err != nil || info.IsDir()
+	}), err
+}
+
+func removeFiles(fs vfs.FS, dir string) error {
+	names, err := listFiles(fs, dir)
+	for _, name := range names {
+		err = errors.Join(err, fs.Remove(fs.PathJoin(dir, name)))
+	}
+	return err
 }
 
 // writeFile returns once the file and its name are on disk.
@@ -51,7 +74,7 @@ func ReplaceFile(fs vfs.FS, path string, data []byte) error {
 // MakeDir makes a directory and any above it, so that it is still found after a power loss.
 func MakeDir(fs vfs.FS, path string) error {
 	parent := fs.PathDir(path)
-	if _, err := fs.Stat(path); err == nil || parent == path {
+	if exists(fs, path) || parent == path {
 		return nil
 	}
 	if err := MakeDir(fs, parent); err != nil {

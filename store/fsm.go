@@ -29,16 +29,21 @@ type fsm[R any] struct {
 }
 
 func openFSM[R any](d *disk, machine Machine[R]) (_ *fsm[R], err error) {
-	f := &fsm[R]{disk: d, machine: machine, applied: &storepb.Applied{}}
-	r := d.reader(d.db)
-	if !r.get(appliedKey, func(value []byte) { r.Decode(value, f.applied) }) {
+	f := &fsm[R]{disk: d, machine: machine, applied: d.readApplied()}
+	if f.applied.Index == 0 {
 		return nil, damaged("%s holds no state", d.opts.Dir)
 	}
-	for key, value := range r.scan([]byte{orphanSpace}, []byte{orphanSpace + 1}) {
+	for key, value := range d.reader(d.db).scan([]byte{orphanSpace}, []byte{orphanSpace + 1}) {
 		f.orphans = append(f.orphans, Blob{blobOfKey(key), binary.BigEndian.Uint32(value)})
 	}
 	f.log, err = openLog(d, f.applied)
 	return f, err
+}
+
+func (d *disk) readApplied() *storepb.Applied {
+	r, applied := d.reader(d.db), &storepb.Applied{}
+	r.get(appliedKey, func(value []byte) { r.Decode(value, applied) })
+	return applied
 }
 
 // Apply returns the machine's result, or nil for a command that is void.

@@ -54,8 +54,8 @@ func (r Reader) get(key []byte, use func([]byte)) bool {
 		return false
 	}
 	r.fence.check(err)
+	defer func() { r.fence.check(closer.Close()) }()
 	use(value)
-	r.fence.check(closer.Close())
 	return true
 }
 
@@ -63,6 +63,7 @@ func (r Reader) scan(from, to []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		it, err := r.from.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 		r.fence.check(err)
+		defer func() { r.fence.check(it.Close()) }()
 		for ok := it.First(); ok; ok = it.Next() {
 			value, err := it.ValueAndErr()
 			r.fence.check(err)
@@ -70,6 +71,5 @@ func (r Reader) scan(from, to []byte) iter.Seq2[[]byte, []byte] {
 				break
 			}
 		}
-		r.fence.check(it.Close())
 	}
 }

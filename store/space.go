@@ -78,7 +78,7 @@ func (s *space) spend(bytes int) {
 // keepBallast lays the ballast down if it is missing and there is room to spare.
 func (s *space) keepBallast() error {
 	path := s.fs.PathJoin(s.dir, ballastName)
-	if _, err := s.fs.Stat(path); err == nil || s.free.Load() < 2*s.reserve {
+	if exists(s.fs, path) || s.free.Load() < 2*s.reserve {
 		return nil
 	}
 	f, err := s.fs.Create(path, vfs.WriteCategoryUnspecified)

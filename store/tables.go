@@ -44,7 +44,7 @@ func (d *disk) checkSuspectTable() error {
 	return d.fs.Remove(d.witness.path(suspectName))
 }
 
-func (d *disk) checkTables() error {
+func (d *disk) checkTables(limit uint64) error {
 	levels, err := d.db.SSTables()
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func (d *disk) checkTables() error {
 	slices.SortFunc(tables, func(a, b pebble.SSTableInfo) int { return cmp.Compare(a.Size, b.Size) })
 	var checked uint64
 	for _, table := range tables {
-		if checked += table.Size; checked > tableCheckBytes {
+		if checked += table.Size; checked > limit {
 			break
 		}
 		name := table.BackingSSTNum.String() + ".sst"

@@ -47,6 +47,9 @@ type witnessFS struct {
 	record     *storepb.Witness
 	syncedSlot int
 	dirty      bool
+
+	// tables holds the names of the tables, which are too many for the record.
+	tables sync.Map
 }
 
 // openWitness checks the store's files against its witness, and changes nothing.
@@ -59,7 +62,7 @@ func openWitness(base vfs.FS, dir, identity string) (*witnessFS, error) {
 		return nil, fmt.Errorf("%w %d: this busd reads format %d; run a newer one", ErrFormat, w.record.Format, Format)
 	}
 	if w.record.Identity != identity {
-		return nil, damaged("%s holds the files of %s, not of %s", dir, w.record.Identity, identity)
+		return nil, damaged("%s %w: of %s, not of %s", dir, errForeign, w.record.Identity, identity)
 	}
 	for name, synced := range w.record.Files {
 		if err := w.verify(name, synced); err != nil {
@@ -78,9 +81,16 @@ func createWitness(base vfs.FS, dir, identity string) (*witnessFS, error) {
 	return w, w.start()
 }
 
-func (w *witnessFS) start() (err error) {
+func (w *witnessFS) start() error {
 	if w.record.Files == nil {
 		w.record.Files = map[string]*storepb.SyncedFile{}
+	}
+	names, err := w.List(w.dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		w.noteTable(name)
 	}
 	w.file, err = w.FS.OpenReadWrite(w.path(witnessName), vfs.WriteCategoryUnspecified)
 	return err
@@ -186,19 +196,6 @@ func (w *witnessFS) sync() error {
 	return w.write(true)
 }
 
-// checkPresent notices files that were removed or cut under the running store,
-// which would go on writing to them without an error.
-func (w *witnessFS) checkPresent() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for name, synced := range w.record.Files {
-		if info, err := w.Stat(w.path(name)); err != nil || info.Size() < synced.Length {
-			return damaged("%s was removed or cut short", w.path(name))
-		}
-	}
-	return nil
-}
-
 func (w *witnessFS) note(name string, synced *storepb.SyncedFile) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -225,6 +222,7 @@ func (w *witnessFS) forget(path string) error {
 
 func isManifest(name string) bool { return strings.HasPrefix(name, "MANIFEST-") }
 func isWAL(name string) bool      { return strings.HasSuffix(name, ".log") }
+func isTable(name string) bool    { return strings.HasSuffix(name, ".sst") }
 
 func (w *witnessFS) watch(path string, f vfs.File, err error) (vfs.File, error) {
 	if name := w.PathBase(path); err == nil && (isWAL(name) || isManifest(name)) {
@@ -238,6 +236,7 @@ func (w *witnessFS) Create(path string, c vfs.DiskWriteCategory) (vfs.File, erro
 		return nil, err
 	}
 	f, err := w.FS.Create(path, c)
+	w.noteTable(w.PathBase(path))
 	return w.watch(path, f, err)
 }
 
@@ -253,6 +252,7 @@ func (w *witnessFS) Remove(path string) error {
 	if err := w.forget(path); err != nil {
 		return err
 	}
+	w.tables.Delete(w.PathBase(path))
 	return w.FS.Remove(path)
 }
 

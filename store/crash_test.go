@@ -1,0 +1,103 @@
+package store
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"github.com/stretchr/testify/require"
+)
+
+func isSync(op errorfs.Op) bool {
+	return op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData
+}
+
+// crashableFS keeps a clone from starting within the two calls that take the
+// MemFS's read lock twice, which would deadlock.
+type crashableFS struct {
+	*vfs.MemFS
+	mu sync.Mutex
+}
+
+func (c *crashableFS) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.MemFS.ReuseForWrite(old, path, category)
+}
+
+func (c *crashableFS) Lock(path string) (io.Closer, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.MemFS.Lock(path)
+}
+
+// crashing returns a file system that, before each sync, hands out what a power loss would leave.
+func crashing(mem *vfs.MemFS, unsyncedPercent int, crashed func(clone func() vfs.FS)) vfs.FS {
+	fs := &crashableFS{MemFS: mem}
+	config := vfs.CrashCloneCfg{UnsyncedDataPercent: unsyncedPercent, RNG: rand.New(rand.NewPCG(1, uint64(unsyncedPercent)))}
+	return errorfs.Wrap(fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if isSync(op) {
+			fs.mu.Lock()
+			defer fs.mu.Unlock()
+			crashed(func() vfs.FS { return mem.CrashClone(config) })
+		}
+		return nil
+	}))
+}
+
+func TestPowerLossAtEachSync(t *testing.T) {
+	const steps, window, size = 48, 5, 9 << 10
+	for _, percent := range []int{0, 30, 70, 100} {
+		t.Run(fmt.Sprintf("%d%% of unsynced data survives", percent), func(t *testing.T) {
+			mem := vfs.NewCrashableMem()
+			require.NoError(t, Create(testOptions(mem)))
+			type crash struct {
+				fs           vfs.FS
+				acknowledged uint64
+			}
+			var crashes []crash
+			var acknowledged atomic.Uint64
+			var recycled, compacted atomic.Bool
+			fs := errorfs.Wrap(crashing(mem, percent, func(clone func() vfs.FS) {
+				before := acknowledged.Load()
+				crashes = append(crashes, crash{clone(), before})
+			}), errorfs.InjectorFunc(func(op errorfs.Op) error {
+				recycled.CompareAndSwap(false, op.Kind == errorfs.OpReuseForWrite)
+				compacted.CompareAndSwap(false, op.Kind == errorfs.OpRemove && strings.HasSuffix(op.Path, ".sst"))
+				return nil
+			}))
+
+			for _, round := range [][]uint64{span(1, steps-8), span(steps-7, steps)} {
+				s := mustOpen(t, testOptions(fs))
+				for _, n := range round {
+					_, err := s.Propose(step(n, n-min(n, window), size))
+					require.NoError(t, err)
+					acknowledged.Store(n)
+				}
+				eventually(t, compacted.Load, "the work must cover a compaction")
+				require.NoError(t, s.Close())
+			}
+			require.True(t, recycled.Load(), "the work must cover the reuse of a WAL")
+
+			for i, c := range crashes {
+				s, err := Open(testOptions(c.fs), ring)
+				require.NoError(t, err, "crash %d", i)
+				found, last := items(t, s), uint64(0)
+				if len(found) > 0 {
+					last = found[len(found)-1]
+				}
+				require.GreaterOrEqual(t, last, c.acknowledged, "crash %d", i)
+				require.Equal(t, span(max(last, window+1)-window, last), found, "crash %d", i)
+				_, blobs, _ := stored(t, s)
+				require.Len(t, found, blobs, "crash %d", i)
+				require.NoError(t, s.Close())
+			}
+		})
+	}
+}
