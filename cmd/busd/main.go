@@ -12,7 +12,8 @@ import (
 type commands struct {
 	Data string `default:"./busd-data" placeholder:"DIR" help:"Data directory (default ${default}). Store N is in DIR/stores/N, which may be a mount point."`
 
-	Run runCommand `cmd:"" default:"withargs" help:"Run a node. This is the default."`
+	Run   runCommand   `cmd:"" default:"withargs" help:"Run a node. This is the default."`
+	Store storeCommand `cmd:"" help:"Repair a damaged store, while busd is stopped."`
 }
 
 const description = `A message broker with Azure Service Bus's semantics.
