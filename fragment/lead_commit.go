@@ -23,6 +23,8 @@ type request struct {
 	// blobs are those not yet proposed, each in pieces; bytes is the size of them all.
 	blobs [][][]byte
 	bytes int
+	// copies is the most that applying it writes besides, for dead letters.
+	copies int
 	// unlock names the locks in list that end when the command is applied.
 	list   List
 	unlock []uint64
@@ -113,7 +115,7 @@ func (l *Leader) commitLoop() {
 		e := &entry{}
 		taken, bytes := 0, 0
 		for _, r := range inHand {
-			if e.size() >= maxEntryBytes {
+			if e.size()+e.copies >= maxEntryBytes {
 				break
 			}
 			if err := l.admit(r, e.size()); err != nil {
@@ -146,6 +148,7 @@ type entry struct {
 	store.Proposal
 	requests     []*request
 	commandBytes int
+	copies       int
 }
 
 func (e *entry) size() int { return e.BlobBytes() + e.commandBytes }
@@ -168,6 +171,7 @@ func (e *entry) add(r *request) bool {
 	r.cmd.Blobs = uint32(n)
 	e.requests = append(e.requests, r)
 	e.commandBytes += r.cmd.SizeVT()
+	e.copies += r.copies
 	return whole
 }
 

@@ -16,8 +16,12 @@ type Settlement struct {
 	Err   *api.Error
 }
 
-// maxChanges keeps a command small, even one that is all dead-letter reasons.
-const maxChanges = 256
+const (
+	// maxChanges keeps a command small, even one that is all dead-letter reasons.
+	maxChanges = 256
+	// deadLetterBytes is about what a dead letter's keys and record take.
+	deadLetterBytes = 128
+)
 
 // Settle ends locks on an entity's messages; those of one fragment should stand
 // together, in order. Each Err is final once pending is done. With retry, a
@@ -107,6 +111,9 @@ func (r *request) end(s *list, k lock, how *api.Settlement) {
 	k.until = 0
 	s.locks[k.counter()] = k
 	r.unlock = append(r.unlock, k.counter())
+	if how.Action != api.Action_ACTION_COMPLETE {
+		r.copies += deadLetterBytes + min(k.size(), maxRunBytes) + len(how.DeadLetterReason) + len(how.DeadLetterDescription)
+	}
 
 	cmd := r.cmd.GetSettle()
 	if n := len(cmd.Changes); n > 0 {
