@@ -1,0 +1,162 @@
+package broker
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"sync"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"github.com/stretchr/testify/require"
+
+	"github.com/busd/busd/api"
+)
+
+// A fate is where a message is found.
+type fate string
+
+const (
+	absent    fate = ""
+	ready     fate = "ready"
+	abandoned fate = "ready, after one delivery"
+	dead      fate = "dead letter"
+)
+
+// A ledger has the fates that each message may have: the one last acknowledged,
+// and the one that a request under way would give it.
+type ledger map[string][2]fate
+
+// An outage is what the power failing at one sync would leave.
+type outage struct {
+	fs      *vfs.MemFS
+	created bool
+	ledger  ledger
+}
+
+// A recorder copies the disk and the ledger at each sync.
+type recorder struct {
+	mu sync.Mutex
+	outage
+	random  *rand.Rand // nil until recording begins
+	outages []outage
+}
+
+func (r *recorder) record() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.random == nil {
+		return
+	}
+	for _, unsyncedKept := range []int{0, 50} {
+		clone := r.fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: unsyncedKept, RNG: r.random})
+		r.outages = append(r.outages, outage{clone, r.created, maps.Clone(r.ledger)})
+	}
+}
+
+func (r *recorder) locked(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+}
+
+// move runs a request that gives messages a fate, and returns once it is acknowledged.
+func (r *recorder) move(to fate, ids []string, request func()) {
+	r.locked(func() {
+		for _, id := range ids {
+			r.ledger[id] = [2]fate{r.ledger[id][0], to}
+		}
+	})
+	request()
+	r.locked(func() {
+		for _, id := range ids {
+			r.ledger[id] = [2]fate{to, to}
+		}
+	})
+}
+
+func (r *recorder) work(n *node) {
+	n.create(deduplicated(2))
+	r.locked(func() { r.created = true })
+	for round := range 2 {
+		var ids []string
+		var batch []*api.Message
+		for i := range 6 {
+			ids = append(ids, fmt.Sprint("m", round, i))
+			batch = append(batch, &api.Message{Id: ids[i], Body: make([]byte, 3000)})
+		}
+		r.move(ready, ids, func() { n.send(batch...) })
+
+		for _, step := range []struct {
+			action api.Action
+			to     fate
+		}{{api.Action_ACTION_COMPLETE, absent}, {api.Action_ACTION_DEAD_LETTER, dead}} {
+			locked := n.receive(2)
+			r.move(step.to, n.ids(locked), func() { require.Empty(n.t, n.settle(step.action, locked...)) })
+		}
+	}
+	locked := n.receive(2)
+	r.move(abandoned, n.ids(locked), func() { require.Empty(n.t, n.settle(api.Action_ACTION_ABANDON, locked...)) })
+	r.record()
+}
+
+func (n *node) fates() map[string]fate {
+	fates := map[string]fate{}
+	for subqueue, byDeliveries := range map[api.Subqueue][]fate{
+		api.Subqueue_SUBQUEUE_MAIN: {ready, abandoned}, api.Subqueue_SUBQUEUE_DEAD_LETTER: {1: dead},
+	} {
+		r, err := n.Receiver("q", subqueue)
+		require.NoError(n.t, err)
+		page, err := r.Peek(nil, 100)
+		require.NoError(n.t, err)
+		for _, d := range page.Deliveries {
+			id := n.decode(d).Id
+			require.NotContains(n.t, fates, id, "it is stored twice")
+			fates[id] = byDeliveries[d.DeliveryCount]
+		}
+	}
+	return fates
+}
+
+func TestPowerLossAtEachSyncKeepsAllThatWasAcknowledged(t *testing.T) {
+	r := &recorder{outage: outage{fs: vfs.NewCrashableMem(), ledger: ledger{}}}
+	watched := errorfs.Wrap(r.fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData || op.Kind == errorfs.OpFileSyncTo {
+			r.record()
+		}
+		return nil
+	}))
+	opts := Options{Dir: "/data", NodeID: "test", Stores: 2, FS: watched}
+	n := foundNode(t, opts)
+	r.locked(func() { r.random = rand.New(rand.NewPCG(1, 2)) })
+	r.work(n)
+	n.Close()
+	require.Greater(t, len(r.outages), 20)
+
+	for i, o := range r.outages {
+		t.Run(fmt.Sprint(i), func(t *testing.T) {
+			opts.FS = o.fs
+			o.check(t, openNode(t, opts))
+		})
+	}
+}
+
+func (o outage) check(t *testing.T, n *node) {
+	stores := n.ListStores()
+	for _, s := range append(stores.Stores, stores.Catalog) {
+		require.Equal(t, api.StoreState_STORE_STATE_SERVING, s.State, s.Reason)
+	}
+	if _, err := n.GetQueue("q"); err != nil && !o.created {
+		n.create(deduplicated(2))
+	}
+	fates := n.fates()
+	for id := range fates {
+		require.Contains(t, o.ledger, id)
+	}
+	for id, allowed := range o.ledger {
+		require.Contains(t, allowed, fates[id], id)
+		wasStored := fates[id] != absent || allowed != [2]fate{absent, ready}
+		require.Equal(t, wasStored, n.send(&api.Message{Id: id})[0].Duplicate, id)
+	}
+}
