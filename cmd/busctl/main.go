@@ -1,0 +1,88 @@
+// Command busctl manages a busd broker, and sends and receives its messages.
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"reflect"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/busd/busd/client"
+)
+
+type commands struct {
+	Server   string   `default:"127.0.0.1:7420" env:"BUSCTL_SERVER" placeholder:"ADDR[,ADDR]" help:"Where busd listens (default ${default})."`
+	JSON     bool     `help:"Print JSON, for scripts."`
+	RetryFor duration `default:"30s" env:"BUSCTL_RETRY_FOR" placeholder:"D" help:"How long to keep trying while busd is out of reach (default ${default})."`
+
+	Queue   queueCommands  `cmd:"" help:"Manage queues."`
+	Send    sendCommand    `cmd:"" help:"Send a message, or a file of them."`
+	Receive receiveCommand `cmd:"" help:"Take messages, print them, and then settle them."`
+	Peek    peekCommand    `cmd:"" help:"Print messages without taking them."`
+	Store   storeCommands  `cmd:"" help:"List stores, and take them out of service or back in."`
+	Bench   benchCommand   `cmd:"" help:"Measure how fast messages are sent, received and completed."`
+}
+
+const description = `Manage a busd broker, and send and receive its messages.
+
+Exits 0 on success, 1 on failure and 2 on wrong usage. Examples:
+
+	busctl queue create orders --fragments 4
+	busctl send orders 'two teas' --key cust-9
+	busctl receive orders`
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() {
+	out := &output{stdout: os.Stdout, stderr: os.Stderr}
+	var cli commands
+	parser := kong.Must(&cli, kong.Name("busctl"), kong.Description(description),
+		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)))
+	invocation, err := parser.Parse(os.Args[1:])
+	if err != nil {
+		out.notef("%v (see --help)", err)
+		os.Exit(exitUsage)
+	}
+	out.json = cli.JSON
+
+	c, err := client.New(cli.Server, client.RetryFor(cli.RetryFor.Duration), client.Logger(slog.New(noteHandler{out})))
+	if err != nil {
+		out.notef("%v", err)
+		os.Exit(exitUsage)
+	}
+	// The client is not closed: a command waits for all that it reports, and
+	// closing would wait again for what it has given up on.
+	invocation.BindTo(context.Background(), (*context.Context)(nil))
+	if err := invocation.Run(c, out); err != nil {
+		out.notef("%s", explain(err))
+		os.Exit(exitFailure)
+	}
+}
+
+// explain words an error, with a warning if the call may have taken effect.
+func explain(err error) string {
+	if e, ok := errors.AsType[*client.Error](err); ok && e.OutcomeUnknown {
+		return err.Error() + " (it may have taken effect)"
+	}
+	return err.Error()
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// interruptible is for commands that must tidy up. Ctrl-C ends the context, and
+// a closed pipe fails the write, where either would have ended the process. A
+// second Ctrl-C still does.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+)
+
+// All printing goes through an output. Results go to stdout, as JSON or for
+// people, and remarks to stderr. Nothing printed can steer a terminal.
+type output struct {
+	stdout, stderr io.Writer
+	json           bool
+}
+
+// result prints value with --json, and else the text, which comes from [linef] or a [table].
+func (o *output) result(value any, text string) error {
+	if !o.json {
+		return o.write([]byte(text))
+	}
+	line, err := jsonLine(value)
+	if err != nil {
+		return err
+	}
+	return o.write(line)
+}
+
+func (o *output) write(text []byte) error {
+	_, err := o.stdout.Write(text)
+	return err
+}
+
+func (o *output) notef(format string, args ...any) {
+	fmt.Fprint(o.stderr, linef("busctl: "+format, args...))
+}
+
+// noteDown names the fragments that a command could not reach, if there are any.
+func (o *output) noteDown(fragments []uint32, consequence string) {
+	if len(fragments) > 0 {
+		o.notef("fragments that are down: %s; %s", strings.Trim(fmt.Sprint(fragments), "[]"), consequence)
+	}
+}
+
+func linef(format string, args ...any) string { return printable(fmt.Sprintf(format, args...)) + "\n" }
+
+func plural[N int | uint64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// A table is lines of cells in aligned columns.
+type table [][]string
+
+func (t *table) add(cells ...any) {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		row[i] = printable(fmt.Sprint(cell))
+	}
+	*t = append(*t, row)
+}
+
+func (t table) String() string {
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range t {
+		fmt.Fprintln(w, strings.TrimRight(strings.Join(row, "\t"), "\t"))
+	}
+	_ = w.Flush() // a strings.Builder cannot fail
+	return text.String()
+}
+
+// steers reports whether a terminal would act on a character instead of showing it.
+func steers(r rune) bool {
+	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// printable spells out the characters that steer a terminal, and bytes that are not UTF-8.
+func printable(text string) string {
+	var safe strings.Builder
+	for len(text) > 0 {
+		r, n := utf8.DecodeRuneInString(text)
+		if steers(r) || r == utf8.RuneError && n == 1 {
+			safe.WriteString(strings.Trim(strconv.QuoteToASCII(text[:n]), `"`))
+		} else {
+			safe.WriteString(text[:n])
+		}
+		text = text[n:]
+	}
+	return safe.String()
+}
+
+// jsonLine encodes a value, and escapes the steering characters that JSON allows raw.
+func jsonLine(value any) ([]byte, error) {
+	rest, err := json.Marshal(value, json.Deterministic(true))
+	if err != nil {
+		return nil, err
+	}
+	line := make([]byte, 0, len(rest)+1)
+	for i := bytes.IndexFunc(rest, steers); i >= 0; i = bytes.IndexFunc(rest, steers) {
+		r, n := utf8.DecodeRune(rest[i:])
+		line, rest = fmt.Appendf(append(line, rest[:i]...), `\u%04x`, r), rest[i+n:]
+	}
+	return append(append(line, rest...), '\n'), nil
+}
+
+// A noteHandler prints each of the SDK's warnings as a plain line.
+type noteHandler struct{ out *output }
+
+func (noteHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+func (h noteHandler) WithAttrs([]slog.Attr) slog.Handler             { return h }
+func (h noteHandler) WithGroup(string) slog.Handler                  { return h }
+
+func (h noteHandler) Handle(_ context.Context, record slog.Record) error {
+	text := record.Message
+	for attr := range record.Attrs {
+		text += ": " + attr.Value.String()
+	}
+	h.out.notef("%s", text)
+	return nil
+}

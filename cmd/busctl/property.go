@@ -1,0 +1,116 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/client"
+)
+
+// A property is written as a plain JSON value where that keeps its type and
+// value, and as a typedValue elsewhere.
+type property struct{ value *client.Value }
+
+type typedValue struct {
+	Type  string  `json:"type"`
+	Value *string `json:"value"`
+}
+
+// maxExactInt bounds the whole numbers that survive a JSON reader that uses doubles.
+const maxExactInt = 1<<53 - 1
+
+func (p property) MarshalJSONTo(e *jsontext.Encoder) error {
+	switch v := p.value.GetKind().(type) {
+	case nil:
+		return e.WriteToken(jsontext.Null)
+	case *api.Value_Text:
+		return e.WriteToken(jsontext.String(v.Text))
+	case *api.Value_Bool:
+		return e.WriteToken(jsontext.Bool(v.Bool))
+	case *api.Value_Int64:
+		if -maxExactInt <= v.Int64 && v.Int64 <= maxExactInt {
+			return e.WriteToken(jsontext.Int(v.Int64))
+		}
+	case *api.Value_Double:
+		if _, fraction := math.Modf(v.Double); math.Abs(fraction) > 0 {
+			return e.WriteToken(jsontext.Float(v.Double))
+		}
+	}
+	name, text := formatValue(p.value)
+	return json.MarshalEncode(e, typedValue{name, &text})
+}
+
+func (p *property) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if d.PeekKind() == '{' {
+		var typed typedValue
+		err := json.UnmarshalDecode(d, &typed)
+		if err != nil {
+			return err
+		}
+		if typed.Value == nil {
+			return errPropertyShape
+		}
+		p.value, err = parseValue(typed.Type, *typed.Value)
+		return err
+	}
+	token, err := d.ReadToken()
+	if err != nil {
+		return err
+	}
+	switch token.Kind() {
+	case 'n':
+		p.value = &client.Value{}
+	case '"':
+		p.value = client.ValueOf(token.String())
+	case '[':
+		err = errPropertyShape
+	default:
+		p.value, err = parseValue(impliedType(token.String()), token.String())
+	}
+	return err
+}
+
+var errPropertyShape = errors.New(`a property must be a string, number, boolean or null, or like {"type":"int32","value":"7"}`)
+
+// impliedType gives the type of a text that is a JSON number or boolean, and else "string".
+func impliedType(text string) string {
+	switch value := jsontext.Value(text); {
+	case text == "true" || text == "false":
+		return "bool"
+	case value.Kind() != '0' || !value.IsValid() || text != strings.TrimSpace(text):
+		return "string"
+	case strings.ContainsAny(text, ".eE"):
+		return "double"
+	default:
+		return "int64"
+	}
+}
+
+// propertyFlags reads each --prop NAME=VALUE or NAME:TYPE=VALUE.
+func propertyFlags(flags []string) (client.Properties, error) {
+	properties := client.Properties{}
+	for _, flag := range flags {
+		name, text, ok := strings.Cut(flag, "=")
+		typeName := impliedType(text)
+		if i := strings.LastIndexByte(name, ':'); i >= 0 {
+			name, typeName = name[:i], name[i+1:]
+		}
+		if !ok || name == "" {
+			return nil, fmt.Errorf("--prop %q: write NAME=VALUE or NAME:TYPE=VALUE", flag)
+		}
+		if properties[name] != nil {
+			return nil, fmt.Errorf("--prop %q is given twice", name)
+		}
+		var err error
+		if properties[name], err = parseValue(typeName, text); err != nil {
+			return nil, fmt.Errorf("--prop %q: %w", name, err)
+		}
+	}
+	return properties, nil
+}

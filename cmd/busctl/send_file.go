@@ -1,0 +1,177 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/busd/busd/client"
+)
+
+const (
+	// sendWindow bounds the lines that wait for a result. The SDK bounds their bytes.
+	sendWindow = 8192
+	// stopGrace is how long the sends under way may take once a file is given up.
+	stopGrace = 2 * time.Second
+)
+
+// A fileSend sends a file's lines in order, and reports on them in the same order.
+type fileSend struct {
+	sender *client.Sender
+	out    *output // writes to buffer
+	buffer *bufio.Writer
+	bar    *progress
+
+	// sending ends, with the cause, when no more lines are to be sent.
+	sending context.Context
+	giveUp  context.CancelCauseFunc
+	sends   chan lineSend
+	readErr error // set before sends is closed
+
+	sent, duplicates, failed, lastLine int
+}
+
+// A lineSend is a line's send under way, or else its result.
+type lineSend struct {
+	number  int
+	pending *client.Pending
+	result  client.SendResult
+}
+
+func sendFile(ctx context.Context, sender *client.Sender, path string, out *output) (err error) {
+	file := os.Stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return err
+		}
+		defer file.Close()
+	}
+	f := &fileSend{sender: sender, buffer: bufio.NewWriter(out.stdout), bar: newProgress(file, out), sends: make(chan lineSend, sendWindow)}
+	f.out = &output{f.buffer, out.stderr, out.json}
+	f.sending, f.giveUp = context.WithCancelCause(ctx)
+	defer f.giveUp(nil)
+	interrupted, stop := interruptible(ctx)
+	defer stop()
+	context.AfterFunc(interrupted, func() { f.giveUp(errInterrupted) })
+
+	go f.send(f.bar)
+	f.collect(ctx)
+	return f.finish()
+}
+
+// send reads in a goroutine of its own, which it can leave blocked on a quiet pipe.
+func (f *fileSend) send(input io.Reader) {
+	defer close(f.sends)
+	lines, ended := make(chan inputLine), make(chan error, 1)
+	go func() {
+		defer close(ended)
+		for line, err := range readMessages(input, maxLineBytes) {
+			if err != nil {
+				ended <- err
+				return
+			}
+			select {
+			case lines <- line:
+			case <-f.sending.Done():
+				return
+			}
+		}
+	}()
+	for f.sending.Err() == nil {
+		select {
+		case line := <-lines:
+			s := lineSend{number: line.number, result: client.SendResult{ID: line.message.ID, Err: line.fault}}
+			if line.fault == nil {
+				s.pending = f.sender.SendAsync(f.sending, line.message)
+			}
+			f.sends <- s
+		case f.readErr = <-ended:
+			return
+		case <-f.sending.Done():
+		}
+	}
+}
+
+// collect reports each result, and flushes the output whenever it has to wait.
+func (f *fileSend) collect(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(f.sending, func() { time.AfterFunc(stopGrace, cancel) })
+	for s := range f.sends {
+		if s.pending != nil {
+			select {
+			case <-s.pending.Done():
+			default:
+				f.flush()
+			}
+			s.result, _ = s.pending.Wait(ctx) // the result holds the error
+		}
+		if f.report(s); len(f.sends) == 0 {
+			f.flush()
+		}
+	}
+}
+
+func (f *fileSend) flush() {
+	if err := f.buffer.Flush(); err != nil {
+		f.giveUp(err)
+	}
+}
+
+func (f *fileSend) report(s lineSend) {
+	f.lastLine = s.number
+	var err error
+	switch {
+	case s.result.Err != nil:
+		f.failed++
+		err = f.out.result(f.refuse(s), "")
+	case s.result.Duplicate:
+		f.duplicates++
+		fallthrough
+	default:
+		f.sent++
+		f.bar.show(f.sent)
+		err = f.out.result(viewSent(s.result), "")
+	}
+	if err != nil {
+		f.giveUp(err)
+	}
+}
+
+// refuse tells of a failed line, and gives up if every other line would fail alike.
+func (f *fileSend) refuse(s lineSend) refusalView {
+	view, err := viewRefusal(s.result, s.number), s.result.Err
+	if errors.Is(err, client.ErrUnavailable) || errors.Is(err, client.ErrNotFound) {
+		if f.sending.Err() == nil {
+			f.giveUp(fmt.Errorf("from line %d: %w", s.number, err))
+		}
+	} else {
+		f.bar.clear()
+		f.out.notef("%s", view.Error)
+	}
+	return view
+}
+
+func (f *fileSend) finish() error {
+	f.bar.clear()
+	if !f.out.json {
+		summary := "Sent " + plural(f.sent, "message")
+		if f.duplicates > 0 {
+			summary += "; " + plural(f.duplicates, "duplicate") + " among them not stored again"
+		}
+		_ = f.out.write([]byte(linef("%s.", summary))) // the flush reports it
+	}
+	flushErr := f.buffer.Flush()
+	if err := cmp.Or(context.Cause(f.sending), f.readErr); err != nil {
+		return fmt.Errorf("stopped with %d sent, %d failed, and nothing sent after line %d: %w", f.sent, f.failed, f.lastLine, err)
+	}
+	if f.failed > 0 {
+		return fmt.Errorf("%d of %s failed", f.failed, plural(f.sent+f.failed, "message"))
+	}
+	return flushErr
+}
