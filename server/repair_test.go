@@ -193,6 +193,22 @@ func TestSalvageAccountsForEachMessage(t *testing.T) {
 	}
 }
 
+func TestSalvageReplaysASendThatWasOnlyLogged(t *testing.T) {
+	p := newPatient(t)
+	p.edit("stores/0/*.log", func(data []byte) []byte { return data[:len(data)-60] }) // within the last apply
+	report := p.repair("0", (*Repair).Salvage)
+	require.Len(t, report.Gaps, 1)
+	require.Equal(t, p.sentToStore0(), report.Fragments[0].Kept)
+
+	p.start()
+	peeked, err := p.Peek(t.Context(), &api.PeekRequest{Entity: "orders", MaxMessages: patientMessages})
+	require.NoError(t, err)
+	renumbered := slices.DeleteFunc(peeked.Deliveries, func(d *api.Delivery) bool { return d.Sequence == p.sent[d.Message.Id] })
+	require.Len(t, renumbered, 1)
+	require.EqualValues(t, 1<<40+1, api.CounterOf(renumbered[0].Sequence))
+	p.drain()
+}
+
 func TestDiscardEmptiesOnlyItsFragments(t *testing.T) {
 	p := newPatient(t)
 	for range 2 { // each time, the numbers are new

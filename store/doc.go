@@ -12,4 +12,7 @@
 // error or hang trips the store's fence: every goroutine that touches its disk
 // stops there for good, every caller gets an error, and a [Keeper] opens the
 // store afresh once the fault has cleared.
+//
+// A store whose files are damaged stays shut. [Inspect] gives the means to
+// salvage or discard it.
 package store

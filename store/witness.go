@@ -92,7 +92,7 @@ func (w *witnessFS) start() error {
 	for _, name := range names {
 		w.noteTable(name)
 	}
-	w.file, err = w.FS.OpenReadWrite(w.path(witnessName), vfs.WriteCategoryUnspecified)
+	w.file, err = w.OpenReadWrite(w.path(witnessName), vfs.WriteCategoryUnspecified)
 	return err
 }
 
@@ -142,7 +142,7 @@ func decodeWitness(slot []byte) *storepb.Witness {
 }
 
 func (w *witnessFS) verify(name string, synced *storepb.SyncedFile) error {
-	f, err := w.FS.Open(w.path(name))
+	f, err := w.Open(w.path(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return damaged("%s is missing", w.path(name))
 	}

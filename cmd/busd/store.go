@@ -20,7 +20,7 @@ type storeCommand struct {
 
 // repairTarget is the argument of both commands.
 type repairTarget struct {
-	Store string `arg:"" env:"-" help:"The store's number, or \"catalog\"."`
+	Store string `arg:"" help:"The store's number, or \"catalog\"."`
 }
 
 func (t repairTarget) isCatalog() bool { return t.Store == server.CatalogStore }
