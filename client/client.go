@@ -106,6 +106,9 @@ const closeTime = 10 * time.Second
 // Close closes the receivers, and waits up to 10 s for the sends and settlements
 // under way. Those that are left fail with [ErrClosed].
 func (c *Client) Close() error {
+	if c.open.Err() != nil {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(c.open, closeTime)
 	defer cancel()
 	c.mu.Lock()
@@ -113,6 +116,9 @@ func (c *Client) Close() error {
 	c.mu.Unlock()
 
 	var err error
+	for _, r := range receivers {
+		r.close() // all at once, or one would take what another releases
+	}
 	for _, r := range receivers {
 		err = errors.Join(err, r.Close(ctx))
 	}

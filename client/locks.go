@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -63,7 +64,7 @@ func (r *Receiver) renew(ctx context.Context, messages []*Received) (*api.RenewR
 	defer r.mu.Unlock()
 	for _, m := range messages {
 		if m.renewing = false; err != nil {
-			m.keepLocked = m.keepLocked && ctx.Err() != nil
+			m.keepLocked = m.keepLocked && (ctx.Err() != nil || errors.Is(err, ErrUnavailable)) // the lock may outlast an outage
 		} else if response.LockDuration != nil {
 			m.granted, m.lockDuration = asked, response.LockDuration.AsDuration()
 		}

@@ -49,6 +49,8 @@ type frame[Op operation] struct {
 	ops      []Op
 	made     time.Time
 	attempts atomic.Int32
+	// epoch is that of the last stream that it was sent on.
+	epoch uint64
 }
 
 // resent reports whether an earlier attempt may have taken effect.

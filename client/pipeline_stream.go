@@ -92,6 +92,7 @@ func (p *pipeline[Op, Request, Response]) converse() (answered bool, _ *Error) {
 	}()
 	send := func(f *frame[Op], oldest uint64) bool {
 		f.attempts.Add(1)
+		f.epoch = p.epoch
 		return stream.Send(p.protocol.request(f, p.epoch, oldest)) == nil // the reader gets the cause
 	}
 	if idle := p.write(resend, send, ended); idle {
@@ -100,7 +101,14 @@ func (p *pipeline[Op, Request, Response]) converse() (answered bool, _ *Error) {
 		return answered, nil
 	}
 	<-ended
-	return answered, p.client.explain(err, true)
+	cause := p.client.explain(err, true)
+	// A broker that ends a stream with a sure error has answered all that it started.
+	for _, f := range p.unanswered {
+		if !cause.OutcomeUnknown && f.epoch == p.epoch {
+			f.attempts.Add(-1)
+		}
+	}
+	return answered, cause
 }
 
 func (p *pipeline[Op, _, _]) write(resend []*frame[Op], send func(*frame[Op], uint64) bool, ended <-chan struct{}) (idle bool) {

@@ -20,12 +20,16 @@ type Receiver struct {
 	settler *settler
 	receiveOptions
 
-	// closing ends when Close is called; stopped is closed once the stream has ended.
+	// closing ends when Close is called; stopped is closed once all is released, or closeErr set.
 	closing context.Context
 	close   context.CancelFunc
 	stopped chan struct{}
 	arrived chan struct{} // wakes one waiting caller, who wakes the next
 	changed chan struct{} // wakes the stream's writer
+
+	closeErr error
+	// fetching is shared by the calls of Fetch, whose messages closing waits for.
+	fetching sync.RWMutex
 
 	mu      sync.Mutex
 	held    []*Received
@@ -77,18 +81,30 @@ func (r *Receiver) Receive(ctx context.Context, limit int) ([]*Received, error) 
 	}
 }
 
+// fetchGrace is how long closing lets a Fetch go on, since one that is cancelled
+// with its answer in transit leaves those messages locked.
+const fetchGrace = 250 * time.Millisecond
+
 // Fetch asks the broker for up to limit messages, and takes none ahead. It returns
 // none, and no error, only if no fragment that is up had one within wait.
 func (r *Receiver) Fetch(ctx context.Context, limit int, wait time.Duration) ([]*Received, error) {
 	if limit < 1 {
 		return nil, ErrInvalidArgument.Withf("cannot receive %d messages", limit)
 	}
+	r.fetching.RLock()
+	defer r.fetching.RUnlock()
 	if r.closing.Err() != nil {
 		return nil, errReceiverClosed
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.closing, func() { time.AfterFunc(fetchGrace, cancel) })()
 	response, err := invoke(ctx, r.client, r.client.messaging.Receive, &api.ReceiveRequest{
 		Entity: r.entity, Subqueue: r.subqueue, MaxMessages: uint32(min(limit, api.MaxBatchMessages)), Wait: durationpb.New(wait),
 	}, repeatable)
+	if err != nil && r.closing.Err() != nil {
+		return nil, errReceiverClosed
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -103,8 +119,7 @@ func (r *Receiver) Fetch(ctx context.Context, limit int, wait time.Duration) ([]
 	r.startTicking()
 	r.mu.Unlock()
 	if r.closing.Err() != nil {
-		r.settle(Release, messages, func(int, *Error) {})
-		return nil, errReceiverClosed
+		return nil, errReceiverClosed // closing releases them
 	}
 	messages, failure = r.handOut(messages)
 	return messages, asError(failure)
@@ -133,20 +148,29 @@ func (r *Receiver) handOut(messages []*Received) ([]*Received, *Error) {
 
 // Close stops receiving, and releases every message that the receiver still
 // holds, prefetched or handed out, without counting a delivery. It returns once
-// they are free and the settlements under way have ended.
+// they are free and the settlements under way have ended. If ctx ends first, the
+// release goes on for as long as the client is open.
 func (r *Receiver) Close(ctx context.Context) error {
 	r.close()
-	r.client.mu.Lock()
-	delete(r.client.receivers, r)
-	r.client.mu.Unlock()
-	select {
-	case <-r.stopped:
-	case <-ctx.Done():
+	if err := awaitResult(ctx, r.stopped); err != nil {
+		return err
 	}
+	return r.closeErr
+}
+
+// stop ends a closing receiver, once its stream has ended.
+func (r *Receiver) stop() {
+	defer close(r.stopped)
+	r.fetching.Lock()
 	r.mu.Lock()
 	held := slices.Clone(r.held)
 	r.mu.Unlock()
-	return cmp.Or(asError(r.release(ctx, held)), r.settler.flush(ctx))
+	r.fetching.Unlock()
+	r.closeErr = cmp.Or(asError(r.release(r.client.open, held)), r.settler.flush(r.client.open))
+
+	r.client.mu.Lock()
+	defer r.client.mu.Unlock()
+	delete(r.client.receivers, r)
 }
 
 // release frees messages. A lock that is lost already is no failure.

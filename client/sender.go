@@ -116,14 +116,14 @@ func (p *Pending) Done() <-chan struct{} { return p.done }
 
 // Wait returns the send's result. If ctx ends first, the send goes on, and its outcome is unknown.
 func (p *Pending) Wait(ctx context.Context) (SendResult, error) {
-	if err := p.await(ctx); err != nil {
+	if err := awaitResult(ctx, p.done); err != nil {
 		return SendResult{ID: p.messages[0].result.ID, Err: err}, err
 	}
 	return p.messages[0].result, p.messages[0].result.Err
 }
 
 func (p *Pending) wait(ctx context.Context) (_ []SendResult, first error) {
-	err := p.await(ctx)
+	err := awaitResult(ctx, p.done)
 	results := make([]SendResult, len(p.messages))
 	for i := range results {
 		if err != nil {
@@ -136,14 +136,14 @@ func (p *Pending) wait(ctx context.Context) (_ []SendResult, first error) {
 	return results, first
 }
 
-func (p *Pending) await(ctx context.Context) error {
+func awaitResult(ctx context.Context, done <-chan struct{}) error {
 	select {
-	case <-p.done: // a result that is there wins over ctx
+	case <-done: // a result that is there wins over ctx
 		return nil
 	default:
 	}
 	select {
-	case <-p.done:
+	case <-done:
 		return nil
 	case <-ctx.Done():
 		return withOutcome(ctx.Err(), true)

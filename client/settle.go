@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/busd/busd/api"
 )
@@ -42,8 +43,28 @@ func (r *Receiver) Settle(ctx context.Context, outcome Outcome, messages ...*Rec
 	if slices.ContainsFunc(messages, func(m *Received) bool { return m.receiver != r }) {
 		return ErrInvalidArgument.Withf("a message came from another receiver")
 	}
+	if err := r.check(outcome); err != nil {
+		return err
+	}
 	errs, err := r.settleAndWait(ctx, outcome, messages)
 	return asError(cmp.Or(err, cmp.Or(errs...)))
+}
+
+// check refuses an outcome that the broker would, while the receiver still holds
+// the messages: their locks are then renewed, and released on closing.
+func (r *Receiver) check(outcome Outcome) *Error {
+	if outcome.action != api.Action_ACTION_DEAD_LETTER {
+		return nil
+	}
+	if r.subqueue == api.Subqueue_SUBQUEUE_DEAD_LETTER {
+		return ErrInvalidArgument.Withf("the message is a dead letter already")
+	}
+	for _, text := range []string{outcome.reason, outcome.description} {
+		if utf8.RuneCountInString(text) > api.MaxReasonChars || !utf8.ValidString(text) {
+			return ErrInvalidArgument.Withf("a dead letter's reason and description must each be UTF-8 of at most %d characters", api.MaxReasonChars)
+		}
+	}
+	return nil
 }
 
 // settleAndWait returns an error for each message, or one for them all.

@@ -10,9 +10,9 @@ import (
 
 // run keeps a stream open while the receiver is in use.
 func (r *Receiver) run() {
-	defer close(r.stopped)
+	defer r.stop()
 	var o outage
-	for r.awaitDemand() {
+	for r.awaitDemand(&o) {
 		reached, err := r.converse()
 		if reached {
 			o = outage{}
@@ -23,7 +23,7 @@ func (r *Receiver) run() {
 		r.prefetcher = prefetcher{demand: r.demand, settling: r.settling}
 		r.mu.Unlock()
 		if r.closing.Err() != nil {
-			return // Close releases it
+			return // stop releases it
 		}
 		_ = r.release(r.closing, buffered) // or the locks expire
 
@@ -38,7 +38,7 @@ func (r *Receiver) run() {
 	}
 }
 
-func (r *Receiver) awaitDemand() bool {
+func (r *Receiver) awaitDemand(o *outage) bool {
 	for r.closing.Err() == nil {
 		r.mu.Lock()
 		demand := r.demand
@@ -46,6 +46,7 @@ func (r *Receiver) awaitDemand() bool {
 		if demand > 0 {
 			return true
 		}
+		*o = outage{} // the next caller gets the whole retry time
 		select {
 		case <-r.changed:
 		case <-r.closing.Done():
