@@ -57,8 +57,8 @@ func (c Config) check() error {
 	return errors.Join(errs...)
 }
 
-// listen refuses an address beyond this machine before it binds.
-func listen(address string) (net.Listener, error) {
+// loopback resolves an address, and refuses one beyond this machine.
+func loopback(address string) (*net.TCPAddr, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("bad address %q: %w", address, err)
@@ -67,5 +67,5 @@ func listen(address string) (net.Listener, error) {
 		return nil, fmt.Errorf("refusing to listen on %s: busd has no authentication, so anyone who could reach it "+
 			"could read and delete messages; use a loopback address, such as 127.0.0.1:%d", address, resolved.Port)
 	}
-	return net.ListenTCP("tcp", resolved)
+	return resolved, nil
 }

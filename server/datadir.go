@@ -75,11 +75,11 @@ func (d *dataDir) read() error {
 	if err := json.Unmarshal(data, &d.manifest); err != nil {
 		return fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	if d.Format != manifestFormat {
+	if d.Format > manifestFormat {
 		return fmt.Errorf("%s has format %d, and this busd reads format %d; run a newer one", path, d.Format, manifestFormat)
 	}
-	if d.Node == "" || d.Stores < 1 || d.Stores > MaxStores {
-		return fmt.Errorf("%s is damaged: it must name the node and from 1 to %d stores", path, MaxStores)
+	if d.Format < 1 || d.Node == "" || d.Stores < 1 || d.Stores > MaxStores {
+		return fmt.Errorf("%s is damaged: it must name its format, the node and from 1 to %d stores", path, MaxStores)
 	}
 	return nil
 }

@@ -103,7 +103,11 @@ func (n *Node) start(ctx context.Context, c Config) error {
 }
 
 func (n *Node) listen(address string) (net.Listener, string, error) {
-	l, err := listen(address)
+	resolved, err := loopback(address)
+	if err != nil {
+		return nil, "", err
+	}
+	l, err := net.ListenTCP("tcp", resolved)
 	if err != nil {
 		return nil, "", err
 	}

@@ -43,18 +43,7 @@ func pipeline[Request, Response any](
 		}
 		return err
 	}
-	go func() {
-		for {
-			request, err := stream.Recv()
-			if err == nil {
-				err = next(request)
-			}
-			if err != nil {
-				end(err)
-				return
-			}
-		}
-	}()
+	go read(m, stream, next, end)
 	context.AfterFunc(ctx, func() {
 		starting.Lock()
 		defer starting.Unlock()
@@ -71,6 +60,28 @@ func pipeline[Request, Response any](
 		}
 	}
 	return endOf(ctx)
+}
+
+// read passes on a stream's requests, and ends it at the first error. It runs on
+// a goroutine of its own, where no interceptor would catch a panic.
+func read[Request, Response any](
+	m *messaging, stream grpc.BidiStreamingServer[Request, Response], take func(*Request) error, end context.CancelCauseFunc,
+) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			end(m.panicked(cause))
+		}
+	}()
+	for {
+		request, err := stream.Recv()
+		if err == nil {
+			err = take(request)
+		}
+		if err != nil {
+			end(err)
+			return
+		}
+	}
 }
 
 // endOf gives the status of a stream whose context has ended.

@@ -2,6 +2,8 @@ package rpc
 
 import (
 	"context"
+	"errors"
+	"io"
 	"math"
 	"sync"
 
@@ -51,6 +53,9 @@ func (c *credit) await(ctx context.Context) (messages, bytes int) {
 
 func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) error {
 	first, err := stream.Recv()
+	if errors.Is(err, io.EOF) {
+		return api.ErrInvalidArgument.Withf("the stream ended before its first credit, which names the entity")
+	}
 	if err != nil {
 		return err
 	}
@@ -64,16 +69,10 @@ func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) erro
 	}
 	ctx, end := m.whileServing(stream.Context())
 	defer end(nil)
-	go func() {
-		for {
-			g, err := stream.Recv()
-			if err != nil {
-				end(err)
-				return
-			}
-			c.grant(g)
-		}
-	}()
+	go read(m, stream, func(g *api.Credit) error {
+		c.grant(g)
+		return nil
+	}, end)
 
 	for {
 		messages, bytes := c.await(ctx)

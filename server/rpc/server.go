@@ -35,10 +35,11 @@ type Server struct {
 
 // New returns a server that is not yet listening.
 func New(b *broker.Broker, log *slog.Logger) *Server {
-	contain := recovery.WithRecoveryHandler(func(p any) error {
+	panicked := func(p any) error {
 		log.Error("panic in a call", "panic", p, "stack", string(debug.Stack()))
 		return api.ErrInternal
-	})
+	}
+	contain := recovery.WithRecoveryHandler(panicked)
 	s := &Server{health: health.NewServer(), grpc: grpc.NewServer(
 		grpc.ForceServerCodecV2(api.Codec{}),
 		grpc.MaxRecvMsgSize(api.MaxFrameBytes),
@@ -55,7 +56,7 @@ func New(b *broker.Broker, log *slog.Logger) *Server {
 	)}
 	var serving context.Context
 	serving, s.drain = context.WithCancel(context.Background())
-	api.RegisterMessagingServer(s.grpc, &messaging{broker: b, serving: serving})
+	api.RegisterMessagingServer(s.grpc, &messaging{broker: b, serving: serving, panicked: panicked})
 	api.RegisterAdminServer(s.grpc, &admin{broker: b})
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)

@@ -3,6 +3,8 @@ package rpc
 import (
 	"context"
 
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/broker"
 )
@@ -11,7 +13,8 @@ type messaging struct {
 	api.UnimplementedMessagingServer
 	broker *broker.Broker
 	// serving ends when the server begins to drain.
-	serving context.Context
+	serving  context.Context
+	panicked recovery.RecoveryHandlerFunc
 }
 
 // whileServing returns a context that also ends when the server begins to drain.
