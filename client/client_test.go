@@ -1,0 +1,60 @@
+package client_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/client"
+)
+
+func TestNewRefusesBadSettings(t *testing.T) {
+	for _, address := range []string{"", "127.0.0.1", "127.0.0.1:", "http://127.0.0.1:1", "127.0.0.1:1,"} {
+		_, err := client.New(address)
+		requireError(t, err, client.ErrInvalidArgument, surelyFailed, "host:port")
+	}
+	_, err := client.New("127.0.0.1:0", client.RetryFor(time.Hour))
+	requireError(t, err, client.ErrInvalidArgument, surelyFailed, "5m")
+}
+
+func TestClientUsesTheAddressThatAnswers(t *testing.T) {
+	r := newRig(t)
+	_, err := r.dial(newProxy(t).addr()+", "+r.node.Addr()).Queue(r.ctx, "q")
+	require.NoError(t, err)
+}
+
+func TestAdminCalls(t *testing.T) {
+	r := newRig(t, client.Fragments(2))
+	_, err := r.CreateQueue(r.ctx, "Q")
+	requireError(t, err, client.ErrAlreadyExists, surelyFailed)
+	_, err = r.CreateQueue(r.ctx, "other", client.Fragments(-1))
+	requireError(t, err, client.ErrInvalidArgument, surelyFailed, "256")
+
+	_, err = r.UpdateQueue(r.ctx, "q", client.MaxDeliveries(3))
+	require.NoError(t, err)
+	queues, err := r.Queues(r.ctx)
+	require.NoError(t, err)
+	require.Len(t, queues, 1)
+	assert.EqualValues(t, 3, queues[0].Settings.GetMaxDeliveries())
+	assert.Len(t, queues[0].Fragments, 2)
+
+	r.fill(10)
+	purge, err := r.PurgeQueue(r.ctx, "q")
+	require.NoError(t, err)
+	assert.EqualValues(t, 10, purge.Purged)
+
+	store, err := r.SetStoreEnabled(r.ctx, queues[0].Fragments[1].Store, false)
+	require.NoError(t, err)
+	assert.Equal(t, api.StoreState_STORE_STATE_DISABLED, store.State)
+	page, err := r.Peek(r.ctx, "q", nil, 1)
+	require.NoError(t, err)
+	assert.Equal(t, []uint32{1}, page.UnavailableFragments)
+	deletion, err := r.DeleteQueue(r.ctx, "q")
+	require.NoError(t, err)
+	assert.Equal(t, []uint32{1}, deletion.PendingFragments)
+	_, err = r.Queue(r.ctx, "q")
+	requireError(t, err, client.ErrNotFound, surelyFailed)
+}

@@ -1,0 +1,269 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/busd/busd/client"
+)
+
+// A processing is a call of Process under way.
+type processing struct {
+	errgroup.Group
+	stop context.CancelFunc
+
+	mu          sync.Mutex
+	ids         []string
+	redelivered int
+	errs        []error
+}
+
+func (r *rig) process(c *client.Client, handle client.Handler, options ...client.ReceiveOption) *processing {
+	ctx, stop := context.WithCancel(r.ctx)
+	p := &processing{stop: stop}
+	record := func(ctx context.Context, m *client.Received) error {
+		p.mu.Lock()
+		if p.ids = append(p.ids, m.ID); m.DeliveryCount > 1 {
+			p.redelivered++
+		}
+		p.mu.Unlock()
+		return handle(ctx, m)
+	}
+	report := client.OnError(func(_ *client.Received, err error) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.errs = append(p.errs, err)
+	})
+	p.Go(func() error {
+		return c.Process(ctx, "q", record, append([]client.ReceiveOption{report}, options...)...)
+	})
+	r.t.Cleanup(stop)
+	return p
+}
+
+func (p *processing) handled() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.ids)
+}
+
+// drain stops it, and checks that nothing went wrong.
+func (p *processing) drain(t *testing.T) {
+	t.Helper()
+	p.stop()
+	require.NoError(t, p.Wait())
+	require.Empty(t, p.errs)
+	require.Zero(t, p.redelivered)
+}
+
+func succeed(context.Context, *client.Received) error { return nil }
+
+// blockFrom gives a handler that is quick for n messages, and then waits until it is let go.
+func (r *rig) blockFrom(n int) (_ client.Handler, letGo context.CancelFunc) {
+	blocked, letGo := context.WithCancel(r.ctx)
+	var calls atomic.Int64
+	return func(context.Context, *client.Received) error {
+		if calls.Add(1) > int64(n) {
+			<-blocked.Done()
+		}
+		return nil
+	}, letGo
+}
+
+func (r *rig) awaitEmpty() {
+	r.t.Helper()
+	r.await("the queue is empty", func() bool {
+		counts := r.counts()
+		return counts.Active+counts.Locked == 0
+	})
+}
+
+func TestProcessKeepsOrder(t *testing.T) {
+	for name, options := range modes {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.fill(300)
+			p := r.process(r.Client, succeed, options...)
+			r.awaitEmpty()
+			p.drain(t)
+			assert.Equal(t, numbered(300), p.ids)
+		})
+	}
+}
+
+func TestProcessRunsAsManyHandlersAsAsked(t *testing.T) {
+	r := newRig(t, client.Fragments(4))
+	r.fill(100)
+	handle, letGo := r.blockFrom(0)
+	p := r.process(r.Client, handle, client.Concurrency(8))
+	r.await("all are busy", func() bool { return p.handled() >= 8 })
+	assert.EqualValues(t, 8, r.counts().Locked)
+	assert.Equal(t, 8, p.handled())
+	letGo()
+	r.awaitEmpty()
+	p.drain(t)
+	assert.ElementsMatch(t, numbered(100), p.ids)
+
+	requireError(t, r.Process(r.ctx, "q", succeed, client.Concurrency(0)), client.ErrInvalidArgument, surelyFailed, "concurrency")
+}
+
+func TestProcessAbandonsOnErrorAndPanic(t *testing.T) {
+	r := newRig(t)
+	r.fill(1)
+	failure := errors.New("not now")
+	p := r.process(r.Client, func(_ context.Context, m *client.Received) error {
+		switch m.DeliveryCount {
+		case 1:
+			return failure
+		case 2:
+			panic("out of ink")
+		}
+		return nil
+	})
+	r.await("it is handled thrice", func() bool { return p.handled() == 3 })
+	p.stop()
+	require.NoError(t, p.Wait())
+	require.Len(t, p.errs, 2)
+	assert.ErrorIs(t, p.errs[0], failure)
+	assert.ErrorContains(t, p.errs[1], "out of ink")
+	assert.Empty(t, r.stored())
+}
+
+func TestHandlerMaySettleByItself(t *testing.T) {
+	r := newRig(t)
+	r.fill(2)
+	p := r.process(r.Client, func(ctx context.Context, m *client.Received) error {
+		if m.ID == "0" {
+			return m.Complete(ctx)
+		}
+		return m.DeadLetter(ctx, "unwanted", "")
+	})
+	r.awaitEmpty()
+	p.drain(t)
+	assert.Equal(t, []string{"1"}, idsOf(r.stored(client.DeadLetters())))
+}
+
+func TestSlowHandlerNeitherStarvesOthersNorLosesItsLock(t *testing.T) {
+	t.Parallel()
+	for name, quick := range map[string]int{"from the start": 0, "after a fast phase": 500} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const total = 3000
+			r := newRig(t, client.Fragments(4), client.LockDuration(time.Second))
+			r.fill(total)
+			handle, letGo := r.blockFrom(quick)
+			slow := r.process(r.Client, handle)
+			r.await("it is stuck", func() bool { return slow.handled() > quick })
+			lockEnded := time.After(1500 * time.Millisecond)
+
+			other := r.process(r.direct, succeed)
+			r.await("the other has all the rest", func() bool { return other.handled() >= total-quick-1 })
+			<-lockEnded
+			letGo()
+			r.awaitEmpty()
+			slow.drain(t)
+			other.drain(t)
+			assert.Equal(t, total, slow.handled()+other.handled())
+		})
+	}
+}
+
+func TestRenewalGoesOnAfterAnOutageLongerThanTheRetryTime(t *testing.T) {
+	t.Parallel()
+	const lock = 3 * time.Second
+	r := newRig(t, client.LockDuration(lock))
+	r.fill(1)
+	handle, letGo := r.blockFrom(0)
+	p := r.process(r.dial(r.proxy.addr(), client.RetryFor(0)), handle)
+	r.await("it is taken", func() bool { return p.handled() == 1 })
+	lockEnded := time.After(lock + lock/10)
+
+	r.proxy.point("")
+	r.proxy.cut()
+	time.Sleep(lock * 4 / 10) // past the first renewal, which runs on the real clock
+	r.proxy.point(r.node.Addr())
+	<-lockEnded
+	letGo()
+	r.awaitEmpty()
+	p.stop()
+	require.NoError(t, p.Wait())
+	assert.Equal(t, 1, p.handled())
+}
+
+func TestProcessCarriesOnOverARestart(t *testing.T) {
+	r := newRig(t, client.Fragments(4))
+	r.fill(1000)
+	handle, letGo := r.blockFrom(300)
+	p := r.process(r.Client, handle, client.Concurrency(4))
+	r.await("it is under way", func() bool { return p.handled() > 300 })
+	r.restart()
+	letGo()
+	r.awaitEmpty()
+	p.stop()
+	require.NoError(t, p.Wait())
+
+	seen := map[string]bool{}
+	for _, id := range p.ids {
+		seen[id] = true
+	}
+	assert.Len(t, seen, 1000)
+}
+
+func TestProcessDrains(t *testing.T) {
+	for name, options := range modes {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, client.Fragments(4))
+			r.fill(1000)
+			handle, letGo := r.blockFrom(100)
+			p := r.process(r.Client, func(ctx context.Context, m *client.Received) error {
+				return errors.Join(handle(ctx, m), ctx.Err())
+			}, append(options, client.Concurrency(4))...)
+			r.await("all are busy", func() bool { return p.handled() == 104 })
+			p.stop()
+			letGo()
+			p.drain(t)
+			assert.Equal(t, 104, p.handled())
+			r.requireUntouched(1000 - 104)
+		})
+	}
+}
+
+func TestHandlersAreCancelledAfterTheDrainTime(t *testing.T) {
+	r := newRig(t)
+	r.fill(1)
+	p := r.process(r.Client, func(ctx context.Context, _ *client.Received) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}, client.DrainTime(time.Millisecond))
+	r.await("it is taken", func() bool { return p.handled() == 1 })
+	p.stop()
+	require.NoError(t, p.Wait())
+	assert.Equal(t, []error{context.Canceled}, p.errs)
+	assert.EqualValues(t, 1, r.counts().Active)
+}
+
+func TestProcessEndsWithItsQueueOrItsClient(t *testing.T) {
+	r := newRig(t)
+	for i, c := range []struct {
+		end  func() error
+		kind *client.Error
+	}{
+		{r.Close, client.ErrClosed},
+		{func() error { _, err := r.direct.DeleteQueue(r.ctx, "q"); return err }, client.ErrNotFound},
+	} {
+		p := r.process([]*client.Client{r.Client, r.direct}[i], succeed, client.Concurrency(3))
+		_, err := r.direct.Sender("q").Send(r.ctx, &client.Message{})
+		require.NoError(t, err)
+		r.awaitEmpty()
+		require.NoError(t, c.end())
+		requireError(t, p.Wait(), c.kind, surelyFailed)
+	}
+}

@@ -1,0 +1,217 @@
+package client_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/client"
+	"github.com/busd/busd/server"
+)
+
+// Every test closes its clients and its node, and none of them may leave a goroutine.
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// patience is how long a test waits for something that must happen.
+const patience = 20 * time.Second
+
+// A rig is a node with the queue "q", and a client that reaches it through a proxy.
+type rig struct {
+	*client.Client
+	t      *testing.T
+	ctx    context.Context
+	sender *client.Sender
+	proxy  *proxy
+	config server.Config
+	node   *server.Node
+	// direct does not pass through the proxy.
+	direct *client.Client
+}
+
+func newRig(t *testing.T, settings ...client.Setting) *rig { return newTimedRig(t, nil, settings...) }
+
+func newTimedRig(t *testing.T, clock clockwork.Clock, settings ...client.Setting) *rig {
+	r := newEmptyRig(t)
+	r.config = server.Config{DataDir: t.TempDir(), Stores: 2, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Clock: clock}
+	r.start()
+	t.Cleanup(func() { require.NoError(t, r.node.Close()) })
+	r.connect(settings)
+	return r
+}
+
+func newEmptyRig(t *testing.T) *rig {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	t.Cleanup(cancel)
+	return &rig{t: t, ctx: ctx, proxy: newProxy(t)}
+}
+
+func (r *rig) start() {
+	var err error
+	r.node, err = server.Start(r.ctx, r.config)
+	require.NoError(r.t, err)
+	r.proxy.point(r.node.Addr())
+	r.direct = r.dial(r.node.Addr())
+}
+
+func (r *rig) stop() {
+	r.proxy.point("")
+	require.NoError(r.t, r.node.Close())
+}
+
+func (r *rig) restart() {
+	r.stop()
+	r.start()
+}
+
+func (r *rig) connect(settings []client.Setting) {
+	r.Client = r.dial(r.proxy.addr())
+	r.sender = r.Sender("q")
+	_, err := r.CreateQueue(r.ctx, "q", settings...)
+	require.NoError(r.t, err)
+}
+
+func (r *rig) dial(address string, options ...client.Option) *client.Client {
+	c, err := client.New(address, append(options, client.Logger(slog.New(slog.DiscardHandler)))...)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { require.NoError(r.t, c.Close()) })
+	return c
+}
+
+// numbered gives the ids "0", "1" and so on.
+func numbered(n int) []string {
+	ids := make([]string, n)
+	for i := range ids {
+		ids[i] = strconv.Itoa(i)
+	}
+	return ids
+}
+
+// fill sends messages with numbered ids.
+func (r *rig) fill(n int) {
+	r.t.Helper()
+	var pending []*client.Pending
+	for _, id := range numbered(n) {
+		pending = append(pending, r.sender.SendAsync(r.ctx, &client.Message{ID: id}))
+	}
+	r.requireStored(pending)
+}
+
+func (r *rig) requireStored(pending []*client.Pending) {
+	r.t.Helper()
+	for _, p := range pending {
+		_, err := p.Wait(r.ctx)
+		require.NoError(r.t, err)
+	}
+}
+
+// keyFor returns a key that belongs to one of n fragments.
+func keyFor(fragment, n uint32) string {
+	for i := 0; ; i++ {
+		if key := fmt.Sprint("key", i); api.SlotOf(key)%n == fragment {
+			return key
+		}
+	}
+}
+
+func (r *rig) receiveOne(from *client.Receiver) *client.Received {
+	r.t.Helper()
+	messages, err := from.Receive(r.ctx, 1)
+	require.NoError(r.t, err)
+	require.Len(r.t, messages, 1)
+	return messages[0]
+}
+
+// stored lists all that the queue holds.
+func (r *rig) stored(options ...client.ReceiveOption) (all []*client.Stored) {
+	r.t.Helper()
+	for cursor := []byte(nil); ; {
+		page, err := r.direct.Peek(r.ctx, "q", cursor, 1000, options...)
+		require.NoError(r.t, err)
+		if len(page.Messages) == 0 {
+			return all
+		}
+		all, cursor = append(all, page.Messages...), page.Cursor
+	}
+}
+
+func idsOf(messages []*client.Stored) (ids []string) {
+	for _, m := range messages {
+		ids = append(ids, m.ID)
+	}
+	return ids
+}
+
+func (r *rig) counts() *api.Counts {
+	r.t.Helper()
+	queue, err := r.direct.Queue(r.ctx, "q")
+	require.NoError(r.t, err)
+	return queue.Counts
+}
+
+// requireUntouched checks that n messages are left, with no lock and no delivery counted.
+func (r *rig) requireUntouched(n int) {
+	r.t.Helper()
+	require.Zero(r.t, r.counts().Locked)
+	left := r.stored()
+	require.Equal(r.t, n, len(left))
+	for _, m := range left {
+		require.Zero(r.t, m.DeliveryCount, "message %s", m.ID)
+	}
+}
+
+// await polls on the test's own goroutine, so that condition may use require.
+func (r *rig) await(what string, condition func() bool) {
+	r.t.Helper()
+	for began := time.Now(); !condition(); time.Sleep(2 * time.Millisecond) {
+		require.Less(r.t, time.Since(began), patience, "waiting until %s", what)
+	}
+}
+
+// metric sums the series whose names begin with prefix.
+func (r *rig) metric(prefix string) (sum int) {
+	r.t.Helper()
+	response, err := http.Get("http://" + r.node.HTTPAddr() + "/metrics")
+	require.NoError(r.t, err)
+	defer func() { _ = response.Body.Close() }()
+	text, err := io.ReadAll(response.Body)
+	require.NoError(r.t, err)
+	for line := range strings.Lines(string(text)) {
+		if strings.HasPrefix(line, prefix) {
+			value, err := strconv.ParseFloat(strings.Fields(line)[1], 64)
+			require.NoError(r.t, err)
+			sum += int(value)
+		}
+	}
+	return sum
+}
+
+func ended() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+const surelyFailed, outcomeUnknown = false, true
+
+func requireError(t *testing.T, err error, kind *client.Error, unknown bool, says ...string) {
+	t.Helper()
+	require.ErrorIs(t, err, kind)
+	var e *client.Error
+	require.ErrorAs(t, err, &e)
+	require.Equal(t, kind.Retryable, e.Retryable, "retryable: %v", err)
+	require.Equal(t, unknown, e.OutcomeUnknown, "outcome unknown: %v", err)
+	for _, text := range says {
+		require.ErrorContains(t, err, text)
+	}
+}
