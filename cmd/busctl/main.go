@@ -47,6 +47,10 @@ func main() {
 	parser := kong.Must(&cli, kong.Name("busctl"), kong.Description(description),
 		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)))
 	invocation, err := parser.Parse(os.Args[1:])
+	if e, ok := errors.AsType[*kong.ParseError](err); ok && len(os.Args) == 1 {
+		parser.Stdout = os.Stderr
+		_ = e.Context.PrintUsage(false) // there is nowhere else to say so
+	}
 	if err != nil {
 		out.notef("%v (see --help)", err)
 		os.Exit(exitUsage)
