@@ -60,14 +60,13 @@ func TestLargeFragmentIsDroppedInSteps(t *testing.T) {
 
 func TestRetryOfAForgottenLapseIsUnknown(t *testing.T) {
 	h := newLockHistory()
-	token := func(nonce uint64) Token { return newToken(Main, 1, 1, nonce) }
 	oldest := h.issue()
 	h.lapse(oldest)
 	settled := h.issue()
-	require.ErrorIs(t, h.firstResult(token(oldest)), api.ErrLockLost)
+	require.ErrorIs(t, h.firstResult(oldest&nonceMask), api.ErrLockLost)
 	for range maxLapsed {
 		h.lapse(h.issue())
 	}
-	require.ErrorIs(t, h.firstResult(token(oldest)), api.ErrOutcomeUnknown)
-	require.Nil(t, h.firstResult(token(settled)))
+	require.ErrorIs(t, h.firstResult(oldest&nonceMask), api.ErrOutcomeUnknown)
+	require.Nil(t, h.firstResult(settled&nonceMask))
 }

@@ -51,7 +51,7 @@ func (l *Leader) held(f *fragment, token Token, now int64) (lock, *api.Error) {
 		k = s.locks[token.counter()]
 	}
 	switch {
-	case k.settling() || k.nonce&nonceMask != token.nonce():
+	case k.settling() || k.nonce&nonceMask != token.nonce(f.id.Entity):
 		return lock{}, errLockUnknown
 	case k.until <= now:
 		return lock{}, errLockExpired
@@ -111,10 +111,11 @@ func (h *lockHistory) lapse(nonce uint64) {
 	}
 }
 
-// firstResult is the result of settling a lock that has ended.
-func (h *lockHistory) firstResult(token Token) *api.Error {
+// firstResult is the result of settling a lock that has ended, given the low bits
+// of its nonce, which are all that a token has.
+func (h *lockHistory) firstResult(lowBits uint64) *api.Error {
 	last := h.last.Load()
-	nonce := last - (last-token.nonce())&nonceMask // the token has only the low bits
+	nonce := last - (last-lowBits)&nonceMask
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if _, lapsed := h.lapsed[nonce]; lapsed {

@@ -60,7 +60,7 @@ func (l *Leader) Take(id ID, name List, n int, h *Haul) (more bool) {
 		}
 		s.pop()
 		nonce := l.lock(f, s, m, until)
-		token := newToken(name, api.Sequence(id.Index, m.counter()), l.store.Term(), nonce)
+		token := newToken(id.Entity, name, api.Sequence(id.Index, m.counter()), l.store.Term(), nonce)
 		h.Found = append(h.Found, Found{m, l, id, name, token, until})
 		h.Bytes -= h.Found[len(h.Found)-1].Size()
 	}

@@ -80,7 +80,7 @@ func (l *Leader) settleSome(entity uint64, settlements []Settlement, retry bool)
 			s.Err = errForgotten
 		case retry && err == errLockUnknown:
 			// The first attempt may still be on its way, so the answer waits for the log.
-			s.Err, logged = l.locks.firstResult(s.Token), true
+			s.Err, logged = l.locks.firstResult(s.Token.nonce(entity)), true
 		case err != nil:
 			s.Err = err
 		case s.Action == api.Action_ACTION_RELEASE:

@@ -18,9 +18,13 @@ const (
 	nonceMask = 1<<nonceBits - 1
 )
 
-func newToken(list List, sequence, term, nonce uint64) (t Token) {
+// salt sets an entity's nonces apart. The entities of a store share one count of
+// them, so a retry with another's token would otherwise read as settled.
+func salt(entity uint64) uint64 { return entity * 0x9e3779b97f4a7c15 >> (64 - nonceBits) }
+
+func newToken(entity uint64, list List, sequence, term, nonce uint64) (t Token) {
 	binary.BigEndian.PutUint64(t[:], uint64(list)<<56|sequence)
-	binary.BigEndian.PutUint64(t[8:], term<<nonceBits|nonce&nonceMask)
+	binary.BigEndian.PutUint64(t[8:], term<<nonceBits|(nonce+salt(entity))&nonceMask)
 	return t
 }
 
@@ -40,7 +44,10 @@ func (t Token) Place() uint64 { return binary.BigEndian.Uint64(t[:]) }
 
 func (t Token) list() List      { return List(t[0]) }
 func (t Token) counter() uint64 { return api.CounterOf(t.Place()) }
-func (t Token) nonce() uint64   { return binary.BigEndian.Uint64(t[8:]) & nonceMask }
+
+func (t Token) nonce(entity uint64) uint64 {
+	return (binary.BigEndian.Uint64(t[8:]) - salt(entity)) & nonceMask
+}
 
 func (t Token) inTerm(term uint64) bool {
 	return binary.BigEndian.Uint64(t[8:])&^nonceMask == term<<nonceBits
