@@ -25,9 +25,10 @@ func (n *node) setEnabled(id uint32, enabled bool) {
 	require.NoError(n.t, err)
 }
 
-func (n *node) awaitState(id uint32, state api.StoreState) {
+// awaitState waits on store 1, the one that goes wrong.
+func (n *node) awaitState(state api.StoreState) {
 	n.t.Helper()
-	n.await(state.String(), func() bool { return n.ListStores().Stores[id].State == state })
+	n.await(state.String(), func() bool { return n.ListStores().Stores[1].State == state })
 }
 
 // withEachFault runs a test for each way in which store 1 can go down and return.
@@ -55,7 +56,7 @@ func TestStoreThatIsDownStopsOnlyItsFragments(t *testing.T) {
 
 		// These meet the fault before the broker knows of it.
 		sent := n.sendKeyless(3)
-		n.awaitState(1, state)
+		n.awaitState(state)
 		require.ElementsMatch(t, sent, n.drain())
 
 		sent = n.sendKeyless(12)
@@ -114,7 +115,7 @@ func TestAdminChangesReachAStoreWhenItReturns(t *testing.T) {
 
 		_, err = n.UpdateQueue("q", &api.QueueSettings{LockDuration: durationpb.New(time.Hour)})
 		require.NoError(t, err)
-		n.awaitState(1, state)
+		n.awaitState(state)
 		pending, err := n.DeleteQueue("deleted")
 		require.NoError(t, err)
 		require.Equal(t, []uint32{1}, pending)
@@ -123,7 +124,7 @@ func TestAdminChangesReachAStoreWhenItReturns(t *testing.T) {
 		require.EqualValues(t, 1, created.Fragments[2].Store)
 
 		mend()
-		n.awaitState(1, api.StoreState_STORE_STATE_SERVING)
+		n.awaitState(api.StoreState_STORE_STATE_SERVING)
 		n.await("the deleted queue's messages go", func() bool { return n.ListStores().Stores[1].MessageBytes == 0 })
 		results, err := n.Send("created", []*api.Message{n.keyedTo(2)})
 		require.NoError(t, err)
@@ -158,7 +159,7 @@ func TestFullStoreRefusesSendsAndCanBeDrained(t *testing.T) {
 	n, disk := newFaultyNode(t, "/data/stores/1")
 	backlog := n.sendTo(1, 5)
 	disk.free.Store(100 << 20)
-	n.awaitState(1, api.StoreState_STORE_STATE_FULL)
+	n.awaitState(api.StoreState_STORE_STATE_FULL)
 
 	sent := n.sendKeyless(12)
 	failure := n.try(n.keyedTo(1))[0].Error
@@ -173,7 +174,7 @@ func TestFullStoreRefusesSendsAndCanBeDrained(t *testing.T) {
 	require.ElementsMatch(t, slices.Concat(backlog, sent), n.drain())
 
 	disk.free.Store(diskBytes)
-	n.awaitState(1, api.StoreState_STORE_STATE_SERVING)
+	n.awaitState(api.StoreState_STORE_STATE_SERVING)
 	require.Equal(t, n.sendTo(1, 1), n.drain())
 }
 
@@ -186,7 +187,7 @@ func TestFillingStoreRefusesItsLargestQueueFirst(t *testing.T) {
 	large.Body = make([]byte, 1<<20)
 	n.send(large)
 	disk.free.Store(600 << 20)
-	n.awaitState(1, api.StoreState_STORE_STATE_FULL)
+	n.awaitState(api.StoreState_STORE_STATE_FULL)
 
 	require.ErrorIs(t, n.try(n.keyedTo(1))[0].Error, api.ErrDiskFull)
 	results, err := n.Send("small", []*api.Message{n.keyedTo(1)})

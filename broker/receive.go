@@ -10,8 +10,8 @@ import (
 	"github.com/busd/busd/fragment"
 )
 
-// A response takes no more messages once it has MaxResponseBytes. With messages
-// of the default size it then fits gRPC's default limit of 4 MiB.
+// MaxResponseBytes is the size at which a response takes no more messages. With
+// those of the default size it then fits gRPC's default limit of 4 MiB.
 const MaxResponseBytes = 1 << 20
 
 // A Receiver draws messages from every fragment of one subqueue. It holds nothing.

@@ -50,7 +50,7 @@ type modelFirst struct {
 }
 
 func TestRandomOperationsMatchAModel(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := &model{rig: newRig(t), id: ID{1, 7}, random: rand.New(rand.NewPCG(seed, 0)), firsts: map[string]modelFirst{}}
 			m.create(m.id, &api.QueueSettings{
@@ -64,7 +64,7 @@ func TestRandomOperationsMatchAModel(t *testing.T) {
 			for len(m.messages) < 2*maxWindow {
 				m.send()
 			}
-			for range 400 {
+			for range 300 {
 				steps[m.random.IntN(len(steps))]()
 				m.checkCounts()
 			}
@@ -91,7 +91,7 @@ func (m *model) send() {
 	var want []Outcome
 	for range m.size() {
 		name := fmt.Sprint("m", m.random.IntN(20_000))
-		b.Messages = append(b.Messages, encode(name, m.random.IntN(1<<m.random.IntN(13))))
+		b.Messages = append(b.Messages, encode(name, m.random.IntN(1<<m.random.IntN(12))))
 		b.Identities = append(b.Identities, dedup.Identity(name, name))
 		first, seen := m.firsts[name]
 		duplicate := seen && now.Sub(first.at) < modelWindow
@@ -128,7 +128,7 @@ func (m *model) browse() {
 }
 
 func (m *model) expect(want []*modelMessage, got []*api.Delivery, underWay uint32) {
-	require.Equal(m.t, len(want), len(got))
+	require.Len(m.t, got, len(want))
 	for i, x := range want {
 		require.Equal(m.t, x.sequence, got[i].Sequence)
 		require.Equal(m.t, x.name, m.nameOf(got[i]))

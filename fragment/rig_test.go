@@ -147,9 +147,10 @@ func (r *rig) settle(id ID, how *api.Settlement, retry bool, tokens ...Token) []
 func encode(name string, size int) []byte {
 	var seed [32]byte
 	copy(seed[:], name)
-	filler := make([]byte, max(size-len(name)-1, 0))
-	_, _ = rand.NewChaCha8(seed).Read(filler)
-	return append([]byte(name+":"), filler...)
+	block := make([]byte, 251) // a prime, so that no two blobs of a message are alike
+	_, _ = rand.NewChaCha8(seed).Read(block)
+	filler := bytes.Repeat(block, size/len(block)+1)
+	return append([]byte(name+":"), filler...)[:max(size, len(name)+1)]
 }
 
 // nameOf checks a delivery's bytes, and returns the name in them.

@@ -26,7 +26,8 @@ func allOf(n int) uint64 { return 1<<n - 1 }
 // members yields the positions that are set in mask, rising.
 func members(mask uint64) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for ; mask != 0 && yield(bits.TrailingZeros64(mask)); mask &= mask - 1 {
+		for mask != 0 && yield(bits.TrailingZeros64(mask)) {
+			mask &= mask - 1
 		}
 	}
 }
