@@ -1,0 +1,82 @@
+package main
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"sync/atomic"
+)
+
+const (
+	maxMessages = 1 << 27 // in one trial
+	minSize     = 24
+)
+
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// makeBodies returns messages first to first+n-1. Each is fresh random bytes,
+// but for a checksum in bytes 0-3 and its number, masked, in bytes 4-7.
+// The size is a multiple of 8.
+func makeBodies(first, n, size int) [][]byte {
+	rng := rand.NewPCG(rand.Uint64(), rand.Uint64())
+	buf := make([]byte, n*size)
+	for i := 0; i < len(buf); i += 8 {
+		le.PutUint64(buf[i:], rng.Uint64())
+	}
+	bodies := make([][]byte, n)
+	for i := range bodies {
+		b := buf[i*size : (i+1)*size]
+		le.PutUint32(b[4:], uint32(first+i)^le.Uint32(b[8:]))
+		le.PutUint32(b, crc32.Checksum(b[4:], castagnoli))
+		bodies[i] = b
+	}
+	return bodies
+}
+
+// A ledger records which messages were sent and which arrived intact.
+type ledger struct {
+	sent, received, duplicates, corrupt atomic.Int64
+	seen                                [maxMessages / 64]atomic.Uint64
+}
+
+// record notes the arrival of a body.
+func (l *ledger) record(b []byte) {
+	if len(b) < minSize || le.Uint32(b) != crc32.Checksum(b[4:], castagnoli) {
+		l.corrupt.Add(1)
+		return
+	}
+	id := int64(le.Uint32(b[4:]) ^ le.Uint32(b[8:]))
+	bit := uint64(1) << (id % 64)
+	switch {
+	case id >= l.sent.Load():
+		l.corrupt.Add(1)
+	case l.seen[id/64].Or(bit)&bit != 0:
+		l.duplicates.Add(1)
+	default:
+		l.received.Add(1)
+	}
+}
+
+// outstanding is how many messages were sent and have not arrived.
+func (l *ledger) outstanding() int { return int(l.sent.Load() - l.received.Load()) }
+
+// audit returns an error unless every message has arrived intact and, if
+// exactlyOnce is set, only once.
+func (l *ledger) audit(exactlyOnce bool) error {
+	var faults []error
+	if n := l.corrupt.Load(); n > 0 {
+		faults = append(faults, fmt.Errorf("corrupt or never sent: %d", n))
+	}
+	if n := l.duplicates.Load(); n > 0 && exactlyOnce {
+		faults = append(faults, fmt.Errorf("duplicates: %d", n))
+	}
+	if n := l.outstanding(); n > 0 {
+		faults = append(faults, fmt.Errorf("not received: %d of %d", n, l.sent.Load()))
+	}
+	return errors.Join(faults...)
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"syscall"
+	"time"
+)
+
+// patience is how long a trial may go with no message sent or received.
+const patience = 45 * time.Second
+
+// A trial is one round of one row on one broker, with a server and data of its own.
+type trial struct {
+	ledger
+	config
+	row    row
+	broker broker
+	dir    string
+	server *server
+	queues []queue
+
+	ctx  context.Context
+	fail context.CancelCauseFunc // also kills the server, which frees any blocked client
+}
+
+func runTrial(ctx context.Context, c config, r row, b broker) (result, error) {
+	dir, err := os.MkdirTemp(c.Data, "trial-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	syscall.Sync() // or this trial would pay for the last one's writes
+	t := &trial{config: c, row: r, broker: b, dir: dir}
+	t.ctx, t.fail = context.WithCancelCause(ctx)
+	defer t.fail(nil)
+	defer t.stop()
+	go t.watch()
+
+	var res result
+	if err = t.start(); err == nil {
+		res, err = r.workload(t)
+	}
+	if cause := context.Cause(t.ctx); cause != nil {
+		err = cause
+	}
+	if err = errors.Join(err, t.audit(b.name == busd)); err != nil {
+		return nil, errors.Join(err, t.serverOutput())
+	}
+	if n := t.duplicates.Load(); n > 0 {
+		log.Printf("%s delivered %d duplicates", b.title, n)
+	}
+	return res, nil
+}
+
+// watch fails a trial that has stalled, as one does that has lost a message.
+func (t *trial) watch() {
+	for last := int64(0); ; {
+		select {
+		case <-t.ctx.Done():
+			return
+		case <-time.After(patience):
+		}
+		now := t.sent.Load() + t.received.Load()
+		if now == last {
+			t.fail(fmt.Errorf("no progress in %s", patience))
+		}
+		last = now
+	}
+}
+
+// start launches the server, and waits until it is ready.
+func (t *trial) start() error {
+	ports, err := freePorts()
+	if err != nil {
+		return err
+	}
+	t.server = &server{cache: t.Cache, dir: t.dir, ports: ports, died: t.fail}
+	t.server.ctx, t.server.cancel = context.WithCancel(t.ctx)
+	if err := t.broker.launch(t.server); err != nil {
+		return err
+	}
+	return t.await(func() (bool, error) { return t.server.probe() == nil, nil })
+}
+
+// open connects to the row's queues.
+func (t *trial) open() error {
+	s := t.row.setups[t.broker.name]
+	for i := range s.queues {
+		q, err := s.open(t.ctx, target{loopback(t.server.ports.client), fmt.Sprint("bench", i), window / s.queues})
+		if err != nil {
+			return fmt.Errorf("opening a queue: %w", err)
+		}
+		t.queues = append(t.queues, q)
+	}
+	return nil
+}
+
+// stop closes the clients and kills the server, keeping its data.
+func (t *trial) stop() {
+	if t.ctx.Err() == nil { // else the run is over, and Close would wait for a dead server
+		for _, q := range t.queues {
+			q.Close()
+		}
+	}
+	t.queues = nil
+	if t.server != nil {
+		t.server.kill()
+	}
+}
+
+// await polls until done says so, or fails, or the trial fails.
+func (t *trial) await(done func() (bool, error)) error {
+	for t.ctx.Err() == nil {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	return context.Cause(t.ctx)
+}
+
+// serverOutput returns the end of the server's log, if any, to go with a failure.
+func (t *trial) serverOutput() error {
+	if t.server == nil {
+		return nil
+	}
+	output, err := os.ReadFile(t.server.logPath())
+	if err != nil || len(output) == 0 {
+		return err
+	}
+	return fmt.Errorf("the server's last output:\n%s", output[max(0, len(output)-2000):])
+}
