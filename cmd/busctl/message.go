@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
@@ -81,8 +80,10 @@ func decodeMessage(line []byte) (*client.Message, error) {
 		ID: j.ID, PartitionKey: j.Key, SessionID: j.Session, CorrelationID: j.CorrelationID, Subject: j.Subject,
 		To: j.To, ReplyTo: j.ReplyTo, ReplyToSessionID: j.ReplyToSessionID, ContentType: j.ContentType, Body: j.BodyBase64,
 	}
-	switch {
-	case !bytes.HasPrefix(bytes.TrimSpace(line), []byte("{")):
+	switch kind := jsontext.Value(line).Kind(); {
+	case kind == '[':
+		return m, errors.New("each line must be a JSON object, not an array; `jq -c '.[]'` turns an array into lines")
+	case kind != '{':
 		return m, fmt.Errorf(`each line must be a JSON object, such as {"body":"text"}, and this begins %.20q`, line)
 	case err != nil:
 		return m, explainJSON(err)

@@ -106,10 +106,13 @@ func jsonLine(value any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	line := make([]byte, 0, len(rest)+1)
+	var line []byte
 	for i := bytes.IndexFunc(rest, steers); i >= 0; i = bytes.IndexFunc(rest, steers) {
 		r, n := utf8.DecodeRune(rest[i:])
 		line, rest = fmt.Appendf(append(line, rest[:i]...), `\u%04x`, r), rest[i+n:]
+	}
+	if line == nil { // spares a large message a copy
+		return append(rest, '\n'), nil
 	}
 	return append(append(line, rest...), '\n'), nil
 }
@@ -122,10 +125,10 @@ func (h noteHandler) WithAttrs([]slog.Attr) slog.Handler             { return h 
 func (h noteHandler) WithGroup(string) slog.Handler                  { return h }
 
 func (h noteHandler) Handle(_ context.Context, record slog.Record) error {
-	text := record.Message
+	parts := []string{record.Message}
 	for attr := range record.Attrs {
-		text += ": " + attr.Value.String()
+		parts = append(parts, attr.Value.String())
 	}
-	h.out.notef("%s", text)
+	h.out.notef("%s", strings.Join(parts, ": "))
 	return nil
 }

@@ -50,7 +50,12 @@ func (cmd *receiveCommand) Run(ctx context.Context, c *client.Client, out *outpu
 	}
 	// Both steps must run, whatever has failed: closing releases what was not printed.
 	ctx = context.WithoutCancel(ctx)
-	err = cmp.Or(err, cmd.settle(ctx, receiver, locks.takePrinted()), receiver.Close(ctx))
+	if tidyErr := cmp.Or(cmd.settle(ctx, receiver, locks.takePrinted()), receiver.Close(ctx)); tidyErr != nil {
+		if err != nil {
+			out.notef("%s", explain(err))
+		}
+		return tidyErr
+	}
 	if err == nil && printed == 0 && !out.json {
 		out.notef("no message came from %s within %s", cmd.describe(cmd.Entity), cmd.Wait)
 	}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -28,6 +29,8 @@ type ledger struct {
 	// acknowledged and delivered have each id's sequence number.
 	acknowledged, delivered map[string]uint64
 	completedAt             map[string]time.Time
+	// doubtful has the ids with a completion whose outcome is unknown.
+	doubtful map[string]bool
 }
 
 func (l *ledger) totals() (acknowledged, delivered, completed int) {
@@ -82,11 +85,13 @@ func (l *ledger) handle(ctx context.Context, m *client.Received) error {
 	}
 	l.mu.Unlock()
 
-	if err := m.Complete(ctx); err != nil {
-		return err
-	}
+	err := m.Complete(ctx)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if e, failed := errors.AsType[*client.Error](err); failed {
+		l.doubtful[m.ID] = l.doubtful[m.ID] || e.OutcomeUnknown
+		return err
+	}
 	_, twice := l.completedAt[m.ID]
 	assert.False(l.t, twice, "%s was completed twice", m.ID)
 	l.completedAt[m.ID] = time.Now()
@@ -98,7 +103,10 @@ func TestKillsUnderLoadLoseNothing(t *testing.T) {
 	admin := n.client()
 	_, err := admin.CreateQueue(t.Context(), "q", client.Fragments(16), client.LockDuration(crashLock), client.MaxDeliveries(1000))
 	require.NoError(t, err)
-	l := &ledger{t: t, acknowledged: map[string]uint64{}, delivered: map[string]uint64{}, completedAt: map[string]time.Time{}}
+	l := &ledger{
+		t: t, acknowledged: map[string]uint64{}, delivered: map[string]uint64{},
+		completedAt: map[string]time.Time{}, doubtful: map[string]bool{},
+	}
 
 	sending, stopSending := context.WithCancel(t.Context())
 	defer stopSending()
@@ -141,6 +149,8 @@ func TestKillsUnderLoadLoseNothing(t *testing.T) {
 
 	for id, sequence := range l.acknowledged {
 		require.Equal(t, sequence, l.delivered[id], "%s was not delivered as it was acknowledged", id)
+		_, completed := l.completedAt[id]
+		require.True(t, completed || l.doubtful[id], "%s is gone, though each completion surely failed", id)
 	}
 	acknowledged, delivered, completed := l.totals()
 	assert.Equal(t, acknowledged, delivered)
