@@ -89,7 +89,7 @@ func New(address string, options ...Option) (*Client, error) {
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: minBackoff, Multiplier: 1.3, Jitter: 0.2, MaxDelay: maxBackoff},
-			MinConnectTimeout: 10 * time.Second,
+			MinConnectTimeout: min(max(c.retryFor, 2*time.Second), 10*time.Second),
 		}),
 	)
 	if err != nil {

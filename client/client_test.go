@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/client"
@@ -24,6 +25,20 @@ func TestClientUsesTheAddressThatAnswers(t *testing.T) {
 	r := newRig(t)
 	_, err := r.dial(newProxy(t).addr()+", "+r.node.Addr()).Queue(r.ctx, "q")
 	require.NoError(t, err)
+}
+
+func TestClosingLeavesNoGoroutine(t *testing.T) {
+	before := goleak.IgnoreCurrent()
+	t.Cleanup(func() { goleak.VerifyNone(t, before) }) // after the rig has closed its clients and its node
+	r := newRig(t, client.Fragments(4))
+	r.fill(1000)
+	r.Receiver("q") // never used
+	r.receiveUntilPrefetching(r.Receiver("q"))
+	r.restart()
+	r.fill(1)
+	r.receiveOne(r.Receiver("q", client.ReceiveAndDelete()))
+	p := r.process(r.Client, succeed, client.Concurrency(4))
+	r.await("it is under way", func() bool { return p.handled() > 0 })
 }
 
 func TestAdminCalls(t *testing.T) {

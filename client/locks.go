@@ -37,8 +37,8 @@ func (r *Receiver) unhold(m *Received) {
 // passed, which leaves time for a slow answer and for another try.
 func (r *Receiver) tendLocks(now time.Time) {
 	var due []*Received
-	for i := len(r.held) - 1; i >= 0; i-- {
-		switch m := r.held[i]; {
+	for _, m := range slices.Backward(r.held) { // unhold moves only the last
+		switch {
 		case m.renewing:
 		case !m.keepLocked && now.Sub(m.granted) > m.lockDuration:
 			r.unhold(m)

@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -209,12 +210,30 @@ func TestProcessCarriesOnOverARestart(t *testing.T) {
 	r.awaitEmpty()
 	p.stop()
 	require.NoError(t, p.Wait())
+	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(p.ids))), 1000)
+}
 
-	seen := map[string]bool{}
-	for _, id := range p.ids {
-		seen[id] = true
+func TestProcessLosesNothingOverCutConnections(t *testing.T) {
+	t.Parallel()
+	for name, options := range modes {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const total = 600
+			r := newRig(t, client.Fragments(4), client.LockDuration(time.Second))
+			r.fill(total)
+			var calls atomic.Int64
+			p := r.process(r.Client, func(context.Context, *client.Received) error {
+				if calls.Add(1)%50 == 0 {
+					r.proxy.cut()
+				}
+				return nil
+			}, append(options, client.Concurrency(8))...)
+			r.awaitEmpty()
+			p.stop()
+			require.NoError(t, p.Wait())
+			assert.Equal(t, slices.Sorted(slices.Values(numbered(total))), slices.Compact(slices.Sorted(slices.Values(p.ids))))
+		})
 	}
-	assert.Len(t, seen, 1000)
 }
 
 func TestProcessDrains(t *testing.T) {

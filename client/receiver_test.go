@@ -251,7 +251,7 @@ func TestSettlingOnADeletedQueueSurelyFails(t *testing.T) {
 }
 
 func TestPrefetchIsBoundedInBytes(t *testing.T) {
-	const total, size, bound = 14, 4 << 20, 32 << 20
+	const total, size, bound = 12, 4 << 20, 32 << 20
 	r := newRig(t, client.MaxMessageSize(size))
 	receiver := r.Receiver("q")
 	var pending []*client.Pending

@@ -48,7 +48,6 @@ func (r *rig) requireOnceInOrder(ids []string) {
 		}
 		last[m.PartitionKey] = number
 	}
-	require.Equal(r.t, len(ids), len(stored))
 	require.Equal(r.t, slices.Sorted(slices.Values(ids)), slices.Sorted(slices.Values(idsOf(stored))))
 }
 
@@ -209,6 +208,16 @@ func TestReceiverRetriesAfreshAfterAnOutageThatNobodyWaitedOut(t *testing.T) {
 	_, err = receiver.Receive(r.ctx, 1)
 	requireError(t, err, client.ErrUnavailable, surelyFailed)
 	assert.GreaterOrEqual(t, time.Since(began), retryFor)
+}
+
+func TestSendGivesUpOnAPeerThatNeverSpeaks(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.proxy.deaf.Store(true)
+	ctx, cancel := context.WithTimeout(r.ctx, 8*time.Second)
+	defer cancel()
+	_, err := r.dial(r.proxy.addr(), client.RetryFor(0)).Sender("q").Send(ctx, &client.Message{})
+	requireError(t, err, client.ErrUnavailable, surelyFailed)
 }
 
 func TestCreateIsNotRepeatedAfterALostReply(t *testing.T) {

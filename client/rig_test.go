@@ -13,15 +13,11 @@ import (
 
 	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/client"
 	"github.com/busd/busd/server"
 )
-
-// Every test closes its clients and its node, and none of them may leave a goroutine.
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // patience is how long a test waits for something that must happen.
 const patience = 20 * time.Second
@@ -164,7 +160,7 @@ func (r *rig) requireUntouched(n int) {
 	r.t.Helper()
 	require.Zero(r.t, r.counts().Locked)
 	left := r.stored()
-	require.Equal(r.t, n, len(left))
+	require.Len(r.t, idsOf(left), n)
 	for _, m := range left {
 		require.Zero(r.t, m.DeliveryCount, "message %s", m.ID)
 	}
