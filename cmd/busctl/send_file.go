@@ -33,7 +33,7 @@ type fileSend struct {
 	sends   chan lineSend
 	readErr error // set before sends is closed
 
-	sent, duplicates, failed, lastLine int
+	sent, duplicates, failed, doubtful, lastLine int
 }
 
 // A lineSend is a line's send under way, or else its result.
@@ -146,11 +146,14 @@ func (f *fileSend) report(s lineSend) {
 // refuse tells of a failed line, and gives up if every other line would fail alike.
 func (f *fileSend) refuse(s lineSend) refusalView {
 	view, err := viewRefusal(s.result, s.number), s.result.Err
-	if errors.Is(err, client.ErrUnavailable) || errors.Is(err, client.ErrNotFound) {
-		if f.sending.Err() == nil {
-			f.giveUp(fmt.Errorf("from line %d: %w", s.number, err))
-		}
-	} else {
+	if view.OutcomeUnknown {
+		f.doubtful++
+	}
+	switch {
+	case errors.Is(err, client.ErrUnavailable) || errors.Is(err, client.ErrNotFound):
+		f.giveUp(fmt.Errorf("from line %d: %w", s.number, err)) // the first cause is kept
+	case errors.Is(err, client.ErrCanceled): // by giving up, which the summary explains
+	default:
 		f.bar.clear()
 		f.out.notef("%s", view.Error)
 	}
@@ -167,6 +170,9 @@ func (f *fileSend) finish() error {
 		_ = f.out.write([]byte(linef("%s.", summary))) // the flush reports it
 	}
 	flushErr := f.buffer.Flush()
+	if f.doubtful > 0 {
+		f.out.notef("%s that failed may have been stored", plural(f.doubtful, "message"))
+	}
 	if err := cmp.Or(context.Cause(f.sending), f.readErr); err != nil {
 		return fmt.Errorf("stopped with %d sent, %d failed, and nothing sent after line %d: %w", f.sent, f.failed, f.lastLine, err)
 	}

@@ -111,12 +111,16 @@ func TestDuplicatesAreKnownAcrossRestarts(t *testing.T) {
 
 func TestTheLargestMessage(t *testing.T) {
 	n := newNode(t)
-	n.run("queue create big --max-message-size 100MiB")
-	body := make([]byte, 100<<20+1)
+	limit := 100 << 20
+	if race { // the detector would take most of a minute over the full size
+		limit = 20 << 20
+	}
+	n.run("queue create big --max-message-size", strconv.Itoa(limit))
+	body := make([]byte, limit+1)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(body) // it cannot fail
 	_, err := n.client().Sender("big").Send(t.Context(), &client.Message{Body: body})
 	require.ErrorIs(t, err, client.ErrTooLarge)
-	assert.ErrorContains(t, err, strconv.Itoa(100<<20))
+	assert.ErrorContains(t, err, strconv.Itoa(limit))
 
 	line := base64.StdEncoding.AppendEncode([]byte(`{"id":"big","body_base64":"`), body[1:])
 	n.fill("big", string(line)+`"}`)

@@ -23,7 +23,10 @@ const (
 	poll     = 10 * time.Millisecond
 )
 
-var binaries string
+var (
+	binaries string
+	race     bool
+)
 
 func TestMain(m *testing.M) {
 	var err error
@@ -32,7 +35,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(binaries)
 	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	race = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", binaries, "./cmd/busd", "./cmd/busctl")
 	build.Dir = moduleRoot
 	if output, err := build.CombinedOutput(); err != nil {

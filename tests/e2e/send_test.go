@@ -78,7 +78,7 @@ func TestSendGivesUpOnAFileThatCannotBeSent(t *testing.T) {
 	file := numbered(total, `{"id":"m%d"}`)
 	check := func(cause string) {
 		p := n.feed(file, "send q --file - --json --retry-for 300ms").exits(1)
-		assert.Regexp(t, `^busctl: stopped with 0 sent.*`+cause+`.*\n$`, p.stderr.String())
+		assert.Regexp(t, `^(.* may have been stored\n)?busctl: stopped with 0 sent.*`+cause+`.*\n$`, p.stderr.String())
 		assert.Less(t, strings.Count(p.stdout.String(), "\n"), total)
 	}
 	check("does not exist")
