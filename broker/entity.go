@@ -87,7 +87,7 @@ func (b *Broker) checkLoaded() error {
 	if b.loaded.Load() {
 		return nil
 	}
-	return api.ErrStoreUnavailable.Withf("the catalog is down: %v", b.catalogStore.Status().Fault)
+	return api.ErrStoreUnavailable.Withf("the catalog is down: %s", explainFault("catalog", b.catalogStore.Status()))
 }
 
 func listOf(subqueue api.Subqueue) (fragment.List, error) {

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"strconv"
 	"strings"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/store"
 )
 
 type metrics struct {
@@ -46,10 +46,10 @@ func newMetrics(b *Broker) *metrics {
 		f.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, value)
 	}
 	gauge("busd_catalog_up", "1 while the catalog is serving.", nil, func() float64 {
-		return oneIf(describeStatus(b.catalogStore.Status()).State == api.StoreState_STORE_STATE_SERVING)
+		return oneIf(b.catalogStore.Status().State == store.Serving)
 	})
 	for _, slot := range b.stores {
-		labels := prometheus.Labels{"store": strconv.Itoa(int(slot.id))}
+		labels := prometheus.Labels{"store": slot.name()}
 		gauge("busd_store_up", "1 while a store is serving.", labels, func() float64 { return oneIf(slot.leader.Load() != nil) })
 		gauge("busd_store_full", "1 while the disk guard refuses a store's sends.", labels, func() float64 {
 			return oneIf(slot.describe().State == api.StoreState_STORE_STATE_FULL)
@@ -83,8 +83,7 @@ func (m *metrics) settled(byAction []int) {
 	}
 }
 
-func (m *metrics) committed(store uint32) func(int, time.Duration) {
-	label := strconv.Itoa(int(store))
+func (m *metrics) committed(label string) func(int, time.Duration) {
 	seconds, bytes := m.commitSeconds.WithLabelValues(label), m.commitBytes.WithLabelValues(label)
 	return func(size int, took time.Duration) {
 		seconds.Observe(took.Seconds())

@@ -2,6 +2,9 @@ package broker
 
 import (
 	"context"
+	"fmt"
+	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/busd/busd/api"
@@ -23,9 +26,23 @@ func (s *storeSlot) unavailable() *api.Error {
 	case store.Disabled:
 		return api.ErrStoreUnavailable.Withf("store %d is disabled", s.id)
 	case store.Failed, store.Damaged:
-		return api.ErrStoreUnavailable.Withf("store %d is down: %v", s.id, status.Fault)
+		return api.ErrStoreUnavailable.Withf("store %d is down: %s", s.id, explainFault(s.name(), status))
 	default:
 		return api.ErrStoreUnavailable.Withf("store %d is not serving", s.id)
+	}
+}
+
+func (s *storeSlot) name() string { return strconv.Itoa(int(s.id)) }
+
+// explainFault gives a store's fault, with the way out where that needs the operator.
+func explainFault(name string, status store.Status) string {
+	switch {
+	case status.Fault == nil:
+		return ""
+	case status.State == store.Damaged:
+		return fmt.Sprintf("%v; put its files back, or stop busd and run `busd store salvage %[2]s` or `busd store discard %[2]s`", status.Fault, name)
+	default:
+		return status.Fault.Error()
 	}
 }
 
@@ -52,7 +69,7 @@ func (b *Broker) storesByHealth() (up, down []uint32) {
 
 func (b *Broker) storeService(slot *storeSlot) store.Service[[]fragment.Result] {
 	return func(ctx context.Context, s *fragment.Store, ready func()) error {
-		leader, err := fragment.NewLeader(s, fragment.Hooks{Announce: b.announce, Committed: b.metrics.committed(slot.id)})
+		leader, err := fragment.NewLeader(s, fragment.Hooks{Announce: b.announce, Committed: b.metrics.committed(slot.name())})
 		if err != nil {
 			return err
 		}
@@ -78,7 +95,7 @@ func (b *Broker) storeService(slot *storeSlot) store.Service[[]fragment.Result] 
 
 // ListStores describes the stores and the catalog.
 func (b *Broker) ListStores() *api.ListStoresResponse {
-	list := &api.ListStoresResponse{Catalog: describeStatus(b.catalogStore.Status())}
+	list := &api.ListStoresResponse{Catalog: describeStatus("catalog", b.catalogStore.Status())}
 	for _, slot := range b.stores {
 		list.Stores = append(list.Stores, slot.describe())
 	}
@@ -100,16 +117,12 @@ var storeStates = map[store.State]api.StoreState{
 	store.Damaged:  api.StoreState_STORE_STATE_DAMAGED,
 }
 
-func describeStatus(status store.Status) *api.Store {
-	described := &api.Store{State: storeStates[status.State]}
-	if status.Fault != nil {
-		described.Reason = api.ErrStoreUnavailable.Withf("%v", status.Fault).Message
-	}
-	return described
+func describeStatus(name string, status store.Status) *api.Store {
+	return &api.Store{State: storeStates[status.State], Reason: strings.ToValidUTF8(explainFault(name, status), "\uFFFD")}
 }
 
 func (s *storeSlot) describe() *api.Store {
-	described := describeStatus(s.keeper.Status())
+	described := describeStatus(s.name(), s.keeper.Status())
 	described.Id = s.id
 	if leader := s.leader.Load(); leader != nil {
 		var full bool
