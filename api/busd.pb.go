@@ -31,6 +31,8 @@ type Subqueue int32
 const (
 	Subqueue_SUBQUEUE_MAIN        Subqueue = 0
 	Subqueue_SUBQUEUE_DEAD_LETTER Subqueue = 1
+	// Messages that could not be forwarded, or sent via this entity.
+	Subqueue_SUBQUEUE_TRANSFER_DEAD_LETTER Subqueue = 2
 )
 
 // Enum value maps for Subqueue.
@@ -38,10 +40,12 @@ var (
 	Subqueue_name = map[int32]string{
 		0: "SUBQUEUE_MAIN",
 		1: "SUBQUEUE_DEAD_LETTER",
+		2: "SUBQUEUE_TRANSFER_DEAD_LETTER",
 	}
 	Subqueue_value = map[string]int32{
-		"SUBQUEUE_MAIN":        0,
-		"SUBQUEUE_DEAD_LETTER": 1,
+		"SUBQUEUE_MAIN":                 0,
+		"SUBQUEUE_DEAD_LETTER":          1,
+		"SUBQUEUE_TRANSFER_DEAD_LETTER": 2,
 	}
 )
 
@@ -72,6 +76,59 @@ func (Subqueue) EnumDescriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{0}
 }
 
+type MessageState int32
+
+const (
+	MessageState_MESSAGE_STATE_ACTIVE    MessageState = 0
+	MessageState_MESSAGE_STATE_DEFERRED  MessageState = 1
+	MessageState_MESSAGE_STATE_SCHEDULED MessageState = 2
+	// Abandoned, and waiting out its delay.
+	MessageState_MESSAGE_STATE_RETRYING MessageState = 3
+)
+
+// Enum value maps for MessageState.
+var (
+	MessageState_name = map[int32]string{
+		0: "MESSAGE_STATE_ACTIVE",
+		1: "MESSAGE_STATE_DEFERRED",
+		2: "MESSAGE_STATE_SCHEDULED",
+		3: "MESSAGE_STATE_RETRYING",
+	}
+	MessageState_value = map[string]int32{
+		"MESSAGE_STATE_ACTIVE":    0,
+		"MESSAGE_STATE_DEFERRED":  1,
+		"MESSAGE_STATE_SCHEDULED": 2,
+		"MESSAGE_STATE_RETRYING":  3,
+	}
+)
+
+func (x MessageState) Enum() *MessageState {
+	p := new(MessageState)
+	*p = x
+	return p
+}
+
+func (x MessageState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (MessageState) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[1].Descriptor()
+}
+
+func (MessageState) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[1]
+}
+
+func (x MessageState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use MessageState.Descriptor instead.
+func (MessageState) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{1}
+}
+
 type Action int32
 
 const (
@@ -82,6 +139,8 @@ const (
 	// Unlock it without counting the delivery.
 	Action_ACTION_RELEASE     Action = 2
 	Action_ACTION_DEAD_LETTER Action = 3
+	// Set it aside, to be received by its sequence number.
+	Action_ACTION_DEFER Action = 4
 )
 
 // Enum value maps for Action.
@@ -91,12 +150,14 @@ var (
 		1: "ACTION_ABANDON",
 		2: "ACTION_RELEASE",
 		3: "ACTION_DEAD_LETTER",
+		4: "ACTION_DEFER",
 	}
 	Action_value = map[string]int32{
 		"ACTION_COMPLETE":    0,
 		"ACTION_ABANDON":     1,
 		"ACTION_RELEASE":     2,
 		"ACTION_DEAD_LETTER": 3,
+		"ACTION_DEFER":       4,
 	}
 )
 
@@ -111,11 +172,11 @@ func (x Action) String() string {
 }
 
 func (Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[1].Descriptor()
+	return file_api_busd_proto_enumTypes[2].Descriptor()
 }
 
 func (Action) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[1]
+	return &file_api_busd_proto_enumTypes[2]
 }
 
 func (x Action) Number() protoreflect.EnumNumber {
@@ -124,7 +185,113 @@ func (x Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Action.Descriptor instead.
 func (Action) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{1}
+	return file_api_busd_proto_rawDescGZIP(), []int{2}
+}
+
+type Kind int32
+
+const (
+	// Any kind, where a request names one that exists.
+	Kind_KIND_UNSPECIFIED Kind = 0
+	Kind_KIND_QUEUE       Kind = 1
+	Kind_KIND_TOPIC       Kind = 2
+	// Its name is TOPIC/subscriptions/NAME.
+	Kind_KIND_SUBSCRIPTION Kind = 3
+)
+
+// Enum value maps for Kind.
+var (
+	Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_QUEUE",
+		2: "KIND_TOPIC",
+		3: "KIND_SUBSCRIPTION",
+	}
+	Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED":  0,
+		"KIND_QUEUE":        1,
+		"KIND_TOPIC":        2,
+		"KIND_SUBSCRIPTION": 3,
+	}
+)
+
+func (x Kind) Enum() *Kind {
+	p := new(Kind)
+	*p = x
+	return p
+}
+
+func (x Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[3].Descriptor()
+}
+
+func (Kind) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[3]
+}
+
+func (x Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Kind.Descriptor instead.
+func (Kind) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{3}
+}
+
+type Status int32
+
+const (
+	Status_STATUS_ACTIVE           Status = 0
+	Status_STATUS_DISABLED         Status = 1
+	Status_STATUS_SEND_DISABLED    Status = 2
+	Status_STATUS_RECEIVE_DISABLED Status = 3
+)
+
+// Enum value maps for Status.
+var (
+	Status_name = map[int32]string{
+		0: "STATUS_ACTIVE",
+		1: "STATUS_DISABLED",
+		2: "STATUS_SEND_DISABLED",
+		3: "STATUS_RECEIVE_DISABLED",
+	}
+	Status_value = map[string]int32{
+		"STATUS_ACTIVE":           0,
+		"STATUS_DISABLED":         1,
+		"STATUS_SEND_DISABLED":    2,
+		"STATUS_RECEIVE_DISABLED": 3,
+	}
+)
+
+func (x Status) Enum() *Status {
+	p := new(Status)
+	*p = x
+	return p
+}
+
+func (x Status) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Status) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[4].Descriptor()
+}
+
+func (Status) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[4]
+}
+
+func (x Status) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Status.Descriptor instead.
+func (Status) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{4}
 }
 
 type StoreState int32
@@ -172,11 +339,11 @@ func (x StoreState) String() string {
 }
 
 func (StoreState) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[2].Descriptor()
+	return file_api_busd_proto_enumTypes[5].Descriptor()
 }
 
 func (StoreState) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[2]
+	return &file_api_busd_proto_enumTypes[5]
 }
 
 func (x StoreState) Number() protoreflect.EnumNumber {
@@ -185,7 +352,7 @@ func (x StoreState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use StoreState.Descriptor instead.
 func (StoreState) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{2}
+	return file_api_busd_proto_rawDescGZIP(), []int{5}
 }
 
 // Error says what failed and what the caller may conclude.
@@ -275,8 +442,12 @@ type Message struct {
 	ReplyToSessionId string            `protobuf:"bytes,9,opt,name=reply_to_session_id,json=replyToSessionId,proto3" json:"reply_to_session_id,omitempty"`
 	ContentType      string            `protobuf:"bytes,10,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
 	Properties       map[string]*Value `protobuf:"bytes,11,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Counted from when the message becomes active. The entity's own cuts it short.
+	TimeToLive *durationpb.Duration `protobuf:"bytes,12,opt,name=time_to_live,json=timeToLive,proto3" json:"time_to_live,omitempty"`
+	// Holds the message back until then, when it is enqueued under a new sequence number.
+	ScheduledAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=scheduled_at,json=scheduledAt,proto3" json:"scheduled_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Message) Reset() {
@@ -382,6 +553,20 @@ func (x *Message) GetContentType() string {
 func (x *Message) GetProperties() map[string]*Value {
 	if x != nil {
 		return x.Properties
+	}
+	return nil
+}
+
+func (x *Message) GetTimeToLive() *durationpb.Duration {
+	if x != nil {
+		return x.TimeToLive
+	}
+	return nil
+}
+
+func (x *Message) GetScheduledAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ScheduledAt
 	}
 	return nil
 }
@@ -1021,7 +1206,13 @@ type ReceiveRequest struct {
 	Wait *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Receive-and-delete: the messages are removed before the response is sent,
 	// and are lost if it is.
-	Delete        bool `protobuf:"varint,5,opt,name=delete,proto3" json:"delete,omitempty"`
+	Delete bool `protobuf:"varint,5,opt,name=delete,proto3" json:"delete,omitempty"`
+	// Needed on an entity with sessions. If the response is lost, close the session:
+	// its messages are locked, and the next receive would pass them.
+	SessionToken []byte `protobuf:"bytes,6,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
+	// The caller works on the session's messages one at a time. If it dies, only
+	// the oldest that it holds counts a delivery.
+	OneByOne      bool `protobuf:"varint,7,opt,name=one_by_one,json=oneByOne,proto3" json:"one_by_one,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1091,8 +1282,142 @@ func (x *ReceiveRequest) GetDelete() bool {
 	return false
 }
 
+func (x *ReceiveRequest) GetSessionToken() []byte {
+	if x != nil {
+		return x.SessionToken
+	}
+	return nil
+}
+
+func (x *ReceiveRequest) GetOneByOne() bool {
+	if x != nil {
+		return x.OneByOne
+	}
+	return false
+}
+
+type ReceiveDeferredRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Sequences     []uint64               `protobuf:"varint,2,rep,packed,name=sequences,proto3" json:"sequences,omitempty"`
+	Delete        bool                   `protobuf:"varint,3,opt,name=delete,proto3" json:"delete,omitempty"`
+	SessionToken  []byte                 `protobuf:"bytes,4,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReceiveDeferredRequest) Reset() {
+	*x = ReceiveDeferredRequest{}
+	mi := &file_api_busd_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReceiveDeferredRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReceiveDeferredRequest) ProtoMessage() {}
+
+func (x *ReceiveDeferredRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReceiveDeferredRequest.ProtoReflect.Descriptor instead.
+func (*ReceiveDeferredRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ReceiveDeferredRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *ReceiveDeferredRequest) GetSequences() []uint64 {
+	if x != nil {
+		return x.Sequences
+	}
+	return nil
+}
+
+func (x *ReceiveDeferredRequest) GetDelete() bool {
+	if x != nil {
+		return x.Delete
+	}
+	return false
+}
+
+func (x *ReceiveDeferredRequest) GetSessionToken() []byte {
+	if x != nil {
+		return x.SessionToken
+	}
+	return nil
+}
+
+type CancelScheduledRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Sequences     []uint64               `protobuf:"varint,2,rep,packed,name=sequences,proto3" json:"sequences,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelScheduledRequest) Reset() {
+	*x = CancelScheduledRequest{}
+	mi := &file_api_busd_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelScheduledRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelScheduledRequest) ProtoMessage() {}
+
+func (x *CancelScheduledRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelScheduledRequest.ProtoReflect.Descriptor instead.
+func (*CancelScheduledRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CancelScheduledRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *CancelScheduledRequest) GetSequences() []uint64 {
+	if x != nil {
+		return x.Sequences
+	}
+	return nil
+}
+
 // Credit lets the broker push more messages. The first on a stream also sets
-// entity and subqueue.
+// entity, subqueue and session_token.
 type Credit struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Entity   string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
@@ -1101,13 +1426,14 @@ type Credit struct {
 	// Encoded bytes, which the broker passes by one message at most. If the first
 	// Credit gives none, only messages are counted.
 	Bytes         uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	SessionToken  []byte `protobuf:"bytes,5,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_api_busd_proto_msgTypes[8]
+	mi := &file_api_busd_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1445,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[8]
+	mi := &file_api_busd_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1458,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{8}
+	return file_api_busd_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Credit) GetEntity() string {
@@ -1163,6 +1489,13 @@ func (x *Credit) GetBytes() uint64 {
 	return 0
 }
 
+func (x *Credit) GetSessionToken() []byte {
+	if x != nil {
+		return x.SessionToken
+	}
+	return nil
+}
+
 type ReceiveResponse struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Deliveries []*Delivery            `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
@@ -1174,7 +1507,7 @@ type ReceiveResponse struct {
 
 func (x *ReceiveResponse) Reset() {
 	*x = ReceiveResponse{}
-	mi := &file_api_busd_proto_msgTypes[9]
+	mi := &file_api_busd_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1519,7 @@ func (x *ReceiveResponse) String() string {
 func (*ReceiveResponse) ProtoMessage() {}
 
 func (x *ReceiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[9]
+	mi := &file_api_busd_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1532,7 @@ func (x *ReceiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveResponse.ProtoReflect.Descriptor instead.
 func (*ReceiveResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{9}
+	return file_api_busd_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReceiveResponse) GetDeliveries() []*Delivery {
@@ -1231,13 +1564,22 @@ type Delivery struct {
 	LockedUntilUnixMicros int64  `protobuf:"varint,7,opt,name=locked_until_unix_micros,json=lockedUntilUnixMicros,proto3" json:"locked_until_unix_micros,omitempty"`
 	DeadLetterReason      string `protobuf:"bytes,8,opt,name=dead_letter_reason,json=deadLetterReason,proto3" json:"dead_letter_reason,omitempty"`
 	DeadLetterDescription string `protobuf:"bytes,9,opt,name=dead_letter_description,json=deadLetterDescription,proto3" json:"dead_letter_description,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// The entity whose dead-letter queue forwarded the message.
+	DeadLetterSource string       `protobuf:"bytes,10,opt,name=dead_letter_source,json=deadLetterSource,proto3" json:"dead_letter_source,omitempty"`
+	State            MessageState `protobuf:"varint,11,opt,name=state,proto3,enum=busd.v1.MessageState" json:"state,omitempty"`
+	// 0 for never.
+	ExpiresUnixMicros int64 `protobuf:"varint,12,opt,name=expires_unix_micros,json=expiresUnixMicros,proto3" json:"expires_unix_micros,omitempty"`
+	// When a scheduled or retrying message becomes active.
+	DueUnixMicros int64 `protobuf:"varint,13,opt,name=due_unix_micros,json=dueUnixMicros,proto3" json:"due_unix_micros,omitempty"`
+	// Its number before it was last forwarded.
+	EnqueuedSequence uint64 `protobuf:"varint,14,opt,name=enqueued_sequence,json=enqueuedSequence,proto3" json:"enqueued_sequence,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_api_busd_proto_msgTypes[10]
+	mi := &file_api_busd_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1591,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[10]
+	mi := &file_api_busd_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1604,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{10}
+	return file_api_busd_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Delivery) GetMessage() *Message {
@@ -1328,19 +1670,58 @@ func (x *Delivery) GetDeadLetterDescription() string {
 	return ""
 }
 
+func (x *Delivery) GetDeadLetterSource() string {
+	if x != nil {
+		return x.DeadLetterSource
+	}
+	return ""
+}
+
+func (x *Delivery) GetState() MessageState {
+	if x != nil {
+		return x.State
+	}
+	return MessageState_MESSAGE_STATE_ACTIVE
+}
+
+func (x *Delivery) GetExpiresUnixMicros() int64 {
+	if x != nil {
+		return x.ExpiresUnixMicros
+	}
+	return 0
+}
+
+func (x *Delivery) GetDueUnixMicros() int64 {
+	if x != nil {
+		return x.DueUnixMicros
+	}
+	return 0
+}
+
+func (x *Delivery) GetEnqueuedSequence() uint64 {
+	if x != nil {
+		return x.EnqueuedSequence
+	}
+	return 0
+}
+
 type Settlement struct {
 	state                 protoimpl.MessageState `protogen:"open.v1"`
 	LockToken             []byte                 `protobuf:"bytes,1,opt,name=lock_token,json=lockToken,proto3" json:"lock_token,omitempty"`
 	Action                Action                 `protobuf:"varint,2,opt,name=action,proto3,enum=busd.v1.Action" json:"action,omitempty"`
 	DeadLetterReason      string                 `protobuf:"bytes,3,opt,name=dead_letter_reason,json=deadLetterReason,proto3" json:"dead_letter_reason,omitempty"`
 	DeadLetterDescription string                 `protobuf:"bytes,4,opt,name=dead_letter_description,json=deadLetterDescription,proto3" json:"dead_letter_description,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// For an abandon: how long until the next delivery, in place of the entity's backoff.
+	Delay *durationpb.Duration `protobuf:"bytes,5,opt,name=delay,proto3" json:"delay,omitempty"`
+	// Set on the message, unless it is completed or released.
+	Properties    map[string]*Value `protobuf:"bytes,6,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Settlement) Reset() {
 	*x = Settlement{}
-	mi := &file_api_busd_proto_msgTypes[11]
+	mi := &file_api_busd_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1733,7 @@ func (x *Settlement) String() string {
 func (*Settlement) ProtoMessage() {}
 
 func (x *Settlement) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[11]
+	mi := &file_api_busd_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1746,7 @@ func (x *Settlement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
 func (*Settlement) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{11}
+	return file_api_busd_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Settlement) GetLockToken() []byte {
@@ -1396,6 +1777,20 @@ func (x *Settlement) GetDeadLetterDescription() string {
 	return ""
 }
 
+func (x *Settlement) GetDelay() *durationpb.Duration {
+	if x != nil {
+		return x.Delay
+	}
+	return nil
+}
+
+func (x *Settlement) GetProperties() map[string]*Value {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
 type SettleRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Entity      string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
@@ -1409,7 +1804,7 @@ type SettleRequest struct {
 
 func (x *SettleRequest) Reset() {
 	*x = SettleRequest{}
-	mi := &file_api_busd_proto_msgTypes[12]
+	mi := &file_api_busd_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1816,7 @@ func (x *SettleRequest) String() string {
 func (*SettleRequest) ProtoMessage() {}
 
 func (x *SettleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[12]
+	mi := &file_api_busd_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1829,7 @@ func (x *SettleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettleRequest.ProtoReflect.Descriptor instead.
 func (*SettleRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{12}
+	return file_api_busd_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SettleRequest) GetEntity() string {
@@ -1469,7 +1864,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_api_busd_proto_msgTypes[13]
+	mi := &file_api_busd_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1481,7 +1876,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[13]
+	mi := &file_api_busd_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1494,7 +1889,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{13}
+	return file_api_busd_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Failure) GetIndex() uint32 {
@@ -1521,7 +1916,7 @@ type SettleResponse struct {
 
 func (x *SettleResponse) Reset() {
 	*x = SettleResponse{}
-	mi := &file_api_busd_proto_msgTypes[14]
+	mi := &file_api_busd_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1928,7 @@ func (x *SettleResponse) String() string {
 func (*SettleResponse) ProtoMessage() {}
 
 func (x *SettleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[14]
+	mi := &file_api_busd_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1941,7 @@ func (x *SettleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettleResponse.ProtoReflect.Descriptor instead.
 func (*SettleResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{14}
+	return file_api_busd_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SettleResponse) GetFailures() []*Failure {
@@ -1566,7 +1961,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_api_busd_proto_msgTypes[15]
+	mi := &file_api_busd_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1578,7 +1973,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[15]
+	mi := &file_api_busd_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1591,7 +1986,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{15}
+	return file_api_busd_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RenewRequest) GetEntity() string {
@@ -1620,7 +2015,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_api_busd_proto_msgTypes[16]
+	mi := &file_api_busd_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +2027,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[16]
+	mi := &file_api_busd_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +2040,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{16}
+	return file_api_busd_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RenewResponse) GetFailures() []*Failure {
@@ -1676,14 +2071,16 @@ type PeekRequest struct {
 	// Default 1.
 	MaxMessages uint32 `protobuf:"varint,3,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
 	// From the last response; empty for the first page.
-	Cursor        []byte `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor []byte `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Lists one session's messages only.
+	SessionId     *string `protobuf:"bytes,5,opt,name=session_id,json=sessionId,proto3,oneof" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PeekRequest) Reset() {
 	*x = PeekRequest{}
-	mi := &file_api_busd_proto_msgTypes[17]
+	mi := &file_api_busd_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1695,7 +2092,7 @@ func (x *PeekRequest) String() string {
 func (*PeekRequest) ProtoMessage() {}
 
 func (x *PeekRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[17]
+	mi := &file_api_busd_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1708,7 +2105,7 @@ func (x *PeekRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeekRequest.ProtoReflect.Descriptor instead.
 func (*PeekRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{17}
+	return file_api_busd_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PeekRequest) GetEntity() string {
@@ -1739,6 +2136,13 @@ func (x *PeekRequest) GetCursor() []byte {
 	return nil
 }
 
+func (x *PeekRequest) GetSessionId() string {
+	if x != nil && x.SessionId != nil {
+		return *x.SessionId
+	}
+	return ""
+}
+
 type PeekResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Oldest first. Empty at the end.
@@ -1752,7 +2156,7 @@ type PeekResponse struct {
 
 func (x *PeekResponse) Reset() {
 	*x = PeekResponse{}
-	mi := &file_api_busd_proto_msgTypes[18]
+	mi := &file_api_busd_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1764,7 +2168,7 @@ func (x *PeekResponse) String() string {
 func (*PeekResponse) ProtoMessage() {}
 
 func (x *PeekResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[18]
+	mi := &file_api_busd_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1777,7 +2181,7 @@ func (x *PeekResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeekResponse.ProtoReflect.Descriptor instead.
 func (*PeekResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{18}
+	return file_api_busd_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PeekResponse) GetDeliveries() []*Delivery {
@@ -1801,39 +2205,36 @@ func (x *PeekResponse) GetUnavailableFragments() []uint32 {
 	return nil
 }
 
-// QueueSettings are what a user chooses. One that is not set takes its default
-// on create, and stays as it is on update.
-type QueueSettings struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// 1 to 256; default 1. Fixed at creation.
-	Fragments *uint32 `protobuf:"varint,1,opt,name=fragments,proto3,oneof" json:"fragments,omitempty"`
-	// 1 s to 24 h; default 1 min.
-	LockDuration *durationpb.Duration `protobuf:"bytes,2,opt,name=lock_duration,json=lockDuration,proto3" json:"lock_duration,omitempty"`
-	// Default 10.
-	MaxDeliveries *uint32 `protobuf:"varint,3,opt,name=max_deliveries,json=maxDeliveries,proto3,oneof" json:"max_deliveries,omitempty"`
-	// 1 s to 7 days; default 0, which is off. It cannot be turned on or off later.
-	DedupWindow *durationpb.Duration `protobuf:"bytes,4,opt,name=dedup_window,json=dedupWindow,proto3" json:"dedup_window,omitempty"`
-	// The largest body: 1 KiB to 100 MiB; default 1 MiB.
-	MaxMessageBytes *uint32 `protobuf:"varint,5,opt,name=max_message_bytes,json=maxMessageBytes,proto3,oneof" json:"max_message_bytes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+type AcceptSessionRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Entity string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	// Without one, the next session that has a message and no holder.
+	SessionId *string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3,oneof" json:"session_id,omitempty"`
+	// How long to wait for the next session. Default 0.
+	Wait *durationpb.Duration `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Shown in listings. Default: the caller's address.
+	Holder string `protobuf:"bytes,4,opt,name=holder,proto3" json:"holder,omitempty"`
+	// Also receives up to so many of its messages, as with one_by_one.
+	MaxMessages   uint32 `protobuf:"varint,5,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
-func (x *QueueSettings) Reset() {
-	*x = QueueSettings{}
-	mi := &file_api_busd_proto_msgTypes[19]
+func (x *AcceptSessionRequest) Reset() {
+	*x = AcceptSessionRequest{}
+	mi := &file_api_busd_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *QueueSettings) String() string {
+func (x *AcceptSessionRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*QueueSettings) ProtoMessage() {}
+func (*AcceptSessionRequest) ProtoMessage() {}
 
-func (x *QueueSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[19]
+func (x *AcceptSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1844,62 +2245,1612 @@ func (x *QueueSettings) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use QueueSettings.ProtoReflect.Descriptor instead.
-func (*QueueSettings) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{19}
+// Deprecated: Use AcceptSessionRequest.ProtoReflect.Descriptor instead.
+func (*AcceptSessionRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{21}
 }
 
-func (x *QueueSettings) GetFragments() uint32 {
-	if x != nil && x.Fragments != nil {
-		return *x.Fragments
+func (x *AcceptSessionRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *AcceptSessionRequest) GetSessionId() string {
+	if x != nil && x.SessionId != nil {
+		return *x.SessionId
+	}
+	return ""
+}
+
+func (x *AcceptSessionRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *AcceptSessionRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *AcceptSessionRequest) GetMaxMessages() uint32 {
+	if x != nil {
+		return x.MaxMessages
 	}
 	return 0
 }
 
-func (x *QueueSettings) GetLockDuration() *durationpb.Duration {
+type AcceptSessionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Not set if there was none.
+	Session       *Session    `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	Deliveries    []*Delivery `protobuf:"bytes,2,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptSessionResponse) Reset() {
+	*x = AcceptSessionResponse{}
+	mi := &file_api_busd_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptSessionResponse) ProtoMessage() {}
+
+func (x *AcceptSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptSessionResponse.ProtoReflect.Descriptor instead.
+func (*AcceptSessionResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AcceptSessionResponse) GetSession() *Session {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *AcceptSessionResponse) GetDeliveries() []*Delivery {
+	if x != nil {
+		return x.Deliveries
+	}
+	return nil
+}
+
+type Session struct {
+	state                 protoimpl.MessageState `protogen:"open.v1"`
+	Id                    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Token                 []byte                 `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	LockedUntilUnixMicros int64                  `protobuf:"varint,3,opt,name=locked_until_unix_micros,json=lockedUntilUnixMicros,proto3" json:"locked_until_unix_micros,omitempty"`
+	LockDuration          *durationpb.Duration   `protobuf:"bytes,4,opt,name=lock_duration,json=lockDuration,proto3" json:"lock_duration,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
+}
+
+func (x *Session) Reset() {
+	*x = Session{}
+	mi := &file_api_busd_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Session) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Session) ProtoMessage() {}
+
+func (x *Session) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Session.ProtoReflect.Descriptor instead.
+func (*Session) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Session) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Session) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *Session) GetLockedUntilUnixMicros() int64 {
+	if x != nil {
+		return x.LockedUntilUnixMicros
+	}
+	return 0
+}
+
+func (x *Session) GetLockDuration() *durationpb.Duration {
 	if x != nil {
 		return x.LockDuration
 	}
 	return nil
 }
 
-func (x *QueueSettings) GetMaxDeliveries() uint32 {
+type SessionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	SessionToken  []byte                 `protobuf:"bytes,2,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionRequest) Reset() {
+	*x = SessionRequest{}
+	mi := &file_api_busd_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionRequest) ProtoMessage() {}
+
+func (x *SessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
+func (*SessionRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *SessionRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *SessionRequest) GetSessionToken() []byte {
+	if x != nil {
+		return x.SessionToken
+	}
+	return nil
+}
+
+type CloseSessionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseSessionResponse) Reset() {
+	*x = CloseSessionResponse{}
+	mi := &file_api_busd_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseSessionResponse) ProtoMessage() {}
+
+func (x *CloseSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseSessionResponse.ProtoReflect.Descriptor instead.
+func (*CloseSessionResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{25}
+}
+
+type SessionState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Not set until it has been; setting it so clears it.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3,oneof" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionState) Reset() {
+	*x = SessionState{}
+	mi := &file_api_busd_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionState) ProtoMessage() {}
+
+func (x *SessionState) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
+func (*SessionState) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *SessionState) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type SetSessionStateRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	SessionToken  []byte                 `protobuf:"bytes,2,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
+	State         *SessionState          `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetSessionStateRequest) Reset() {
+	*x = SetSessionStateRequest{}
+	mi := &file_api_busd_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetSessionStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetSessionStateRequest) ProtoMessage() {}
+
+func (x *SetSessionStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetSessionStateRequest.ProtoReflect.Descriptor instead.
+func (*SetSessionStateRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *SetSessionStateRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *SetSessionStateRequest) GetSessionToken() []byte {
+	if x != nil {
+		return x.SessionToken
+	}
+	return nil
+}
+
+func (x *SetSessionStateRequest) GetState() *SessionState {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+type SetSessionStateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetSessionStateResponse) Reset() {
+	*x = SetSessionStateResponse{}
+	mi := &file_api_busd_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetSessionStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetSessionStateResponse) ProtoMessage() {}
+
+func (x *SetSessionStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetSessionStateResponse.ProtoReflect.Descriptor instead.
+func (*SetSessionStateResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{28}
+}
+
+type ListSessionsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Entity string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	// From the last response; empty for the first page.
+	PageToken []byte `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Lists only the sessions whose state was set after this.
+	UpdatedAfter  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=updated_after,json=updatedAfter,proto3" json:"updated_after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSessionsRequest) Reset() {
+	*x = ListSessionsRequest{}
+	mi := &file_api_busd_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSessionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSessionsRequest) ProtoMessage() {}
+
+func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
+func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ListSessionsRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *ListSessionsRequest) GetPageToken() []byte {
+	if x != nil {
+		return x.PageToken
+	}
+	return nil
+}
+
+func (x *ListSessionsRequest) GetUpdatedAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UpdatedAfter
+	}
+	return nil
+}
+
+type ListSessionsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those with messages, state or a holder.
+	Sessions []*SessionInfo `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// Empty on the last page.
+	NextPageToken        []byte   `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	UnavailableFragments []uint32 `protobuf:"varint,3,rep,packed,name=unavailable_fragments,json=unavailableFragments,proto3" json:"unavailable_fragments,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *ListSessionsResponse) Reset() {
+	*x = ListSessionsResponse{}
+	mi := &file_api_busd_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSessionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSessionsResponse) ProtoMessage() {}
+
+func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
+func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *ListSessionsResponse) GetSessions() []*SessionInfo {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *ListSessionsResponse) GetNextPageToken() []byte {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return nil
+}
+
+func (x *ListSessionsResponse) GetUnavailableFragments() []uint32 {
+	if x != nil {
+		return x.UnavailableFragments
+	}
+	return nil
+}
+
+type SessionInfo struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Fragment uint32                 `protobuf:"varint,2,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	// Its messages, but for the deferred.
+	Backlog uint64 `protobuf:"varint,3,opt,name=backlog,proto3" json:"backlog,omitempty"`
+	// Empty if it has none.
+	Holder                string `protobuf:"bytes,4,opt,name=holder,proto3" json:"holder,omitempty"`
+	LockedUntilUnixMicros int64  `protobuf:"varint,5,opt,name=locked_until_unix_micros,json=lockedUntilUnixMicros,proto3" json:"locked_until_unix_micros,omitempty"`
+	StateBytes            uint32 `protobuf:"varint,6,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
+	// 0 if it has no state.
+	StateUpdatedUnixMicros int64 `protobuf:"varint,7,opt,name=state_updated_unix_micros,json=stateUpdatedUnixMicros,proto3" json:"state_updated_unix_micros,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
+}
+
+func (x *SessionInfo) Reset() {
+	*x = SessionInfo{}
+	mi := &file_api_busd_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionInfo) ProtoMessage() {}
+
+func (x *SessionInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionInfo.ProtoReflect.Descriptor instead.
+func (*SessionInfo) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *SessionInfo) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SessionInfo) GetFragment() uint32 {
+	if x != nil {
+		return x.Fragment
+	}
+	return 0
+}
+
+func (x *SessionInfo) GetBacklog() uint64 {
+	if x != nil {
+		return x.Backlog
+	}
+	return 0
+}
+
+func (x *SessionInfo) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *SessionInfo) GetLockedUntilUnixMicros() int64 {
+	if x != nil {
+		return x.LockedUntilUnixMicros
+	}
+	return 0
+}
+
+func (x *SessionInfo) GetStateBytes() uint32 {
+	if x != nil {
+		return x.StateBytes
+	}
+	return 0
+}
+
+func (x *SessionInfo) GetStateUpdatedUnixMicros() int64 {
+	if x != nil {
+		return x.StateUpdatedUnixMicros
+	}
+	return 0
+}
+
+// Work is part or all of a transaction. On a partitioned entity its settlements,
+// session state and direct sends must share one key, though a lone settlement needs none.
+type Work struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Settlements []*Settlement          `protobuf:"bytes,1,rep,name=settlements,proto3" json:"settlements,omitempty"`
+	// To the transaction's own queue or topic.
+	Sends []*Message `protobuf:"bytes,2,rep,name=sends,proto3" json:"sends,omitempty"`
+	// To any entity and key. They arrive exactly once, just after the commit.
+	SendsVia []*SendRequest `protobuf:"bytes,3,rep,name=sends_via,json=sendsVia,proto3" json:"sends_via,omitempty"`
+	// Its entity is ignored. The last one set counts.
+	SessionState  *SetSessionStateRequest `protobuf:"bytes,4,opt,name=session_state,json=sessionState,proto3" json:"session_state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Work) Reset() {
+	*x = Work{}
+	mi := &file_api_busd_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Work) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Work) ProtoMessage() {}
+
+func (x *Work) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Work.ProtoReflect.Descriptor instead.
+func (*Work) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *Work) GetSettlements() []*Settlement {
+	if x != nil {
+		return x.Settlements
+	}
+	return nil
+}
+
+func (x *Work) GetSends() []*Message {
+	if x != nil {
+		return x.Sends
+	}
+	return nil
+}
+
+func (x *Work) GetSendsVia() []*SendRequest {
+	if x != nil {
+		return x.SendsVia
+	}
+	return nil
+}
+
+func (x *Work) GetSessionState() *SetSessionStateRequest {
+	if x != nil {
+		return x.SessionState
+	}
+	return nil
+}
+
+type BeginTransactionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where its messages were received or, if it settles none, where it sends.
+	Entity        string `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BeginTransactionRequest) Reset() {
+	*x = BeginTransactionRequest{}
+	mi := &file_api_busd_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BeginTransactionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BeginTransactionRequest) ProtoMessage() {}
+
+func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BeginTransactionRequest.ProtoReflect.Descriptor instead.
+func (*BeginTransactionRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *BeginTransactionRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+type Transaction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token []byte                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// It is rolled back if it is still open then.
+	ExpiresUnixMicros int64 `protobuf:"varint,2,opt,name=expires_unix_micros,json=expiresUnixMicros,proto3" json:"expires_unix_micros,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *Transaction) Reset() {
+	*x = Transaction{}
+	mi := &file_api_busd_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction) ProtoMessage() {}
+
+func (x *Transaction) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
+func (*Transaction) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *Transaction) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *Transaction) GetExpiresUnixMicros() int64 {
+	if x != nil {
+		return x.ExpiresUnixMicros
+	}
+	return 0
+}
+
+type AddToTransactionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         []byte                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Work          *Work                  `protobuf:"bytes,2,opt,name=work,proto3" json:"work,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddToTransactionRequest) Reset() {
+	*x = AddToTransactionRequest{}
+	mi := &file_api_busd_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddToTransactionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddToTransactionRequest) ProtoMessage() {}
+
+func (x *AddToTransactionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddToTransactionRequest.ProtoReflect.Descriptor instead.
+func (*AddToTransactionRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *AddToTransactionRequest) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *AddToTransactionRequest) GetWork() *Work {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
+type CommitRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Transaction:
+	//
+	//	*CommitRequest_Token
+	//	*CommitRequest_Id
+	Transaction isCommitRequest_Transaction `protobuf_oneof:"transaction"`
+	// Needed with an id.
+	Entity        string `protobuf:"bytes,3,opt,name=entity,proto3" json:"entity,omitempty"`
+	Work          *Work  `protobuf:"bytes,4,opt,name=work,proto3" json:"work,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommitRequest) Reset() {
+	*x = CommitRequest{}
+	mi := &file_api_busd_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommitRequest) ProtoMessage() {}
+
+func (x *CommitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
+func (*CommitRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *CommitRequest) GetTransaction() isCommitRequest_Transaction {
+	if x != nil {
+		return x.Transaction
+	}
+	return nil
+}
+
+func (x *CommitRequest) GetToken() []byte {
+	if x != nil {
+		if x, ok := x.Transaction.(*CommitRequest_Token); ok {
+			return x.Token
+		}
+	}
+	return nil
+}
+
+func (x *CommitRequest) GetId() []byte {
+	if x != nil {
+		if x, ok := x.Transaction.(*CommitRequest_Id); ok {
+			return x.Id
+		}
+	}
+	return nil
+}
+
+func (x *CommitRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *CommitRequest) GetWork() *Work {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
+type isCommitRequest_Transaction interface {
+	isCommitRequest_Transaction()
+}
+
+type CommitRequest_Token struct {
+	// From BeginTransaction.
+	Token []byte `protobuf:"bytes,1,opt,name=token,proto3,oneof"`
+}
+
+type CommitRequest_Id struct {
+	// 16 random bytes, for a transaction that is all in this request.
+	Id []byte `protobuf:"bytes,2,opt,name=id,proto3,oneof"`
+}
+
+func (*CommitRequest_Token) isCommitRequest_Transaction() {}
+
+func (*CommitRequest_Id) isCommitRequest_Transaction() {}
+
+type CommitResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For each direct send, in order.
+	Results []*SendResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	// Only on a stream. A plain call fails with it.
+	Error         *Error `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommitResponse) Reset() {
+	*x = CommitResponse{}
+	mi := &file_api_busd_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommitResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommitResponse) ProtoMessage() {}
+
+func (x *CommitResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
+func (*CommitResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *CommitResponse) GetResults() []*SendResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *CommitResponse) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+// CommitFrame carries independent transactions, each with an id.
+type CommitFrame struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Commits       []*CommitRequest       `protobuf:"bytes,1,rep,name=commits,proto3" json:"commits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommitFrame) Reset() {
+	*x = CommitFrame{}
+	mi := &file_api_busd_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommitFrame) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommitFrame) ProtoMessage() {}
+
+func (x *CommitFrame) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommitFrame.ProtoReflect.Descriptor instead.
+func (*CommitFrame) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *CommitFrame) GetCommits() []*CommitRequest {
+	if x != nil {
+		return x.Commits
+	}
+	return nil
+}
+
+type CommitFrameResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each commit, in order.
+	Responses     []*CommitResponse `protobuf:"bytes,1,rep,name=responses,proto3" json:"responses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommitFrameResponse) Reset() {
+	*x = CommitFrameResponse{}
+	mi := &file_api_busd_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommitFrameResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommitFrameResponse) ProtoMessage() {}
+
+func (x *CommitFrameResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommitFrameResponse.ProtoReflect.Descriptor instead.
+func (*CommitFrameResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *CommitFrameResponse) GetResponses() []*CommitResponse {
+	if x != nil {
+		return x.Responses
+	}
+	return nil
+}
+
+type RollbackRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         []byte                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackRequest) Reset() {
+	*x = RollbackRequest{}
+	mi := &file_api_busd_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackRequest) ProtoMessage() {}
+
+func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
+func (*RollbackRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *RollbackRequest) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+type RollbackResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackResponse) Reset() {
+	*x = RollbackResponse{}
+	mi := &file_api_busd_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackResponse) ProtoMessage() {}
+
+func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
+func (*RollbackResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{41}
+}
+
+// Settings are what a user chooses. One that is not set takes its default on
+// create, and stays as it is on update. A duration or size of 0 means none. The
+// letters say which kinds have it: Queue, Topic, Subscription.
+type Settings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// QT. 1 to 256; default 1. Fixed at creation.
+	Fragments *uint32 `protobuf:"varint,1,opt,name=fragments,proto3,oneof" json:"fragments,omitempty"`
+	// QS. 1 s to 24 h; default 1 min.
+	LockDuration *durationpb.Duration `protobuf:"bytes,2,opt,name=lock_duration,json=lockDuration,proto3" json:"lock_duration,omitempty"`
+	// QS. Default 10.
+	MaxDeliveries *uint32 `protobuf:"varint,3,opt,name=max_deliveries,json=maxDeliveries,proto3,oneof" json:"max_deliveries,omitempty"`
+	// QT. 1 s to 7 days. It cannot be turned on or off after creation.
+	DedupWindow *durationpb.Duration `protobuf:"bytes,4,opt,name=dedup_window,json=dedupWindow,proto3" json:"dedup_window,omitempty"`
+	// QT. The largest body: 1 KiB to 100 MiB; default 1 MiB.
+	MaxMessageBytes *uint32 `protobuf:"varint,5,opt,name=max_message_bytes,json=maxMessageBytes,proto3,oneof" json:"max_message_bytes,omitempty"`
+	// QS. Fixed at creation.
+	Sessions *bool `protobuf:"varint,6,opt,name=sessions,proto3,oneof" json:"sessions,omitempty"`
+	// QTS. The longest that a message lives.
+	TimeToLive *durationpb.Duration `protobuf:"bytes,7,opt,name=time_to_live,json=timeToLive,proto3" json:"time_to_live,omitempty"`
+	// QS. Default false: an expired message is dropped.
+	DeadLetterOnExpiry *bool `protobuf:"varint,8,opt,name=dead_letter_on_expiry,json=deadLetterOnExpiry,proto3,oneof" json:"dead_letter_on_expiry,omitempty"`
+	// S. Default true. When false, a rule that fails does not match.
+	DeadLetterOnFilterError *bool `protobuf:"varint,9,opt,name=dead_letter_on_filter_error,json=deadLetterOnFilterError,proto3,oneof" json:"dead_letter_on_filter_error,omitempty"`
+	// QT. Sends are refused while its messages and session state take this much.
+	MaxSizeBytes *uint64 `protobuf:"varint,10,opt,name=max_size_bytes,json=maxSizeBytes,proto3,oneof" json:"max_size_bytes,omitempty"`
+	// QTS. 1 s or more.
+	AutoDeleteOnIdle *durationpb.Duration `protobuf:"bytes,11,opt,name=auto_delete_on_idle,json=autoDeleteOnIdle,proto3" json:"auto_delete_on_idle,omitempty"`
+	// QS. A queue or topic.
+	ForwardTo            *string `protobuf:"bytes,12,opt,name=forward_to,json=forwardTo,proto3,oneof" json:"forward_to,omitempty"`
+	ForwardDeadLettersTo *string `protobuf:"bytes,13,opt,name=forward_dead_letters_to,json=forwardDeadLettersTo,proto3,oneof" json:"forward_dead_letters_to,omitempty"`
+	// QTS.
+	Status *Status `protobuf:"varint,14,opt,name=status,proto3,enum=busd.v1.Status,oneof" json:"status,omitempty"`
+	// QTS. Up to 1,024 characters of the user's own.
+	Metadata *string `protobuf:"bytes,15,opt,name=metadata,proto3,oneof" json:"metadata,omitempty"`
+	// QS. The wait after a message's first failed delivery.
+	RetryDelay *durationpb.Duration `protobuf:"bytes,16,opt,name=retry_delay,json=retryDelay,proto3" json:"retry_delay,omitempty"`
+	// QS. What each further failure multiplies the wait by: 1 to 100; default 2.
+	RetryFactor *float64 `protobuf:"fixed64,17,opt,name=retry_factor,json=retryFactor,proto3,oneof" json:"retry_factor,omitempty"`
+	// QS. The longest wait. Default 1 h, or retry_delay if that is longer.
+	RetryMaxDelay *durationpb.Duration `protobuf:"bytes,18,opt,name=retry_max_delay,json=retryMaxDelay,proto3" json:"retry_max_delay,omitempty"`
+	// QS. Up to this share of the wait is added at random: 0 (default) to 1.
+	RetryJitter   *float64 `protobuf:"fixed64,19,opt,name=retry_jitter,json=retryJitter,proto3,oneof" json:"retry_jitter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Settings) Reset() {
+	*x = Settings{}
+	mi := &file_api_busd_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Settings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Settings) ProtoMessage() {}
+
+func (x *Settings) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Settings.ProtoReflect.Descriptor instead.
+func (*Settings) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *Settings) GetFragments() uint32 {
+	if x != nil && x.Fragments != nil {
+		return *x.Fragments
+	}
+	return 0
+}
+
+func (x *Settings) GetLockDuration() *durationpb.Duration {
+	if x != nil {
+		return x.LockDuration
+	}
+	return nil
+}
+
+func (x *Settings) GetMaxDeliveries() uint32 {
 	if x != nil && x.MaxDeliveries != nil {
 		return *x.MaxDeliveries
 	}
 	return 0
 }
 
-func (x *QueueSettings) GetDedupWindow() *durationpb.Duration {
+func (x *Settings) GetDedupWindow() *durationpb.Duration {
 	if x != nil {
 		return x.DedupWindow
 	}
 	return nil
 }
 
-func (x *QueueSettings) GetMaxMessageBytes() uint32 {
+func (x *Settings) GetMaxMessageBytes() uint32 {
 	if x != nil && x.MaxMessageBytes != nil {
 		return *x.MaxMessageBytes
 	}
 	return 0
 }
 
-type Counts struct {
+func (x *Settings) GetSessions() bool {
+	if x != nil && x.Sessions != nil {
+		return *x.Sessions
+	}
+	return false
+}
+
+func (x *Settings) GetTimeToLive() *durationpb.Duration {
+	if x != nil {
+		return x.TimeToLive
+	}
+	return nil
+}
+
+func (x *Settings) GetDeadLetterOnExpiry() bool {
+	if x != nil && x.DeadLetterOnExpiry != nil {
+		return *x.DeadLetterOnExpiry
+	}
+	return false
+}
+
+func (x *Settings) GetDeadLetterOnFilterError() bool {
+	if x != nil && x.DeadLetterOnFilterError != nil {
+		return *x.DeadLetterOnFilterError
+	}
+	return false
+}
+
+func (x *Settings) GetMaxSizeBytes() uint64 {
+	if x != nil && x.MaxSizeBytes != nil {
+		return *x.MaxSizeBytes
+	}
+	return 0
+}
+
+func (x *Settings) GetAutoDeleteOnIdle() *durationpb.Duration {
+	if x != nil {
+		return x.AutoDeleteOnIdle
+	}
+	return nil
+}
+
+func (x *Settings) GetForwardTo() string {
+	if x != nil && x.ForwardTo != nil {
+		return *x.ForwardTo
+	}
+	return ""
+}
+
+func (x *Settings) GetForwardDeadLettersTo() string {
+	if x != nil && x.ForwardDeadLettersTo != nil {
+		return *x.ForwardDeadLettersTo
+	}
+	return ""
+}
+
+func (x *Settings) GetStatus() Status {
+	if x != nil && x.Status != nil {
+		return *x.Status
+	}
+	return Status_STATUS_ACTIVE
+}
+
+func (x *Settings) GetMetadata() string {
+	if x != nil && x.Metadata != nil {
+		return *x.Metadata
+	}
+	return ""
+}
+
+func (x *Settings) GetRetryDelay() *durationpb.Duration {
+	if x != nil {
+		return x.RetryDelay
+	}
+	return nil
+}
+
+func (x *Settings) GetRetryFactor() float64 {
+	if x != nil && x.RetryFactor != nil {
+		return *x.RetryFactor
+	}
+	return 0
+}
+
+func (x *Settings) GetRetryMaxDelay() *durationpb.Duration {
+	if x != nil {
+		return x.RetryMaxDelay
+	}
+	return nil
+}
+
+func (x *Settings) GetRetryJitter() float64 {
+	if x != nil && x.RetryJitter != nil {
+		return *x.RetryJitter
+	}
+	return 0
+}
+
+// A Rule selects messages for a subscription. With no filter it selects all.
+type Rule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Ready to be received.
-	Active        uint64 `protobuf:"varint,1,opt,name=active,proto3" json:"active,omitempty"`
-	Locked        uint64 `protobuf:"varint,2,opt,name=locked,proto3" json:"locked,omitempty"`
-	Scheduled     uint64 `protobuf:"varint,3,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
-	Deferred      uint64 `protobuf:"varint,4,opt,name=deferred,proto3" json:"deferred,omitempty"`
-	DeadLetter    uint64 `protobuf:"varint,5,opt,name=dead_letter,json=deadLetter,proto3" json:"dead_letter,omitempty"`
-	Bytes         uint64 `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Types that are valid to be assigned to Filter:
+	//
+	//	*Rule_Sql
+	//	*Rule_Correlation
+	Filter isRule_Filter `protobuf_oneof:"filter"`
+	// SQL that changes this rule's own copy of the message.
+	Action string `protobuf:"bytes,4,opt,name=action,proto3" json:"action,omitempty"`
+	// The values of the @parameters in sql and action, by name without the @.
+	Parameters    map[string]*Value `protobuf:"bytes,5,rep,name=parameters,proto3" json:"parameters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
+func (x *Rule) Reset() {
+	*x = Rule{}
+	mi := &file_api_busd_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rule) ProtoMessage() {}
+
+func (x *Rule) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rule.ProtoReflect.Descriptor instead.
+func (*Rule) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *Rule) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Rule) GetFilter() isRule_Filter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *Rule) GetSql() string {
+	if x != nil {
+		if x, ok := x.Filter.(*Rule_Sql); ok {
+			return x.Sql
+		}
+	}
+	return ""
+}
+
+func (x *Rule) GetCorrelation() *CorrelationFilter {
+	if x != nil {
+		if x, ok := x.Filter.(*Rule_Correlation); ok {
+			return x.Correlation
+		}
+	}
+	return nil
+}
+
+func (x *Rule) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *Rule) GetParameters() map[string]*Value {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
+type isRule_Filter interface {
+	isRule_Filter()
+}
+
+type Rule_Sql struct {
+	Sql string `protobuf:"bytes,2,opt,name=sql,proto3,oneof"`
+}
+
+type Rule_Correlation struct {
+	Correlation *CorrelationFilter `protobuf:"bytes,3,opt,name=correlation,proto3,oneof"`
+}
+
+func (*Rule_Sql) isRule_Filter() {}
+
+func (*Rule_Correlation) isRule_Filter() {}
+
+// CorrelationFilter matches when all that it sets are equal.
+type CorrelationFilter struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	CorrelationId    *string                `protobuf:"bytes,1,opt,name=correlation_id,json=correlationId,proto3,oneof" json:"correlation_id,omitempty"`
+	MessageId        *string                `protobuf:"bytes,2,opt,name=message_id,json=messageId,proto3,oneof" json:"message_id,omitempty"`
+	To               *string                `protobuf:"bytes,3,opt,name=to,proto3,oneof" json:"to,omitempty"`
+	ReplyTo          *string                `protobuf:"bytes,4,opt,name=reply_to,json=replyTo,proto3,oneof" json:"reply_to,omitempty"`
+	Subject          *string                `protobuf:"bytes,5,opt,name=subject,proto3,oneof" json:"subject,omitempty"`
+	SessionId        *string                `protobuf:"bytes,6,opt,name=session_id,json=sessionId,proto3,oneof" json:"session_id,omitempty"`
+	ReplyToSessionId *string                `protobuf:"bytes,7,opt,name=reply_to_session_id,json=replyToSessionId,proto3,oneof" json:"reply_to_session_id,omitempty"`
+	ContentType      *string                `protobuf:"bytes,8,opt,name=content_type,json=contentType,proto3,oneof" json:"content_type,omitempty"`
+	Properties       map[string]*Value      `protobuf:"bytes,9,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *CorrelationFilter) Reset() {
+	*x = CorrelationFilter{}
+	mi := &file_api_busd_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CorrelationFilter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CorrelationFilter) ProtoMessage() {}
+
+func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CorrelationFilter.ProtoReflect.Descriptor instead.
+func (*CorrelationFilter) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *CorrelationFilter) GetCorrelationId() string {
+	if x != nil && x.CorrelationId != nil {
+		return *x.CorrelationId
+	}
+	return ""
+}
+
+func (x *CorrelationFilter) GetMessageId() string {
+	if x != nil && x.MessageId != nil {
+		return *x.MessageId
+	}
+	return ""
+}
+
+func (x *CorrelationFilter) GetTo() string {
+	if x != nil && x.To != nil {
+		return *x.To
+	}
+	return ""
+}
+
+func (x *CorrelationFilter) GetReplyTo() string {
+	if x != nil && x.ReplyTo != nil {
+		return *x.ReplyTo
+	}
+	return ""
+}
+
+func (x *CorrelationFilter) GetSubject() string {
+	if x != nil && x.Subject != nil {
+		return *x.Subject
+	}
+	return ""
+}
+
+func (x *CorrelationFilter) GetSessionId() string {
+	if x != nil && x.SessionId != nil {
+		return *x.SessionId
+	}
+	return ""
+}
+
+func (x *CorrelationFilter) GetReplyToSessionId() string {
+	if x != nil && x.ReplyToSessionId != nil {
+		return *x.ReplyToSessionId
+	}
+	return ""
+}
+
+func (x *CorrelationFilter) GetContentType() string {
+	if x != nil && x.ContentType != nil {
+		return *x.ContentType
+	}
+	return ""
+}
+
+func (x *CorrelationFilter) GetProperties() map[string]*Value {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
+// Counts are of messages. Each is in one count only.
+type Counts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ready to be received.
+	Active     uint64 `protobuf:"varint,1,opt,name=active,proto3" json:"active,omitempty"`
+	Locked     uint64 `protobuf:"varint,2,opt,name=locked,proto3" json:"locked,omitempty"`
+	Scheduled  uint64 `protobuf:"varint,3,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
+	Deferred   uint64 `protobuf:"varint,4,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	DeadLetter uint64 `protobuf:"varint,5,opt,name=dead_letter,json=deadLetter,proto3" json:"dead_letter,omitempty"`
+	// The size of them all, and of session state.
+	Bytes    uint64 `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Retrying uint64 `protobuf:"varint,7,opt,name=retrying,proto3" json:"retrying,omitempty"`
+	// On their way to another entity.
+	Transfer           uint64 `protobuf:"varint,8,opt,name=transfer,proto3" json:"transfer,omitempty"`
+	TransferDeadLetter uint64 `protobuf:"varint,9,opt,name=transfer_dead_letter,json=transferDeadLetter,proto3" json:"transfer_dead_letter,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_api_busd_proto_msgTypes[20]
+	mi := &file_api_busd_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1911,7 +3862,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[20]
+	mi := &file_api_busd_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1924,7 +3875,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{20}
+	return file_api_busd_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Counts) GetActive() uint64 {
@@ -1969,6 +3920,27 @@ func (x *Counts) GetBytes() uint64 {
 	return 0
 }
 
+func (x *Counts) GetRetrying() uint64 {
+	if x != nil {
+		return x.Retrying
+	}
+	return 0
+}
+
+func (x *Counts) GetTransfer() uint64 {
+	if x != nil {
+		return x.Transfer
+	}
+	return 0
+}
+
+func (x *Counts) GetTransferDeadLetter() uint64 {
+	if x != nil {
+		return x.TransferDeadLetter
+	}
+	return 0
+}
+
 type Fragment struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1982,7 +3954,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_api_busd_proto_msgTypes[21]
+	mi := &file_api_busd_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1994,7 +3966,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[21]
+	mi := &file_api_busd_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2007,7 +3979,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{21}
+	return file_api_busd_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Fragment) GetId() uint32 {
@@ -2038,34 +4010,42 @@ func (x *Fragment) GetCounts() *Counts {
 	return nil
 }
 
-type Queue struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Settings  *QueueSettings         `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+type Entity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Those that its kind has are all set.
+	Settings  *Settings              `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	UpdatedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
-	// The sum over the fragments that are available.
-	Counts        *Counts     `protobuf:"bytes,5,opt,name=counts,proto3" json:"counts,omitempty"`
-	Fragments     []*Fragment `protobuf:"bytes,6,rep,name=fragments,proto3" json:"fragments,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The sum over the fragments that are available. A topic's include its subscriptions'.
+	Counts    *Counts     `protobuf:"bytes,5,opt,name=counts,proto3" json:"counts,omitempty"`
+	Fragments []*Fragment `protobuf:"bytes,6,rep,name=fragments,proto3" json:"fragments,omitempty"`
+	Kind      Kind        `protobuf:"varint,7,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
+	// Of a subscription, in order of name.
+	Rules []*Rule `protobuf:"bytes,8,rep,name=rules,proto3" json:"rules,omitempty"`
+	// Of a topic.
+	Subscriptions      uint32 `protobuf:"varint,9,opt,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	SqlFilters         uint32 `protobuf:"varint,10,opt,name=sql_filters,json=sqlFilters,proto3" json:"sql_filters,omitempty"`
+	CorrelationFilters uint32 `protobuf:"varint,11,opt,name=correlation_filters,json=correlationFilters,proto3" json:"correlation_filters,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
-func (x *Queue) Reset() {
-	*x = Queue{}
-	mi := &file_api_busd_proto_msgTypes[22]
+func (x *Entity) Reset() {
+	*x = Entity{}
+	mi := &file_api_busd_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Queue) String() string {
+func (x *Entity) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Queue) ProtoMessage() {}
+func (*Entity) ProtoMessage() {}
 
-func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[22]
+func (x *Entity) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2076,76 +4056,118 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Queue.ProtoReflect.Descriptor instead.
-func (*Queue) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{22}
+// Deprecated: Use Entity.ProtoReflect.Descriptor instead.
+func (*Entity) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{47}
 }
 
-func (x *Queue) GetName() string {
+func (x *Entity) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-func (x *Queue) GetSettings() *QueueSettings {
+func (x *Entity) GetSettings() *Settings {
 	if x != nil {
 		return x.Settings
 	}
 	return nil
 }
 
-func (x *Queue) GetCreatedAt() *timestamppb.Timestamp {
+func (x *Entity) GetCreatedAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.CreatedAt
 	}
 	return nil
 }
 
-func (x *Queue) GetUpdatedAt() *timestamppb.Timestamp {
+func (x *Entity) GetUpdatedAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.UpdatedAt
 	}
 	return nil
 }
 
-func (x *Queue) GetCounts() *Counts {
+func (x *Entity) GetCounts() *Counts {
 	if x != nil {
 		return x.Counts
 	}
 	return nil
 }
 
-func (x *Queue) GetFragments() []*Fragment {
+func (x *Entity) GetFragments() []*Fragment {
 	if x != nil {
 		return x.Fragments
 	}
 	return nil
 }
 
-type CreateQueueRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Settings      *QueueSettings         `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+func (x *Entity) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *Entity) GetRules() []*Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *Entity) GetSubscriptions() uint32 {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return 0
+}
+
+func (x *Entity) GetSqlFilters() uint32 {
+	if x != nil {
+		return x.SqlFilters
+	}
+	return 0
+}
+
+func (x *Entity) GetCorrelationFilters() uint32 {
+	if x != nil {
+		return x.CorrelationFilters
+	}
+	return 0
+}
+
+type CreateEntityRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Settings *Settings              `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	// Default: a subscription if the name is one's, else a queue.
+	Kind Kind `protobuf:"varint,3,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
+	// A subscription created with none gets $Default, which selects all, unless no_rules is set.
+	Rules   []*Rule `protobuf:"bytes,4,rep,name=rules,proto3" json:"rules,omitempty"`
+	NoRules bool    `protobuf:"varint,5,opt,name=no_rules,json=noRules,proto3" json:"no_rules,omitempty"`
+	// Checks the request, and makes nothing. A subscription's topic and forward targets need not exist yet.
+	ValidateOnly  bool `protobuf:"varint,6,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *CreateQueueRequest) Reset() {
-	*x = CreateQueueRequest{}
-	mi := &file_api_busd_proto_msgTypes[23]
+func (x *CreateEntityRequest) Reset() {
+	*x = CreateEntityRequest{}
+	mi := &file_api_busd_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *CreateQueueRequest) String() string {
+func (x *CreateEntityRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*CreateQueueRequest) ProtoMessage() {}
+func (*CreateEntityRequest) ProtoMessage() {}
 
-func (x *CreateQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[23]
+func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2156,47 +4178,76 @@ func (x *CreateQueueRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use CreateQueueRequest.ProtoReflect.Descriptor instead.
-func (*CreateQueueRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{23}
+// Deprecated: Use CreateEntityRequest.ProtoReflect.Descriptor instead.
+func (*CreateEntityRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{48}
 }
 
-func (x *CreateQueueRequest) GetName() string {
+func (x *CreateEntityRequest) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-func (x *CreateQueueRequest) GetSettings() *QueueSettings {
+func (x *CreateEntityRequest) GetSettings() *Settings {
 	if x != nil {
 		return x.Settings
 	}
 	return nil
 }
 
-type GetQueueRequest struct {
+func (x *CreateEntityRequest) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *CreateEntityRequest) GetRules() []*Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *CreateEntityRequest) GetNoRules() bool {
+	if x != nil {
+		return x.NoRules
+	}
+	return false
+}
+
+func (x *CreateEntityRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+type GetEntityRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Kind          Kind                   `protobuf:"varint,2,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *GetQueueRequest) Reset() {
-	*x = GetQueueRequest{}
-	mi := &file_api_busd_proto_msgTypes[24]
+func (x *GetEntityRequest) Reset() {
+	*x = GetEntityRequest{}
+	mi := &file_api_busd_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *GetQueueRequest) String() string {
+func (x *GetEntityRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*GetQueueRequest) ProtoMessage() {}
+func (*GetEntityRequest) ProtoMessage() {}
 
-func (x *GetQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[24]
+func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2207,41 +4258,51 @@ func (x *GetQueueRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use GetQueueRequest.ProtoReflect.Descriptor instead.
-func (*GetQueueRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{24}
+// Deprecated: Use GetEntityRequest.ProtoReflect.Descriptor instead.
+func (*GetEntityRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{49}
 }
 
-func (x *GetQueueRequest) GetName() string {
+func (x *GetEntityRequest) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-type ListQueuesRequest struct {
+func (x *GetEntityRequest) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+type ListEntitiesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From the last response; empty for the first page.
-	PageToken     string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Kind      Kind   `protobuf:"varint,2,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
+	// Lists only this topic's subscriptions.
+	Topic         string `protobuf:"bytes,3,opt,name=topic,proto3" json:"topic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ListQueuesRequest) Reset() {
-	*x = ListQueuesRequest{}
-	mi := &file_api_busd_proto_msgTypes[25]
+func (x *ListEntitiesRequest) Reset() {
+	*x = ListEntitiesRequest{}
+	mi := &file_api_busd_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ListQueuesRequest) String() string {
+func (x *ListEntitiesRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ListQueuesRequest) ProtoMessage() {}
+func (*ListEntitiesRequest) ProtoMessage() {}
 
-func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[25]
+func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2252,43 +4313,57 @@ func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ListQueuesRequest.ProtoReflect.Descriptor instead.
-func (*ListQueuesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{25}
+// Deprecated: Use ListEntitiesRequest.ProtoReflect.Descriptor instead.
+func (*ListEntitiesRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{50}
 }
 
-func (x *ListQueuesRequest) GetPageToken() string {
+func (x *ListEntitiesRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
 	}
 	return ""
 }
 
-type ListQueuesResponse struct {
+func (x *ListEntitiesRequest) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *ListEntitiesRequest) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+type ListEntitiesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order of name.
-	Queues []*Queue `protobuf:"bytes,1,rep,name=queues,proto3" json:"queues,omitempty"`
+	Entities []*Entity `protobuf:"bytes,1,rep,name=entities,proto3" json:"entities,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ListQueuesResponse) Reset() {
-	*x = ListQueuesResponse{}
-	mi := &file_api_busd_proto_msgTypes[26]
+func (x *ListEntitiesResponse) Reset() {
+	*x = ListEntitiesResponse{}
+	mi := &file_api_busd_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ListQueuesResponse) String() string {
+func (x *ListEntitiesResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ListQueuesResponse) ProtoMessage() {}
+func (*ListEntitiesResponse) ProtoMessage() {}
 
-func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[26]
+func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2299,48 +4374,51 @@ func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ListQueuesResponse.ProtoReflect.Descriptor instead.
-func (*ListQueuesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{26}
+// Deprecated: Use ListEntitiesResponse.ProtoReflect.Descriptor instead.
+func (*ListEntitiesResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{51}
 }
 
-func (x *ListQueuesResponse) GetQueues() []*Queue {
+func (x *ListEntitiesResponse) GetEntities() []*Entity {
 	if x != nil {
-		return x.Queues
+		return x.Entities
 	}
 	return nil
 }
 
-func (x *ListQueuesResponse) GetNextPageToken() string {
+func (x *ListEntitiesResponse) GetNextPageToken() string {
 	if x != nil {
 		return x.NextPageToken
 	}
 	return ""
 }
 
-type UpdateQueueRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Settings      *QueueSettings         `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+type UpdateEntityRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Settings *Settings              `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	Kind     Kind                   `protobuf:"varint,3,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
+	// As in CreateEntityRequest.
+	ValidateOnly  bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *UpdateQueueRequest) Reset() {
-	*x = UpdateQueueRequest{}
-	mi := &file_api_busd_proto_msgTypes[27]
+func (x *UpdateEntityRequest) Reset() {
+	*x = UpdateEntityRequest{}
+	mi := &file_api_busd_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *UpdateQueueRequest) String() string {
+func (x *UpdateEntityRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*UpdateQueueRequest) ProtoMessage() {}
+func (*UpdateEntityRequest) ProtoMessage() {}
 
-func (x *UpdateQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[27]
+func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2351,48 +4429,63 @@ func (x *UpdateQueueRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use UpdateQueueRequest.ProtoReflect.Descriptor instead.
-func (*UpdateQueueRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{27}
+// Deprecated: Use UpdateEntityRequest.ProtoReflect.Descriptor instead.
+func (*UpdateEntityRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{52}
 }
 
-func (x *UpdateQueueRequest) GetName() string {
+func (x *UpdateEntityRequest) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-func (x *UpdateQueueRequest) GetSettings() *QueueSettings {
+func (x *UpdateEntityRequest) GetSettings() *Settings {
 	if x != nil {
 		return x.Settings
 	}
 	return nil
 }
 
-type PurgeQueueRequest struct {
+func (x *UpdateEntityRequest) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *UpdateEntityRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+type PurgeEntityRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Subqueue      Subqueue               `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	Kind          Kind                   `protobuf:"varint,3,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *PurgeQueueRequest) Reset() {
-	*x = PurgeQueueRequest{}
-	mi := &file_api_busd_proto_msgTypes[28]
+func (x *PurgeEntityRequest) Reset() {
+	*x = PurgeEntityRequest{}
+	mi := &file_api_busd_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *PurgeQueueRequest) String() string {
+func (x *PurgeEntityRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*PurgeQueueRequest) ProtoMessage() {}
+func (*PurgeEntityRequest) ProtoMessage() {}
 
-func (x *PurgeQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[28]
+func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2403,26 +4496,33 @@ func (x *PurgeQueueRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use PurgeQueueRequest.ProtoReflect.Descriptor instead.
-func (*PurgeQueueRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{28}
+// Deprecated: Use PurgeEntityRequest.ProtoReflect.Descriptor instead.
+func (*PurgeEntityRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{53}
 }
 
-func (x *PurgeQueueRequest) GetName() string {
+func (x *PurgeEntityRequest) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-func (x *PurgeQueueRequest) GetSubqueue() Subqueue {
+func (x *PurgeEntityRequest) GetSubqueue() Subqueue {
 	if x != nil {
 		return x.Subqueue
 	}
 	return Subqueue_SUBQUEUE_MAIN
 }
 
-type PurgeQueueResponse struct {
+func (x *PurgeEntityRequest) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+type PurgeEntityResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Purged uint64                 `protobuf:"varint,1,opt,name=purged,proto3" json:"purged,omitempty"`
 	// Fragments that are down and keep their messages.
@@ -2431,21 +4531,21 @@ type PurgeQueueResponse struct {
 	sizeCache            protoimpl.SizeCache
 }
 
-func (x *PurgeQueueResponse) Reset() {
-	*x = PurgeQueueResponse{}
-	mi := &file_api_busd_proto_msgTypes[29]
+func (x *PurgeEntityResponse) Reset() {
+	*x = PurgeEntityResponse{}
+	mi := &file_api_busd_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *PurgeQueueResponse) String() string {
+func (x *PurgeEntityResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*PurgeQueueResponse) ProtoMessage() {}
+func (*PurgeEntityResponse) ProtoMessage() {}
 
-func (x *PurgeQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[29]
+func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2456,47 +4556,48 @@ func (x *PurgeQueueResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use PurgeQueueResponse.ProtoReflect.Descriptor instead.
-func (*PurgeQueueResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{29}
+// Deprecated: Use PurgeEntityResponse.ProtoReflect.Descriptor instead.
+func (*PurgeEntityResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{54}
 }
 
-func (x *PurgeQueueResponse) GetPurged() uint64 {
+func (x *PurgeEntityResponse) GetPurged() uint64 {
 	if x != nil {
 		return x.Purged
 	}
 	return 0
 }
 
-func (x *PurgeQueueResponse) GetUnavailableFragments() []uint32 {
+func (x *PurgeEntityResponse) GetUnavailableFragments() []uint32 {
 	if x != nil {
 		return x.UnavailableFragments
 	}
 	return nil
 }
 
-type DeleteQueueRequest struct {
+type DeleteEntityRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Kind          Kind                   `protobuf:"varint,2,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *DeleteQueueRequest) Reset() {
-	*x = DeleteQueueRequest{}
-	mi := &file_api_busd_proto_msgTypes[30]
+func (x *DeleteEntityRequest) Reset() {
+	*x = DeleteEntityRequest{}
+	mi := &file_api_busd_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *DeleteQueueRequest) String() string {
+func (x *DeleteEntityRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*DeleteQueueRequest) ProtoMessage() {}
+func (*DeleteEntityRequest) ProtoMessage() {}
 
-func (x *DeleteQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[30]
+func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2507,19 +4608,26 @@ func (x *DeleteQueueRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use DeleteQueueRequest.ProtoReflect.Descriptor instead.
-func (*DeleteQueueRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{30}
+// Deprecated: Use DeleteEntityRequest.ProtoReflect.Descriptor instead.
+func (*DeleteEntityRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{55}
 }
 
-func (x *DeleteQueueRequest) GetName() string {
+func (x *DeleteEntityRequest) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-type DeleteQueueResponse struct {
+func (x *DeleteEntityRequest) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+type DeleteEntityResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Fragments that are down. Their data is removed when they return.
 	PendingFragments []uint32 `protobuf:"varint,1,rep,packed,name=pending_fragments,json=pendingFragments,proto3" json:"pending_fragments,omitempty"`
@@ -2527,21 +4635,21 @@ type DeleteQueueResponse struct {
 	sizeCache        protoimpl.SizeCache
 }
 
-func (x *DeleteQueueResponse) Reset() {
-	*x = DeleteQueueResponse{}
-	mi := &file_api_busd_proto_msgTypes[31]
+func (x *DeleteEntityResponse) Reset() {
+	*x = DeleteEntityResponse{}
+	mi := &file_api_busd_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *DeleteQueueResponse) String() string {
+func (x *DeleteEntityResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*DeleteQueueResponse) ProtoMessage() {}
+func (*DeleteEntityResponse) ProtoMessage() {}
 
-func (x *DeleteQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[31]
+func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2552,14 +4660,260 @@ func (x *DeleteQueueResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use DeleteQueueResponse.ProtoReflect.Descriptor instead.
-func (*DeleteQueueResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{31}
+// Deprecated: Use DeleteEntityResponse.ProtoReflect.Descriptor instead.
+func (*DeleteEntityResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{56}
 }
 
-func (x *DeleteQueueResponse) GetPendingFragments() []uint32 {
+func (x *DeleteEntityResponse) GetPendingFragments() []uint32 {
 	if x != nil {
 		return x.PendingFragments
+	}
+	return nil
+}
+
+type ChangeRulesRequest struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Subscription string                 `protobuf:"bytes,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	// Each must exist.
+	Remove []string `protobuf:"bytes,2,rep,name=remove,proto3" json:"remove,omitempty"`
+	// None may exist, once those are removed.
+	Add           []*Rule `protobuf:"bytes,3,rep,name=add,proto3" json:"add,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeRulesRequest) Reset() {
+	*x = ChangeRulesRequest{}
+	mi := &file_api_busd_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeRulesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeRulesRequest) ProtoMessage() {}
+
+func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeRulesRequest.ProtoReflect.Descriptor instead.
+func (*ChangeRulesRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{57}
+}
+
+func (x *ChangeRulesRequest) GetSubscription() string {
+	if x != nil {
+		return x.Subscription
+	}
+	return ""
+}
+
+func (x *ChangeRulesRequest) GetRemove() []string {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+func (x *ChangeRulesRequest) GetAdd() []*Rule {
+	if x != nil {
+		return x.Add
+	}
+	return nil
+}
+
+type TestRulesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A topic or a subscription.
+	Entity        string   `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Message       *Message `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TestRulesRequest) Reset() {
+	*x = TestRulesRequest{}
+	mi := &file_api_busd_proto_msgTypes[58]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TestRulesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TestRulesRequest) ProtoMessage() {}
+
+func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[58]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TestRulesRequest.ProtoReflect.Descriptor instead.
+func (*TestRulesRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{58}
+}
+
+func (x *TestRulesRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *TestRulesRequest) GetMessage() *Message {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+type TestRulesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Verdicts      []*RuleVerdict         `protobuf:"bytes,1,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TestRulesResponse) Reset() {
+	*x = TestRulesResponse{}
+	mi := &file_api_busd_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TestRulesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TestRulesResponse) ProtoMessage() {}
+
+func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TestRulesResponse.ProtoReflect.Descriptor instead.
+func (*TestRulesResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *TestRulesResponse) GetVerdicts() []*RuleVerdict {
+	if x != nil {
+		return x.Verdicts
+	}
+	return nil
+}
+
+type RuleVerdict struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Subscription string                 `protobuf:"bytes,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	Rule         string                 `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	Matched      bool                   `protobuf:"varint,3,opt,name=matched,proto3" json:"matched,omitempty"`
+	// Why it did or did not, with the values that decided it.
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The rule failed, as the reason says.
+	Failed bool `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
+	// The copy that the rule's action makes, without its body.
+	Copy          *Message `protobuf:"bytes,6,opt,name=copy,proto3" json:"copy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RuleVerdict) Reset() {
+	*x = RuleVerdict{}
+	mi := &file_api_busd_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RuleVerdict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RuleVerdict) ProtoMessage() {}
+
+func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RuleVerdict.ProtoReflect.Descriptor instead.
+func (*RuleVerdict) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *RuleVerdict) GetSubscription() string {
+	if x != nil {
+		return x.Subscription
+	}
+	return ""
+}
+
+func (x *RuleVerdict) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *RuleVerdict) GetMatched() bool {
+	if x != nil {
+		return x.Matched
+	}
+	return false
+}
+
+func (x *RuleVerdict) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *RuleVerdict) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
+func (x *RuleVerdict) GetCopy() *Message {
+	if x != nil {
+		return x.Copy
 	}
 	return nil
 }
@@ -2579,7 +4933,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_api_busd_proto_msgTypes[32]
+	mi := &file_api_busd_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2591,7 +4945,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[32]
+	mi := &file_api_busd_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2604,7 +4958,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{32}
+	return file_api_busd_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *Store) GetId() uint32 {
@@ -2657,7 +5011,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[33]
+	mi := &file_api_busd_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2669,7 +5023,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[33]
+	mi := &file_api_busd_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2682,7 +5036,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{33}
+	return file_api_busd_proto_rawDescGZIP(), []int{62}
 }
 
 type ListStoresResponse struct {
@@ -2696,7 +5050,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[34]
+	mi := &file_api_busd_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2708,7 +5062,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[34]
+	mi := &file_api_busd_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2721,7 +5075,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{34}
+	return file_api_busd_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -2748,7 +5102,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[35]
+	mi := &file_api_busd_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2760,7 +5114,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[35]
+	mi := &file_api_busd_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2773,7 +5127,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{35}
+	return file_api_busd_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -2799,7 +5153,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12'\n" +
-	"\x0foutcome_unknown\x18\x04 \x01(\bR\x0eoutcomeUnknown\"\xd4\x03\n" +
+	"\x0foutcome_unknown\x18\x04 \x01(\bR\x0eoutcomeUnknown\"\xd0\x04\n" +
 	"\aMessage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12#\n" +
@@ -2815,7 +5169,10 @@ const file_api_busd_proto_rawDesc = "" +
 	" \x01(\tR\vcontentType\x12@\n" +
 	"\n" +
 	"properties\x18\v \x03(\v2 .busd.v1.Message.PropertiesEntryR\n" +
-	"properties\x1aM\n" +
+	"properties\x12;\n" +
+	"\ftime_to_live\x18\f \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"timeToLive\x12=\n" +
+	"\fscheduled_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vscheduledAt\x1aM\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ValueR\x05value:\x028\x01B\r\n" +
@@ -2861,23 +5218,35 @@ const file_api_busd_proto_rawDesc = "" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x1c\n" +
 	"\tduplicate\x18\x02 \x01(\bR\tduplicate\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12$\n" +
-	"\x05error\x18\x04 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"\xc1\x01\n" +
+	"\x05error\x18\x04 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"\x84\x02\n" +
 	"\x0eReceiveRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
 	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12!\n" +
 	"\fmax_messages\x18\x03 \x01(\rR\vmaxMessages\x12-\n" +
 	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x16\n" +
-	"\x06delete\x18\x05 \x01(\bR\x06delete\"\x81\x01\n" +
+	"\x06delete\x18\x05 \x01(\bR\x06delete\x12#\n" +
+	"\rsession_token\x18\x06 \x01(\fR\fsessionToken\x12\x1c\n" +
+	"\n" +
+	"one_by_one\x18\a \x01(\bR\boneByOne\"\x8b\x01\n" +
+	"\x16ReceiveDeferredRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1c\n" +
+	"\tsequences\x18\x02 \x03(\x04R\tsequences\x12\x16\n" +
+	"\x06delete\x18\x03 \x01(\bR\x06delete\x12#\n" +
+	"\rsession_token\x18\x04 \x01(\fR\fsessionToken\"N\n" +
+	"\x16CancelScheduledRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1c\n" +
+	"\tsequences\x18\x02 \x03(\x04R\tsequences\"\xa6\x01\n" +
 	"\x06Credit\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
 	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12\x1a\n" +
 	"\bmessages\x18\x03 \x01(\rR\bmessages\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\"\x84\x01\n" +
+	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12#\n" +
+	"\rsession_token\x18\x05 \x01(\fR\fsessionToken\"\x84\x01\n" +
 	"\x0fReceiveResponse\x121\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x11.busd.v1.DeliveryR\n" +
 	"deliveries\x12>\n" +
-	"\rlock_duration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\"\x92\x03\n" +
+	"\rlock_duration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\"\xf2\x04\n" +
 	"\bDelivery\x12*\n" +
 	"\amessage\x18\x01 \x01(\v2\x10.busd.v1.MessageR\amessage\x12'\n" +
 	"\x0fencoded_message\x18\x02 \x01(\fR\x0eencodedMessage\x12\x1a\n" +
@@ -2888,14 +5257,27 @@ const file_api_busd_proto_rawDesc = "" +
 	"lock_token\x18\x06 \x01(\fR\tlockToken\x127\n" +
 	"\x18locked_until_unix_micros\x18\a \x01(\x03R\x15lockedUntilUnixMicros\x12,\n" +
 	"\x12dead_letter_reason\x18\b \x01(\tR\x10deadLetterReason\x126\n" +
-	"\x17dead_letter_description\x18\t \x01(\tR\x15deadLetterDescription\"\xba\x01\n" +
+	"\x17dead_letter_description\x18\t \x01(\tR\x15deadLetterDescription\x12,\n" +
+	"\x12dead_letter_source\x18\n" +
+	" \x01(\tR\x10deadLetterSource\x12+\n" +
+	"\x05state\x18\v \x01(\x0e2\x15.busd.v1.MessageStateR\x05state\x12.\n" +
+	"\x13expires_unix_micros\x18\f \x01(\x03R\x11expiresUnixMicros\x12&\n" +
+	"\x0fdue_unix_micros\x18\r \x01(\x03R\rdueUnixMicros\x12+\n" +
+	"\x11enqueued_sequence\x18\x0e \x01(\x04R\x10enqueuedSequence\"\xff\x02\n" +
 	"\n" +
 	"Settlement\x12\x1d\n" +
 	"\n" +
 	"lock_token\x18\x01 \x01(\fR\tlockToken\x12'\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x0f.busd.v1.ActionR\x06action\x12,\n" +
 	"\x12dead_letter_reason\x18\x03 \x01(\tR\x10deadLetterReason\x126\n" +
-	"\x17dead_letter_description\x18\x04 \x01(\tR\x15deadLetterDescription\"t\n" +
+	"\x17dead_letter_description\x18\x04 \x01(\tR\x15deadLetterDescription\x12/\n" +
+	"\x05delay\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x05delay\x12C\n" +
+	"\n" +
+	"properties\x18\x06 \x03(\v2#.busd.v1.Settlement.PropertiesEntryR\n" +
+	"properties\x1aM\n" +
+	"\x0fPropertiesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ValueR\x05value:\x028\x01\"t\n" +
 	"\rSettleRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x125\n" +
 	"\vsettlements\x18\x02 \x03(\v2\x13.busd.v1.SettlementR\vsettlements\x12\x14\n" +
@@ -2912,28 +5294,175 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rRenewResponse\x12,\n" +
 	"\bfailures\x18\x01 \x03(\v2\x10.busd.v1.FailureR\bfailures\x127\n" +
 	"\x18locked_until_unix_micros\x18\x02 \x01(\x03R\x15lockedUntilUnixMicros\x12>\n" +
-	"\rlock_duration\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\"\x8f\x01\n" +
+	"\rlock_duration\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\"\xc2\x01\n" +
 	"\vPeekRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
 	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12!\n" +
 	"\fmax_messages\x18\x03 \x01(\rR\vmaxMessages\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\fR\x06cursor\"\x8e\x01\n" +
+	"\x06cursor\x18\x04 \x01(\fR\x06cursor\x12\"\n" +
+	"\n" +
+	"session_id\x18\x05 \x01(\tH\x00R\tsessionId\x88\x01\x01B\r\n" +
+	"\v_session_id\"\x8e\x01\n" +
 	"\fPeekResponse\x121\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x11.busd.v1.DeliveryR\n" +
 	"deliveries\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\fR\x06cursor\x123\n" +
-	"\x15unavailable_fragments\x18\x03 \x03(\rR\x14unavailableFragments\"\xc4\x02\n" +
-	"\rQueueSettings\x12!\n" +
+	"\x15unavailable_fragments\x18\x03 \x03(\rR\x14unavailableFragments\"\xcb\x01\n" +
+	"\x14AcceptSessionRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\"\n" +
+	"\n" +
+	"session_id\x18\x02 \x01(\tH\x00R\tsessionId\x88\x01\x01\x12-\n" +
+	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x16\n" +
+	"\x06holder\x18\x04 \x01(\tR\x06holder\x12!\n" +
+	"\fmax_messages\x18\x05 \x01(\rR\vmaxMessagesB\r\n" +
+	"\v_session_id\"v\n" +
+	"\x15AcceptSessionResponse\x12*\n" +
+	"\asession\x18\x01 \x01(\v2\x10.busd.v1.SessionR\asession\x121\n" +
+	"\n" +
+	"deliveries\x18\x02 \x03(\v2\x11.busd.v1.DeliveryR\n" +
+	"deliveries\"\xa8\x01\n" +
+	"\aSession\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\fR\x05token\x127\n" +
+	"\x18locked_until_unix_micros\x18\x03 \x01(\x03R\x15lockedUntilUnixMicros\x12>\n" +
+	"\rlock_duration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\"M\n" +
+	"\x0eSessionRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12#\n" +
+	"\rsession_token\x18\x02 \x01(\fR\fsessionToken\"\x16\n" +
+	"\x14CloseSessionResponse\"0\n" +
+	"\fSessionState\x12\x17\n" +
+	"\x04data\x18\x01 \x01(\fH\x00R\x04data\x88\x01\x01B\a\n" +
+	"\x05_data\"\x82\x01\n" +
+	"\x16SetSessionStateRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12#\n" +
+	"\rsession_token\x18\x02 \x01(\fR\fsessionToken\x12+\n" +
+	"\x05state\x18\x03 \x01(\v2\x15.busd.v1.SessionStateR\x05state\"\x19\n" +
+	"\x17SetSessionStateResponse\"\x8d\x01\n" +
+	"\x13ListSessionsRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\fR\tpageToken\x12?\n" +
+	"\rupdated_after\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\fupdatedAfter\"\xa5\x01\n" +
+	"\x14ListSessionsResponse\x120\n" +
+	"\bsessions\x18\x01 \x03(\v2\x14.busd.v1.SessionInfoR\bsessions\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\fR\rnextPageToken\x123\n" +
+	"\x15unavailable_fragments\x18\x03 \x03(\rR\x14unavailableFragments\"\x80\x02\n" +
+	"\vSessionInfo\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x18\n" +
+	"\abacklog\x18\x03 \x01(\x04R\abacklog\x12\x16\n" +
+	"\x06holder\x18\x04 \x01(\tR\x06holder\x127\n" +
+	"\x18locked_until_unix_micros\x18\x05 \x01(\x03R\x15lockedUntilUnixMicros\x12\x1f\n" +
+	"\vstate_bytes\x18\x06 \x01(\rR\n" +
+	"stateBytes\x129\n" +
+	"\x19state_updated_unix_micros\x18\a \x01(\x03R\x16stateUpdatedUnixMicros\"\xde\x01\n" +
+	"\x04Work\x125\n" +
+	"\vsettlements\x18\x01 \x03(\v2\x13.busd.v1.SettlementR\vsettlements\x12&\n" +
+	"\x05sends\x18\x02 \x03(\v2\x10.busd.v1.MessageR\x05sends\x121\n" +
+	"\tsends_via\x18\x03 \x03(\v2\x14.busd.v1.SendRequestR\bsendsVia\x12D\n" +
+	"\rsession_state\x18\x04 \x01(\v2\x1f.busd.v1.SetSessionStateRequestR\fsessionState\"1\n" +
+	"\x17BeginTransactionRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\"S\n" +
+	"\vTransaction\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\fR\x05token\x12.\n" +
+	"\x13expires_unix_micros\x18\x02 \x01(\x03R\x11expiresUnixMicros\"R\n" +
+	"\x17AddToTransactionRequest\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\fR\x05token\x12!\n" +
+	"\x04work\x18\x02 \x01(\v2\r.busd.v1.WorkR\x04work\"\x83\x01\n" +
+	"\rCommitRequest\x12\x16\n" +
+	"\x05token\x18\x01 \x01(\fH\x00R\x05token\x12\x10\n" +
+	"\x02id\x18\x02 \x01(\fH\x00R\x02id\x12\x16\n" +
+	"\x06entity\x18\x03 \x01(\tR\x06entity\x12!\n" +
+	"\x04work\x18\x04 \x01(\v2\r.busd.v1.WorkR\x04workB\r\n" +
+	"\vtransaction\"e\n" +
+	"\x0eCommitResponse\x12-\n" +
+	"\aresults\x18\x01 \x03(\v2\x13.busd.v1.SendResultR\aresults\x12$\n" +
+	"\x05error\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"?\n" +
+	"\vCommitFrame\x120\n" +
+	"\acommits\x18\x01 \x03(\v2\x16.busd.v1.CommitRequestR\acommits\"L\n" +
+	"\x13CommitFrameResponse\x125\n" +
+	"\tresponses\x18\x01 \x03(\v2\x17.busd.v1.CommitResponseR\tresponses\"'\n" +
+	"\x0fRollbackRequest\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\fR\x05token\"\x12\n" +
+	"\x10RollbackResponse\"\xca\t\n" +
+	"\bSettings\x12!\n" +
 	"\tfragments\x18\x01 \x01(\rH\x00R\tfragments\x88\x01\x01\x12>\n" +
 	"\rlock_duration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\x12*\n" +
 	"\x0emax_deliveries\x18\x03 \x01(\rH\x01R\rmaxDeliveries\x88\x01\x01\x12<\n" +
 	"\fdedup_window\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vdedupWindow\x12/\n" +
-	"\x11max_message_bytes\x18\x05 \x01(\rH\x02R\x0fmaxMessageBytes\x88\x01\x01B\f\n" +
+	"\x11max_message_bytes\x18\x05 \x01(\rH\x02R\x0fmaxMessageBytes\x88\x01\x01\x12\x1f\n" +
+	"\bsessions\x18\x06 \x01(\bH\x03R\bsessions\x88\x01\x01\x12;\n" +
+	"\ftime_to_live\x18\a \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"timeToLive\x126\n" +
+	"\x15dead_letter_on_expiry\x18\b \x01(\bH\x04R\x12deadLetterOnExpiry\x88\x01\x01\x12A\n" +
+	"\x1bdead_letter_on_filter_error\x18\t \x01(\bH\x05R\x17deadLetterOnFilterError\x88\x01\x01\x12)\n" +
+	"\x0emax_size_bytes\x18\n" +
+	" \x01(\x04H\x06R\fmaxSizeBytes\x88\x01\x01\x12H\n" +
+	"\x13auto_delete_on_idle\x18\v \x01(\v2\x19.google.protobuf.DurationR\x10autoDeleteOnIdle\x12\"\n" +
+	"\n" +
+	"forward_to\x18\f \x01(\tH\aR\tforwardTo\x88\x01\x01\x12:\n" +
+	"\x17forward_dead_letters_to\x18\r \x01(\tH\bR\x14forwardDeadLettersTo\x88\x01\x01\x12,\n" +
+	"\x06status\x18\x0e \x01(\x0e2\x0f.busd.v1.StatusH\tR\x06status\x88\x01\x01\x12\x1f\n" +
+	"\bmetadata\x18\x0f \x01(\tH\n" +
+	"R\bmetadata\x88\x01\x01\x12:\n" +
+	"\vretry_delay\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"retryDelay\x12&\n" +
+	"\fretry_factor\x18\x11 \x01(\x01H\vR\vretryFactor\x88\x01\x01\x12A\n" +
+	"\x0fretry_max_delay\x18\x12 \x01(\v2\x19.google.protobuf.DurationR\rretryMaxDelay\x12&\n" +
+	"\fretry_jitter\x18\x13 \x01(\x01H\fR\vretryJitter\x88\x01\x01B\f\n" +
 	"\n" +
 	"_fragmentsB\x11\n" +
 	"\x0f_max_deliveriesB\x14\n" +
-	"\x12_max_message_bytes\"\xa9\x01\n" +
+	"\x12_max_message_bytesB\v\n" +
+	"\t_sessionsB\x18\n" +
+	"\x16_dead_letter_on_expiryB\x1e\n" +
+	"\x1c_dead_letter_on_filter_errorB\x11\n" +
+	"\x0f_max_size_bytesB\r\n" +
+	"\v_forward_toB\x1a\n" +
+	"\x18_forward_dead_letters_toB\t\n" +
+	"\a_statusB\v\n" +
+	"\t_metadataB\x0f\n" +
+	"\r_retry_factorB\x0f\n" +
+	"\r_retry_jitter\"\x9e\x02\n" +
+	"\x04Rule\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x03sql\x18\x02 \x01(\tH\x00R\x03sql\x12>\n" +
+	"\vcorrelation\x18\x03 \x01(\v2\x1a.busd.v1.CorrelationFilterH\x00R\vcorrelation\x12\x16\n" +
+	"\x06action\x18\x04 \x01(\tR\x06action\x12=\n" +
+	"\n" +
+	"parameters\x18\x05 \x03(\v2\x1d.busd.v1.Rule.ParametersEntryR\n" +
+	"parameters\x1aM\n" +
+	"\x0fParametersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ValueR\x05value:\x028\x01B\b\n" +
+	"\x06filter\"\xcc\x04\n" +
+	"\x11CorrelationFilter\x12*\n" +
+	"\x0ecorrelation_id\x18\x01 \x01(\tH\x00R\rcorrelationId\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"message_id\x18\x02 \x01(\tH\x01R\tmessageId\x88\x01\x01\x12\x13\n" +
+	"\x02to\x18\x03 \x01(\tH\x02R\x02to\x88\x01\x01\x12\x1e\n" +
+	"\breply_to\x18\x04 \x01(\tH\x03R\areplyTo\x88\x01\x01\x12\x1d\n" +
+	"\asubject\x18\x05 \x01(\tH\x04R\asubject\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"session_id\x18\x06 \x01(\tH\x05R\tsessionId\x88\x01\x01\x122\n" +
+	"\x13reply_to_session_id\x18\a \x01(\tH\x06R\x10replyToSessionId\x88\x01\x01\x12&\n" +
+	"\fcontent_type\x18\b \x01(\tH\aR\vcontentType\x88\x01\x01\x12J\n" +
+	"\n" +
+	"properties\x18\t \x03(\v2*.busd.v1.CorrelationFilter.PropertiesEntryR\n" +
+	"properties\x1aM\n" +
+	"\x0fPropertiesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ValueR\x05value:\x028\x01B\x11\n" +
+	"\x0f_correlation_idB\r\n" +
+	"\v_message_idB\x05\n" +
+	"\x03_toB\v\n" +
+	"\t_reply_toB\n" +
+	"\n" +
+	"\b_subjectB\r\n" +
+	"\v_session_idB\x16\n" +
+	"\x14_reply_to_session_idB\x0f\n" +
+	"\r_content_type\"\x93\x02\n" +
 	"\x06Counts\x12\x16\n" +
 	"\x06active\x18\x01 \x01(\x04R\x06active\x12\x16\n" +
 	"\x06locked\x18\x02 \x01(\x04R\x06locked\x12\x1c\n" +
@@ -2941,45 +5470,82 @@ const file_api_busd_proto_rawDesc = "" +
 	"\bdeferred\x18\x04 \x01(\x04R\bdeferred\x12\x1f\n" +
 	"\vdead_letter\x18\x05 \x01(\x04R\n" +
 	"deadLetter\x12\x14\n" +
-	"\x05bytes\x18\x06 \x01(\x04R\x05bytes\"w\n" +
+	"\x05bytes\x18\x06 \x01(\x04R\x05bytes\x12\x1a\n" +
+	"\bretrying\x18\a \x01(\x04R\bretrying\x12\x1a\n" +
+	"\btransfer\x18\b \x01(\x04R\btransfer\x120\n" +
+	"\x14transfer_dead_letter\x18\t \x01(\x04R\x12transferDeadLetter\"w\n" +
 	"\bFragment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\rR\x05store\x12\x1c\n" +
 	"\tavailable\x18\x03 \x01(\bR\tavailable\x12'\n" +
-	"\x06counts\x18\x04 \x01(\v2\x0f.busd.v1.CountsR\x06counts\"\x9f\x02\n" +
-	"\x05Queue\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
-	"\bsettings\x18\x02 \x01(\v2\x16.busd.v1.QueueSettingsR\bsettings\x129\n" +
+	"\x06counts\x18\x04 \x01(\v2\x0f.busd.v1.CountsR\x06counts\"\xdb\x03\n" +
+	"\x06Entity\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\bsettings\x18\x02 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x129\n" +
 	"\n" +
 	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
 	"\n" +
 	"updated_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12'\n" +
 	"\x06counts\x18\x05 \x01(\v2\x0f.busd.v1.CountsR\x06counts\x12/\n" +
-	"\tfragments\x18\x06 \x03(\v2\x11.busd.v1.FragmentR\tfragments\"\\\n" +
-	"\x12CreateQueueRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
-	"\bsettings\x18\x02 \x01(\v2\x16.busd.v1.QueueSettingsR\bsettings\"%\n" +
-	"\x0fGetQueueRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"2\n" +
-	"\x11ListQueuesRequest\x12\x1d\n" +
-	"\n" +
-	"page_token\x18\x01 \x01(\tR\tpageToken\"d\n" +
-	"\x12ListQueuesResponse\x12&\n" +
-	"\x06queues\x18\x01 \x03(\v2\x0e.busd.v1.QueueR\x06queues\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\\\n" +
-	"\x12UpdateQueueRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
-	"\bsettings\x18\x02 \x01(\v2\x16.busd.v1.QueueSettingsR\bsettings\"V\n" +
-	"\x11PurgeQueueRequest\x12\x12\n" +
+	"\tfragments\x18\x06 \x03(\v2\x11.busd.v1.FragmentR\tfragments\x12!\n" +
+	"\x04kind\x18\a \x01(\x0e2\r.busd.v1.KindR\x04kind\x12#\n" +
+	"\x05rules\x18\b \x03(\v2\r.busd.v1.RuleR\x05rules\x12$\n" +
+	"\rsubscriptions\x18\t \x01(\rR\rsubscriptions\x12\x1f\n" +
+	"\vsql_filters\x18\n" +
+	" \x01(\rR\n" +
+	"sqlFilters\x12/\n" +
+	"\x13correlation_filters\x18\v \x01(\rR\x12correlationFilters\"\xe0\x01\n" +
+	"\x13CreateEntityRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\"a\n" +
-	"\x12PurgeQueueResponse\x12\x16\n" +
+	"\bsettings\x18\x02 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x12!\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\r.busd.v1.KindR\x04kind\x12#\n" +
+	"\x05rules\x18\x04 \x03(\v2\r.busd.v1.RuleR\x05rules\x12\x19\n" +
+	"\bno_rules\x18\x05 \x01(\bR\anoRules\x12#\n" +
+	"\rvalidate_only\x18\x06 \x01(\bR\fvalidateOnly\"I\n" +
+	"\x10GetEntityRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\r.busd.v1.KindR\x04kind\"m\n" +
+	"\x13ListEntitiesRequest\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\x12!\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\r.busd.v1.KindR\x04kind\x12\x14\n" +
+	"\x05topic\x18\x03 \x01(\tR\x05topic\"k\n" +
+	"\x14ListEntitiesResponse\x12+\n" +
+	"\bentities\x18\x01 \x03(\v2\x0f.busd.v1.EntityR\bentities\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa0\x01\n" +
+	"\x13UpdateEntityRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\bsettings\x18\x02 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x12!\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\r.busd.v1.KindR\x04kind\x12#\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"z\n" +
+	"\x12PurgeEntityRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12!\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\r.busd.v1.KindR\x04kind\"b\n" +
+	"\x13PurgeEntityResponse\x12\x16\n" +
 	"\x06purged\x18\x01 \x01(\x04R\x06purged\x123\n" +
-	"\x15unavailable_fragments\x18\x02 \x03(\rR\x14unavailableFragments\"(\n" +
-	"\x12DeleteQueueRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"B\n" +
-	"\x13DeleteQueueResponse\x12+\n" +
-	"\x11pending_fragments\x18\x01 \x03(\rR\x10pendingFragments\"\xc5\x01\n" +
+	"\x15unavailable_fragments\x18\x02 \x03(\rR\x14unavailableFragments\"L\n" +
+	"\x13DeleteEntityRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\r.busd.v1.KindR\x04kind\"C\n" +
+	"\x14DeleteEntityResponse\x12+\n" +
+	"\x11pending_fragments\x18\x01 \x03(\rR\x10pendingFragments\"q\n" +
+	"\x12ChangeRulesRequest\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12\x16\n" +
+	"\x06remove\x18\x02 \x03(\tR\x06remove\x12\x1f\n" +
+	"\x03add\x18\x03 \x03(\v2\r.busd.v1.RuleR\x03add\"V\n" +
+	"\x10TestRulesRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12*\n" +
+	"\amessage\x18\x02 \x01(\v2\x10.busd.v1.MessageR\amessage\"E\n" +
+	"\x11TestRulesResponse\x120\n" +
+	"\bverdicts\x18\x01 \x03(\v2\x14.busd.v1.RuleVerdictR\bverdicts\"\xb5\x01\n" +
+	"\vRuleVerdict\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12\x12\n" +
+	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x18\n" +
+	"\amatched\x18\x03 \x01(\bR\amatched\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06failed\x18\x05 \x01(\bR\x06failed\x12$\n" +
+	"\x04copy\x18\x06 \x01(\v2\x10.busd.v1.MessageR\x04copy\"\xc5\x01\n" +
 	"\x05Store\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.busd.v1.StoreStateR\x05state\x12\x16\n" +
@@ -2993,15 +5559,34 @@ const file_api_busd_proto_rawDesc = "" +
 	"\acatalog\x18\x02 \x01(\v2\x0e.busd.v1.StoreR\acatalog\"B\n" +
 	"\x16SetStoreEnabledRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
-	"\aenabled\x18\x02 \x01(\bR\aenabled*7\n" +
+	"\aenabled\x18\x02 \x01(\bR\aenabled*Z\n" +
 	"\bSubqueue\x12\x11\n" +
 	"\rSUBQUEUE_MAIN\x10\x00\x12\x18\n" +
-	"\x14SUBQUEUE_DEAD_LETTER\x10\x01*]\n" +
+	"\x14SUBQUEUE_DEAD_LETTER\x10\x01\x12!\n" +
+	"\x1dSUBQUEUE_TRANSFER_DEAD_LETTER\x10\x02*}\n" +
+	"\fMessageState\x12\x18\n" +
+	"\x14MESSAGE_STATE_ACTIVE\x10\x00\x12\x1a\n" +
+	"\x16MESSAGE_STATE_DEFERRED\x10\x01\x12\x1b\n" +
+	"\x17MESSAGE_STATE_SCHEDULED\x10\x02\x12\x1a\n" +
+	"\x16MESSAGE_STATE_RETRYING\x10\x03*o\n" +
 	"\x06Action\x12\x13\n" +
 	"\x0fACTION_COMPLETE\x10\x00\x12\x12\n" +
 	"\x0eACTION_ABANDON\x10\x01\x12\x12\n" +
 	"\x0eACTION_RELEASE\x10\x02\x12\x16\n" +
-	"\x12ACTION_DEAD_LETTER\x10\x03*\x9f\x01\n" +
+	"\x12ACTION_DEAD_LETTER\x10\x03\x12\x10\n" +
+	"\fACTION_DEFER\x10\x04*S\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"KIND_QUEUE\x10\x01\x12\x0e\n" +
+	"\n" +
+	"KIND_TOPIC\x10\x02\x12\x15\n" +
+	"\x11KIND_SUBSCRIPTION\x10\x03*g\n" +
+	"\x06Status\x12\x11\n" +
+	"\rSTATUS_ACTIVE\x10\x00\x12\x13\n" +
+	"\x0fSTATUS_DISABLED\x10\x01\x12\x18\n" +
+	"\x14STATUS_SEND_DISABLED\x10\x02\x12\x1b\n" +
+	"\x17STATUS_RECEIVE_DISABLED\x10\x03*\x9f\x01\n" +
 	"\n" +
 	"StoreState\x12\x17\n" +
 	"\x13STORE_STATE_OPENING\x10\x00\x12\x17\n" +
@@ -3009,26 +5594,39 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x10STORE_STATE_FULL\x10\x02\x12\x18\n" +
 	"\x14STORE_STATE_DISABLED\x10\x03\x12\x16\n" +
 	"\x12STORE_STATE_FAILED\x10\x04\x12\x17\n" +
-	"\x13STORE_STATE_DAMAGED\x10\x052\xe8\x03\n" +
+	"\x13STORE_STATE_DAMAGED\x10\x052\x98\v\n" +
 	"\tMessaging\x123\n" +
 	"\x04Send\x12\x14.busd.v1.SendRequest\x1a\x15.busd.v1.SendResponse\x12<\n" +
 	"\aReceive\x12\x17.busd.v1.ReceiveRequest\x1a\x18.busd.v1.ReceiveResponse\x129\n" +
 	"\x06Settle\x12\x16.busd.v1.SettleRequest\x1a\x17.busd.v1.SettleResponse\x126\n" +
 	"\x05Renew\x12\x15.busd.v1.RenewRequest\x1a\x16.busd.v1.RenewResponse\x123\n" +
-	"\x04Peek\x12\x14.busd.v1.PeekRequest\x1a\x15.busd.v1.PeekResponse\x12;\n" +
+	"\x04Peek\x12\x14.busd.v1.PeekRequest\x1a\x15.busd.v1.PeekResponse\x12L\n" +
+	"\x0fReceiveDeferred\x12\x1f.busd.v1.ReceiveDeferredRequest\x1a\x18.busd.v1.ReceiveResponse\x12K\n" +
+	"\x0fCancelScheduled\x12\x1f.busd.v1.CancelScheduledRequest\x1a\x17.busd.v1.SettleResponse\x12N\n" +
+	"\rAcceptSession\x12\x1d.busd.v1.AcceptSessionRequest\x1a\x1e.busd.v1.AcceptSessionResponse\x129\n" +
+	"\fRenewSession\x12\x17.busd.v1.SessionRequest\x1a\x10.busd.v1.Session\x12F\n" +
+	"\fCloseSession\x12\x17.busd.v1.SessionRequest\x1a\x1d.busd.v1.CloseSessionResponse\x12A\n" +
+	"\x0fGetSessionState\x12\x17.busd.v1.SessionRequest\x1a\x15.busd.v1.SessionState\x12T\n" +
+	"\x0fSetSessionState\x12\x1f.busd.v1.SetSessionStateRequest\x1a .busd.v1.SetSessionStateResponse\x12K\n" +
+	"\fListSessions\x12\x1c.busd.v1.ListSessionsRequest\x1a\x1d.busd.v1.ListSessionsResponse\x12J\n" +
+	"\x10BeginTransaction\x12 .busd.v1.BeginTransactionRequest\x1a\x14.busd.v1.Transaction\x12J\n" +
+	"\x10AddToTransaction\x12 .busd.v1.AddToTransactionRequest\x1a\x14.busd.v1.Transaction\x129\n" +
+	"\x06Commit\x12\x16.busd.v1.CommitRequest\x1a\x17.busd.v1.CommitResponse\x12?\n" +
+	"\bRollback\x12\x18.busd.v1.RollbackRequest\x1a\x19.busd.v1.RollbackResponse\x12;\n" +
 	"\n" +
 	"SendStream\x12\x12.busd.v1.SendFrame\x1a\x15.busd.v1.SendResponse(\x010\x01\x12>\n" +
 	"\rReceiveStream\x12\x0f.busd.v1.Credit\x1a\x18.busd.v1.ReceiveResponse(\x010\x01\x12C\n" +
-	"\fSettleStream\x12\x16.busd.v1.SettleRequest\x1a\x17.busd.v1.SettleResponse(\x010\x012\x98\x04\n" +
-	"\x05Admin\x12:\n" +
-	"\vCreateQueue\x12\x1b.busd.v1.CreateQueueRequest\x1a\x0e.busd.v1.Queue\x124\n" +
-	"\bGetQueue\x12\x18.busd.v1.GetQueueRequest\x1a\x0e.busd.v1.Queue\x12E\n" +
-	"\n" +
-	"ListQueues\x12\x1a.busd.v1.ListQueuesRequest\x1a\x1b.busd.v1.ListQueuesResponse\x12:\n" +
-	"\vUpdateQueue\x12\x1b.busd.v1.UpdateQueueRequest\x1a\x0e.busd.v1.Queue\x12E\n" +
-	"\n" +
-	"PurgeQueue\x12\x1a.busd.v1.PurgeQueueRequest\x1a\x1b.busd.v1.PurgeQueueResponse\x12H\n" +
-	"\vDeleteQueue\x12\x1b.busd.v1.DeleteQueueRequest\x1a\x1c.busd.v1.DeleteQueueResponse\x12E\n" +
+	"\fSettleStream\x12\x16.busd.v1.SettleRequest\x1a\x17.busd.v1.SettleResponse(\x010\x01\x12F\n" +
+	"\fCommitStream\x12\x14.busd.v1.CommitFrame\x1a\x1c.busd.v1.CommitFrameResponse(\x010\x012\xae\x05\n" +
+	"\x05Admin\x12=\n" +
+	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x127\n" +
+	"\tGetEntity\x12\x19.busd.v1.GetEntityRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
+	"\fListEntities\x12\x1c.busd.v1.ListEntitiesRequest\x1a\x1d.busd.v1.ListEntitiesResponse\x12=\n" +
+	"\fUpdateEntity\x12\x1c.busd.v1.UpdateEntityRequest\x1a\x0f.busd.v1.Entity\x12H\n" +
+	"\vPurgeEntity\x12\x1b.busd.v1.PurgeEntityRequest\x1a\x1c.busd.v1.PurgeEntityResponse\x12K\n" +
+	"\fDeleteEntity\x12\x1c.busd.v1.DeleteEntityRequest\x1a\x1d.busd.v1.DeleteEntityResponse\x12;\n" +
+	"\vChangeRules\x12\x1b.busd.v1.ChangeRulesRequest\x1a\x0f.busd.v1.Entity\x12B\n" +
+	"\tTestRules\x12\x19.busd.v1.TestRulesRequest\x1a\x1a.busd.v1.TestRulesResponse\x12E\n" +
 	"\n" +
 	"ListStores\x12\x1a.busd.v1.ListStoresRequest\x1a\x1b.busd.v1.ListStoresResponse\x12B\n" +
 	"\x0fSetStoreEnabled\x12\x1f.busd.v1.SetStoreEnabledRequest\x1a\x0e.busd.v1.StoreB#Z!github.com/busd/busd/apib\x06proto3"
@@ -3045,126 +5643,237 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 	return file_api_busd_proto_rawDescData
 }
 
-var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 69)
 var file_api_busd_proto_goTypes = []any{
-	(Subqueue)(0),                  // 0: busd.v1.Subqueue
-	(Action)(0),                    // 1: busd.v1.Action
-	(StoreState)(0),                // 2: busd.v1.StoreState
-	(*Error)(nil),                  // 3: busd.v1.Error
-	(*Message)(nil),                // 4: busd.v1.Message
-	(*Value)(nil),                  // 5: busd.v1.Value
-	(*SendRequest)(nil),            // 6: busd.v1.SendRequest
-	(*SendFrame)(nil),              // 7: busd.v1.SendFrame
-	(*SendResponse)(nil),           // 8: busd.v1.SendResponse
-	(*SendResult)(nil),             // 9: busd.v1.SendResult
-	(*ReceiveRequest)(nil),         // 10: busd.v1.ReceiveRequest
-	(*Credit)(nil),                 // 11: busd.v1.Credit
-	(*ReceiveResponse)(nil),        // 12: busd.v1.ReceiveResponse
-	(*Delivery)(nil),               // 13: busd.v1.Delivery
-	(*Settlement)(nil),             // 14: busd.v1.Settlement
-	(*SettleRequest)(nil),          // 15: busd.v1.SettleRequest
-	(*Failure)(nil),                // 16: busd.v1.Failure
-	(*SettleResponse)(nil),         // 17: busd.v1.SettleResponse
-	(*RenewRequest)(nil),           // 18: busd.v1.RenewRequest
-	(*RenewResponse)(nil),          // 19: busd.v1.RenewResponse
-	(*PeekRequest)(nil),            // 20: busd.v1.PeekRequest
-	(*PeekResponse)(nil),           // 21: busd.v1.PeekResponse
-	(*QueueSettings)(nil),          // 22: busd.v1.QueueSettings
-	(*Counts)(nil),                 // 23: busd.v1.Counts
-	(*Fragment)(nil),               // 24: busd.v1.Fragment
-	(*Queue)(nil),                  // 25: busd.v1.Queue
-	(*CreateQueueRequest)(nil),     // 26: busd.v1.CreateQueueRequest
-	(*GetQueueRequest)(nil),        // 27: busd.v1.GetQueueRequest
-	(*ListQueuesRequest)(nil),      // 28: busd.v1.ListQueuesRequest
-	(*ListQueuesResponse)(nil),     // 29: busd.v1.ListQueuesResponse
-	(*UpdateQueueRequest)(nil),     // 30: busd.v1.UpdateQueueRequest
-	(*PurgeQueueRequest)(nil),      // 31: busd.v1.PurgeQueueRequest
-	(*PurgeQueueResponse)(nil),     // 32: busd.v1.PurgeQueueResponse
-	(*DeleteQueueRequest)(nil),     // 33: busd.v1.DeleteQueueRequest
-	(*DeleteQueueResponse)(nil),    // 34: busd.v1.DeleteQueueResponse
-	(*Store)(nil),                  // 35: busd.v1.Store
-	(*ListStoresRequest)(nil),      // 36: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),     // 37: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil), // 38: busd.v1.SetStoreEnabledRequest
-	nil,                            // 39: busd.v1.Message.PropertiesEntry
-	(*timestamppb.Timestamp)(nil),  // 40: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 41: google.protobuf.Duration
+	(Subqueue)(0),                   // 0: busd.v1.Subqueue
+	(MessageState)(0),               // 1: busd.v1.MessageState
+	(Action)(0),                     // 2: busd.v1.Action
+	(Kind)(0),                       // 3: busd.v1.Kind
+	(Status)(0),                     // 4: busd.v1.Status
+	(StoreState)(0),                 // 5: busd.v1.StoreState
+	(*Error)(nil),                   // 6: busd.v1.Error
+	(*Message)(nil),                 // 7: busd.v1.Message
+	(*Value)(nil),                   // 8: busd.v1.Value
+	(*SendRequest)(nil),             // 9: busd.v1.SendRequest
+	(*SendFrame)(nil),               // 10: busd.v1.SendFrame
+	(*SendResponse)(nil),            // 11: busd.v1.SendResponse
+	(*SendResult)(nil),              // 12: busd.v1.SendResult
+	(*ReceiveRequest)(nil),          // 13: busd.v1.ReceiveRequest
+	(*ReceiveDeferredRequest)(nil),  // 14: busd.v1.ReceiveDeferredRequest
+	(*CancelScheduledRequest)(nil),  // 15: busd.v1.CancelScheduledRequest
+	(*Credit)(nil),                  // 16: busd.v1.Credit
+	(*ReceiveResponse)(nil),         // 17: busd.v1.ReceiveResponse
+	(*Delivery)(nil),                // 18: busd.v1.Delivery
+	(*Settlement)(nil),              // 19: busd.v1.Settlement
+	(*SettleRequest)(nil),           // 20: busd.v1.SettleRequest
+	(*Failure)(nil),                 // 21: busd.v1.Failure
+	(*SettleResponse)(nil),          // 22: busd.v1.SettleResponse
+	(*RenewRequest)(nil),            // 23: busd.v1.RenewRequest
+	(*RenewResponse)(nil),           // 24: busd.v1.RenewResponse
+	(*PeekRequest)(nil),             // 25: busd.v1.PeekRequest
+	(*PeekResponse)(nil),            // 26: busd.v1.PeekResponse
+	(*AcceptSessionRequest)(nil),    // 27: busd.v1.AcceptSessionRequest
+	(*AcceptSessionResponse)(nil),   // 28: busd.v1.AcceptSessionResponse
+	(*Session)(nil),                 // 29: busd.v1.Session
+	(*SessionRequest)(nil),          // 30: busd.v1.SessionRequest
+	(*CloseSessionResponse)(nil),    // 31: busd.v1.CloseSessionResponse
+	(*SessionState)(nil),            // 32: busd.v1.SessionState
+	(*SetSessionStateRequest)(nil),  // 33: busd.v1.SetSessionStateRequest
+	(*SetSessionStateResponse)(nil), // 34: busd.v1.SetSessionStateResponse
+	(*ListSessionsRequest)(nil),     // 35: busd.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),    // 36: busd.v1.ListSessionsResponse
+	(*SessionInfo)(nil),             // 37: busd.v1.SessionInfo
+	(*Work)(nil),                    // 38: busd.v1.Work
+	(*BeginTransactionRequest)(nil), // 39: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),             // 40: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil), // 41: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),           // 42: busd.v1.CommitRequest
+	(*CommitResponse)(nil),          // 43: busd.v1.CommitResponse
+	(*CommitFrame)(nil),             // 44: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),     // 45: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),         // 46: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),        // 47: busd.v1.RollbackResponse
+	(*Settings)(nil),                // 48: busd.v1.Settings
+	(*Rule)(nil),                    // 49: busd.v1.Rule
+	(*CorrelationFilter)(nil),       // 50: busd.v1.CorrelationFilter
+	(*Counts)(nil),                  // 51: busd.v1.Counts
+	(*Fragment)(nil),                // 52: busd.v1.Fragment
+	(*Entity)(nil),                  // 53: busd.v1.Entity
+	(*CreateEntityRequest)(nil),     // 54: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),        // 55: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),     // 56: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),    // 57: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),     // 58: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),      // 59: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),     // 60: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),     // 61: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),    // 62: busd.v1.DeleteEntityResponse
+	(*ChangeRulesRequest)(nil),      // 63: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),        // 64: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),       // 65: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),             // 66: busd.v1.RuleVerdict
+	(*Store)(nil),                   // 67: busd.v1.Store
+	(*ListStoresRequest)(nil),       // 68: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),      // 69: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),  // 70: busd.v1.SetStoreEnabledRequest
+	nil,                             // 71: busd.v1.Message.PropertiesEntry
+	nil,                             // 72: busd.v1.Settlement.PropertiesEntry
+	nil,                             // 73: busd.v1.Rule.ParametersEntry
+	nil,                             // 74: busd.v1.CorrelationFilter.PropertiesEntry
+	(*durationpb.Duration)(nil),     // 75: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 76: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	39, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	40, // 1: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	41, // 2: busd.v1.Value.duration:type_name -> google.protobuf.Duration
-	4,  // 3: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
-	9,  // 4: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
-	3,  // 5: busd.v1.SendResult.error:type_name -> busd.v1.Error
-	0,  // 6: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	41, // 7: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	0,  // 8: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
-	13, // 9: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	41, // 10: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
-	4,  // 11: busd.v1.Delivery.message:type_name -> busd.v1.Message
-	1,  // 12: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	14, // 13: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
-	3,  // 14: busd.v1.Failure.error:type_name -> busd.v1.Error
-	16, // 15: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
-	16, // 16: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	41, // 17: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
-	0,  // 18: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	13, // 19: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
-	41, // 20: busd.v1.QueueSettings.lock_duration:type_name -> google.protobuf.Duration
-	41, // 21: busd.v1.QueueSettings.dedup_window:type_name -> google.protobuf.Duration
-	23, // 22: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	22, // 23: busd.v1.Queue.settings:type_name -> busd.v1.QueueSettings
-	40, // 24: busd.v1.Queue.created_at:type_name -> google.protobuf.Timestamp
-	40, // 25: busd.v1.Queue.updated_at:type_name -> google.protobuf.Timestamp
-	23, // 26: busd.v1.Queue.counts:type_name -> busd.v1.Counts
-	24, // 27: busd.v1.Queue.fragments:type_name -> busd.v1.Fragment
-	22, // 28: busd.v1.CreateQueueRequest.settings:type_name -> busd.v1.QueueSettings
-	25, // 29: busd.v1.ListQueuesResponse.queues:type_name -> busd.v1.Queue
-	22, // 30: busd.v1.UpdateQueueRequest.settings:type_name -> busd.v1.QueueSettings
-	0,  // 31: busd.v1.PurgeQueueRequest.subqueue:type_name -> busd.v1.Subqueue
-	2,  // 32: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	35, // 33: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	35, // 34: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	5,  // 35: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	6,  // 36: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	10, // 37: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	15, // 38: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	18, // 39: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	20, // 40: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	7,  // 41: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	11, // 42: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	15, // 43: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	26, // 44: busd.v1.Admin.CreateQueue:input_type -> busd.v1.CreateQueueRequest
-	27, // 45: busd.v1.Admin.GetQueue:input_type -> busd.v1.GetQueueRequest
-	28, // 46: busd.v1.Admin.ListQueues:input_type -> busd.v1.ListQueuesRequest
-	30, // 47: busd.v1.Admin.UpdateQueue:input_type -> busd.v1.UpdateQueueRequest
-	31, // 48: busd.v1.Admin.PurgeQueue:input_type -> busd.v1.PurgeQueueRequest
-	33, // 49: busd.v1.Admin.DeleteQueue:input_type -> busd.v1.DeleteQueueRequest
-	36, // 50: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	38, // 51: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	8,  // 52: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	12, // 53: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	17, // 54: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	19, // 55: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	21, // 56: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	8,  // 57: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	12, // 58: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	17, // 59: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	25, // 60: busd.v1.Admin.CreateQueue:output_type -> busd.v1.Queue
-	25, // 61: busd.v1.Admin.GetQueue:output_type -> busd.v1.Queue
-	29, // 62: busd.v1.Admin.ListQueues:output_type -> busd.v1.ListQueuesResponse
-	25, // 63: busd.v1.Admin.UpdateQueue:output_type -> busd.v1.Queue
-	32, // 64: busd.v1.Admin.PurgeQueue:output_type -> busd.v1.PurgeQueueResponse
-	34, // 65: busd.v1.Admin.DeleteQueue:output_type -> busd.v1.DeleteQueueResponse
-	37, // 66: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	35, // 67: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	52, // [52:68] is the sub-list for method output_type
-	36, // [36:52] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	71,  // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	75,  // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	76,  // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	76,  // 3: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	75,  // 4: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	7,   // 5: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
+	12,  // 6: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
+	6,   // 7: busd.v1.SendResult.error:type_name -> busd.v1.Error
+	0,   // 8: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
+	75,  // 9: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	0,   // 10: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
+	18,  // 11: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
+	75,  // 12: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	7,   // 13: busd.v1.Delivery.message:type_name -> busd.v1.Message
+	1,   // 14: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
+	2,   // 15: busd.v1.Settlement.action:type_name -> busd.v1.Action
+	75,  // 16: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	72,  // 17: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	19,  // 18: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
+	6,   // 19: busd.v1.Failure.error:type_name -> busd.v1.Error
+	21,  // 20: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
+	21,  // 21: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
+	75,  // 22: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	0,   // 23: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
+	18,  // 24: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
+	75,  // 25: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	29,  // 26: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
+	18,  // 27: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
+	75,  // 28: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	32,  // 29: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
+	76,  // 30: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	37,  // 31: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	19,  // 32: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
+	7,   // 33: busd.v1.Work.sends:type_name -> busd.v1.Message
+	9,   // 34: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
+	33,  // 35: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	38,  // 36: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	38,  // 37: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	12,  // 38: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
+	6,   // 39: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
+	42,  // 40: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	43,  // 41: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	75,  // 42: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	75,  // 43: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	75,  // 44: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	75,  // 45: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	4,   // 46: busd.v1.Settings.status:type_name -> busd.v1.Status
+	75,  // 47: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	75,  // 48: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	50,  // 49: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	73,  // 50: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	74,  // 51: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	51,  // 52: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	48,  // 53: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	76,  // 54: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	76,  // 55: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	51,  // 56: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	52,  // 57: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	3,   // 58: busd.v1.Entity.kind:type_name -> busd.v1.Kind
+	49,  // 59: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	48,  // 60: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	3,   // 61: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
+	49,  // 62: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	3,   // 63: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
+	3,   // 64: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
+	53,  // 65: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	48,  // 66: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	3,   // 67: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
+	0,   // 68: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
+	3,   // 69: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
+	3,   // 70: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
+	49,  // 71: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	7,   // 72: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	66,  // 73: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	7,   // 74: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	5,   // 75: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	67,  // 76: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	67,  // 77: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	8,   // 78: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	8,   // 79: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	8,   // 80: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	8,   // 81: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	9,   // 82: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	13,  // 83: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	20,  // 84: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	23,  // 85: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	25,  // 86: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	14,  // 87: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	15,  // 88: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	27,  // 89: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	30,  // 90: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	30,  // 91: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	30,  // 92: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	33,  // 93: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	35,  // 94: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	39,  // 95: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	41,  // 96: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	42,  // 97: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	46,  // 98: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	10,  // 99: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	16,  // 100: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	20,  // 101: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	44,  // 102: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	54,  // 103: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	55,  // 104: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	56,  // 105: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	58,  // 106: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	59,  // 107: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	61,  // 108: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	63,  // 109: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	64,  // 110: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	68,  // 111: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	70,  // 112: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	11,  // 113: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	17,  // 114: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	22,  // 115: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	24,  // 116: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	26,  // 117: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	17,  // 118: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	22,  // 119: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	28,  // 120: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	29,  // 121: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	31,  // 122: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	32,  // 123: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	34,  // 124: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	36,  // 125: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	40,  // 126: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	40,  // 127: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	43,  // 128: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	47,  // 129: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	11,  // 130: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	17,  // 131: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	22,  // 132: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	45,  // 133: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	53,  // 134: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	53,  // 135: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	57,  // 136: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	53,  // 137: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	60,  // 138: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	62,  // 139: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	53,  // 140: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	65,  // 141: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	69,  // 142: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	67,  // 143: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	113, // [113:144] is the sub-list for method output_type
+	82,  // [82:113] is the sub-list for method input_type
+	82,  // [82:82] is the sub-list for extension type_name
+	82,  // [82:82] is the sub-list for extension extendee
+	0,   // [0:82] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -3195,13 +5904,25 @@ func file_api_busd_proto_init() {
 		(*Value_Decimal)(nil),
 	}
 	file_api_busd_proto_msgTypes[19].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[21].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[26].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[36].OneofWrappers = []any{
+		(*CommitRequest_Token)(nil),
+		(*CommitRequest_Id)(nil),
+	}
+	file_api_busd_proto_msgTypes[42].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[43].OneofWrappers = []any{
+		(*Rule_Sql)(nil),
+		(*Rule_Correlation)(nil),
+	}
+	file_api_busd_proto_msgTypes[44].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   37,
+			NumEnums:      6,
+			NumMessages:   69,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -22,14 +22,27 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Messaging_Send_FullMethodName          = "/busd.v1.Messaging/Send"
-	Messaging_Receive_FullMethodName       = "/busd.v1.Messaging/Receive"
-	Messaging_Settle_FullMethodName        = "/busd.v1.Messaging/Settle"
-	Messaging_Renew_FullMethodName         = "/busd.v1.Messaging/Renew"
-	Messaging_Peek_FullMethodName          = "/busd.v1.Messaging/Peek"
-	Messaging_SendStream_FullMethodName    = "/busd.v1.Messaging/SendStream"
-	Messaging_ReceiveStream_FullMethodName = "/busd.v1.Messaging/ReceiveStream"
-	Messaging_SettleStream_FullMethodName  = "/busd.v1.Messaging/SettleStream"
+	Messaging_Send_FullMethodName             = "/busd.v1.Messaging/Send"
+	Messaging_Receive_FullMethodName          = "/busd.v1.Messaging/Receive"
+	Messaging_Settle_FullMethodName           = "/busd.v1.Messaging/Settle"
+	Messaging_Renew_FullMethodName            = "/busd.v1.Messaging/Renew"
+	Messaging_Peek_FullMethodName             = "/busd.v1.Messaging/Peek"
+	Messaging_ReceiveDeferred_FullMethodName  = "/busd.v1.Messaging/ReceiveDeferred"
+	Messaging_CancelScheduled_FullMethodName  = "/busd.v1.Messaging/CancelScheduled"
+	Messaging_AcceptSession_FullMethodName    = "/busd.v1.Messaging/AcceptSession"
+	Messaging_RenewSession_FullMethodName     = "/busd.v1.Messaging/RenewSession"
+	Messaging_CloseSession_FullMethodName     = "/busd.v1.Messaging/CloseSession"
+	Messaging_GetSessionState_FullMethodName  = "/busd.v1.Messaging/GetSessionState"
+	Messaging_SetSessionState_FullMethodName  = "/busd.v1.Messaging/SetSessionState"
+	Messaging_ListSessions_FullMethodName     = "/busd.v1.Messaging/ListSessions"
+	Messaging_BeginTransaction_FullMethodName = "/busd.v1.Messaging/BeginTransaction"
+	Messaging_AddToTransaction_FullMethodName = "/busd.v1.Messaging/AddToTransaction"
+	Messaging_Commit_FullMethodName           = "/busd.v1.Messaging/Commit"
+	Messaging_Rollback_FullMethodName         = "/busd.v1.Messaging/Rollback"
+	Messaging_SendStream_FullMethodName       = "/busd.v1.Messaging/SendStream"
+	Messaging_ReceiveStream_FullMethodName    = "/busd.v1.Messaging/ReceiveStream"
+	Messaging_SettleStream_FullMethodName     = "/busd.v1.Messaging/SettleStream"
+	Messaging_CommitStream_FullMethodName     = "/busd.v1.Messaging/CommitStream"
 )
 
 // MessagingClient is the client API for Messaging service.
@@ -50,6 +63,26 @@ type MessagingClient interface {
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
 	// Peek lists messages without locking them.
 	Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*PeekResponse, error)
+	// ReceiveDeferred takes deferred messages by number, all or none.
+	ReceiveDeferred(ctx context.Context, in *ReceiveDeferredRequest, opts ...grpc.CallOption) (*ReceiveResponse, error)
+	// CancelScheduled removes messages that are still waiting for their time.
+	CancelScheduled(ctx context.Context, in *CancelScheduledRequest, opts ...grpc.CallOption) (*SettleResponse, error)
+	// AcceptSession locks a session. Its token works on any connection.
+	AcceptSession(ctx context.Context, in *AcceptSessionRequest, opts ...grpc.CallOption) (*AcceptSessionResponse, error)
+	RenewSession(ctx context.Context, in *SessionRequest, opts ...grpc.CallOption) (*Session, error)
+	// CloseSession unlocks a session and its messages, and counts no delivery.
+	CloseSession(ctx context.Context, in *SessionRequest, opts ...grpc.CallOption) (*CloseSessionResponse, error)
+	GetSessionState(ctx context.Context, in *SessionRequest, opts ...grpc.CallOption) (*SessionState, error)
+	SetSessionState(ctx context.Context, in *SetSessionStateRequest, opts ...grpc.CallOption) (*SetSessionStateResponse, error)
+	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
+	// BeginTransaction opens a transaction that AddToTransaction fills. A caller
+	// who has all the work at hand needs only Commit.
+	BeginTransaction(ctx context.Context, in *BeginTransactionRequest, opts ...grpc.CallOption) (*Transaction, error)
+	AddToTransaction(ctx context.Context, in *AddToTransactionRequest, opts ...grpc.CallOption) (*Transaction, error)
+	// Commit does all of a transaction's work or none. Sent again, it gets its first result.
+	Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*CommitResponse, error)
+	// Rollback forgets an open transaction. Its messages stay locked.
+	Rollback(ctx context.Context, in *RollbackRequest, opts ...grpc.CallOption) (*RollbackResponse, error)
 	// SendStream pipelines sends, with one response to each frame, in order. When
 	// it breaks, open another with a higher epoch and resend the unanswered frames
 	// unchanged: each is stored once, and in order.
@@ -59,6 +92,8 @@ type MessagingClient interface {
 	ReceiveStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Credit, ReceiveResponse], error)
 	// SettleStream pipelines settlements, with one response to each request, in order.
 	SettleStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SettleRequest, SettleResponse], error)
+	// CommitStream pipelines commits, with one response to each frame, in order.
+	CommitStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CommitFrame, CommitFrameResponse], error)
 }
 
 type messagingClient struct {
@@ -119,6 +154,126 @@ func (c *messagingClient) Peek(ctx context.Context, in *PeekRequest, opts ...grp
 	return out, nil
 }
 
+func (c *messagingClient) ReceiveDeferred(ctx context.Context, in *ReceiveDeferredRequest, opts ...grpc.CallOption) (*ReceiveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReceiveResponse)
+	err := c.cc.Invoke(ctx, Messaging_ReceiveDeferred_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) CancelScheduled(ctx context.Context, in *CancelScheduledRequest, opts ...grpc.CallOption) (*SettleResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SettleResponse)
+	err := c.cc.Invoke(ctx, Messaging_CancelScheduled_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) AcceptSession(ctx context.Context, in *AcceptSessionRequest, opts ...grpc.CallOption) (*AcceptSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AcceptSessionResponse)
+	err := c.cc.Invoke(ctx, Messaging_AcceptSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) RenewSession(ctx context.Context, in *SessionRequest, opts ...grpc.CallOption) (*Session, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Session)
+	err := c.cc.Invoke(ctx, Messaging_RenewSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) CloseSession(ctx context.Context, in *SessionRequest, opts ...grpc.CallOption) (*CloseSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CloseSessionResponse)
+	err := c.cc.Invoke(ctx, Messaging_CloseSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) GetSessionState(ctx context.Context, in *SessionRequest, opts ...grpc.CallOption) (*SessionState, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SessionState)
+	err := c.cc.Invoke(ctx, Messaging_GetSessionState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) SetSessionState(ctx context.Context, in *SetSessionStateRequest, opts ...grpc.CallOption) (*SetSessionStateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetSessionStateResponse)
+	err := c.cc.Invoke(ctx, Messaging_SetSessionState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSessionsResponse)
+	err := c.cc.Invoke(ctx, Messaging_ListSessions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) BeginTransaction(ctx context.Context, in *BeginTransactionRequest, opts ...grpc.CallOption) (*Transaction, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Transaction)
+	err := c.cc.Invoke(ctx, Messaging_BeginTransaction_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) AddToTransaction(ctx context.Context, in *AddToTransactionRequest, opts ...grpc.CallOption) (*Transaction, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Transaction)
+	err := c.cc.Invoke(ctx, Messaging_AddToTransaction_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*CommitResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CommitResponse)
+	err := c.cc.Invoke(ctx, Messaging_Commit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) Rollback(ctx context.Context, in *RollbackRequest, opts ...grpc.CallOption) (*RollbackResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RollbackResponse)
+	err := c.cc.Invoke(ctx, Messaging_Rollback_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *messagingClient) SendStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SendFrame, SendResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Messaging_ServiceDesc.Streams[0], Messaging_SendStream_FullMethodName, cOpts...)
@@ -158,6 +313,19 @@ func (c *messagingClient) SettleStream(ctx context.Context, opts ...grpc.CallOpt
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Messaging_SettleStreamClient = grpc.BidiStreamingClient[SettleRequest, SettleResponse]
 
+func (c *messagingClient) CommitStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CommitFrame, CommitFrameResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Messaging_ServiceDesc.Streams[3], Messaging_CommitStream_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CommitFrame, CommitFrameResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Messaging_CommitStreamClient = grpc.BidiStreamingClient[CommitFrame, CommitFrameResponse]
+
 // MessagingServer is the server API for Messaging service.
 // All implementations must embed UnimplementedMessagingServer
 // for forward compatibility.
@@ -176,6 +344,26 @@ type MessagingServer interface {
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
 	// Peek lists messages without locking them.
 	Peek(context.Context, *PeekRequest) (*PeekResponse, error)
+	// ReceiveDeferred takes deferred messages by number, all or none.
+	ReceiveDeferred(context.Context, *ReceiveDeferredRequest) (*ReceiveResponse, error)
+	// CancelScheduled removes messages that are still waiting for their time.
+	CancelScheduled(context.Context, *CancelScheduledRequest) (*SettleResponse, error)
+	// AcceptSession locks a session. Its token works on any connection.
+	AcceptSession(context.Context, *AcceptSessionRequest) (*AcceptSessionResponse, error)
+	RenewSession(context.Context, *SessionRequest) (*Session, error)
+	// CloseSession unlocks a session and its messages, and counts no delivery.
+	CloseSession(context.Context, *SessionRequest) (*CloseSessionResponse, error)
+	GetSessionState(context.Context, *SessionRequest) (*SessionState, error)
+	SetSessionState(context.Context, *SetSessionStateRequest) (*SetSessionStateResponse, error)
+	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
+	// BeginTransaction opens a transaction that AddToTransaction fills. A caller
+	// who has all the work at hand needs only Commit.
+	BeginTransaction(context.Context, *BeginTransactionRequest) (*Transaction, error)
+	AddToTransaction(context.Context, *AddToTransactionRequest) (*Transaction, error)
+	// Commit does all of a transaction's work or none. Sent again, it gets its first result.
+	Commit(context.Context, *CommitRequest) (*CommitResponse, error)
+	// Rollback forgets an open transaction. Its messages stay locked.
+	Rollback(context.Context, *RollbackRequest) (*RollbackResponse, error)
 	// SendStream pipelines sends, with one response to each frame, in order. When
 	// it breaks, open another with a higher epoch and resend the unanswered frames
 	// unchanged: each is stored once, and in order.
@@ -185,6 +373,8 @@ type MessagingServer interface {
 	ReceiveStream(grpc.BidiStreamingServer[Credit, ReceiveResponse]) error
 	// SettleStream pipelines settlements, with one response to each request, in order.
 	SettleStream(grpc.BidiStreamingServer[SettleRequest, SettleResponse]) error
+	// CommitStream pipelines commits, with one response to each frame, in order.
+	CommitStream(grpc.BidiStreamingServer[CommitFrame, CommitFrameResponse]) error
 	mustEmbedUnimplementedMessagingServer()
 }
 
@@ -210,6 +400,42 @@ func (UnimplementedMessagingServer) Renew(context.Context, *RenewRequest) (*Rene
 func (UnimplementedMessagingServer) Peek(context.Context, *PeekRequest) (*PeekResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Peek not implemented")
 }
+func (UnimplementedMessagingServer) ReceiveDeferred(context.Context, *ReceiveDeferredRequest) (*ReceiveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReceiveDeferred not implemented")
+}
+func (UnimplementedMessagingServer) CancelScheduled(context.Context, *CancelScheduledRequest) (*SettleResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelScheduled not implemented")
+}
+func (UnimplementedMessagingServer) AcceptSession(context.Context, *AcceptSessionRequest) (*AcceptSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AcceptSession not implemented")
+}
+func (UnimplementedMessagingServer) RenewSession(context.Context, *SessionRequest) (*Session, error) {
+	return nil, status.Error(codes.Unimplemented, "method RenewSession not implemented")
+}
+func (UnimplementedMessagingServer) CloseSession(context.Context, *SessionRequest) (*CloseSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CloseSession not implemented")
+}
+func (UnimplementedMessagingServer) GetSessionState(context.Context, *SessionRequest) (*SessionState, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetSessionState not implemented")
+}
+func (UnimplementedMessagingServer) SetSessionState(context.Context, *SetSessionStateRequest) (*SetSessionStateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetSessionState not implemented")
+}
+func (UnimplementedMessagingServer) ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSessions not implemented")
+}
+func (UnimplementedMessagingServer) BeginTransaction(context.Context, *BeginTransactionRequest) (*Transaction, error) {
+	return nil, status.Error(codes.Unimplemented, "method BeginTransaction not implemented")
+}
+func (UnimplementedMessagingServer) AddToTransaction(context.Context, *AddToTransactionRequest) (*Transaction, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddToTransaction not implemented")
+}
+func (UnimplementedMessagingServer) Commit(context.Context, *CommitRequest) (*CommitResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Commit not implemented")
+}
+func (UnimplementedMessagingServer) Rollback(context.Context, *RollbackRequest) (*RollbackResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Rollback not implemented")
+}
 func (UnimplementedMessagingServer) SendStream(grpc.BidiStreamingServer[SendFrame, SendResponse]) error {
 	return status.Error(codes.Unimplemented, "method SendStream not implemented")
 }
@@ -218,6 +444,9 @@ func (UnimplementedMessagingServer) ReceiveStream(grpc.BidiStreamingServer[Credi
 }
 func (UnimplementedMessagingServer) SettleStream(grpc.BidiStreamingServer[SettleRequest, SettleResponse]) error {
 	return status.Error(codes.Unimplemented, "method SettleStream not implemented")
+}
+func (UnimplementedMessagingServer) CommitStream(grpc.BidiStreamingServer[CommitFrame, CommitFrameResponse]) error {
+	return status.Error(codes.Unimplemented, "method CommitStream not implemented")
 }
 func (UnimplementedMessagingServer) mustEmbedUnimplementedMessagingServer() {}
 func (UnimplementedMessagingServer) testEmbeddedByValue()                   {}
@@ -330,6 +559,222 @@ func _Messaging_Peek_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Messaging_ReceiveDeferred_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReceiveDeferredRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).ReceiveDeferred(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_ReceiveDeferred_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).ReceiveDeferred(ctx, req.(*ReceiveDeferredRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_CancelScheduled_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelScheduledRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).CancelScheduled(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_CancelScheduled_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).CancelScheduled(ctx, req.(*CancelScheduledRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_AcceptSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcceptSessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).AcceptSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_AcceptSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).AcceptSession(ctx, req.(*AcceptSessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_RenewSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).RenewSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_RenewSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).RenewSession(ctx, req.(*SessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_CloseSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).CloseSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_CloseSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).CloseSession(ctx, req.(*SessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_GetSessionState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).GetSessionState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_GetSessionState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).GetSessionState(ctx, req.(*SessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_SetSessionState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetSessionStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).SetSessionState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_SetSessionState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).SetSessionState(ctx, req.(*SetSessionStateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_ListSessions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSessionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).ListSessions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_ListSessions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).ListSessions(ctx, req.(*ListSessionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_BeginTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BeginTransactionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).BeginTransaction(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_BeginTransaction_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).BeginTransaction(ctx, req.(*BeginTransactionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_AddToTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AddToTransactionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).AddToTransaction(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_AddToTransaction_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).AddToTransaction(ctx, req.(*AddToTransactionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_Commit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CommitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).Commit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_Commit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).Commit(ctx, req.(*CommitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_Rollback_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RollbackRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).Rollback(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_Rollback_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).Rollback(ctx, req.(*RollbackRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Messaging_SendStream_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(MessagingServer).SendStream(&grpc.GenericServerStream[SendFrame, SendResponse]{ServerStream: stream})
 }
@@ -350,6 +795,13 @@ func _Messaging_SettleStream_Handler(srv interface{}, stream grpc.ServerStream) 
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Messaging_SettleStreamServer = grpc.BidiStreamingServer[SettleRequest, SettleResponse]
+
+func _Messaging_CommitStream_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(MessagingServer).CommitStream(&grpc.GenericServerStream[CommitFrame, CommitFrameResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Messaging_CommitStreamServer = grpc.BidiStreamingServer[CommitFrame, CommitFrameResponse]
 
 // Messaging_ServiceDesc is the grpc.ServiceDesc for Messaging service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -378,6 +830,54 @@ var Messaging_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Peek",
 			Handler:    _Messaging_Peek_Handler,
 		},
+		{
+			MethodName: "ReceiveDeferred",
+			Handler:    _Messaging_ReceiveDeferred_Handler,
+		},
+		{
+			MethodName: "CancelScheduled",
+			Handler:    _Messaging_CancelScheduled_Handler,
+		},
+		{
+			MethodName: "AcceptSession",
+			Handler:    _Messaging_AcceptSession_Handler,
+		},
+		{
+			MethodName: "RenewSession",
+			Handler:    _Messaging_RenewSession_Handler,
+		},
+		{
+			MethodName: "CloseSession",
+			Handler:    _Messaging_CloseSession_Handler,
+		},
+		{
+			MethodName: "GetSessionState",
+			Handler:    _Messaging_GetSessionState_Handler,
+		},
+		{
+			MethodName: "SetSessionState",
+			Handler:    _Messaging_SetSessionState_Handler,
+		},
+		{
+			MethodName: "ListSessions",
+			Handler:    _Messaging_ListSessions_Handler,
+		},
+		{
+			MethodName: "BeginTransaction",
+			Handler:    _Messaging_BeginTransaction_Handler,
+		},
+		{
+			MethodName: "AddToTransaction",
+			Handler:    _Messaging_AddToTransaction_Handler,
+		},
+		{
+			MethodName: "Commit",
+			Handler:    _Messaging_Commit_Handler,
+		},
+		{
+			MethodName: "Rollback",
+			Handler:    _Messaging_Rollback_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -398,17 +898,25 @@ var Messaging_ServiceDesc = grpc.ServiceDesc{
 			ServerStreams: true,
 			ClientStreams: true,
 		},
+		{
+			StreamName:    "CommitStream",
+			Handler:       _Messaging_CommitStream_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
 	},
 	Metadata: "api/busd.proto",
 }
 
 const (
-	Admin_CreateQueue_FullMethodName     = "/busd.v1.Admin/CreateQueue"
-	Admin_GetQueue_FullMethodName        = "/busd.v1.Admin/GetQueue"
-	Admin_ListQueues_FullMethodName      = "/busd.v1.Admin/ListQueues"
-	Admin_UpdateQueue_FullMethodName     = "/busd.v1.Admin/UpdateQueue"
-	Admin_PurgeQueue_FullMethodName      = "/busd.v1.Admin/PurgeQueue"
-	Admin_DeleteQueue_FullMethodName     = "/busd.v1.Admin/DeleteQueue"
+	Admin_CreateEntity_FullMethodName    = "/busd.v1.Admin/CreateEntity"
+	Admin_GetEntity_FullMethodName       = "/busd.v1.Admin/GetEntity"
+	Admin_ListEntities_FullMethodName    = "/busd.v1.Admin/ListEntities"
+	Admin_UpdateEntity_FullMethodName    = "/busd.v1.Admin/UpdateEntity"
+	Admin_PurgeEntity_FullMethodName     = "/busd.v1.Admin/PurgeEntity"
+	Admin_DeleteEntity_FullMethodName    = "/busd.v1.Admin/DeleteEntity"
+	Admin_ChangeRules_FullMethodName     = "/busd.v1.Admin/ChangeRules"
+	Admin_TestRules_FullMethodName       = "/busd.v1.Admin/TestRules"
 	Admin_ListStores_FullMethodName      = "/busd.v1.Admin/ListStores"
 	Admin_SetStoreEnabled_FullMethodName = "/busd.v1.Admin/SetStoreEnabled"
 )
@@ -417,16 +925,23 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Admin manages queues and stores.
+// Admin manages entities and stores.
 type AdminClient interface {
-	CreateQueue(ctx context.Context, in *CreateQueueRequest, opts ...grpc.CallOption) (*Queue, error)
-	GetQueue(ctx context.Context, in *GetQueueRequest, opts ...grpc.CallOption) (*Queue, error)
-	ListQueues(ctx context.Context, in *ListQueuesRequest, opts ...grpc.CallOption) (*ListQueuesResponse, error)
-	// UpdateQueue changes the settings that the request sets, and keeps locks.
-	UpdateQueue(ctx context.Context, in *UpdateQueueRequest, opts ...grpc.CallOption) (*Queue, error)
-	// PurgeQueue removes the messages that are there and not locked.
-	PurgeQueue(ctx context.Context, in *PurgeQueueRequest, opts ...grpc.CallOption) (*PurgeQueueResponse, error)
-	DeleteQueue(ctx context.Context, in *DeleteQueueRequest, opts ...grpc.CallOption) (*DeleteQueueResponse, error)
+	// CreateEntity makes a queue, a topic, or a subscription with its rules.
+	CreateEntity(ctx context.Context, in *CreateEntityRequest, opts ...grpc.CallOption) (*Entity, error)
+	GetEntity(ctx context.Context, in *GetEntityRequest, opts ...grpc.CallOption) (*Entity, error)
+	ListEntities(ctx context.Context, in *ListEntitiesRequest, opts ...grpc.CallOption) (*ListEntitiesResponse, error)
+	// UpdateEntity changes the settings that the request sets, and keeps locks.
+	UpdateEntity(ctx context.Context, in *UpdateEntityRequest, opts ...grpc.CallOption) (*Entity, error)
+	// PurgeEntity removes the messages that are there and not locked or scheduled.
+	// On a topic it purges every subscription.
+	PurgeEntity(ctx context.Context, in *PurgeEntityRequest, opts ...grpc.CallOption) (*PurgeEntityResponse, error)
+	// DeleteEntity also deletes a topic's subscriptions.
+	DeleteEntity(ctx context.Context, in *DeleteEntityRequest, opts ...grpc.CallOption) (*DeleteEntityResponse, error)
+	// ChangeRules removes and adds a subscription's rules, all at once.
+	ChangeRules(ctx context.Context, in *ChangeRulesRequest, opts ...grpc.CallOption) (*Entity, error)
+	// TestRules says what each rule would do with a message, and sends nothing.
+	TestRules(ctx context.Context, in *TestRulesRequest, opts ...grpc.CallOption) (*TestRulesResponse, error)
 	ListStores(ctx context.Context, in *ListStoresRequest, opts ...grpc.CallOption) (*ListStoresResponse, error)
 	// SetStoreEnabled takes a store out of service or back in. It lasts through restarts.
 	SetStoreEnabled(ctx context.Context, in *SetStoreEnabledRequest, opts ...grpc.CallOption) (*Store, error)
@@ -440,60 +955,80 @@ func NewAdminClient(cc grpc.ClientConnInterface) AdminClient {
 	return &adminClient{cc}
 }
 
-func (c *adminClient) CreateQueue(ctx context.Context, in *CreateQueueRequest, opts ...grpc.CallOption) (*Queue, error) {
+func (c *adminClient) CreateEntity(ctx context.Context, in *CreateEntityRequest, opts ...grpc.CallOption) (*Entity, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Queue)
-	err := c.cc.Invoke(ctx, Admin_CreateQueue_FullMethodName, in, out, cOpts...)
+	out := new(Entity)
+	err := c.cc.Invoke(ctx, Admin_CreateEntity_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
 	return out, nil
 }
 
-func (c *adminClient) GetQueue(ctx context.Context, in *GetQueueRequest, opts ...grpc.CallOption) (*Queue, error) {
+func (c *adminClient) GetEntity(ctx context.Context, in *GetEntityRequest, opts ...grpc.CallOption) (*Entity, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Queue)
-	err := c.cc.Invoke(ctx, Admin_GetQueue_FullMethodName, in, out, cOpts...)
+	out := new(Entity)
+	err := c.cc.Invoke(ctx, Admin_GetEntity_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
 	return out, nil
 }
 
-func (c *adminClient) ListQueues(ctx context.Context, in *ListQueuesRequest, opts ...grpc.CallOption) (*ListQueuesResponse, error) {
+func (c *adminClient) ListEntities(ctx context.Context, in *ListEntitiesRequest, opts ...grpc.CallOption) (*ListEntitiesResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ListQueuesResponse)
-	err := c.cc.Invoke(ctx, Admin_ListQueues_FullMethodName, in, out, cOpts...)
+	out := new(ListEntitiesResponse)
+	err := c.cc.Invoke(ctx, Admin_ListEntities_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
 	return out, nil
 }
 
-func (c *adminClient) UpdateQueue(ctx context.Context, in *UpdateQueueRequest, opts ...grpc.CallOption) (*Queue, error) {
+func (c *adminClient) UpdateEntity(ctx context.Context, in *UpdateEntityRequest, opts ...grpc.CallOption) (*Entity, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Queue)
-	err := c.cc.Invoke(ctx, Admin_UpdateQueue_FullMethodName, in, out, cOpts...)
+	out := new(Entity)
+	err := c.cc.Invoke(ctx, Admin_UpdateEntity_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
 	return out, nil
 }
 
-func (c *adminClient) PurgeQueue(ctx context.Context, in *PurgeQueueRequest, opts ...grpc.CallOption) (*PurgeQueueResponse, error) {
+func (c *adminClient) PurgeEntity(ctx context.Context, in *PurgeEntityRequest, opts ...grpc.CallOption) (*PurgeEntityResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(PurgeQueueResponse)
-	err := c.cc.Invoke(ctx, Admin_PurgeQueue_FullMethodName, in, out, cOpts...)
+	out := new(PurgeEntityResponse)
+	err := c.cc.Invoke(ctx, Admin_PurgeEntity_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
 	return out, nil
 }
 
-func (c *adminClient) DeleteQueue(ctx context.Context, in *DeleteQueueRequest, opts ...grpc.CallOption) (*DeleteQueueResponse, error) {
+func (c *adminClient) DeleteEntity(ctx context.Context, in *DeleteEntityRequest, opts ...grpc.CallOption) (*DeleteEntityResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(DeleteQueueResponse)
-	err := c.cc.Invoke(ctx, Admin_DeleteQueue_FullMethodName, in, out, cOpts...)
+	out := new(DeleteEntityResponse)
+	err := c.cc.Invoke(ctx, Admin_DeleteEntity_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) ChangeRules(ctx context.Context, in *ChangeRulesRequest, opts ...grpc.CallOption) (*Entity, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Entity)
+	err := c.cc.Invoke(ctx, Admin_ChangeRules_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) TestRules(ctx context.Context, in *TestRulesRequest, opts ...grpc.CallOption) (*TestRulesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TestRulesResponse)
+	err := c.cc.Invoke(ctx, Admin_TestRules_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -524,16 +1059,23 @@ func (c *adminClient) SetStoreEnabled(ctx context.Context, in *SetStoreEnabledRe
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
 //
-// Admin manages queues and stores.
+// Admin manages entities and stores.
 type AdminServer interface {
-	CreateQueue(context.Context, *CreateQueueRequest) (*Queue, error)
-	GetQueue(context.Context, *GetQueueRequest) (*Queue, error)
-	ListQueues(context.Context, *ListQueuesRequest) (*ListQueuesResponse, error)
-	// UpdateQueue changes the settings that the request sets, and keeps locks.
-	UpdateQueue(context.Context, *UpdateQueueRequest) (*Queue, error)
-	// PurgeQueue removes the messages that are there and not locked.
-	PurgeQueue(context.Context, *PurgeQueueRequest) (*PurgeQueueResponse, error)
-	DeleteQueue(context.Context, *DeleteQueueRequest) (*DeleteQueueResponse, error)
+	// CreateEntity makes a queue, a topic, or a subscription with its rules.
+	CreateEntity(context.Context, *CreateEntityRequest) (*Entity, error)
+	GetEntity(context.Context, *GetEntityRequest) (*Entity, error)
+	ListEntities(context.Context, *ListEntitiesRequest) (*ListEntitiesResponse, error)
+	// UpdateEntity changes the settings that the request sets, and keeps locks.
+	UpdateEntity(context.Context, *UpdateEntityRequest) (*Entity, error)
+	// PurgeEntity removes the messages that are there and not locked or scheduled.
+	// On a topic it purges every subscription.
+	PurgeEntity(context.Context, *PurgeEntityRequest) (*PurgeEntityResponse, error)
+	// DeleteEntity also deletes a topic's subscriptions.
+	DeleteEntity(context.Context, *DeleteEntityRequest) (*DeleteEntityResponse, error)
+	// ChangeRules removes and adds a subscription's rules, all at once.
+	ChangeRules(context.Context, *ChangeRulesRequest) (*Entity, error)
+	// TestRules says what each rule would do with a message, and sends nothing.
+	TestRules(context.Context, *TestRulesRequest) (*TestRulesResponse, error)
 	ListStores(context.Context, *ListStoresRequest) (*ListStoresResponse, error)
 	// SetStoreEnabled takes a store out of service or back in. It lasts through restarts.
 	SetStoreEnabled(context.Context, *SetStoreEnabledRequest) (*Store, error)
@@ -547,23 +1089,29 @@ type AdminServer interface {
 // pointer dereference when methods are called.
 type UnimplementedAdminServer struct{}
 
-func (UnimplementedAdminServer) CreateQueue(context.Context, *CreateQueueRequest) (*Queue, error) {
-	return nil, status.Error(codes.Unimplemented, "method CreateQueue not implemented")
+func (UnimplementedAdminServer) CreateEntity(context.Context, *CreateEntityRequest) (*Entity, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateEntity not implemented")
 }
-func (UnimplementedAdminServer) GetQueue(context.Context, *GetQueueRequest) (*Queue, error) {
-	return nil, status.Error(codes.Unimplemented, "method GetQueue not implemented")
+func (UnimplementedAdminServer) GetEntity(context.Context, *GetEntityRequest) (*Entity, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetEntity not implemented")
 }
-func (UnimplementedAdminServer) ListQueues(context.Context, *ListQueuesRequest) (*ListQueuesResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method ListQueues not implemented")
+func (UnimplementedAdminServer) ListEntities(context.Context, *ListEntitiesRequest) (*ListEntitiesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListEntities not implemented")
 }
-func (UnimplementedAdminServer) UpdateQueue(context.Context, *UpdateQueueRequest) (*Queue, error) {
-	return nil, status.Error(codes.Unimplemented, "method UpdateQueue not implemented")
+func (UnimplementedAdminServer) UpdateEntity(context.Context, *UpdateEntityRequest) (*Entity, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateEntity not implemented")
 }
-func (UnimplementedAdminServer) PurgeQueue(context.Context, *PurgeQueueRequest) (*PurgeQueueResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method PurgeQueue not implemented")
+func (UnimplementedAdminServer) PurgeEntity(context.Context, *PurgeEntityRequest) (*PurgeEntityResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PurgeEntity not implemented")
 }
-func (UnimplementedAdminServer) DeleteQueue(context.Context, *DeleteQueueRequest) (*DeleteQueueResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method DeleteQueue not implemented")
+func (UnimplementedAdminServer) DeleteEntity(context.Context, *DeleteEntityRequest) (*DeleteEntityResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteEntity not implemented")
+}
+func (UnimplementedAdminServer) ChangeRules(context.Context, *ChangeRulesRequest) (*Entity, error) {
+	return nil, status.Error(codes.Unimplemented, "method ChangeRules not implemented")
+}
+func (UnimplementedAdminServer) TestRules(context.Context, *TestRulesRequest) (*TestRulesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TestRules not implemented")
 }
 func (UnimplementedAdminServer) ListStores(context.Context, *ListStoresRequest) (*ListStoresResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListStores not implemented")
@@ -592,110 +1140,146 @@ func RegisterAdminServer(s grpc.ServiceRegistrar, srv AdminServer) {
 	s.RegisterService(&Admin_ServiceDesc, srv)
 }
 
-func _Admin_CreateQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(CreateQueueRequest)
+func _Admin_CreateEntity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateEntityRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AdminServer).CreateQueue(ctx, in)
+		return srv.(AdminServer).CreateEntity(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Admin_CreateQueue_FullMethodName,
+		FullMethod: Admin_CreateEntity_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServer).CreateQueue(ctx, req.(*CreateQueueRequest))
+		return srv.(AdminServer).CreateEntity(ctx, req.(*CreateEntityRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Admin_GetQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(GetQueueRequest)
+func _Admin_GetEntity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetEntityRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AdminServer).GetQueue(ctx, in)
+		return srv.(AdminServer).GetEntity(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Admin_GetQueue_FullMethodName,
+		FullMethod: Admin_GetEntity_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServer).GetQueue(ctx, req.(*GetQueueRequest))
+		return srv.(AdminServer).GetEntity(ctx, req.(*GetEntityRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Admin_ListQueues_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ListQueuesRequest)
+func _Admin_ListEntities_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListEntitiesRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AdminServer).ListQueues(ctx, in)
+		return srv.(AdminServer).ListEntities(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Admin_ListQueues_FullMethodName,
+		FullMethod: Admin_ListEntities_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServer).ListQueues(ctx, req.(*ListQueuesRequest))
+		return srv.(AdminServer).ListEntities(ctx, req.(*ListEntitiesRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Admin_UpdateQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(UpdateQueueRequest)
+func _Admin_UpdateEntity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateEntityRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AdminServer).UpdateQueue(ctx, in)
+		return srv.(AdminServer).UpdateEntity(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Admin_UpdateQueue_FullMethodName,
+		FullMethod: Admin_UpdateEntity_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServer).UpdateQueue(ctx, req.(*UpdateQueueRequest))
+		return srv.(AdminServer).UpdateEntity(ctx, req.(*UpdateEntityRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Admin_PurgeQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(PurgeQueueRequest)
+func _Admin_PurgeEntity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PurgeEntityRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AdminServer).PurgeQueue(ctx, in)
+		return srv.(AdminServer).PurgeEntity(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Admin_PurgeQueue_FullMethodName,
+		FullMethod: Admin_PurgeEntity_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServer).PurgeQueue(ctx, req.(*PurgeQueueRequest))
+		return srv.(AdminServer).PurgeEntity(ctx, req.(*PurgeEntityRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Admin_DeleteQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(DeleteQueueRequest)
+func _Admin_DeleteEntity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteEntityRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AdminServer).DeleteQueue(ctx, in)
+		return srv.(AdminServer).DeleteEntity(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Admin_DeleteQueue_FullMethodName,
+		FullMethod: Admin_DeleteEntity_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServer).DeleteQueue(ctx, req.(*DeleteQueueRequest))
+		return srv.(AdminServer).DeleteEntity(ctx, req.(*DeleteEntityRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_ChangeRules_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ChangeRulesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ChangeRules(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ChangeRules_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ChangeRules(ctx, req.(*ChangeRulesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_TestRules_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TestRulesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).TestRules(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_TestRules_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).TestRules(ctx, req.(*TestRulesRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -744,28 +1328,36 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 	HandlerType: (*AdminServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
-			MethodName: "CreateQueue",
-			Handler:    _Admin_CreateQueue_Handler,
+			MethodName: "CreateEntity",
+			Handler:    _Admin_CreateEntity_Handler,
 		},
 		{
-			MethodName: "GetQueue",
-			Handler:    _Admin_GetQueue_Handler,
+			MethodName: "GetEntity",
+			Handler:    _Admin_GetEntity_Handler,
 		},
 		{
-			MethodName: "ListQueues",
-			Handler:    _Admin_ListQueues_Handler,
+			MethodName: "ListEntities",
+			Handler:    _Admin_ListEntities_Handler,
 		},
 		{
-			MethodName: "UpdateQueue",
-			Handler:    _Admin_UpdateQueue_Handler,
+			MethodName: "UpdateEntity",
+			Handler:    _Admin_UpdateEntity_Handler,
 		},
 		{
-			MethodName: "PurgeQueue",
-			Handler:    _Admin_PurgeQueue_Handler,
+			MethodName: "PurgeEntity",
+			Handler:    _Admin_PurgeEntity_Handler,
 		},
 		{
-			MethodName: "DeleteQueue",
-			Handler:    _Admin_DeleteQueue_Handler,
+			MethodName: "DeleteEntity",
+			Handler:    _Admin_DeleteEntity_Handler,
+		},
+		{
+			MethodName: "ChangeRules",
+			Handler:    _Admin_ChangeRules_Handler,
+		},
+		{
+			MethodName: "TestRules",
+			Handler:    _Admin_TestRules_Handler,
 		},
 		{
 			MethodName: "ListStores",

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,12 +13,23 @@ import (
 
 // The kinds of error. [errors.Is] matches an [*Error] by its code.
 var (
-	ErrInvalidArgument  = kind("invalid_argument", codes.InvalidArgument, final)
-	ErrTooLarge         = kind("too_large", codes.InvalidArgument, final)
-	ErrNotFound         = kind("not_found", codes.NotFound, final)
-	ErrAlreadyExists    = kind("already_exists", codes.AlreadyExists, final)
-	ErrLimitExceeded    = kind("limit_exceeded", codes.ResourceExhausted, final)
-	ErrLockLost         = kind("lock_lost", codes.FailedPrecondition, final)
+	ErrInvalidArgument = kind("invalid_argument", codes.InvalidArgument, final)
+	ErrTooLarge        = kind("too_large", codes.InvalidArgument, final)
+	ErrNotFound        = kind("not_found", codes.NotFound, final)
+	ErrAlreadyExists   = kind("already_exists", codes.AlreadyExists, final)
+	ErrLimitExceeded   = kind("limit_exceeded", codes.ResourceExhausted, final)
+	ErrLockLost        = kind("lock_lost", codes.FailedPrecondition, final)
+	// ErrSessionLockLost means that the session's lock has expired or been closed.
+	ErrSessionLockLost = kind("session_lock_lost", codes.FailedPrecondition, final)
+	// ErrSessionLocked means that another receiver holds the session.
+	ErrSessionLocked = kind("session_locked", codes.FailedPrecondition, retryable)
+	// ErrMessageNotFound means that no message with that number is in the state asked for.
+	ErrMessageNotFound = kind("message_not_found", codes.NotFound, final)
+	// ErrNotAllowed means that the entity's kind or settings rule the call out.
+	ErrNotAllowed = kind("not_allowed", codes.FailedPrecondition, final)
+	ErrDisabled   = kind("disabled", codes.FailedPrecondition, final)
+	// ErrEntityFull means that the entity has reached its maximum size.
+	ErrEntityFull       = kind("entity_full", codes.ResourceExhausted, retryable)
 	ErrStoreUnavailable = kind("store_unavailable", codes.Unavailable, retryable)
 	ErrDiskFull         = kind("disk_full", codes.ResourceExhausted, retryable)
 	// ErrUnavailable means that the broker was out of reach or shutting down.
@@ -70,7 +82,7 @@ func (e *Error) Unsure() *Error {
 
 // GRPCStatus gives the status that carries e to a client.
 func (e *Error) GRPCStatus() *status.Status {
-	plain := status.New(grpcCodes[e.Code], e.Message)
+	plain := status.New(cmp.Or(grpcCodes[e.Code], codes.Unknown), e.Message)
 	if detailed, err := plain.WithDetails(e); err == nil {
 		return detailed
 	}

@@ -19,6 +19,8 @@ const (
 	MaxBatchMessages = 10_000
 	// MaxBatchBytes bounds a request or frame that has more than one message.
 	MaxBatchBytes = 16 << 20
+	// MaxUnansweredFrames is how many frames a sender can resend and have recognised.
+	MaxUnansweredFrames = 64
 	// MaxFrameBytes is the gRPC message limit, in both directions.
 	MaxFrameBytes = MaxMessageBytes + 4<<20
 	// MaxReasonChars bounds a dead letter's reason, and its description.
@@ -31,8 +33,30 @@ const (
 // Limits on entities.
 const (
 	MaxNameChars = 260
-	MaxFragments = 256
-	MaxEntities  = 100_000
+	// MaxShortNameChars is for a subscription within its topic, and for a rule.
+	MaxShortNameChars = 50
+	MaxFragments      = 256
+	// MaxEntities counts queues, topics and subscriptions.
+	MaxEntities = 100_000
+	// MaxSubscriptions is for each topic, and MaxRules and MaxRuleBytes for each subscription.
+	MaxSubscriptions = 10_000
+	MaxRules         = 10_000
+	MaxRuleBytes     = 2 << 20
+	// MaxHops is how many times a message can be forwarded or sent via an entity.
+	MaxHops = 4
+	// MaxDelay bounds a retry's delay, and the durations among an entity's settings.
+	MaxDelay = 100 * 365 * day
+)
+
+// Limits on sessions and transactions.
+const (
+	// MaxStateBytes bounds a session's state, if its entity's largest message does not.
+	MaxStateBytes = 8 << 20
+	// MaxTransactionItems counts a transaction's sends and settlements.
+	MaxTransactionItems = 10_000
+	MaxTransactionBytes = 8 << 20
+	// MaxTransactionTime is how long a transaction stays open.
+	MaxTransactionTime = 2 * time.Minute
 )
 
 // CheckBatch refuses a batch that is over a limit.

@@ -34,3 +34,11 @@ func NewMessageID() string {
 	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
 	return id.String()
 }
+
+// RoutingKey is the message's session id or, failing that, its partition key.
+func (m *Message) RoutingKey() (key string, keyed bool) {
+	if m.SessionId != nil {
+		return *m.SessionId, true
+	}
+	return m.PartitionKey, m.PartitionKey != ""
+}
