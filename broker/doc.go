@@ -5,5 +5,6 @@
 // Every error that it returns is an [*api.Error].
 //
 // Lock order: Broker.switching, Broker.admin, Broker.mu. Messages flow without
-// the first two, and so without the catalog.
+// the first two, and so without the catalog. Fragments announce with their mutex
+// held, so no fragment is called under Broker.mu.
 package broker

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/busd/busd/api"
@@ -9,21 +10,51 @@ import (
 	"github.com/busd/busd/fragment"
 )
 
-// An entity is a live queue on this node.
+// An entity is a live queue, topic or subscription on this node.
 type entity struct {
 	broker  *Broker
-	current atomic.Pointer[catalogpb.Entity]
+	current atomic.Pointer[version]
+	// topic is set for a subscription. A topic's subscriptions are guarded by Broker.mu.
+	topic         *entity
+	subscriptions map[uint64]*entity
+
+	hubs [fragment.TransferDeadLetters + 1]*hub
 	// turn rotates the keyless sends that have no sender to number them.
-	turn    atomic.Uint64
-	hubs    map[fragment.List]*hub
-	deleted chan struct{}
+	turn atomic.Uint64
+	// arriving is the size of the messages on their way to an entity that has a maximum size.
+	arriving atomic.Int64
+	// lastUsed is in Unix nanoseconds, and waiting counts the receivers that are.
+	lastUsed, waiting atomic.Int64
 }
 
-func (e *entity) definition() *catalogpb.Entity { return e.current.Load() }
+// A version is one definition of an entity. replaced is closed when there is a newer.
+type version struct {
+	*catalogpb.Entity
+	replaced chan struct{}
+}
+
+func (e *entity) definition() *catalogpb.Entity { return e.current.Load().Entity }
+func (e *entity) settings() *api.Settings       { return e.definition().Settings }
+func (e *entity) name() string                  { return e.definition().Name }
 func (e *entity) fragments() uint32             { return uint32(len(e.definition().Stores)) }
 
+// root is the queue or topic whose fragments hold the entity.
+func (e *entity) root() *entity { return cmp.Or(e.topic, e) }
+
 func (e *entity) id(index uint32) fragment.ID {
-	return fragment.ID{Entity: e.definition().Id, Index: index}
+	id, _ := fragment.Locate(e.definition(), index)
+	return id
+}
+
+// place gives the numbers by which a fragment knows the entity.
+func (e *entity) place() (root, consumer uint64) {
+	id, consumer := fragment.Locate(e.definition(), 0)
+	return id.Entity, consumer
+}
+
+func (e *entity) list(kind fragment.Kind) fragment.List {
+	_, consumer := e.place()
+	return fragment.List{Consumer: consumer, Kind: kind}
 }
 
 func (e *entity) slot(index uint32) *storeSlot {
@@ -33,12 +64,20 @@ func (e *entity) slot(index uint32) *storeSlot {
 // leader is nil while the fragment is down.
 func (e *entity) leader(index uint32) *fragment.Leader { return e.slot(index).leader.Load() }
 
+// reach is like leader, but says why there is none.
+func (e *entity) reach(index uint32) (*fragment.Leader, *api.Error) {
+	if leader := e.leader(index); leader != nil {
+		return leader, nil
+	}
+	return nil, e.unavailable(index)
+}
+
 // blame names the fragment behind an error.
 func (e *entity) blame(index uint32, err *api.Error) *api.Error {
 	if e.fragments() == 1 {
-		return err.Withf("%q: %v", e.definition().Name, err)
+		return err.Withf("%q: %v", e.name(), err)
 	}
-	return err.Withf("fragment %d of %q: %v", index, e.definition().Name, err)
+	return err.Withf("fragment %d of %q: %v", index, e.name(), err)
 }
 
 func (e *entity) unavailable(index uint32) *api.Error {
@@ -66,22 +105,31 @@ func (e *entity) checkReachable() error {
 }
 
 func (b *Broker) entity(name string) (*entity, error) {
+	return b.entityOf(api.Kind_KIND_UNSPECIFIED, name)
+}
+
+func (b *Broker) entityOf(kind api.Kind, name string) (*entity, error) {
 	b.mu.RLock()
 	e := b.byName[catalog.Fold(name)]
 	b.mu.RUnlock()
-	if e != nil {
-		return e, nil
+	if e == nil {
+		return nil, cmp.Or(b.checkLoaded(), catalog.CheckName(name), notFound(kind, name))
 	}
-	if err := b.checkLoaded(); err != nil {
-		return nil, err
+	if is := e.definition().Kind; kind != api.Kind_KIND_UNSPECIFIED && kind != is {
+		return nil, api.ErrNotFound.Withf("%q is a %s, not a %s", e.name(), is.Noun(), kind.Noun())
 	}
-	if err := catalog.CheckName(name); err != nil {
-		return nil, err
-	}
-	return nil, notFound(name)
+	return e, nil
 }
 
-func notFound(name string) error { return api.ErrNotFound.Withf("queue %q does not exist", name) }
+func (b *Broker) entityByID(id uint64) *entity {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.byID[id]
+}
+
+func notFound(kind api.Kind, name string) error {
+	return api.ErrNotFound.Withf("%s %q does not exist", kind.Noun(), name)
+}
 
 func (b *Broker) checkLoaded() error {
 	if b.loaded.Load() {
@@ -90,44 +138,59 @@ func (b *Broker) checkLoaded() error {
 	return api.ErrStoreUnavailable.Withf("the catalog is down: %s", explainFault("catalog", b.catalogStore.Status()))
 }
 
-func listOf(subqueue api.Subqueue) (fragment.List, error) {
-	if _, known := api.Subqueue_name[int32(subqueue)]; !known {
-		return 0, api.ErrInvalidArgument.Withf("there is no subqueue %d", subqueue)
+// publish makes a version of an entity the one that requests see. It must be called with mu held.
+func (b *Broker) publish(definition *catalogpb.Entity) {
+	e := b.byID[definition.Id]
+	next := &version{definition, make(chan struct{})}
+	if e != nil {
+		close(e.current.Swap(next).replaced)
+	} else if !definition.Deleted {
+		e = &entity{broker: b, topic: b.byID[definition.Topic], subscriptions: map[uint64]*entity{}}
+		e.current.Store(next)
+		for kind := range e.hubs {
+			e.hubs[kind] = newHub(len(definition.Stores))
+		}
+		b.byID[definition.Id], b.byName[catalog.Fold(definition.Name)] = e, e
+		if e.topic != nil {
+			e.topic.subscriptions[definition.Id] = e
+		}
 	}
-	return fragment.List(subqueue), nil
+	switch {
+	case e == nil:
+	case definition.Deleted:
+		b.withdraw(e)
+	default:
+		e.touch()
+		b.pumps.wakeForwarding(e)
+	}
 }
 
-// publish makes a version of an entity the one that requests see.
-func (b *Broker) publish(definition *catalogpb.Entity) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	e := b.byID[definition.Id]
-	switch {
-	case definition.Deleted && e == nil:
-	case definition.Deleted:
-		delete(b.byID, definition.Id)
-		if name := catalog.Fold(definition.Name); b.byName[name] == e {
-			delete(b.byName, name)
-		}
-		close(e.deleted)
-	case e == nil:
-		n := len(definition.Stores)
-		e = &entity{
-			broker: b, deleted: make(chan struct{}),
-			hubs: map[fragment.List]*hub{fragment.Main: newHub(n), fragment.DeadLetters: newHub(n)},
-		}
-		e.current.Store(definition)
-		b.byID[definition.Id], b.byName[catalog.Fold(definition.Name)] = e, e
-	default:
-		e.current.Store(definition)
+func (b *Broker) withdraw(e *entity) {
+	id := e.definition().Id
+	delete(b.byID, id)
+	if name := catalog.Fold(e.name()); b.byName[name] == e {
+		delete(b.byName, name)
+	}
+	if e.topic != nil {
+		delete(e.topic.subscriptions, id)
+	}
+	for _, subscription := range e.subscriptions {
+		deleted := subscription.definition().CloneVT()
+		deleted.Deleted = true
+		b.publish(deleted)
 	}
 }
 
 func (b *Broker) announce(id fragment.ID, list fragment.List) {
-	b.mu.RLock()
-	e := b.byID[id.Entity]
-	b.mu.RUnlock()
-	if e != nil {
-		e.hubs[list].announce(id.Index)
+	switch e := b.entityByID(cmp.Or(list.Consumer, id.Entity)); {
+	case e == nil || list.Kind == fragment.Scheduled:
+	case list.Kind == fragment.Outbox:
+		b.pumps.wake(e, id.Index, list)
+	default:
+		// Receivers are told too, for when the forwarding is turned off.
+		e.hubs[list.Kind].announce(id.Index)
+		if e.forwardsTo(list.Kind) != "" {
+			b.pumps.wake(e, id.Index, list)
+		}
 	}
 }

@@ -113,7 +113,7 @@ func TestAdminChangesReachAStoreWhenItReturns(t *testing.T) {
 		require.NotZero(t, n.ListStores().Stores[1].MessageBytes)
 		mend := breakStore()
 
-		_, err = n.UpdateQueue("q", &api.QueueSettings{LockDuration: durationpb.New(time.Hour)})
+		_, err = n.UpdateQueue("q", &api.Settings{LockDuration: durationpb.New(time.Hour)})
 		require.NoError(t, err)
 		n.awaitState(state)
 		pending, err := n.DeleteQueue("deleted")

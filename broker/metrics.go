@@ -13,6 +13,7 @@ import (
 
 type metrics struct {
 	stored, duplicates, refused, delivered prometheus.Counter
+	transactions, ruleErrors               prometheus.Counter
 	settledBy                              []prometheus.Counter // by action
 
 	commitSeconds *prometheus.HistogramVec
@@ -30,7 +31,9 @@ func newMetrics(b *Broker) *metrics {
 		delivered: f.NewCounter(prometheus.CounterOpts{
 			Name: "busd_messages_delivered_total", Help: "Messages handed to receivers, prefetched ones included.",
 		}),
-		commitBytes: counters("busd_store_commit_bytes_total", "Bytes committed to a store's log.", "store"),
+		transactions: f.NewCounter(prometheus.CounterOpts{Name: "busd_transactions_total", Help: "Transactions committed."}),
+		ruleErrors:   f.NewCounter(prometheus.CounterOpts{Name: "busd_rule_errors_total", Help: "Times that a subscription's rule failed on a message."}),
+		commitBytes:  counters("busd_store_commit_bytes_total", "Bytes committed to a store's log.", "store"),
 		commitSeconds: f.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "busd_store_commit_seconds", Help: "Time to sync and apply one log entry.",
 			Buckets: prometheus.ExponentialBuckets(100e-6, 4, 9),
@@ -76,6 +79,8 @@ func (m *metrics) sent(stored, duplicates, refused int) {
 	m.duplicates.Add(float64(duplicates))
 	m.refused.Add(float64(refused))
 }
+
+func (m *metrics) rulesFailed(n int) { m.ruleErrors.Add(float64(n)) }
 
 func (m *metrics) settled(byAction []int) {
 	for action, n := range byAction {

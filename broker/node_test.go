@@ -45,16 +45,16 @@ func (n *node) restart() {
 	require.NoError(n.t, n.AwaitStores(n.t.Context()))
 }
 
-func fragments(n uint32) *api.QueueSettings { return &api.QueueSettings{Fragments: &n} }
+func fragments(n uint32) *api.Settings { return &api.Settings{Fragments: &n} }
 
-func (n *node) create(settings *api.QueueSettings) *api.Queue {
+func (n *node) create(settings *api.Settings) *api.Entity {
 	n.t.Helper()
 	queue, err := n.CreateQueue("q", settings)
 	require.NoError(n.t, err)
 	return queue
 }
 
-func (n *node) queue() *api.Queue {
+func (n *node) queue() *api.Entity {
 	n.t.Helper()
 	queue, err := n.GetQueue("q")
 	require.NoError(n.t, err)

@@ -8,14 +8,22 @@ import (
 	"github.com/busd/busd/fragment"
 )
 
-// Peek returns the next n messages after a cursor, oldest first across the
+// Peek returns the next n messages after the request's cursor, oldest first across the
 // fragments. A page is short only at the end, or at [MaxResponseBytes].
-func (r *Receiver) Peek(cursor []byte, n int) (*api.PeekResponse, error) {
-	from, err := r.parseCursor(cursor)
+func (b *Broker) Peek(request *api.PeekRequest, n int) (*api.PeekResponse, error) {
+	r, err := b.subqueue(request.Entity, request.Subqueue)
 	if err != nil {
 		return nil, err
 	}
-	p := &pager{Receiver: r, next: from, down: map[uint32]bool{}}
+	if request.SessionId != nil && (r.list.Kind != fragment.Main || !r.entity.settings().GetSessions()) {
+		return nil, api.ErrNotAllowed.Withf("this subqueue of %q has no sessions", r.entity.name())
+	}
+	r.entity.touch()
+	from, err := r.parseCursor(request.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	p := &pager{Receiver: r, session: request.SessionId, next: from, down: map[uint32]bool{}}
 	response := &api.PeekResponse{}
 	for bytes := MaxResponseBytes; len(response.Deliveries) < n && bytes > 0; {
 		before := slices.Clone(p.next)
@@ -41,6 +49,7 @@ func (r *Receiver) Peek(cursor []byte, n int) (*api.PeekResponse, error) {
 
 type pager struct {
 	*Receiver
+	session *string
 	// next is, for each fragment, the first counter not yet listed.
 	next []uint64
 	down map[uint32]bool
@@ -76,8 +85,11 @@ func (p *pager) merge(n int, bytes *int) (merged []fragment.Found) {
 }
 
 func (p *pager) read(index uint32, n int) []fragment.Found {
+	if p.session != nil && index != p.entity.owner(api.SlotOf(*p.session)) {
+		return nil
+	}
 	if leader := p.entity.leader(index); leader != nil && !p.down[index] {
-		if found, err := leader.Peek(p.entity.id(index), p.list, p.next[index], n); err == nil {
+		if found, err := leader.Peek(p.entity.id(index), p.list, p.next[index], n, p.session); err == nil {
 			return found
 		}
 	}
@@ -87,7 +99,7 @@ func (p *pager) read(index uint32, n int) []fragment.Found {
 
 // A cursor is varints: the entity's id, the list, and each fragment's next counter.
 func (r *Receiver) encodeCursor(next []uint64) (cursor []byte) {
-	for _, n := range append([]uint64{r.entity.definition().Id, uint64(r.list)}, next...) {
+	for _, n := range append([]uint64{r.entity.definition().Id, uint64(r.list.Kind)}, next...) {
 		cursor = binary.AppendUvarint(cursor, n)
 	}
 	return cursor

@@ -20,7 +20,7 @@ func TestQueueFromCreationToDeletion(t *testing.T) {
 	n.sendKeyless(3)
 
 	locked := n.receive(1)
-	_, err = n.UpdateQueue("Q", &api.QueueSettings{LockDuration: durationpb.New(time.Hour)})
+	_, err = n.UpdateQueue("Q", &api.Settings{LockDuration: durationpb.New(time.Hour)})
 	require.NoError(t, err)
 	_, err = n.UpdateQueue("q", fragments(2))
 	requireError(t, err, api.ErrInvalidArgument, "fixed at creation")

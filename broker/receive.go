@@ -14,16 +14,26 @@ import (
 // those of the default size it then fits gRPC's default limit of 4 MiB.
 const MaxResponseBytes = 1 << 20
 
-// A Receiver draws messages from every fragment of one subqueue. It holds nothing.
+// A Receiver draws messages from every fragment of one subqueue, or from one session. It holds nothing.
 type Receiver struct {
-	entity *entity
-	list   fragment.List
-	hub    *hub
+	entity  *entity
+	list    fragment.List
+	hub     *hub
+	session *Session
+	// OneByOne says that the caller works on a session's messages one at a time, so
+	// that its death counts against the oldest only.
+	OneByOne bool
 }
 
-// Receiver looks up a subqueue.
-func (b *Broker) Receiver(name string, subqueue api.Subqueue) (*Receiver, error) {
-	list, err := listOf(subqueue)
+func kindOf(subqueue api.Subqueue) (fragment.Kind, error) {
+	if _, known := api.Subqueue_name[int32(subqueue)]; !known {
+		return 0, api.ErrInvalidArgument.Withf("there is no subqueue %d", subqueue)
+	}
+	return fragment.Kind(subqueue), nil
+}
+
+func (b *Broker) subqueue(name string, subqueue api.Subqueue) (*Receiver, error) {
+	kind, err := kindOf(subqueue)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +41,25 @@ func (b *Broker) Receiver(name string, subqueue api.Subqueue) (*Receiver, error)
 	if err != nil {
 		return nil, err
 	}
-	return &Receiver{e, list, e.hubs[list]}, e.checkReachable()
+	return &Receiver{entity: e, list: e.list(kind), hub: e.hubs[kind]}, e.checkReachable()
+}
+
+// Receiver looks up a subqueue. The main one of an entity with sessions needs a session's token.
+func (b *Broker) Receiver(name string, subqueue api.Subqueue, sessionToken []byte) (*Receiver, error) {
+	r, err := b.subqueue(name, subqueue)
+	if err == nil {
+		err = r.entity.checkReceivable(r.list.Kind)
+	}
+	switch {
+	case err != nil:
+	case len(sessionToken) > 0 && r.list.Kind != fragment.Main:
+		err = api.ErrNotAllowed.Withf("a dead-letter queue has no sessions")
+	case len(sessionToken) > 0:
+		r.session, err = b.Session(name, sessionToken)
+	case r.list.Kind == fragment.Main && r.entity.settings().GetSessions():
+		err = api.ErrNotAllowed.Withf("%q has sessions; accept one, and receive from that", r.entity.name())
+	}
+	return r, err
 }
 
 // Receive locks up to n messages, and stops at the one that passes maxBytes.
@@ -51,22 +79,39 @@ func (r *Receiver) Receive(ctx context.Context, n, maxBytes int) (*api.ReceiveRe
 }
 
 func (r *Receiver) await(ctx context.Context, n int, haul *fragment.Haul) error {
-	select {
-	case r.hub.front <- struct{}{}:
-		defer func() { <-r.hub.front }()
-	case <-ctx.Done():
-		r.gather(n, haul) // never empty while a fragment has a message
-		return nil
+	if r.session != nil {
+		return r.session.await(ctx, n, r.OneByOne, haul)
 	}
-	for r.gather(n, haul); len(haul.Found) == 0 && ctx.Err() == nil; r.gather(n, haul) {
+	return r.entity.await(ctx, r.list.Kind, func() bool {
+		r.gather(n, haul)
+		return len(haul.Found) > 0
+	})
+}
+
+// await queues for a subqueue's announcements, and calls try after each until that
+// succeeds or ctx ends. It tries once at least, so it never gives up while there is a message.
+func (e *entity) await(ctx context.Context, kind fragment.Kind, try func() bool) error {
+	defer e.wait()()
+	hub := e.hubs[kind]
+	select {
+	case hub.front <- struct{}{}:
+		defer func() { <-hub.front }()
+	case <-ctx.Done():
+	}
+	for {
+		current := e.current.Load()
+		if err := e.checkReceivable(kind); err != nil {
+			return err
+		}
+		if ended := ctx.Err() != nil; try() || ended {
+			return nil
+		}
 		select {
-		case <-r.hub.news:
+		case <-hub.news:
+		case <-current.replaced:
 		case <-ctx.Done():
-		case <-r.entity.deleted:
-			return notFound(r.entity.definition().Name)
 		}
 	}
-	return nil
 }
 
 // gather lends the credit to one fragment at a time, in equal shares and in

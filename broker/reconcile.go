@@ -22,7 +22,7 @@ func (b *Broker) serveCatalog(ctx context.Context, s *catalog.Store, ready func(
 	}
 	b.admin.Lock()
 	b.catalog = c
-	b.spread(slices.Collect(c.Entities())...) // a change that met a fault may have been committed
+	b.spread(c.Entities()...) // a change that met a fault may have been committed
 	b.loaded.Store(true)
 	for _, slot := range b.stores {
 		if !c.Disabled(slot.id) && ctx.Err() == nil {
@@ -71,18 +71,19 @@ func (b *Broker) spread(definitions ...*catalogpb.Entity) {
 		}
 	}
 	spreading.Wait()
+	b.mu.Lock()
 	for _, definition := range definitions {
 		b.publish(definition)
 	}
+	b.mu.Unlock()
 	b.forgetDropped(definitions)
 }
 
-func fragmentsOn(slot *storeSlot, definitions []*catalogpb.Entity) map[fragment.ID]*catalogpb.Entity {
-	fragments := map[fragment.ID]*catalogpb.Entity{}
+func fragmentsOn(slot *storeSlot, definitions []*catalogpb.Entity) (fragments []fragment.Placement) {
 	for _, definition := range definitions {
 		for index, id := range definition.Stores {
 			if id == slot.id {
-				fragments[fragment.ID{Entity: definition.Id, Index: uint32(index)}] = definition
+				fragments = append(fragments, fragment.Placement{Entity: definition, Index: uint32(index)})
 			}
 		}
 	}
@@ -106,16 +107,12 @@ func (b *Broker) admitStore(slot *storeSlot, leader *fragment.Leader) error {
 	for _, definition := range leader.Entities() {
 		b.adopt(definition)
 	}
-	definitions := slices.Collect(b.catalog.Entities())
-	fragments := fragmentsOn(slot, definitions)
-	if err := leader.Configure(fragments); err != nil {
+	definitions := b.catalog.Entities()
+	if err := leader.Configure(fragmentsOn(slot, definitions)); err != nil {
 		return err
 	}
 	slot.leader.Store(leader)
-	for id := range fragments {
-		b.announce(id, fragment.Main)
-		b.announce(id, fragment.DeadLetters)
-	}
+	leader.AnnounceAll()
 	b.forgetDropped(definitions)
 	return nil
 }
@@ -128,11 +125,21 @@ func (b *Broker) adopt(found *catalogpb.Entity) {
 		return
 	}
 	definition := found.CloneVT()
+	room := api.MaxNameChars
+	if found.Topic != 0 {
+		topic := b.entityByID(found.Topic)
+		if topic == nil {
+			return // it has been deleted, with its subscriptions
+		}
+		_, name, _ := api.SplitSubscription(found.Name)
+		definition.Name = api.SubscriptionName(topic.name(), name)
+		room = len(definition.Name) - len(name) + api.MaxShortNameChars
+	}
 	if known != nil {
 		definition.Name = known.Name
-	} else if _, err := b.entity(found.Name); err == nil {
+	} else if _, err := b.entity(definition.Name); err == nil {
 		suffix := fmt.Sprintf("-recovered-%d", found.Id)
-		definition.Name = found.Name[:min(len(found.Name), api.MaxNameChars-len(suffix))] + suffix
+		definition.Name = definition.Name[:min(len(definition.Name), room-len(suffix))] + suffix
 	}
 	err := b.put(definition)
 	b.opts.Logger.Warn("restoring an entity that the catalog had lost", "entity", definition.Name, "error", err)

@@ -8,17 +8,23 @@ import (
 	"github.com/busd/busd/api"
 )
 
-// routingKey is the first of these that a message has: its session id, its
-// partition key, or, under duplicate detection, its id.
-func routingKey(m *api.Message, dedup bool) (key string, keyed bool) {
-	switch {
-	case m.SessionId != nil:
-		return *m.SessionId, true
-	case m.PartitionKey != "":
-		return m.PartitionKey, true
-	default:
-		return m.Id, dedup
+func (e *entity) deduplicates() bool { return e.settings().DedupWindow.AsDuration() > 0 }
+
+// key is the first of these that a message has: its session id, its partition
+// key, or, under duplicate detection, its id.
+func (e *entity) key(m *api.Message) (key string, keyed bool) {
+	if key, keyed = m.RoutingKey(); keyed {
+		return key, true
 	}
+	return m.Id, m.Id != "" && e.deduplicates()
+}
+
+// route gives the fragment that a message must go to, if it has no choice.
+func (e *entity) route(m *api.Message) (index uint32, fixed bool) {
+	if key, keyed := e.key(m); keyed && e.fragments() > 1 {
+		return e.owner(api.SlotOf(key)), true
+	}
+	return 0, e.fragments() == 1
 }
 
 // owner is the fragment of a slot.

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/busd/busd/api"
-	"github.com/busd/busd/dedup"
 	"github.com/busd/busd/fragment"
 	"github.com/busd/busd/fragment/fragmentpb"
 )
@@ -17,22 +16,18 @@ type Sending struct {
 	frame   *api.SendFrame
 	sender  *Sender // nil for a plain call
 	results []api.SendResult
-	parts   []*part
+	shares  []*share
+	room    quota
 	pending sync.WaitGroup
 }
 
-// A part is the messages of a frame that go to one fragment.
-type part struct {
-	fragment.Batch
-	positions []uint32
-	// An ordered part must go to its fragment. The others may go anywhere.
+// A share is a part of a frame. An ordered one must go to its fragment, and the others may go anywhere.
+type share struct {
+	part
 	ordered bool
 	turn    uint64
 	failed  []*storeSlot
 	unsure  bool
-
-	outcomes []fragment.Outcome
-	err      *api.Error
 }
 
 func refusedSend(messages int, err *api.Error) *Sending {
@@ -51,9 +46,13 @@ func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*
 	if err != nil {
 		return nil, err
 	}
-	s := &Sending{entity: e, frame: frame, sender: sender, results: make([]api.SendResult, len(frame.Messages))}
+	if err := e.checkSendable(); err != nil {
+		return nil, err
+	}
+	e.touch()
+	s := &Sending{entity: e, frame: frame, sender: sender, room: e.quota(), results: make([]api.SendResult, len(frame.Messages))}
 	s.split()
-	s.submit(s.parts)
+	s.submit(s.shares)
 	return s, nil
 }
 
@@ -71,98 +70,54 @@ func checkFrame(frame *api.SendFrame) error {
 	return api.CheckBatch(len(frame.Messages), bytes)
 }
 
-// split checks each message and gives it to a part.
+// split checks each message and gives it to a share.
 func (s *Sending) split() {
-	e, settings := s.entity, s.entity.definition().Settings
-	plain, deduplicated := e.fragments() == 1, settings.DedupWindow.AsDuration() > 0
-	ordered, keyless := make([]*part, e.fragments()), make([]*part, e.fragments())
-
+	e := s.entity
+	ordered, keyless := make([]*share, e.fragments()), make([]*share, e.fragments())
 	var m api.Message
+	var rotated *share
+	var lastTurn uint64
 	for position, turn := range s.turns() {
 		encoded := s.frame.Messages[position]
-		if err := decodeMessage(encoded, int(settings.GetMaxMessageBytes()), &m); err != nil {
-			s.results[position].Error = err.Withf("send to %q: %v", e.definition().Name, err)
+		err := e.decode(encoded, &m)
+		if err == nil {
+			err = s.room.claim(len(encoded))
+		}
+		if s.results[position].Error = err; err != nil {
 			continue
 		}
-
-		var p *part
-		switch key, keyed := routingKey(&m, deduplicated); {
-		case keyed:
-			slot := api.SlotOf(key)
-			p = s.part(ordered, e.owner(slot), true, turn)
-			p.addSlot(slot)
-			if plain {
-				key = m.Id
-			}
-			if deduplicated {
-				p.Identities = append(p.Identities, dedup.Identity(key, m.Id))
-			}
-		case plain:
-			p = s.part(ordered, 0, true, turn)
-		default:
+		if index, fixed := e.route(&m); fixed {
+			e.add(&s.share(ordered, index, true, turn).part, &m, encoded, position)
+			continue
+		}
+		if rotated == nil || turn != lastTurn {
 			index, _ := e.rotate(turn, nil)
-			p = s.part(keyless, index, false, turn)
+			rotated, lastTurn = s.share(keyless, index, false, turn), turn
 		}
-		p.Messages, p.positions = append(p.Messages, encoded), append(p.positions, uint32(position))
-	}
-	for _, p := range s.parts {
-		if len(p.Slots) > 0 {
-			p.padSlots()
-		}
+		e.add(&rotated.part, &m, encoded, position)
 	}
 }
 
-func (s *Sending) part(parts []*part, index uint32, ordered bool, turn uint64) *part {
-	if parts[index] == nil {
-		share := len(s.frame.Messages)/len(parts) + 1
-		p := &part{ordered: ordered, turn: turn, positions: make([]uint32, 0, share)}
-		p.Fragment, p.Messages = s.entity.id(index), make([][]byte, 0, share)
-		p.Done = func(outcomes []fragment.Outcome, err *api.Error) {
-			p.outcomes, p.err = outcomes, err
-			s.pending.Done()
-		}
-		parts[index], s.parts = p, append(s.parts, p)
+func (s *Sending) share(shares []*share, index uint32, ordered bool, turn uint64) *share {
+	if shares[index] == nil {
+		shares[index] = &share{ordered: ordered, turn: turn}
+		shares[index].Fragment = s.entity.id(index)
+		s.shares = append(s.shares, shares[index])
 	}
-	return parts[index]
+	return shares[index]
 }
 
-// addSlot gives the slot of the message that is added next.
-func (p *part) addSlot(slot uint32) {
-	p.padSlots()
-	p.Slots = append(p.Slots, slot)
-}
-
-// padSlots marks the messages without a key, which only a plain entity mixes in.
-func (p *part) padSlots() {
-	for len(p.Slots) < len(p.Messages) {
-		p.Slots = append(p.Slots, api.Slots)
-	}
-}
-
-// submit hands each store its parts in one call, so that they share a commit.
-func (s *Sending) submit(parts []*part) {
-	byStore := make([][]*fragment.Batch, len(s.entity.broker.stores))
-	for _, p := range parts {
-		if s.sender != nil {
+func (s *Sending) submit(shares []*share) {
+	parts := make([]*part, len(shares))
+	for i, p := range shares {
+		if parts[i] = &p.part; s.sender != nil {
 			p.Origin = s.origin(p)
 		}
-		id := s.entity.slot(p.Fragment.Index).id
-		byStore[id] = append(byStore[id], &p.Batch)
 	}
-	s.pending.Add(len(parts))
-	for id, batches := range byStore {
-		slot := s.entity.broker.stores[id]
-		if leader := slot.leader.Load(); leader != nil && len(batches) > 0 {
-			leader.Append(batches)
-			continue
-		}
-		for _, batch := range batches {
-			batch.Done(nil, slot.unavailable())
-		}
-	}
+	s.entity.submit(parts, &s.pending)
 }
 
-func (s *Sending) origin(p *part) *fragmentpb.Origin {
+func (s *Sending) origin(p *share) *fragmentpb.Origin {
 	origin := &fragmentpb.Origin{
 		Sender: s.sender.id, Epoch: s.sender.epoch, Positions: p.positions, Ordered: p.ordered,
 		Frame: s.frame.Number, OldestUnanswered: s.frame.OldestUnanswered,
@@ -180,8 +135,9 @@ func (s *Sending) Wait() ([]*api.SendResult, error) {
 	for s.pending.Wait(); s.failOver(); {
 		s.pending.Wait()
 	}
+	s.room.release()
 	var stored, duplicates int
-	for _, p := range s.parts {
+	for _, p := range s.shares {
 		if p.err == fragment.ErrBrokenChain {
 			return nil, p.err.Unsure()
 		}
@@ -214,12 +170,12 @@ func (s *Sending) Wait() ([]*api.SendResult, error) {
 	return results, nil
 }
 
-// failOver sends the keyless parts whose store failed them to another, and
+// failOver sends the keyless shares whose store failed them to another, and
 // reports whether there were any. If the failure left the outcome unknown, this
 // is the one case in which a message may be stored twice.
 func (s *Sending) failOver() bool {
-	var moved []*part
-	for _, p := range s.parts {
+	var moved []*share
+	for _, p := range s.shares {
 		if p.ordered || p.err == nil || !errors.Is(p.err, api.ErrStoreUnavailable) && !errors.Is(p.err, api.ErrDiskFull) {
 			continue
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/busd/busd/api"
 )
 
-func deduplicated(n uint32) *api.QueueSettings {
-	return &api.QueueSettings{Fragments: &n, DedupWindow: durationpb.New(time.Hour)}
+func deduplicated(n uint32) *api.Settings {
+	return &api.Settings{Fragments: &n, DedupWindow: durationpb.New(time.Hour)}
 }
 
 func TestRoutingPrecedence(t *testing.T) {
@@ -81,7 +81,7 @@ func TestDuplicateNeedsTheSameKeyOnlyWhenPartitioned(t *testing.T) {
 
 func TestLargeMessageComesBackWhole(t *testing.T) {
 	n := newNode(t, 1)
-	n.create(&api.QueueSettings{MaxMessageBytes: new(uint32(api.MaxMessageBytes))})
+	n.create(&api.Settings{MaxMessageBytes: new(uint32(api.MaxMessageBytes))})
 	body := bytes.Repeat([]byte("eleven long"), 2<<20) // over the limit of a batch
 	n.send(&api.Message{Body: body})
 	require.True(t, bytes.Equal(body, n.decode(n.receive(1)[0]).Body))

@@ -17,12 +17,9 @@ func (b *Broker) Send(name string, messages []*api.Message) ([]*api.SendResult, 
 	}
 	frame := &api.SendFrame{BatchSizes: []uint32{uint32(len(messages))}}
 	for _, m := range messages {
-		if m.Id == "" {
-			m.Id = api.NewMessageID()
-		}
-		encoded, err := m.MarshalVT()
+		encoded, err := marshal(m)
 		if err != nil {
-			return nil, malformed(err)
+			return nil, err
 		}
 		frame.Messages = append(frame.Messages, encoded)
 	}

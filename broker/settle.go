@@ -34,12 +34,9 @@ func (b *Broker) Settle(request *api.SettleRequest) (*Settling, error) {
 func (e *entity) settle(settlements []*api.Settlement, retry bool) *Settling {
 	s := &Settling{entity: e, items: make([]fragment.Settlement, len(settlements))}
 	for i, settlement := range settlements {
-		item := &s.items[i]
-		item.Settlement, item.Index = settlement, uint32(i)
-		if item.Token, item.Err = e.parseToken(settlement.LockToken); item.Err == nil {
-			item.Err = checkSettlement(settlement)
-		}
+		s.items[i] = e.parseSettlement(i, settlement)
 	}
+	e.touch()
 
 	// Each store gets its settlements in one call, so that they share a commit.
 	const refused = -1
@@ -68,7 +65,8 @@ func (e *entity) settle(settlements []*api.Settlement, retry bool) *Settling {
 
 func (s *Settling) submit(slot *storeSlot, items []fragment.Settlement, retry bool) {
 	if leader := slot.leader.Load(); leader != nil {
-		leader.Settle(s.entity.definition().Id, items, retry, &s.pending)
+		root, consumer := s.entity.place()
+		leader.Settle(root, consumer, items, retry, &s.pending)
 		return
 	}
 	for i := range items {
@@ -92,6 +90,25 @@ func (s *Settling) Wait() (failures []*api.Failure) {
 	return failures
 }
 
+func (e *entity) parseSettlement(index int, settlement *api.Settlement) fragment.Settlement {
+	item := fragment.Settlement{Settlement: settlement, Index: uint32(index)}
+	if item.Token, item.Err = e.parseToken(settlement.LockToken); item.Err == nil {
+		item.Err = checkSettlement(settlement, item.Token)
+	}
+	return item
+}
+
+// checkSettlements parses those of a transaction, which one bad settlement refuses.
+func (e *entity) checkSettlements(settlements []*api.Settlement) ([]fragment.Settlement, *api.Error) {
+	items := make([]fragment.Settlement, len(settlements))
+	for i, settlement := range settlements {
+		if items[i] = e.parseSettlement(i, settlement); items[i].Err != nil {
+			return nil, items[i].Err
+		}
+	}
+	return items, nil
+}
+
 func (e *entity) parseToken(b []byte) (fragment.Token, *api.Error) {
 	token, err := fragment.ParseToken(b)
 	if err == nil && token.Fragment() >= e.fragments() {
@@ -100,14 +117,12 @@ func (e *entity) parseToken(b []byte) (fragment.Token, *api.Error) {
 	return token, err
 }
 
-func checkSettlement(s *api.Settlement) *api.Error {
-	if s.Action < 0 || int(s.Action) >= len(api.Action_name) {
-		return api.ErrInvalidArgument.Withf("there is no action %d", s.Action)
+func checkSettlement(s *api.Settlement, token fragment.Token) *api.Error {
+	if err := s.Check(token.Subqueue()); err != nil || len(s.Properties) == 0 {
+		return err
 	}
-	return cmp.Or(
-		checkText("dead-letter reason", s.DeadLetterReason, api.MaxReasonChars),
-		checkText("dead-letter description", s.DeadLetterDescription, api.MaxReasonChars),
-	)
+	encoded, _ := marshal(&api.Message{Id: "-", Properties: s.Properties})
+	return decodeMessage(encoded, 0, &api.Message{})
 }
 
 // Renew extends the locks that a request names.
@@ -136,9 +151,10 @@ func (e *entity) renew(b []byte) (until int64, _ time.Duration, _ *api.Error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	leader := e.leader(token.Fragment())
-	if leader == nil {
-		return 0, 0, e.unavailable(token.Fragment())
+	leader, err := e.reach(token.Fragment())
+	if err != nil {
+		return 0, 0, err
 	}
-	return leader.Renew(e.definition().Id, token)
+	root, consumer := e.place()
+	return leader.Renew(root, consumer, token)
 }

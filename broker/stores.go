@@ -69,7 +69,9 @@ func (b *Broker) storesByHealth() (up, down []uint32) {
 
 func (b *Broker) storeService(slot *storeSlot) store.Service[[]fragment.Result] {
 	return func(ctx context.Context, s *fragment.Store, ready func()) error {
-		leader, err := fragment.NewLeader(s, fragment.Hooks{Announce: b.announce, Committed: b.metrics.committed(slot.name())})
+		leader, err := fragment.NewLeader(s, fragment.Hooks{
+			Announce: b.announce, Committed: b.metrics.committed(slot.name()), RuleErrors: b.metrics.rulesFailed,
+		})
 		if err != nil {
 			return err
 		}
@@ -102,8 +104,8 @@ func (b *Broker) ListStores() *api.ListStoresResponse {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	for _, e := range b.byID {
-		for _, id := range e.definition().Stores {
-			list.Stores[id].Fragments++
+		for index := uint32(0); e.topic == nil && index < e.fragments(); index++ {
+			list.Stores[e.slot(index).id].Fragments++
 		}
 	}
 	return list

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -12,6 +13,38 @@ import (
 
 	"github.com/busd/busd/api"
 )
+
+// marshal gives a message an id, if it has none, and encodes it.
+func marshal(m *api.Message) ([]byte, *api.Error) {
+	if m == nil {
+		m = &api.Message{}
+	}
+	if m.Id == "" {
+		m.Id = api.NewMessageID()
+	}
+	encoded, err := m.MarshalVT()
+	if err != nil {
+		return nil, malformed(err)
+	}
+	return encoded, nil
+}
+
+// encode marshals a message and checks it for the entity.
+func (e *entity) encode(m, decoded *api.Message) ([]byte, *api.Error) {
+	encoded, err := marshal(m)
+	if err != nil {
+		return nil, err
+	}
+	return encoded, e.decode(encoded, decoded)
+}
+
+// decode checks a message that is sent to the entity.
+func (e *entity) decode(encoded []byte, m *api.Message) *api.Error {
+	if err := cmp.Or(decodeMessage(encoded, int(e.settings().GetMaxMessageBytes()), m), e.checkFit(m)); err != nil {
+		return err.Withf("send to %q: %v", e.name(), err)
+	}
+	return nil
+}
 
 // decodeMessage checks all of a message, since a receiver's decoder may be
 // stricter than ours and one bad message would stop it for good.
@@ -36,12 +69,14 @@ func decodeMessage(encoded []byte, maxBody int, m *api.Message) *api.Error {
 		return api.ErrInvalidArgument.Withf("session id %.130q and partition key %.130q differ; set one, or both the same",
 			*m.SessionId, m.PartitionKey)
 	}
-	for name, value := range m.Properties {
-		if !validValue(value) {
-			return api.ErrInvalidArgument.Withf("the value of property %.130q does not fit its type", name)
-		}
+	if ttl := m.TimeToLive; ttl != nil && (!ttl.IsValid() || ttl.AsDuration() < time.Millisecond) {
+		return api.ErrInvalidArgument.Withf("the time to live must be 1ms or more")
+	}
+	if at := m.ScheduledAt; at != nil && !at.IsValid() {
+		return api.ErrInvalidArgument.Withf("the scheduled time must be in the years 1 to 9999")
 	}
 	return cmp.Or(
+		checkProperties(m.Properties),
 		checkText("id", m.Id, api.MaxKeyChars),
 		checkText("partition key", m.PartitionKey, api.MaxKeyChars),
 		checkText("session id", m.GetSessionId(), api.MaxKeyChars),
@@ -107,6 +142,15 @@ func checkText(name, text string, limit int) *api.Error {
 		return api.ErrInvalidArgument.Withf("the %s is not valid UTF-8", name)
 	case len(text) > limit && utf8.RuneCountInString(text) > limit:
 		return api.ErrInvalidArgument.Withf("the %s has %d characters, limit is %d", name, utf8.RuneCountInString(text), limit)
+	}
+	return nil
+}
+
+func checkProperties(properties map[string]*api.Value) *api.Error {
+	for name, value := range properties {
+		if !validValue(value) {
+			return api.ErrInvalidArgument.Withf("the value of property %.130q does not fit its type", name)
+		}
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ func withProperty(name string, value *api.Value) *api.Message {
 
 func TestBadMessageIsRefusedAndTheRestOfItsBatchStored(t *testing.T) {
 	n := newNode(t, 1)
-	n.create(&api.QueueSettings{MaxMessageBytes: new(uint32(2048))})
+	n.create(&api.Settings{MaxMessageBytes: new(uint32(2048))})
 	long := strings.Repeat("é", api.MaxKeyChars+1)
 	invalid, tooLarge := api.ErrInvalidArgument, api.ErrTooLarge
 	for _, c := range []struct {

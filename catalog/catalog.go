@@ -1,9 +1,10 @@
 package catalog
 
 import (
+	"cmp"
 	"encoding/binary"
-	"iter"
 	"maps"
+	"slices"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/catalog/catalogpb"
@@ -29,15 +30,17 @@ func NewMachine() store.Machine[struct{}] {
 	return func(tx *store.Tx) struct{} {
 		var cmd pb.Command
 		tx.Decode(tx.Command, &cmd)
-		switch kind := cmd.Kind.(type) {
-		case *pb.Command_PutEntity:
-			tx.Put(key(entityKind, kind.PutEntity.Id), kind.PutEntity)
-		case *pb.Command_ForgetEntity:
-			tx.Delete(key(entityKind, kind.ForgetEntity))
-		case *pb.Command_PutStore:
-			tx.Put(key(storeKind, uint64(kind.PutStore.Id)), kind.PutStore)
-		default:
+		if len(cmd.ProtoReflect().GetUnknown()) > 0 {
 			tx.Failf("a log entry needs a newer busd")
+		}
+		if entity := cmd.PutEntity; entity != nil {
+			tx.Put(key(entityKind, entity.Id), entity)
+		}
+		for _, id := range cmd.ForgetEntities {
+			tx.Delete(key(entityKind, id))
+		}
+		if settings := cmd.PutStore; settings != nil {
+			tx.Put(key(storeKind, uint64(settings.Id)), settings)
 		}
 		return struct{}{}
 	}
@@ -84,7 +87,7 @@ func (c *Catalog) remember(entity *pb.Entity) {
 }
 
 func (c *Catalog) count(entity *pb.Entity, by int) {
-	if !entity.GetDeleted() {
+	if !entity.GetDeleted() && entity.GetTopic() == 0 {
 		for _, id := range entity.GetStores() {
 			c.load[id] += by
 		}
@@ -94,15 +97,18 @@ func (c *Catalog) count(entity *pb.Entity, by int) {
 // Entity returns an entity by id, or nil.
 func (c *Catalog) Entity(id uint64) *pb.Entity { return c.entities[id] }
 
-// Entities yields every entity, the deleted ones that are not yet forgotten too.
-func (c *Catalog) Entities() iter.Seq[*pb.Entity] { return maps.Values(c.entities) }
+// Entities returns every entity, oldest first, and so a topic before its
+// subscriptions. The deleted ones that are not yet forgotten are among them.
+func (c *Catalog) Entities() []*pb.Entity {
+	return slices.SortedFunc(maps.Values(c.entities), func(a, b *pb.Entity) int { return cmp.Compare(a.Id, b.Id) })
+}
 
 // Disabled reports whether an operator has taken a store out of service.
 func (c *Catalog) Disabled(store uint32) bool { return c.disabled[store] }
 
 // SetDisabled records an operator's choice.
 func (c *Catalog) SetDisabled(store uint32, disabled bool) error {
-	err := c.commit(&pb.Command{Kind: &pb.Command_PutStore{PutStore: &pb.StoreSettings{Id: store, Disabled: disabled}}})
+	err := c.commit(&pb.Command{PutStore: &pb.StoreSettings{Id: store, Disabled: disabled}})
 	if err == nil {
 		c.disabled[store] = disabled
 	}
@@ -110,7 +116,7 @@ func (c *Catalog) SetDisabled(store uint32, disabled bool) error {
 }
 
 // Put records the next version of an entity, and fills in its version and times.
-// A new one also gets its id.
+// A new one also gets its id. A deleted topic takes its subscriptions with it.
 func (c *Catalog) Put(entity *pb.Entity) error {
 	entity.Version++
 	entity.Updated = c.store.Now()
@@ -118,16 +124,27 @@ func (c *Catalog) Put(entity *pb.Entity) error {
 		// Made from the time, so that even a catalog that was lost reuses none.
 		entity.Id, entity.Created = max(c.lastID+1, uint64(entity.Updated)), entity.Updated
 	}
-	err := c.commit(&pb.Command{Kind: &pb.Command_PutEntity{PutEntity: entity}})
+	cmd := &pb.Command{PutEntity: entity}
+	if entity.Deleted && entity.Kind == api.Kind_KIND_TOPIC {
+		for _, other := range c.entities {
+			if other.Topic == entity.Id {
+				cmd.ForgetEntities = append(cmd.ForgetEntities, other.Id)
+			}
+		}
+	}
+	err := c.commit(cmd)
 	if err == nil {
 		c.remember(entity)
+		for _, id := range cmd.ForgetEntities {
+			delete(c.entities, id)
+		}
 	}
 	return err
 }
 
 // Forget drops the record of a deleted entity whose fragments all know of it.
 func (c *Catalog) Forget(id uint64) error {
-	err := c.commit(&pb.Command{Kind: &pb.Command_ForgetEntity{ForgetEntity: id}})
+	err := c.commit(&pb.Command{ForgetEntities: []uint64{id}})
 	if err == nil {
 		delete(c.entities, id)
 	}

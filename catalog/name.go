@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/busd/busd/api"
@@ -9,8 +10,23 @@ import (
 // Fold gives the form under which names are compared: they ignore case.
 func Fold(name string) string { return strings.ToLower(name) }
 
-// CheckName applies Azure's rules to the name of a queue.
+// CheckName applies Azure's rules to the name of an entity.
 func CheckName(name string) error {
+	if topic, subscription, ok := api.SplitSubscription(name); ok {
+		return cmp.Or(checkPath(topic), checkShortName("subscription", subscription))
+	}
+	return checkPath(name)
+}
+
+// checkShortName checks the name of a subscription within its topic, or of a rule.
+func checkShortName(of, name string) error {
+	if len(name) > api.MaxShortNameChars || strings.Contains(name, "/") {
+		return api.ErrInvalidArgument.Withf("bad %s name %.300q: it can have up to %d characters, and no slash", of, name, api.MaxShortNameChars)
+	}
+	return checkPath(name)
+}
+
+func checkPath(name string) error {
 	if name == "" {
 		return api.ErrInvalidArgument.Withf("the name is empty")
 	}

@@ -1,86 +1,118 @@
 package catalog
 
 import (
-	"cmp"
+	"math"
+	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
-	"github.com/dustin/go-humanize"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
 )
 
-func defaultSettings() *api.QueueSettings {
-	return &api.QueueSettings{
-		Fragments:       new(uint32(1)),
-		LockDuration:    durationpb.New(time.Minute),
-		MaxDeliveries:   new(uint32(10)),
-		DedupWindow:     durationpb.New(0),
-		MaxMessageBytes: new(uint32(1 << 20)),
+const maxMetadataChars = 1024
+
+// defaultSettings also says which settings a kind has.
+func defaultSettings(kind api.Kind) *api.Settings {
+	none := durationpb.New(0)
+	s := &api.Settings{TimeToLive: none, AutoDeleteOnIdle: none, Status: new(api.Status_STATUS_ACTIVE), Metadata: new("")}
+	if kind != api.Kind_KIND_SUBSCRIPTION {
+		proto.Merge(s, &api.Settings{
+			Fragments: new(uint32(1)), DedupWindow: none, MaxMessageBytes: new(uint32(1 << 20)), MaxSizeBytes: new(uint64(0)),
+		})
+	} else {
+		s.DeadLetterOnFilterError = new(true)
 	}
+	if kind != api.Kind_KIND_TOPIC {
+		proto.Merge(s, &api.Settings{
+			LockDuration: durationpb.New(time.Minute), MaxDeliveries: new(uint32(10)), Sessions: new(false),
+			DeadLetterOnExpiry: new(false), ForwardTo: new(""), ForwardDeadLettersTo: new(""),
+			RetryDelay: none, RetryFactor: new(2.0), RetryMaxDelay: durationpb.New(time.Hour), RetryJitter: new(0.0),
+		})
+	}
+	return s
 }
 
 // NewSettings fills in the defaults, and reports every bad value at once.
-func NewSettings(chosen *api.QueueSettings) (*api.QueueSettings, error) {
+func NewSettings(kind api.Kind, chosen *api.Settings) (*api.Settings, error) {
 	var p problems
-	settings := p.overlay(defaultSettings(), chosen)
+	settings := p.overlay(kind, defaultSettings(kind), chosen)
 	return settings, p.err()
 }
 
 // ChangeSettings returns the old settings with those that are set in chosen.
-func ChangeSettings(old, chosen *api.QueueSettings) (*api.QueueSettings, error) {
+func ChangeSettings(kind api.Kind, old, chosen *api.Settings) (*api.Settings, error) {
 	var p problems
-	settings := p.overlay(old.CloneVT(), chosen)
+	settings := p.overlay(kind, old.CloneVT(), chosen)
 	p.unless(settings.GetFragments() == old.GetFragments(), "the number of fragments is fixed at creation")
+	p.unless(settings.GetSessions() == old.GetSessions(), "sessions cannot be turned on or off after creation")
 	p.unless((settings.DedupWindow.AsDuration() == 0) == (old.DedupWindow.AsDuration() == 0),
 		"duplicate detection cannot be turned on or off after creation, since it decides where messages go")
 	return settings, p.err()
 }
 
-type problems []string
-
-func (p *problems) unless(ok bool, problem string) {
-	if !ok {
-		*p = append(*p, problem)
-	}
-}
-
-func (p *problems) err() error {
-	if len(*p) == 0 {
-		return nil
-	}
-	return api.ErrInvalidArgument.Withf("%s", strings.Join(*p, "; "))
-}
-
-func within[T cmp.Ordered](p *problems, setting string, value, low, high T, show func(T) string) {
-	p.unless(low <= value && value <= high, setting+" is "+show(value)+", and must be from "+show(low)+" to "+show(high))
-}
-
-func showCount(n uint32) string { return humanize.Comma(int64(n)) }
-
-// showBytes never rounds, or a size just past a limit would read as the limit.
-func showBytes(n uint32) string {
-	short := humanize.IBytes(uint64(n))
-	if exact, _ := humanize.ParseBytes(short); exact == uint64(n) {
-		return short
-	}
-	return showCount(n) + " bytes"
-}
-
-func (p *problems) overlay(s, chosen *api.QueueSettings) *api.QueueSettings {
+func (p *problems) overlay(kind api.Kind, s, chosen *api.Settings) *api.Settings {
 	p.unless(len(chosen.ProtoReflect().GetUnknown()) == 0, "a setting is unknown to this busd; upgrade it")
-	chosen.CloneVT().ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		s.ProtoReflect().Set(field, value)
-		return true
-	})
-	within(p, "fragments", s.GetFragments(), 1, api.MaxFragments, showCount)
-	within(p, "lock duration", s.LockDuration.AsDuration(), time.Second, 24*time.Hour, api.FormatDuration)
-	within(p, "max deliveries", s.GetMaxDeliveries(), 1, 1<<31-1, showCount)
-	within(p, "max message size", s.GetMaxMessageBytes(), 1<<10, api.MaxMessageBytes, showBytes)
-	if window := s.DedupWindow.AsDuration(); window != 0 {
-		within(p, "dedup window", window, time.Second, 7*24*time.Hour, api.FormatDuration)
+	// In order of field, which Range does not keep.
+	from, into := chosen.CloneVT().ProtoReflect(), s.ProtoReflect()
+	for fields, i := into.Descriptor().Fields(), 0; i < fields.Len(); i++ {
+		switch field := fields.Get(i); {
+		case !from.Has(field):
+		case into.Has(field):
+			into.Set(field, from.Get(field))
+		default:
+			p.unless(false, "a "+kind.Noun()+" has no setting "+words(field))
+		}
+	}
+
+	p.duration("time to live", s.TimeToLive, time.Millisecond, api.MaxDelay)
+	p.duration("auto-delete on idle", s.AutoDeleteOnIdle, time.Second, api.MaxDelay)
+	p.unless(utf8.ValidString(s.GetMetadata()) && utf8.RuneCountInString(s.GetMetadata()) <= maxMetadataChars,
+		"metadata must be text of up to "+showCount(maxMetadataChars)+" characters")
+	p.status(kind, s.GetStatus())
+	if kind != api.Kind_KIND_SUBSCRIPTION {
+		within(p, "fragments", uint64(s.GetFragments()), 1, api.MaxFragments, showCount)
+		within(p, "max message size", uint64(s.GetMaxMessageBytes()), 1<<10, api.MaxMessageBytes, showBytes)
+		p.duration("dedup window", s.DedupWindow, time.Second, 7*24*time.Hour)
+	}
+	if kind != api.Kind_KIND_TOPIC {
+		p.receiving(s)
 	}
 	return s
 }
+
+func words(field protoreflect.FieldDescriptor) string {
+	return strings.ReplaceAll(string(field.Name()), "_", " ")
+}
+
+func (p *problems) receiving(s *api.Settings) {
+	within(p, "lock duration", s.LockDuration.AsDuration(), time.Second, 24*time.Hour, api.FormatDuration)
+	within(p, "max deliveries", uint64(s.GetMaxDeliveries()), 1, math.MaxInt32, showCount)
+	p.duration("retry delay", s.RetryDelay, time.Millisecond, api.MaxDelay)
+	within(p, "retry max delay", s.RetryMaxDelay.AsDuration(), time.Millisecond, api.MaxDelay, api.FormatDuration)
+	within(p, "retry factor", s.GetRetryFactor(), 1, 100, showFraction)
+	within(p, "retry jitter", s.GetRetryJitter(), 0, 1, showFraction)
+	p.unless(!s.GetSessions() || s.GetForwardTo() == "", "an entity with sessions cannot forward its messages")
+}
+
+// duration checks one that may also be 0, for none.
+func (p *problems) duration(setting string, value *durationpb.Duration, low, high time.Duration) {
+	if d := value.AsDuration(); d != 0 {
+		within(p, setting, d, low, high, api.FormatDuration)
+	}
+}
+
+func (p *problems) status(kind api.Kind, status api.Status) {
+	_, known := api.Status_name[int32(status)]
+	p.unless(known, "there is no status "+status.String())
+	p.unless(kind != api.Kind_KIND_TOPIC || status != api.Status_STATUS_RECEIVE_DISABLED,
+		"a topic cannot be receive-disabled; disable its subscriptions")
+	p.unless(kind != api.Kind_KIND_SUBSCRIPTION || status != api.Status_STATUS_SEND_DISABLED,
+		"a subscription cannot be send-disabled; disable its topic")
+}
+
+func showFraction(f float64) string { return strconv.FormatFloat(f, 'g', -1, 64) }

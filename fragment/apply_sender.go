@@ -7,8 +7,8 @@ import (
 	pb "github.com/busd/busd/fragment/fragmentpb"
 )
 
-// A fragment remembers a sender for long enough to answer any retry.
-const senderMemory = 3 * api.MaxRetryTime
+// A fragment remembers a sender or transaction for long enough to answer any retry.
+const retryMemory = 3 * api.MaxRetryTime
 
 var (
 	// ErrBrokenChain refuses an append whose predecessor did not arrive, or whose
@@ -22,7 +22,7 @@ var (
 // outcomes of the messages that an earlier attempt has decided.
 func (a *applier) follow(origin *pb.Origin, outcomes []Outcome) (*pb.Sender, *api.Error) {
 	sender := &pb.Sender{}
-	a.Get(a.id.senderKey(origin.Sender), sender)
+	a.Get(a.senderKey(origin.Sender), sender)
 	if origin.Epoch < sender.Epoch {
 		return nil, ErrBrokenChain
 	}
@@ -73,6 +73,7 @@ func (a *applier) remember(sender *pb.Sender, origin *pb.Origin, outcomes []Outc
 	sender.Receipts = append(slices.DeleteFunc(sender.Receipts, func(r *pb.Receipt) bool {
 		return r.Frame < origin.OldestUnanswered || r.Frame == receipt.Frame && slices.Equal(r.Positions, receipt.Positions)
 	}), receipt)
+	sender.Receipts = sender.Receipts[max(len(sender.Receipts)-2*api.MaxUnansweredFrames, 0):] // a frame may have two
 	if origin.Ordered {
 		sender.Chain, sender.Newest = origin.Frame, max(sender.Newest, origin.Frame)
 	}
@@ -80,18 +81,20 @@ func (a *applier) remember(sender *pb.Sender, origin *pb.Origin, outcomes []Outc
 		a.watchSender(origin.Sender, a.Time)
 	}
 	sender.LastSeen = a.Time
-	a.Put(a.id.senderKey(origin.Sender), sender)
+	a.Put(a.senderKey(origin.Sender), sender)
 }
 
 func (a *applier) watchSender(id []byte, lastSeen int64) {
-	a.setTimer(lastSeen+senderMemory.Microseconds(), &pb.Timer{Kind: &pb.Timer_ForgetSender{ForgetSender: id}})
+	a.setTimer(lastSeen+retryMemory.Microseconds(), &pb.Timer{Kind: &pb.Timer_ForgetSender{ForgetSender: id}})
 }
 
 func (a *applier) forgetSender(id []byte) {
 	var sender pb.Sender
-	if a.Get(a.id.senderKey(id), &sender) && a.Time < sender.LastSeen+senderMemory.Microseconds() {
+	if a.Get(a.senderKey(id), &sender) && a.Time < sender.LastSeen+retryMemory.Microseconds() {
 		a.watchSender(id, sender.LastSeen)
 		return
 	}
-	a.Delete(a.id.senderKey(id))
+	a.Delete(a.senderKey(id))
 }
+
+func (a *applier) senderKey(id []byte) []byte { return a.id.key(dataSpace, 0, senderKind, id...) }

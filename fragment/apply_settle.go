@@ -2,89 +2,157 @@ package fragment
 
 import (
 	"fmt"
-	"strings"
+	"maps"
+	"math"
+	"time"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
 )
 
-const reasonMaxDeliveries = "MaxDeliveryCountExceeded"
-
 // settle acts on messages that the leader holds locked.
 func (a *applier) settle(cmd *pb.Settle) {
-	list := List(cmd.List)
-	for _, change := range cmd.Changes {
-		key, run := a.id.runKey(list, change.Run), &pb.Run{}
-		if !a.Get(key, run) || change.Mask&^run.Live != 0 {
+	list := listOf(cmd.List)
+	var r *openRun
+	for i, change := range cmd.Changes {
+		if r == nil {
+			run := &pb.Run{}
+			if !a.Get(a.id.runKey(list, change.Run), run) {
+				a.Failf("fragment %v has lost run %d, whose messages were locked", a.id, change.Run)
+			}
+			r = a.open(list, run)
+		}
+		if change.Mask&^r.Live != 0 {
 			a.Failf("fragment %v has lost locked messages of run %d", a.id, change.Run)
 		}
-		switch change.Action {
-		case api.Action_ACTION_COMPLETE:
-			a.remove(list, run, change.Mask)
+		if cmd.Forward != nil {
+			a.forward(r, change.Mask, listOf(cmd.Forward))
+		} else {
+			a.change(r, change.Mask, change.How)
+		}
+		if i+1 == len(cmd.Changes) || cmd.Changes[i+1].Run != change.Run {
+			a.save(r)
+			r = nil
+		}
+	}
+}
+
+func (a *applier) change(r *openRun, mask uint64, how *api.Settlement) {
+	if how.GetAction() == api.Action_ACTION_COMPLETE {
+		r.Live &^= mask
+		return
+	}
+	for m := range each(r.Run, mask) {
+		m.setProperties(how.Properties)
+		switch how.Action {
 		case api.Action_ACTION_ABANDON:
-			a.abandon(list, run, change.Mask)
+			a.abandon(r, m, how)
+		case api.Action_ACTION_DEFER:
+			r.Deferred |= m.bit()
 		case api.Action_ACTION_DEAD_LETTER:
-			countDeliveries(run, change.Mask)
-			a.deadLetter(list, run, change.Mask, change.DeadLetterReason, change.DeadLetterDescription)
-		case api.Action_ACTION_RELEASE: // never logged
-		}
-		if run.Live == 0 {
-			a.Delete(key)
-			a.free(run.Blobs)
-		} else {
-			a.Put(key, run)
-		}
-	}
-}
-
-func (a *applier) remove(list List, run *pb.Run, mask uint64) {
-	tally := a.tally(list)
-	for position := range members(mask) {
-		tally.Messages--
-		tally.Bytes -= uint64(run.Sizes[position])
-	}
-	run.Live &^= mask
-}
-
-func countDeliveries(run *pb.Run, mask uint64) {
-	if len(run.Deliveries) == 0 {
-		run.Deliveries = make([]uint32, len(run.Sizes))
-	}
-	for position := range members(mask) {
-		run.Deliveries[position]++
-	}
-}
-
-func (a *applier) abandon(list List, run *pb.Run, mask uint64) {
-	if list != DeadLetters {
-		countDeliveries(run, mask)
-		limit := a.entity.Settings.GetMaxDeliveries()
-		for position := range members(mask) {
-			if run.Deliveries[position] >= limit {
-				a.deadLetter(list, run, 1<<position, reasonMaxDeliveries,
-					fmt.Sprintf("not completed in %d deliveries", run.Deliveries[position]))
+			if r.list.Kind == Main {
+				m.countDelivery()
 			}
+			a.deadLetter(r, m, how.DeadLetterReason, how.DeadLetterDescription)
+		default: // a release, within a transaction
+			r.returned |= m.bit()
 		}
 	}
-	a.result.arrivals = append(a.result.arrivals, arrival{list, run, mask & run.Live})
 }
 
-// deadLetter moves messages out one by one, each under its own number and with
-// its own blob, so that it does not pin its neighbours for as long as it lies there.
-func (a *applier) deadLetter(list List, run *pb.Run, mask uint64, reason, description string) {
-	for position := range members(mask) {
-		m := message{run, position}
-		dead := &pb.Run{
-			First: m.counter(), Enqueued: run.Enqueued,
-			Sizes: pick(run.Sizes, m.bit()), Slots: pick(run.Slots, m.bit()), Deliveries: pick(run.Deliveries, m.bit()),
-			DeadLetterReason: strings.Clone(reason), DeadLetterDescription: strings.Clone(description),
-		}
-		if len(run.Sizes) == 1 {
-			dead.Blobs, run.Blobs = run.Blobs, nil
-		} else {
-			dead.Blobs = a.copyOut(run, m.bit())
-		}
-		a.insert(DeadLetters, dead)
+// setProperties keeps earlier changes only while they fit beside the new.
+func (m message) setProperties(properties map[string]*api.Value) {
+	if len(properties) == 0 {
+		return
 	}
-	a.remove(list, run, mask)
+	changes := (&pb.Edit{Properties: properties}).CloneVT() // or the run would pin the log entry
+	merged := &pb.Edit{Properties: map[string]*api.Value{}}
+	maps.Copy(merged.Properties, m.edit().GetProperties())
+	if maps.Copy(merged.Properties, changes.Properties); merged.SizeVT() > 2*api.MaxHeaderBytes {
+		merged = changes
+	}
+	merged.Header = m.edit().GetHeader()
+	m.setEdit(merged)
+}
+
+func (m message) countDelivery() {
+	setCell(&m.run.Deliveries, len(m.run.Sizes), m.position, m.deliveries()+1)
+}
+
+func (a *applier) abandon(r *openRun, m message, how *api.Settlement) {
+	r.returned |= m.bit()
+	if r.list.Kind != Main {
+		return
+	}
+	m.countDelivery()
+	settings := a.settings(r.list.Consumer)
+	if m.deliveries() >= settings.GetMaxDeliveries() {
+		a.deadLetter(r, m, reasonMaxDeliveries, fmt.Sprintf("not completed in %d deliveries", m.deliveries()))
+		return
+	}
+	delay := how.Delay.AsDuration()
+	if how.Delay == nil {
+		delay = backoff(settings, m.deliveries(), a.noise(m.counter()))
+	}
+	if delay > 0 && !m.in(r.Deferred) {
+		r.Retrying |= m.bit()
+		setCell(&r.Due, len(r.Sizes), m.position, a.Time+delay.Microseconds())
+	}
+}
+
+// backoff is the wait after a message's n-th failed delivery. It is worked out in
+// steps that every processor rounds alike.
+func backoff(settings *api.Settings, n uint32, noise uint64) time.Duration {
+	first := settings.GetRetryDelay().AsDuration()
+	if first == 0 {
+		return 0
+	}
+	limit := float64(max(settings.GetRetryMaxDelay().AsDuration(), first))
+	delay, factor := float64(first), settings.GetRetryFactor()
+	for n--; n > 0 && delay < limit; n, factor = n/2, factor*factor {
+		if n%2 == 1 {
+			delay *= factor
+		}
+	}
+	delay = min(delay, limit)
+	jitter := float64(delay * settings.GetRetryJitter() * (float64(noise>>32) / math.MaxUint32))
+	return time.Duration(delay + jitter)
+}
+
+// deadLetter moves a message out under its own number. It takes a copy of its
+// bytes, unless they are most of the blob, so as not to pin its neighbours' for as
+// long as it lies there.
+func (a *applier) deadLetter(r *openRun, m message, reason, description string) {
+	list := r.list.sibling(DeadLetters)
+	if r.list.Kind == Outbox {
+		list.Kind = TransferDeadLetters
+	}
+	r.Live &^= m.bit()
+	s := spreader{applier: a, source: r.Run}
+	dead := s.place(m, list, m.counter()).run
+	dead.History = withReason(r.History, reason, description)
+	extend(&dead.Deliveries, 0, m.deliveries())
+	if 2*m.size() >= int(r.Blobs[0].Size) {
+		s.finish()
+		return
+	}
+	dead.Blobs, dead.Offset = blobRecords(a.NewBlob(a.read(m, m))), 0
+	a.insert(list, dead)
+}
+
+// cancel removes scheduled messages.
+func (a *applier) cancel(cmd *pb.Cancel) {
+	list := List{Kind: Scheduled}
+	a.result.outcomes = make([]Outcome, len(cmd.Counters))
+	for i, counter := range cmd.Counters {
+		m, found := findMessage(a.Reader, a.id, list, counter)
+		if !found {
+			a.result.outcomes[i].Err = api.ErrMessageNotFound.Withf(
+				"no message %d is scheduled; it may have become active, or been cancelled", api.Sequence(a.id.Index, counter))
+			continue
+		}
+		r := a.open(list, m.run)
+		r.Live &^= m.bit()
+		a.save(r)
+	}
 }

@@ -1,51 +1,90 @@
 package fragment
 
 import (
+	"bytes"
 	"cmp"
+	"math"
+	"slices"
 
 	pb "github.com/busd/busd/fragment/fragmentpb"
 )
 
-// sweepBudget bounds the records that one sweep touches. The leader sweeps again
-// while anything is due.
+// sweepBudget bounds the records and messages that one sweep touches. The leader
+// sweeps again while anything is due.
 const sweepBudget = 2048
+
+// A run whose expired message is locked is looked at again after recheckMicros.
+const recheckMicros = 250_000
 
 func (a *applier) setTimer(due int64, timer *pb.Timer) {
 	a.header.Timers++
-	a.header.NextDue, a.headerChanged = earliest(a.header.NextDue, due), true
-	a.Put(a.id.timerKey(due, a.header.Timers), timer)
+	a.headerChanged = true
+	a.putTimer(a.id.timerKey(due, bigEndian.AppendUint64(nil, a.header.Timers)...), due, timer)
+}
+
+func (a *applier) putTimer(key []byte, due int64, timer *pb.Timer) {
+	a.wakeAt(due)
+	a.Put(key, timer)
+}
+
+func (a *applier) wakeAt(due int64) {
+	if due = earliest(a.header.NextDue, due); due != a.header.NextDue {
+		a.header.NextDue, a.headerChanged = due, true
+	}
 }
 
 // earliest is the earlier of two times, where 0 is never.
 func earliest(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
-func (a *applier) sweep() {
+func (a *applier) sweep(cmd *pb.Sweep) {
 	a.headerChanged = true
-	if a.entity.Deleted {
-		a.dropStep()
-		return
-	}
-	// Starting at NextDue passes over the tombstones of the timers that have fired.
-	from := a.id.timerKey(a.header.NextDue, 0)
-	a.header.NextDue = 0
-	budget := sweepBudget
-	for key, value := range a.Scan(from, a.id.key(dataSpace, timerKind+1)) {
-		if due := int64(firstNumber(key)); due > a.Time || budget <= 0 {
-			a.header.NextDue = earliest(a.header.NextDue, due)
+	if len(a.header.Dropping) > 0 {
+		if a.dropStep(); a.directory == nil || !a.alive(0) {
 			return
 		}
-		timer := &pb.Timer{}
-		a.Decode(value, timer)
+	}
+	// Starting at NextDue passes over the tombstones of the timers that have fired.
+	from := a.id.timerKey(a.header.NextDue)
+	for budget := sweepBudget; a.header.NextDue != 0; {
+		key, timer, next := a.firstTimer(from)
+		if key == nil {
+			a.header.NextDue = 0
+			return
+		}
+		due, runKey := parseTimerKey(key)
+		if a.header.NextDue = due; due > cmd.Through || budget <= 0 {
+			return
+		}
 		a.Delete(key)
 		budget -= 1 + len(timer.GetForgetDuplicates().GetIdentities())
-		a.fire(timer)
+		if timer.Kind == nil {
+			budget -= a.fireRun(runKey, max(due, min(cmd.Through, next-1)), cmd)
+		} else {
+			a.fire(timer)
+		}
+		from = key // firing sets no earlier timer
 	}
+}
+
+// firstTimer returns the first timer from a key, and when the one after it is due.
+func (a *applier) firstTimer(from []byte) (key []byte, timer *pb.Timer, next int64) {
+	for k, value := range a.Scan(from, a.id.key(dataSpace, 0, timerKind+1)) {
+		if key != nil {
+			next, _ = parseTimerKey(k)
+			return key, timer, next
+		}
+		key, timer = bytes.Clone(k), &pb.Timer{}
+		a.Decode(value, timer)
+	}
+	return key, timer, math.MaxInt64
 }
 
 func (a *applier) fire(timer *pb.Timer) {
 	switch kind := timer.Kind.(type) {
 	case *pb.Timer_ForgetSender:
 		a.forgetSender(kind.ForgetSender)
+	case *pb.Timer_ForgetTransaction:
+		a.Delete(a.verdictKey(kind.ForgetTransaction))
 	case *pb.Timer_DropStaged:
 		a.dropStaged(kind.DropStaged)
 	case *pb.Timer_ForgetDuplicates:
@@ -56,6 +95,60 @@ func (a *applier) fire(timer *pb.Timer) {
 		}
 		for _, identity := range batch.Identities {
 			history.Forget(identity, batch.Recorded)
+		}
+	}
+}
+
+// fireRun activates and expires a run's messages, and returns what that cost.
+func (a *applier) fireRun(key []byte, before int64, cmd *pb.Sweep) (cost int) {
+	list, run := parseList(key), &pb.Run{}
+	if !a.alive(list.Consumer) || !a.Get(key, run) {
+		return 0
+	}
+	r := a.open(list, run)
+	if r.Timer = 0; list.Kind == Scheduled {
+		a.activate(r, before)
+	} else {
+		a.age(r, cmd)
+	}
+	a.save(r)
+	return int(count(r.Live^r.wasLive)) + total(r.Sizes)>>14
+}
+
+// activate enqueues the messages that are due up to a time. Later ones wait for
+// other runs' timers, so that messages come out in order of time.
+func (a *applier) activate(r *openRun, through int64) {
+	e := a.enqueuer(r.Run, true)
+	byTime := func(a, b message) int { return cmp.Compare(a.due(), b.due()) }
+	for _, m := range slices.SortedStableFunc(each(r.Run, r.Live), byTime) {
+		if m.due() <= through {
+			e.enqueue(m)
+			r.Live &^= m.bit()
+		}
+	}
+	e.finish()
+}
+
+// age expires a run's messages, and ends the delays that are over.
+func (a *applier) age(r *openRun, cmd *pb.Sweep) {
+	var spared []uint64
+	if at := slices.IndexFunc(cmd.Spared, func(s *pb.Spared) bool { return s.Consumer == r.list.Consumer }); at >= 0 {
+		spared = cmd.Spared[at].Counters
+	}
+	for m := range each(r.Run, r.Live) {
+		if m.due() <= cmd.Through {
+			r.Retrying &^= m.bit()
+		}
+		if !m.expired(cmd.Through) {
+			continue
+		}
+		switch _, locked := slices.BinarySearch(spared, m.counter()); {
+		case locked:
+			r.quietUntil = cmd.Through + recheckMicros
+		case a.settings(r.list.Consumer).GetDeadLetterOnExpiry():
+			a.deadLetter(r, m, reasonExpired, "its time to live ran out")
+		default:
+			r.Live &^= m.bit()
 		}
 	}
 }

@@ -33,7 +33,7 @@ func (r *rig) fill(id ID, batches, batchSize, messageBytes int) {
 func TestMassDeadLetteringIsSpreadOverEntries(t *testing.T) {
 	const messages, size = 8 * maxChanges, 8 << 10
 	r, id := newRig(t), ID{Entity: 1}
-	r.create(id, &api.QueueSettings{MaxDeliveries: new(uint32(1))})
+	r.create(id, &api.Settings{MaxDeliveries: new(uint32(1))})
 	r.fill(id, 1, messages, size)
 	require.Len(t, r.take(id, Main, messages), messages)
 

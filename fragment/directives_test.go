@@ -64,8 +64,8 @@ func (c *call) edit(change func(*catalogpb.Entity)) {
 	c.configure(c.fragment(), entity)
 }
 
-func (c *call) settings() *api.QueueSettings {
-	s := &api.QueueSettings{}
+func (c *call) settings() *api.Settings {
+	s := &api.Settings{}
 	if c.flag("lock") {
 		s.LockDuration = durationpb.New(c.duration(c.text("lock")))
 	}

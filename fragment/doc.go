@@ -9,7 +9,8 @@
 //
 // Messages are stored in runs: up to 64 that arrived together share one blob and
 // one record, so the cost of storing and settling follows batches, not messages.
+// Runs in several lists, such as a topic's subscriptions, can share one blob.
 //
-// Lock order: nothing is taken under Leader.mu; Leader.settling comes
+// Lock order: nothing is taken under Leader.mu; settling and committing come
 // before a fragment's mu, and that before those of the queue and the lock history.
 package fragment

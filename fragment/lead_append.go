@@ -19,6 +19,10 @@ type Batch struct {
 	Identities [][]byte
 	// Origin, if set, makes it safe to send the batch again.
 	Origin *pb.Origin
+	// Timed must be set if any message has a time to live or a schedule.
+	Timed bool
+	// Transfer is set for messages from an outbox.
+	Transfer *pb.Transfer
 	// Done gets an outcome for each message, or an error for all. It must not block.
 	Done func([]Outcome, *api.Error)
 }
@@ -35,7 +39,10 @@ func (l *Leader) Append(batches []*Batch) {
 
 // request cuts the batch into runs and blobs.
 func (b *Batch) request() *request {
-	cmd := &pb.Append{Sizes: make([]uint32, len(b.Messages)), Slots: b.Slots, Identities: b.Identities, Origin: b.Origin}
+	cmd := &pb.Append{
+		Sizes: make([]uint32, len(b.Messages)),
+		Slots: b.Slots, Identities: b.Identities, Origin: b.Origin, Timed: b.Timed, Transfer: b.Transfer,
+	}
 	r := &request{cmd: command(b.Fragment), done: func(result *Result) { b.Done(result.outcomes, result.err) }}
 	r.cmd.Kind = &pb.Command_Append{Append: cmd}
 	for i, m := range b.Messages {
@@ -60,6 +67,14 @@ func (b *Batch) request() *request {
 	return r
 }
 
+// Cancel removes scheduled messages, and returns an outcome for each.
+func (l *Leader) Cancel(id ID, counters []uint64) ([]Outcome, *api.Error) {
+	cmd := command(id)
+	cmd.Kind = &pb.Command_Cancel{Cancel: &pb.Cancel{Counters: counters}}
+	result := l.commit(&request{cmd: cmd})[0]
+	return result.outcomes, result.err
+}
+
 // smallFragmentBytes is a size that never counts as large when the disk fills.
 const smallFragmentBytes = 1 << 20
 
@@ -82,7 +97,7 @@ func (l *Leader) isLarge(id ID) bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	f := l.fragments[id] // its size changes only on the commit loop, which calls this
-	return f != nil && f.bytes >= max(smallFragmentBytes, l.bytes.Load()/int64(len(l.fragments)))
+	return f != nil && f.size >= max(smallFragmentBytes, l.bytes.Load()/int64(len(l.fragments)))
 }
 
 // Disk gives the free bytes on the store's disk, and whether they are so few that sends are refused.

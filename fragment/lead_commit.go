@@ -25,9 +25,10 @@ type request struct {
 	bytes int
 	// copies is the most that applying it writes besides, for dead letters.
 	copies int
-	// unlock names the locks in list that end when the command is applied.
-	list   List
-	unlock []uint64
+	// ends are the locks that end when the command is applied, and writes the
+	// sessions that are not free until then.
+	ends   []ending
+	writes []sessionWrite
 	// done, if set, is called once, and must not block.
 	done func(*Result)
 }
@@ -46,10 +47,11 @@ type commitQueue struct {
 	requests []*request
 	bytes    int
 	closed   bool
+	stopped  chan struct{}
 }
 
 func newCommitQueue() *commitQueue {
-	q := &commitQueue{}
+	q := &commitQueue{stopped: make(chan struct{})}
 	q.arrived.L, q.drained.L = &q.mu, &q.mu
 	return q
 }
@@ -98,6 +100,7 @@ func (q *commitQueue) close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true
+	close(q.stopped)
 	q.arrived.Signal()
 	q.drained.Broadcast()
 }
@@ -119,14 +122,14 @@ func (l *Leader) commitLoop() {
 				break
 			}
 			if err := l.admit(r, e.size()); err != nil {
-				r.finish(&Result{err: err})
+				l.refuse(r, err)
 			} else if !e.add(r) {
 				break
 			}
 			taken++
 			bytes += r.bytes
 		}
-		l.commit(e)
+		l.propose(e)
 		clear(inHand[:taken])
 		inHand = l.queue.refill(inHand[taken:], bytes)
 	}
@@ -137,10 +140,20 @@ func (l *Leader) admit(r *request, ahead int) *api.Error {
 	if l.store.Err() != nil {
 		return errStopped
 	}
-	if cmd := r.cmd.GetAppend(); cmd != nil && cmd.Staged == 0 {
+	// A transaction that settles may free as much as it takes, and so helps to drain a full disk.
+	if r.bytes > 0 && r.cmd.GetAppend().GetStaged() == 0 && len(r.ends) == 0 {
 		return l.checkRoom(ID{r.cmd.Entity, r.cmd.Fragment}, ahead+r.bytes)
 	}
 	return nil
+}
+
+func (l *Leader) refuse(r *request, err *api.Error) {
+	if f := l.lookup(ID{r.cmd.Entity, r.cmd.Fragment}); f != nil && len(r.writes) > 0 {
+		f.mu.Lock()
+		l.conclude(r, true)
+		f.mu.Unlock()
+	}
+	r.finish(&Result{err: err})
 }
 
 // An entry is a log entry in the making.
@@ -156,7 +169,7 @@ func (e *entry) size() int { return e.BlobBytes() + e.commandBytes }
 // add reports whether all of r fitted. If not, it has staged what did.
 func (e *entry) add(r *request) bool {
 	n := 0
-	for ; n < len(r.blobs) && e.size() < maxEntryBytes; n++ {
+	for ; n < len(r.blobs) && (e.size() < maxEntryBytes || r.cmd.GetAppend() == nil); n++ {
 		e.AddBlob(r.blobs[n]...)
 	}
 	whole := n == len(r.blobs)
@@ -175,7 +188,7 @@ func (e *entry) add(r *request) bool {
 	return whole
 }
 
-func (l *Leader) commit(e *entry) {
+func (l *Leader) propose(e *entry) {
 	if len(e.requests) == 0 {
 		return
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/fragment/fragmentpb"
 	"github.com/busd/busd/store"
 )
 
@@ -13,9 +15,12 @@ const minWindow, maxWindow = 32, 1024
 // list is the leader's view of one list: its size, its locks, and a window on
 // the oldest messages that are ready. The rest stay on disk.
 type list struct {
-	messages int
-	bytes    int64
-	locks    map[uint64]lock // by counter
+	name List
+	*consumer
+	tally
+	locks map[uint64]lock // by counter
+	// lockedAside counts the locks on messages that are deferred or retrying.
+	lockedAside int
 
 	// window holds, in order, every ready message below the counter `unread`; or
 	// every ready message at all, if caughtUp.
@@ -26,7 +31,9 @@ type list struct {
 }
 
 // ready may be too low for a moment, since a load can see a message before it is counted.
-func (s *list) ready() int { return s.messages - len(s.locks) }
+func (s *list) ready() int {
+	return s.messages - s.deferred - s.retrying - (len(s.locks) - s.lockedAside)
+}
 
 func (s *list) locked(m message) bool {
 	_, locked := s.locks[m.counter()]
@@ -56,41 +63,60 @@ func (s *list) expect(n int) {
 	s.limit = min(max(4*n, s.limit-s.limit/8, minWindow), maxWindow)
 }
 
-// head returns the oldest ready message, reading from disk if need be.
-func (l *Leader) head(id ID, name List, s *list) (m message, ok bool, err error) {
+// next takes the oldest ready message out of the window, reading from disk if need
+// be. It drops those that have expired, which a sweep may have removed already.
+func (l *Leader) next(s *list, now int64) (_ message, ok bool) {
+	for {
+		if len(s.window) == 0 && !l.fill(s) {
+			return message{}, false
+		}
+		m := s.window[0]
+		s.window[0], s.window = message{}, s.window[1:]
+		if !m.expired(now) {
+			return m, true
+		}
+	}
+}
+
+func (l *Leader) fill(s *list) bool {
 	for len(s.window) == 0 && !s.caughtUp {
-		read, err := l.read(id, name, s.unread, s.limit)
+		read, err := l.read(s.fragment.id, s.name, max(s.unread, s.readyFrom), s.limit, ready)
 		if err != nil {
-			return message{}, false, err
+			return false
 		}
 		if s.caughtUp = len(read) < s.limit; len(read) > 0 {
 			s.unread = read[len(read)-1].counter() + 1
 		}
 		s.window = slices.DeleteFunc(read, s.locked)
 	}
-	if len(s.window) == 0 {
-		return message{}, false, nil
+	return len(s.window) > 0
+}
+
+// forget empties the window, for when messages are taken from the list behind its back.
+func (s *list) forget() {
+	if len(s.window) > 0 {
+		s.window, s.unread, s.caughtUp = nil, s.window[0].counter(), false
 	}
-	return s.window[0], true, nil
 }
 
-func (s *list) pop() {
-	s.window[0] = message{}
-	s.window = s.window[1:]
-}
-
-// read returns up to n of a list's messages, from a counter on.
-func (l *Leader) read(id ID, name List, from uint64, n int) ([]message, error) {
-	var read []message
-	err := l.store.View(func(r store.Reader) {
-		for m := range scanMessages(r, id, name, from) {
+// read returns up to n of a list's messages that are in a mask of their run, from a counter on.
+func (l *Leader) read(id ID, name List, from uint64, n int, mask func(*pb.Run) uint64) ([]message, *api.Error) {
+	return view(l, func(r store.Reader) (read []message) {
+		for m := range scanMessages(r, id, name, from, mask) {
 			if read = append(read, m); len(read) == n {
 				break
 			}
 		}
+		return read
 	})
-	if err != nil {
-		return nil, err
+}
+
+// view reads from the store. read must touch nothing that a mutex guards, since
+// after an error it may still be running.
+func view[T any](l *Leader, read func(store.Reader) T) (T, *api.Error) {
+	var value T
+	if l.store.View(func(r store.Reader) { value = read(r) }) != nil {
+		return *new(T), errStopped
 	}
-	return read, nil
+	return value, nil
 }

@@ -1,7 +1,6 @@
 package fragment
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/busd/busd/api"
@@ -35,9 +34,9 @@ func Load(found []Found) (deliveries []*api.Delivery, whole bool) {
 }
 
 // load reads the messages that are this leader's.
-func (l *Leader) load(found []Found) ([][]byte, error) {
-	encoded := make([][]byte, len(found))
-	err := l.store.View(func(r store.Reader) {
+func (l *Leader) load(found []Found) ([][]byte, *api.Error) {
+	return view(l, func(r store.Reader) [][]byte {
+		encoded := make([][]byte, len(found))
 		for start, end := 0, 1; start < len(found); start, end = end, end+1 {
 			for end < len(found) && found[end].follows(found[end-1].message) {
 				end++
@@ -46,11 +45,8 @@ func (l *Leader) load(found []Found) ([][]byte, error) {
 				readStretch(r, found[start:end], encoded[start:end])
 			}
 		}
+		return encoded
 	})
-	if err != nil {
-		return nil, err
-	}
-	return encoded, nil
 }
 
 func (m message) follows(previous message) bool {
@@ -60,34 +56,42 @@ func (m message) follows(previous message) bool {
 // readStretch reads neighbours in one run with one lookup and one copy.
 func readStretch(r store.Reader, stretch []Found, encoded [][]byte) {
 	first, last := &stretch[0], &stretch[len(stretch)-1]
-	var data []byte
-	use := func(blob []byte) { data = bytes.Clone(blob[first.offset() : last.offset()+last.size()]) }
-	if len(first.run.Blobs) > 1 {
-		data = make([]byte, 0, first.size())
-		use = func(part []byte) { data = append(data, part...) }
-	}
-	for _, blob := range first.run.Blobs {
-		if r.Blob(store.BlobID(blob.Id), use) {
-			continue
-		}
+	data := readBytes(r, first.message, last.message)
+	if data == nil {
 		if r.Get(first.id.runKey(first.list, lastCounter(first.run)), &pb.Run{}) {
-			r.Failf("blob %d of message %d is missing", blob.Id, first.Sequence())
+			r.Failf("a blob of message %d is missing", first.Sequence())
 		}
 		return
 	}
 	for i := range stretch {
 		size := stretch[i].size()
 		encoded[i], data = data[:size:size], data[size:]
+		if edit := stretch[i].edit(); edit != nil {
+			var m api.Message
+			decode(r, encoded[i], edit, &m)
+			encoded[i], _ = m.MarshalVT() // generated code that cannot fail
+		}
 	}
 }
 
 func (f *Found) describe(d *api.Delivery, encoded []byte) {
 	d.EncodedMessage = encoded
 	d.Sequence, d.EnqueuedUnixMicros, d.DeliveryCount = f.Sequence(), f.run.Enqueued, f.deliveries()
-	d.DeadLetterReason, d.DeadLetterDescription = f.run.DeadLetterReason, f.run.DeadLetterDescription
+	d.ExpiresUnixMicros, d.EnqueuedSequence = f.expires(), cell(f.run.Origins, f.position)
+	if past := f.run.History; past != nil {
+		d.DeadLetterReason, d.DeadLetterDescription, d.DeadLetterSource = past.DeadLetterReason, past.DeadLetterDescription, past.DeadLetterSource
+	}
+	switch {
+	case f.list.Kind == Scheduled:
+		d.State, d.DueUnixMicros = api.MessageState_MESSAGE_STATE_SCHEDULED, f.due()
+	case f.in(f.run.Retrying):
+		d.State, d.DueUnixMicros = api.MessageState_MESSAGE_STATE_RETRYING, f.due()
+	case f.in(f.run.Deferred):
+		d.State = api.MessageState_MESSAGE_STATE_DEFERRED
+	}
 	if f.LockedUntil != 0 {
 		d.LockToken, d.LockedUntilUnixMicros = f.Token[:], f.LockedUntil
-		if f.list != DeadLetters {
+		if f.list.Kind == Main {
 			d.DeliveryCount++
 		}
 	}

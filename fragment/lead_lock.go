@@ -1,12 +1,11 @@
 package fragment
 
 import (
-	"math/rand/v2"
-	"sync"
-	"sync/atomic"
+	"math"
 	"time"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/session"
 )
 
 // A lock hides a message from other receivers. It lives only in the leader's memory.
@@ -16,22 +15,64 @@ type lock struct {
 	// until is 0 once a command that ends the lock is on its way to the log. From
 	// then on it neither expires nor settles again.
 	until int64
+	// hold is the lock on the message's session, which this one lasts as long as.
+	hold *session.Hold
+	// returning is set while the message is on its way back, and so holds up its session.
+	returning bool
 }
+
+const forever = math.MaxInt64
 
 func (k lock) settling() bool { return k.until == 0 }
 
-// lock must be called with the fragment's mutex held.
-func (l *Leader) lock(f *fragment, s *list, m message, until int64) (nonce uint64) {
-	if s.locks == nil {
-		s.locks = map[uint64]lock{}
+func (k lock) expiry() int64 {
+	if k.hold != nil {
+		return k.hold.Until
 	}
-	nonce = l.locks.issue()
-	s.locks[m.counter()] = lock{m, nonce, until}
+	return k.until
+}
+
+// lock and unlock must be called with the fragment's mutex held.
+func (l *Leader) lock(s *list, k lock) (nonce uint64) {
+	if len(s.locks) == 0 {
+		s.fragment.locking[s] = struct{}{}
+		if s.locks == nil {
+			s.locks = map[uint64]lock{}
+		}
+	}
+	k.nonce = l.locks.issue()
+	s.locks[k.counter()] = k
+	if !k.in(ready(k.run)) {
+		s.lockedAside++
+	}
+	if k.hold != nil {
+		k.hold.Locked[k.counter()] = struct{}{}
+	}
+	l.expireAt(s.fragment, k.until)
+	return k.nonce
+}
+
+func (s *list) unlock(k lock) {
+	delete(s.locks, k.counter())
+	if !k.in(ready(k.run)) {
+		s.lockedAside--
+	}
+	if k.hold != nil {
+		delete(k.hold.Locked, k.counter())
+	}
+}
+
+// release ends a lock as if it had never been taken.
+func (l *Leader) release(s *list, k lock) {
+	s.unlock(k)
+	l.arrive(s, k.run, k.bit()&ready(k.run))
+}
+
+func (l *Leader) expireAt(f *fragment, until int64) {
 	if due := earliest(f.lockDue, until); due != f.lockDue {
 		f.lockDue = due
 		l.wakeAt(due)
 	}
-	return nonce
 }
 
 var (
@@ -42,87 +83,75 @@ var (
 )
 
 // held returns the lock that a token names, if that is still good.
-func (l *Leader) held(f *fragment, token Token, now int64) (lock, *api.Error) {
+func (l *Leader) held(s *list, token Token, now int64) (lock, *api.Error) {
 	if !token.inTerm(l.store.Term()) {
 		return lock{}, errLockVoid
 	}
-	var k lock
-	if s := f.lists[token.list()]; s != nil {
-		k = s.locks[token.counter()]
-	}
+	k := s.locks[token.counter()]
 	switch {
-	case k.settling() || k.nonce&nonceMask != token.nonce(f.id.Entity):
+	case k.settling() || k.nonce&nonceMask != token.nonce(s.entity.Id):
 		return lock{}, errLockUnknown
-	case k.until <= now:
+	case k.expiry() <= now:
 		return lock{}, errLockExpired
 	}
 	return k, nil
 }
 
-// Renew extends a lock by its entity's lock duration.
-func (l *Leader) Renew(entity uint64, token Token) (until int64, duration time.Duration, _ *api.Error) {
-	f, err := l.acquire(ID{entity, token.Fragment()})
-	if err != nil {
-		return 0, 0, err
+// explain says so when a message's lock went with its session's.
+func (l *Leader) explain(s *list, token Token, err *api.Error) *api.Error {
+	if s.hasSessions() && (err == errLockExpired || err == errLockVoid || err == errLockUnknown && l.locks.firstResult(token.nonce(s.entity.Id)) != nil) {
+		return errSessionLost
 	}
-	defer f.mu.Unlock()
+	return err
+}
+
+// subqueue returns the list that a receiver's token is for.
+func (c *consumer) subqueue(number uint64, token Token) (*list, *api.Error) {
+	if token.kind() > TransferDeadLetters {
+		return nil, api.ErrLockLost.Withf("the token is not that of a message's lock")
+	}
+	return c.list(List{Consumer: number, Kind: token.kind()}), nil
+}
+
+// withLock runs use on the lock that a token names, with the fragment's mutex held.
+func (l *Leader) withLock(entity, consumer uint64, token Token, use func(s *list, k lock, now int64)) *api.Error {
+	c, err := l.acquire(ID{entity, token.Fragment()}, consumer)
+	if err != nil {
+		return err
+	}
+	defer c.release()
+	s, err := c.subqueue(consumer, token)
+	if err != nil {
+		return err
+	}
 	now := l.store.Now()
-	k, err := l.held(f, token, now)
+	k, err := l.held(s, token, now)
 	if err != nil {
-		return 0, 0, err
+		return l.explain(s, token, err)
 	}
-	duration = f.entity.Settings.LockDuration.AsDuration()
-	k.until = max(k.until, now+duration.Microseconds())
-	f.lists[token.list()].locks[token.counter()] = k
-	return k.until, duration, nil
-}
-
-// maxLapsed bounds how many expired locks a store remembers.
-const maxLapsed = 1 << 16
-
-// lockHistory answers a settlement that is sent again. A lock ends only by being
-// settled or by lapsing, so it is enough to remember the few that lapsed.
-type lockHistory struct {
-	// Nonces count up from a random start, so that no token fits another store's lock.
-	last atomic.Uint64
-
-	mu     sync.Mutex
-	lapsed map[uint64]struct{}
-	order  []uint64
-	// Nothing is known of the nonces up to forgotten.
-	forgotten uint64
-}
-
-func newLockHistory() *lockHistory {
-	h := &lockHistory{lapsed: map[uint64]struct{}{}, forgotten: nonceMask + rand.Uint64N(nonceMask)}
-	h.last.Store(h.forgotten)
-	return h
-}
-
-func (h *lockHistory) issue() uint64 { return h.last.Add(1) }
-
-func (h *lockHistory) lapse(nonce uint64) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.lapsed[nonce] = struct{}{}
-	if h.order = append(h.order, nonce); len(h.order) > maxLapsed {
-		delete(h.lapsed, h.order[0])
-		h.forgotten, h.order = max(h.forgotten, h.order[0]), h.order[1:]
-	}
-}
-
-// firstResult is the result of settling a lock that has ended, given the low bits
-// of its nonce, which are all that a token has.
-func (h *lockHistory) firstResult(lowBits uint64) *api.Error {
-	last := h.last.Load()
-	nonce := last - (last-lowBits)&nonceMask
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if _, lapsed := h.lapsed[nonce]; lapsed {
-		return errLockExpired
-	}
-	if nonce <= h.forgotten {
-		return errForgotten
-	}
+	use(s, k, now)
 	return nil
+}
+
+// Renew extends a lock, or that of its session, by its entity's lock duration.
+func (l *Leader) Renew(entity, consumer uint64, token Token) (until int64, duration time.Duration, err *api.Error) {
+	err = l.withLock(entity, consumer, token, func(s *list, k lock, now int64) {
+		duration = s.lockDuration()
+		until = max(k.expiry(), now+duration.Microseconds())
+		if k.hold != nil {
+			k.hold.Until = until
+		} else {
+			k.until = until
+			s.locks[k.counter()] = k
+		}
+	})
+	return until, duration, err
+}
+
+// Locked finds the message that a token locks.
+func (l *Leader) Locked(entity, consumer uint64, token Token) (found Found, err *api.Error) {
+	err = l.withLock(entity, consumer, token, func(s *list, k lock, _ int64) {
+		found = Found{message: k.message, leader: l, id: s.fragment.id, list: s.name}
+	})
+	return found, err
 }

@@ -8,50 +8,61 @@ import (
 	"github.com/busd/busd/store"
 )
 
-var complete = &api.Settlement{Action: api.Action_ACTION_COMPLETE}
+// purgeStepMessages bounds one commit of a purge.
+const purgeStepMessages = 4096
 
 // Purge removes the messages that are in a list now and not locked, and returns
 // how many it removed. It goes in steps, between which other work commits.
 func (l *Leader) Purge(ctx context.Context, id ID, name List) (purged uint64, _ *api.Error) {
-	var header pb.Header
-	if l.store.View(func(r store.Reader) { r.Get(id.headerKey(), &header) }) != nil {
-		return 0, errStopped
-	}
-	for ctx.Err() == nil {
-		r, err := l.purgeStep(id, name, header.Counter)
-		if err != nil || len(r.unlock) == 0 {
-			return purged, err
+	through, err := view(l, func(r store.Reader) uint64 {
+		var header pb.Header
+		r.Get(id.headerKey(), &header)
+		if name.Kind == TransferDeadLetters {
+			return header.OutboxCounter
 		}
-		done := make(chan *api.Error, 1)
-		r.done = func(result *Result) { done <- result.err }
-		l.queue.push(r)
-		if err := <-done; err != nil {
-			return purged, err
-		}
-		purged += uint64(len(r.unlock))
-	}
-	return purged, api.AsError(ctx.Err())
-}
-
-func (l *Leader) purgeStep(id ID, name List, through uint64) (*request, *api.Error) {
-	f, err := l.acquire(id)
-	if err != nil {
-		return nil, err
-	}
-	defer f.mu.Unlock()
-	s, r := f.list(name), newSettle(id, name)
-	s.expect(maxWindow)
-	for len(r.cmd.GetSettle().Changes) < maxChanges {
-		m, ok, err := l.head(id, name, s)
-		if err != nil {
-			return nil, errStopped
-		}
-		if !ok || m.counter() > through {
+		return header.Counter
+	})
+	for from := uint64(0); err == nil && from <= through; err = api.AsError(ctx.Err()) {
+		var r *request
+		if r, from, err = l.purgeStep(id, name, from, through); err != nil {
 			break
 		}
-		s.pop()
-		l.lock(f, s, m, 0)
-		r.end(s, s.locks[m.counter()], complete)
+		if len(r.ends) > 0 {
+			if err = l.commit(r)[0].err; err != nil {
+				break
+			}
+			purged += uint64(len(r.ends))
+		}
 	}
-	return r, nil
+	return purged, err
+}
+
+func (l *Leader) purgeStep(id ID, name List, from, through uint64) (_ *request, next uint64, _ *api.Error) {
+	c, err := l.acquire(id, name.Consumer)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer c.release()
+	s, now := c.list(name), l.store.Now()
+	read, err := l.read(id, name, from, purgeStepMessages, live)
+	if err != nil {
+		return nil, 0, err
+	}
+	r, cmd := newSettle(s)
+	for _, m := range read {
+		if m.counter() <= through && !s.locked(m) && !m.expired(now) {
+			l.seize(r, cmd, s, m)
+		}
+	}
+	s.forget()
+	if len(read) < purgeStepMessages {
+		return r, through + 1, nil
+	}
+	return r, read[len(read)-1].counter() + 1, nil
+}
+
+// seize locks a message only to end the lock with a command.
+func (l *Leader) seize(r *request, cmd *pb.Settle, s *list, m message) {
+	l.lock(s, lock{message: m})
+	r.end(cmd, s, s.locks[m.counter()], nil)
 }

@@ -1,9 +1,13 @@
 package fragment
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/store"
 )
 
 // A Found message has been taken or peeked. [Load] reads its bytes.
@@ -20,7 +24,7 @@ type Found struct {
 // Size is about what the message takes up in a response.
 func (f *Found) Size() int {
 	const brokerFields = 64
-	return f.size() + len(f.run.DeadLetterReason) + len(f.run.DeadLetterDescription) + brokerFields
+	return f.size() + f.run.History.SizeVT() + f.edit().SizeVT() + brokerFields
 }
 
 // Sequence is the message's sequence number.
@@ -38,44 +42,113 @@ type Haul struct {
 	LockDuration time.Duration
 }
 
+// History is what the message brings from other entities. It may be nil.
+func (f *Found) History() *pb.History { return f.run.History }
+
 // Take locks up to n ready messages, oldest first, and adds them to h. It writes
 // nothing. It reports whether more may be ready; when not, the next are announced.
 func (l *Leader) Take(id ID, name List, n int, h *Haul) (more bool) {
-	f, failure := l.acquire(id)
-	if failure != nil {
+	c, err := l.acquire(id, name.Consumer)
+	if err != nil {
 		return false
 	}
-	defer f.mu.Unlock()
-	s := f.list(name)
+	defer c.release()
+	s, now := c.list(name), l.store.Now()
 	s.expect(n)
-	h.LockDuration = f.entity.Settings.LockDuration.AsDuration()
-	until := l.store.Now() + h.LockDuration.Microseconds()
+	h.LockDuration = c.lockDuration()
+	until := now + h.LockDuration.Microseconds()
+	if name.Kind == Outbox {
+		until = forever
+	}
 	for ; s.ready() > 0; n-- {
 		if n == 0 || h.Bytes <= 0 {
 			return true
 		}
-		m, ok, err := l.head(id, name, s)
-		if err != nil || !ok {
+		m, ok := l.next(s, now)
+		if !ok {
 			break
 		}
-		s.pop()
-		nonce := l.lock(f, s, m, until)
-		token := newToken(id.Entity, name, api.Sequence(id.Index, m.counter()), l.store.Term(), nonce)
-		h.Found = append(h.Found, Found{m, l, id, name, token, until})
-		h.Bytes -= h.Found[len(h.Found)-1].Size()
+		l.hand(s, m, lock{until: until}, h)
 	}
 	return false
 }
 
-// Peek returns up to n messages from a counter on, locked or not.
-func (l *Leader) Peek(id ID, name List, from uint64, n int) ([]Found, *api.Error) {
-	read, err := l.read(id, name, from, n)
+// hand locks a message, and adds it to a haul.
+func (l *Leader) hand(s *list, m message, k lock, h *Haul) {
+	k.message = m
+	nonce := l.lock(s, k)
+	found := Found{message: m, leader: l, id: s.fragment.id, list: s.name, LockedUntil: k.expiry()}
+	found.Token = newToken(s.entity.Id, s.name.Kind, found.Sequence(), l.store.Term(), nonce)
+	h.Found, h.Bytes = append(h.Found, found), h.Bytes-found.Size()
+}
+
+// TakeDeferred locks deferred messages, all or none. Those of a session need its token.
+func (l *Leader) TakeDeferred(id ID, consumer uint64, counters []uint64, session *Token, h *Haul) *api.Error {
+	c, err := l.acquire(id, consumer)
 	if err != nil {
-		return nil, errStopped
+		return err
 	}
-	found := make([]Found, len(read))
-	for i, m := range read {
-		found[i] = Found{message: m, leader: l, id: id, list: name}
+	defer c.release()
+	s, now := c.list(List{Consumer: consumer}), l.store.Now()
+	h.LockDuration = c.lockDuration()
+	k := lock{until: now + h.LockDuration.Microseconds()}
+	if session != nil {
+		if k.hold, err = l.holding(c, *session, now); err != nil {
+			return err
+		}
+		k.until = forever
 	}
-	return found, nil
+	name := s.name
+	found, err := view(l, func(r store.Reader) (found []message) {
+		for _, counter := range counters {
+			if m, ok := findMessage(r, id, name, counter); ok {
+				found = append(found, m)
+			} else {
+				break
+			}
+		}
+		return found
+	})
+	if err != nil {
+		return err
+	}
+	for i, counter := range counters {
+		if i == len(found) || !found[i].in(found[i].run.Deferred) || found[i].expired(now) || s.locked(found[i]) ||
+			k.hold != nil && found[i].session() != k.hold.ID {
+			return api.ErrMessageNotFound.Withf("message %d is not deferred here, or is locked", api.Sequence(id.Index, counter))
+		}
+	}
+	for _, m := range found {
+		l.hand(s, m, k, h)
+	}
+	return nil
+}
+
+// Peek returns up to n messages from a counter on, in any state. A queue's or
+// topic's own include the scheduled. With a session, it lists only that one's.
+func (l *Leader) Peek(id ID, name List, from uint64, n int, session *string) (found []Found, _ *api.Error) {
+	lists, mask := []List{name}, live
+	if session != nil {
+		mask = func(run *pb.Run) (mask uint64) {
+			for m := range each(run, run.Live) {
+				if m.session() == *session {
+					mask |= m.bit()
+				}
+			}
+			return mask
+		}
+	} else if name == (List{}) {
+		lists = append(lists, List{Kind: Scheduled})
+	}
+	for _, list := range lists {
+		read, err := l.read(id, list, from, n, mask)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range read {
+			found = append(found, Found{message: m, leader: l, id: id, list: list})
+		}
+	}
+	slices.SortFunc(found, func(a, b Found) int { return cmp.Compare(a.counter(), b.counter()) })
+	return found[:min(n, len(found))], nil
 }

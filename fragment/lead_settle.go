@@ -1,13 +1,15 @@
 package fragment
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/session"
 )
 
-// A Settlement asks to end one lock.
+// A Settlement asks to end one lock. It has passed [api.Settlement.Check].
 type Settlement struct {
 	*api.Settlement
 	Token Token
@@ -23,10 +25,10 @@ const (
 	deadLetterBytes = 128
 )
 
-// Settle ends locks on an entity's messages; those of one fragment should stand
+// Settle ends locks on a consumer's messages; those of one fragment should stand
 // together, in order. Each Err is final once pending is done. With retry, a
 // settlement that took effect before succeeds again.
-func (l *Leader) Settle(entity uint64, settlements []Settlement, retry bool, pending *sync.WaitGroup) {
+func (l *Leader) Settle(entity, consumer uint64, settlements []Settlement, retry bool, pending *sync.WaitGroup) {
 	// A retry waits for the first attempts under way to reach the queue, so that it is answered after them.
 	if retry {
 		l.settling.Lock()
@@ -37,7 +39,7 @@ func (l *Leader) Settle(entity uint64, settlements []Settlement, retry bool, pen
 	}
 	var requests []*request
 	for len(settlements) > 0 {
-		r, n := l.settleSome(entity, settlements, retry)
+		r, n := l.settleSome(entity, consumer, settlements, retry)
 		group := settlements[:n]
 		settlements = settlements[n:]
 		if r == nil {
@@ -59,38 +61,39 @@ func (l *Leader) Settle(entity uint64, settlements []Settlement, retry bool, pen
 
 // settleSome checks the leading settlements that fit in one command, and returns
 // how many those are, and the command if they need one.
-func (l *Leader) settleSome(entity uint64, settlements []Settlement, retry bool) (*request, int) {
+func (l *Leader) settleSome(entity, consumer uint64, settlements []Settlement, retry bool) (*request, int) {
 	first := settlements[0].Token
-	f, err := l.acquire(ID{entity, first.Fragment()})
+	c, err := l.acquire(ID{entity, first.Fragment()}, consumer)
 	if err != nil {
 		settlements[0].Err = err
 		return nil, 1
 	}
-	defer f.mu.Unlock()
-	r, now := newSettle(f.id, first.list()), l.store.Now()
-	logged, n := false, 0
-	for ; n < len(settlements) && len(r.cmd.GetSettle().Changes) < maxChanges; n++ {
-		s := &settlements[n]
-		if s.Token.list() != first.list() || s.Token.Fragment() != first.Fragment() {
+	defer c.release()
+	s, err := c.subqueue(consumer, first)
+	if err != nil {
+		settlements[0].Err = err
+		return nil, 1
+	}
+	r, cmd := newSettle(s)
+	now, logged, n := l.store.Now(), false, 0
+	for ; n < len(settlements) && len(cmd.Changes) < maxChanges && r.copies < maxEntryBytes; n++ {
+		item := &settlements[n]
+		if item.Token.kind() != first.kind() || item.Token.Fragment() != first.Fragment() {
 			break
 		}
-		k, err := l.held(f, s.Token, now)
+		k, err := l.held(s, item.Token, now)
 		switch {
 		case retry && err == errLockVoid:
-			s.Err = errForgotten
+			item.Err = errForgotten
 		case retry && err == errLockUnknown:
 			// The first attempt may still be on its way, so the answer waits for the log.
-			s.Err, logged = l.locks.firstResult(s.Token.nonce(entity)), true
+			item.Err, logged = l.explain(s, item.Token, l.locks.firstResult(item.Token.nonce(s.entity.Id))), true
 		case err != nil:
-			s.Err = err
-		case s.Action == api.Action_ACTION_RELEASE:
-			delete(f.lists[r.list].locks, k.counter())
-			f.lists[r.list].offer(k.message)
-			l.hooks.Announce(f.id, r.list)
-		case s.Action == api.Action_ACTION_DEAD_LETTER && r.list == DeadLetters:
-			s.Err = api.ErrInvalidArgument.Withf("the message is a dead letter already")
+			item.Err = l.explain(s, item.Token, err)
+		case item.Action == api.Action_ACTION_RELEASE:
+			l.release(s, k)
 		default:
-			r.end(f.lists[r.list], k, s.Settlement)
+			r.end(cmd, s, k, item.Settlement)
 			logged = true
 		}
 	}
@@ -100,32 +103,98 @@ func (l *Leader) settleSome(entity uint64, settlements []Settlement, retry bool)
 	return r, n
 }
 
-func newSettle(id ID, name List) *request {
-	cmd := command(id)
-	cmd.Kind = &pb.Command_Settle{Settle: &pb.Settle{List: uint64(name)}}
-	return &request{cmd: cmd, list: name}
+func newSettle(s *list) (*request, *pb.Settle) {
+	cmd, settle := command(s.fragment.id), &pb.Settle{List: s.name.record()}
+	cmd.Kind = &pb.Command_Settle{Settle: settle}
+	return &request{cmd: cmd}, settle
 }
 
-// end adds a locked message to a settle command.
-func (r *request) end(s *list, k lock, how *api.Settlement) {
-	k.until = 0
+type ending struct {
+	list *list
+	lock lock
+}
+
+type sessionWrite struct {
+	list *list
+	hold *session.Hold
+}
+
+// end adds a locked message to one of the request's commands. A nil how completes it.
+func (r *request) end(cmd *pb.Settle, s *list, k lock, how *api.Settlement) {
+	action := how.GetAction()
+	k.until, k.returning = 0, action == api.Action_ACTION_ABANDON || action == api.Action_ACTION_RELEASE
 	s.locks[k.counter()] = k
-	r.unlock = append(r.unlock, k.counter())
-	if how.Action != api.Action_ACTION_COMPLETE {
-		r.copies += deadLetterBytes + min(k.size(), maxRunBytes) + len(how.DeadLetterReason) + len(how.DeadLetterDescription)
+	r.ends = append(r.ends, ending{s, k})
+	if k.hold != nil {
+		r.write(s, k.hold)
+	}
+	if action == api.Action_ACTION_COMPLETE {
+		how = nil
+	} else {
+		r.copies += deadLetterBytes + min(k.size(), maxRunBytes) + how.SizeVT()
 	}
 
-	cmd := r.cmd.GetSettle()
 	if n := len(cmd.Changes); n > 0 {
-		last := cmd.Changes[n-1]
-		if last.Run == lastCounter(k.run) && last.Action == how.Action &&
-			last.DeadLetterReason == how.DeadLetterReason && last.DeadLetterDescription == how.DeadLetterDescription {
+		if last := cmd.Changes[n-1]; last.Run == lastCounter(k.run) && alike(last.How, how) {
 			last.Mask |= k.bit()
 			return
 		}
 	}
-	cmd.Changes = append(cmd.Changes, &pb.Change{
-		Run: lastCounter(k.run), Mask: k.bit(), Action: how.Action,
-		DeadLetterReason: how.DeadLetterReason, DeadLetterDescription: how.DeadLetterDescription,
-	})
+	change := &pb.Change{Run: lastCounter(k.run), Mask: k.bit()}
+	if how != nil {
+		change.How = how.CloneVT()
+		change.How.LockToken = nil
+	}
+	cmd.Changes = append(cmd.Changes, change)
 }
+
+func alike(a, b *api.Settlement) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Action == b.Action && a.DeadLetterReason == b.DeadLetterReason && a.DeadLetterDescription == b.DeadLetterDescription &&
+		(a.Delay == nil) == (b.Delay == nil) && a.Delay.AsDuration() == b.Delay.AsDuration() && len(a.Properties)+len(b.Properties) == 0
+}
+
+// write keeps a session from its next holder until the request has been applied.
+func (r *request) write(s *list, h *session.Hold) {
+	if w := (sessionWrite{s, h}); len(r.writes) == 0 || r.writes[len(r.writes)-1] != w {
+		h.BeginWrite()
+		r.writes = append(r.writes, w)
+	}
+}
+
+// conclude ends what a request held up. If it was not applied, its messages are released.
+func (l *Leader) conclude(r *request, undone bool) {
+	for _, e := range r.ends {
+		if undone {
+			l.release(e.list, e.lock)
+			continue
+		}
+		e.list.unlock(e.lock)
+		// Whatever became of the message, it no longer holds up those behind it.
+		if e.list.hasSessions() && (e.lock.returning || e.lock.hold == nil) && e.list.sessions.Arrived(e.lock.session(), e.lock.counter()) {
+			l.hooks.Announce(e.list.fragment.id, e.list.name)
+		}
+	}
+	for _, w := range r.writes {
+		if w.list.sessions.EndWrite(w.hold) {
+			l.hooks.Announce(w.list.fragment.id, w.list.name)
+		}
+	}
+}
+
+// abandonAll proposes to abandon messages whose locks have run out.
+func (l *Leader) abandonAll(s *list, locks []lock) {
+	slices.SortFunc(locks, func(a, b lock) int { return compareCounter(a.message, b.counter()) })
+	for chunk := range slices.Chunk(locks, maxChanges) {
+		r, cmd := newSettle(s)
+		for _, k := range chunk {
+			l.locks.lapse(k.nonce)
+			r.end(cmd, s, k, abandon)
+		}
+		l.queue.push(r)
+	}
+}
+
+var abandon = &api.Settlement{Action: api.Action_ACTION_ABANDON}

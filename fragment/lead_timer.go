@@ -1,19 +1,15 @@
 package fragment
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
-	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
 )
 
 // tickEvery is how late a lock may expire or a timer fire. A tick with nothing
 // due costs one comparison.
 const tickEvery = 50 * time.Millisecond
-
-var abandon = &api.Settlement{Action: api.Action_ACTION_ABANDON}
 
 // wakeAt has the leader look at its fragments no later than a time, unless that is 0.
 func (l *Leader) wakeAt(due int64) {
@@ -26,13 +22,13 @@ func (l *Leader) wakeAt(due int64) {
 }
 
 func (l *Leader) tick() {
-	now := l.store.Now()
-	if due := l.due.Load(); due == 0 || due > now {
+	if due := l.due.Load(); due == 0 || due > l.store.Now() {
 		return
 	}
 	l.due.Store(0)
 	for _, f := range l.all() {
 		f.mu.Lock()
+		now := l.store.Now()
 		if f.lockDue != 0 && f.lockDue <= now {
 			l.expireLocks(f, now)
 		}
@@ -42,20 +38,36 @@ func (l *Leader) tick() {
 	}
 }
 
+// sweepIfDue must be called with the fragment's mutex held since now was read.
 func (l *Leader) sweepIfDue(f *fragment, now int64) {
-	if f.timerDue != 0 && f.timerDue <= now && !f.sweeping {
-		f.sweeping = true
-		cmd := command(f.id)
-		cmd.Kind = &pb.Command_Sweep{Sweep: &pb.Sweep{}}
-		l.queue.push(&request{cmd: cmd})
+	if f.timerDue == 0 || f.timerDue > now || f.sweeping {
+		return
 	}
+	sweep := &pb.Sweep{Through: now}
+	for s := range f.locking {
+		var counters []uint64
+		for counter, k := range s.locks {
+			if k.expired(now) {
+				counters = append(counters, counter)
+			}
+		}
+		if len(counters) > 0 { // only a main list's messages expire
+			slices.Sort(counters)
+			sweep.Spared = append(sweep.Spared, &pb.Spared{Consumer: s.name.Consumer, Counters: counters})
+		}
+	}
+	cmd := command(f.id)
+	cmd.Kind = &pb.Command_Sweep{Sweep: sweep}
+	f.sweeping = true
+	l.queue.push(&request{cmd: cmd})
 }
 
 // expireLocks abandons the messages whose locks have run out, through the log,
 // so that their delivery counts survive a restart.
 func (l *Leader) expireLocks(f *fragment, now int64) {
 	f.lockDue = 0
-	for name, s := range f.lists {
+	for s := range f.locking {
+		holds := s.hasSessions() && l.expireHolds(s, now)
 		var expired []lock
 		for _, k := range s.locks {
 			if !k.settling() && k.until <= now {
@@ -64,14 +76,9 @@ func (l *Leader) expireLocks(f *fragment, now int64) {
 				f.lockDue = earliest(f.lockDue, k.until)
 			}
 		}
-		slices.SortFunc(expired, func(a, b lock) int { return cmp.Compare(a.counter(), b.counter()) })
-		for chunk := range slices.Chunk(expired, maxChanges) {
-			r := newSettle(f.id, name)
-			for _, k := range chunk {
-				l.locks.lapse(k.nonce)
-				r.end(s, k, abandon)
-			}
-			l.queue.push(r)
+		l.abandonAll(s, expired)
+		if len(s.locks) == 0 && !holds {
+			delete(f.locking, s)
 		}
 	}
 }

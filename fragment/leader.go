@@ -1,7 +1,10 @@
 package fragment
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,10 +19,13 @@ import (
 
 // Hooks are how a leader reports. They must not block.
 type Hooks struct {
-	// Announce says that a list has messages ready.
+	// Announce says that a list has messages ready; or, if it has sessions, that
+	// one of those may be waiting for a receiver.
 	Announce func(ID, List)
 	// Committed reports one log entry.
 	Committed func(bytes int, took time.Duration)
+	// RuleErrors reports rules that failed on messages.
+	RuleErrors func(int)
 }
 
 // A Leader serves the fragments of one store for as long as that stays open.
@@ -32,23 +38,11 @@ type Leader struct {
 	due   atomic.Int64
 	bytes atomic.Int64
 
-	settling sync.RWMutex
+	settling   sync.RWMutex
+	committing sync.Mutex
 
 	mu        sync.RWMutex
 	fragments map[ID]*fragment
-}
-
-// fragment is the leader's view of one fragment.
-type fragment struct {
-	id ID
-
-	mu     sync.Mutex
-	entity *catalogpb.Entity
-	lists  map[List]*list
-	bytes  int64
-	// timerDue and lockDue are the earliest that a timer fires and a lock expires.
-	timerDue, lockDue int64
-	sweeping          bool
 }
 
 // NewLeader reads the store's directory. The leader works once it is Run.
@@ -62,9 +56,9 @@ func NewLeader(s *Store, hooks Hooks) (*Leader, error) {
 	}
 	l := &Leader{store: s, hooks: hooks, queue: newCommitQueue(), locks: newLockHistory(), fragments: map[ID]*fragment{}}
 	for id, d := range directories {
-		result := &Result{entity: d.entity, nextDue: d.header.NextDue}
+		result := &Result{exists: true, defined: slices.Collect(maps.Values(d.definitions)), nextDue: d.nextDue()}
 		for list, tally := range d.tallies {
-			result.tallies = append(result.tallies, listTally{list, tally.Messages, tally.Bytes})
+			result.tallies = append(result.tallies, listTally{list, tallyOf(tally)})
 		}
 		l.absorb(&request{cmd: command(id)}, result)
 	}
@@ -101,155 +95,87 @@ func command(id ID) *pb.Command { return &pb.Command{Entity: id.Entity, Fragment
 
 var errStopped = api.ErrStoreUnavailable.Withf("its store has stopped")
 
-func (l *Leader) lookup(id ID) *fragment {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.fragments[id]
+// commit proposes requests, and waits for their results.
+func (l *Leader) commit(requests ...*request) []*Result {
+	wait := awaitResults(requests...)
+	l.queue.push(requests...)
+	return wait()
 }
 
-// acquire returns a fragment with its mutex held.
-func (l *Leader) acquire(id ID) (*fragment, *api.Error) {
-	f := l.lookup(id)
-	if f == nil {
-		return nil, errDeleted
-	}
-	f.mu.Lock()
-	if f.entity.Deleted {
-		f.mu.Unlock()
-		return nil, errDeleted
-	}
-	return f, nil
-}
-
-func (l *Leader) all() []*fragment {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	all := make([]*fragment, 0, len(l.fragments))
-	for _, f := range l.fragments {
-		all = append(all, f)
-	}
-	return all
-}
-
-// absorb brings the leader's view up to an applied command.
-func (l *Leader) absorb(r *request, result *Result) {
-	id := ID{r.cmd.Entity, r.cmd.Fragment}
-	f := l.lookup(id)
-	switch {
-	case result.entity == nil && f == nil:
-		return
-	case result.entity == nil:
-		l.mu.Lock()
-		delete(l.fragments, id)
-		l.mu.Unlock()
-		l.bytes.Add(-f.bytes)
-		return
-	case f == nil:
-		f = &fragment{id: id, entity: result.entity, lists: map[List]*list{}}
-		l.mu.Lock()
-		l.fragments[id] = f
-		l.mu.Unlock()
-	}
-
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.entity, f.timerDue = result.entity, result.nextDue
-	if f.entity.Deleted {
-		clear(f.lists)
-	}
-	for _, counter := range r.unlock {
-		delete(f.list(r.list).locks, counter)
-	}
-	for _, tally := range result.tallies {
-		list := f.list(tally.list)
-		grown := int64(tally.bytes) - list.bytes
-		list.messages, list.bytes = int(tally.messages), int64(tally.bytes)
-		f.bytes += grown
-		l.bytes.Add(grown)
-	}
-	for _, arrived := range result.arrivals {
-		list := f.list(arrived.list)
-		for position := range members(arrived.mask) {
-			list.offer(message{arrived.run, position})
+// awaitResults returns a function that waits for requests that are about to be queued.
+func awaitResults(requests ...*request) func() []*Result {
+	results := make([]*Result, len(requests))
+	var pending sync.WaitGroup
+	pending.Add(len(requests))
+	for i, r := range requests {
+		r.done = func(result *Result) {
+			results[i] = result
+			pending.Done()
 		}
-		l.hooks.Announce(id, arrived.list)
 	}
-	if r.cmd.GetSweep() != nil {
-		f.sweeping = false
-		l.sweepIfDue(f, l.store.Now())
+	return func() []*Result {
+		pending.Wait()
+		return results
 	}
-	l.wakeAt(f.timerDue)
 }
 
-func (f *fragment) list(name List) *list {
-	if f.lists[name] == nil {
-		f.lists[name] = &list{}
-	}
-	return f.lists[name]
+// A Placement is one fragment of an entity.
+type Placement struct {
+	Entity *catalogpb.Entity
+	Index  uint32
 }
 
 // Configure brings fragments up to the versions of their entities given, creating
 // or dropping them as need be.
-func (l *Leader) Configure(entities map[ID]*catalogpb.Entity) error {
+func (l *Leader) Configure(placements []Placement) error {
+	// A topic is older than its subscriptions, and must come first.
+	slices.SortFunc(placements, func(a, b Placement) int { return cmp.Compare(a.Entity.Id, b.Entity.Id) })
 	var requests []*request
-	var pending sync.WaitGroup
-	var failure atomic.Pointer[api.Error]
-	for id, entity := range entities {
-		if l.version(id) >= entity.Version {
-			continue
+	for _, p := range placements {
+		if id, consumer := Locate(p.Entity, p.Index); l.version(id, consumer) < p.Entity.Version {
+			cmd := command(id)
+			cmd.Kind = &pb.Command_Configure{Configure: p.Entity}
+			requests = append(requests, &request{cmd: cmd})
 		}
-		cmd := command(id)
-		cmd.Kind = &pb.Command_Configure{Configure: entity}
-		pending.Add(1)
-		requests = append(requests, &request{cmd: cmd, done: func(result *Result) {
-			failure.CompareAndSwap(nil, result.err)
-			pending.Done()
-		}})
 	}
-	l.queue.push(requests...)
-	pending.Wait()
-	if err := failure.Load(); err != nil {
-		return err
+	for _, result := range l.commit(requests...) {
+		if result.err != nil {
+			return result.err
+		}
 	}
 	return nil
 }
 
-func (l *Leader) version(id ID) uint64 {
+func (l *Leader) version(id ID, consumer uint64) uint64 {
 	f := l.lookup(id)
 	if f == nil {
 		return 0
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.entity.Version
+	if c := f.consumers[consumer]; c != nil {
+		return c.entity.GetVersion()
+	}
+	return 0
 }
 
-// Entities returns the definition that each fragment here has of its entity.
-func (l *Leader) Entities() map[ID]*catalogpb.Entity {
-	entities := map[ID]*catalogpb.Entity{}
+// Entities returns the definitions that the fragments here have, oldest entity first.
+func (l *Leader) Entities() (entities []*catalogpb.Entity) {
 	for _, f := range l.all() {
 		f.mu.Lock()
-		entities[f.id] = f.entity
+		for _, c := range f.consumers {
+			if c.entity != nil {
+				entities = append(entities, c.entity)
+			}
+		}
 		f.mu.Unlock()
 	}
+	slices.SortFunc(entities, func(a, b *catalogpb.Entity) int { return cmp.Compare(a.Id, b.Id) })
 	return entities
 }
 
-// Counts sums a fragment's messages.
-func (l *Leader) Counts(id ID) *api.Counts {
-	f, err := l.acquire(id)
-	if err != nil {
-		return &api.Counts{}
-	}
-	defer f.mu.Unlock()
-	main := f.list(Main)
-	return &api.Counts{
-		Active:     uint64(max(main.ready(), 0)),
-		Locked:     uint64(len(main.locks)),
-		DeadLetter: uint64(f.list(DeadLetters).messages),
-		Bytes:      uint64(f.bytes),
-	}
-}
+// Now is the store's time, in Unix microseconds.
+func (l *Leader) Now() int64 { return l.store.Now() }
 
-// Bytes is the size of all the messages in the store.
-func (l *Leader) Bytes() uint64 { return uint64(l.bytes.Load()) }
+// Stopped is closed once the leader takes no more requests.
+func (l *Leader) Stopped() <-chan struct{} { return l.queue.stopped }

@@ -3,6 +3,7 @@ package fragment
 import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/filter"
 	pb "github.com/busd/busd/fragment/fragmentpb"
 	"github.com/busd/busd/store"
 )
@@ -17,10 +18,16 @@ type Store = store.Store[[]Result]
 // A Result is what one command did.
 type Result struct {
 	err *api.Error
-	// outcomes has one item for each message of an append.
+	// outcomes has one item for each message that was sent or cancelled.
 	outcomes []Outcome
-	// entity is the fragment's definition; nil if it does not exist.
-	entity *catalogpb.Entity
+	// undone is set for a transaction whose steps were not applied this time.
+	undone     bool
+	ruleErrors int
+
+	exists bool
+	// defined are the definitions that changed, and dropped the subscriptions that are gone.
+	defined []*catalogpb.Entity
+	dropped []uint64
 	// tallies are those that changed.
 	tallies []listTally
 	// arrivals are messages that became ready.
@@ -29,8 +36,18 @@ type Result struct {
 }
 
 type listTally struct {
-	list            List
-	messages, bytes uint64
+	list List
+	tally
+}
+
+type tally struct {
+	messages, deferred, retrying int
+	bytes                        int64
+	readyFrom                    uint64
+}
+
+func tallyOf(t *pb.Tally) tally {
+	return tally{int(t.Messages), int(t.Deferred), int(t.Retrying), int64(t.Bytes), t.ReadyFrom}
 }
 
 type arrival struct {
@@ -41,28 +58,39 @@ type arrival struct {
 
 // directory is a fragment's small records. The machine keeps them decoded.
 type directory struct {
-	entity  *catalogpb.Entity
-	header  *pb.Header
-	tallies map[List]*pb.Tally
+	// definitions are by consumer.
+	definitions map[uint64]*catalogpb.Entity
+	header      *pb.Header
+	tallies     map[List]*pb.Tally
+	// rules are compiled when a topic first needs them.
+	rules *filter.Index
 }
+
+func newDirectory() *directory {
+	return &directory{definitions: map[uint64]*catalogpb.Entity{}, header: &pb.Header{}, tallies: map[List]*pb.Tally{}}
+}
+
+// entity is the queue or topic.
+func (d *directory) entity() *catalogpb.Entity { return d.definitions[0] }
 
 // readDirectories decodes the directories between two keys.
 func readDirectories(r store.Reader, from, to []byte) map[ID]*directory {
 	found := map[ID]*directory{}
 	for key, value := range r.Scan(from, to) {
-		id, kind := parseKey(key)
+		id, consumer, kind := parseKey(key)
 		if found[id] == nil {
-			found[id] = &directory{entity: &catalogpb.Entity{}, header: &pb.Header{}, tallies: map[List]*pb.Tally{}}
+			found[id] = newDirectory()
 		}
 		switch d := found[id]; kind {
 		case definitionKind:
-			r.Decode(value, d.entity)
+			d.definitions[consumer] = &catalogpb.Entity{}
+			r.Decode(value, d.definitions[consumer])
 		case headerKind:
 			r.Decode(value, d.header)
 		case tallyKind:
 			tally := &pb.Tally{}
 			r.Decode(value, tally)
-			d.tallies[List(firstNumber(key))] = tally
+			d.tallies[parseList(key)] = tally
 		}
 	}
 	return found
@@ -77,39 +105,54 @@ func NewMachine() store.Machine[[]Result] {
 			tx.Failf("a log entry is unreadable, or needs a newer busd (behaviour %d)", entry.Behaviour)
 		}
 		results := make([]Result, len(entry.Commands))
-		blobs := tx.Blobs
+		blobs := blobRecords(tx.Blobs...)
+		// A directory is written once for the whole entry, however many commands change it.
+		appliers := map[ID]*applier{}
 		for i, cmd := range entry.Commands {
 			id := ID{cmd.Entity, cmd.Fragment}
 			if directories[id] == nil {
-				directories[id] = readDirectories(tx.Reader, id.key(directorySpace, 0), id.key(directorySpace, 0xff))[id]
+				from, to := id.span(directorySpace, 0)
+				directories[id] = readDirectories(tx.Reader, from, to)[id]
 			}
-			a := applier{Tx: tx, id: id, directory: directories[id], result: &results[i]}
-			a.apply(cmd, blobRecords(blobs[:cmd.Blobs]...))
+			if appliers[id] == nil {
+				appliers[id] = &applier{Tx: tx, id: id, directory: directories[id], changed: map[List]*Result{}}
+			}
+			a := appliers[id]
+			a.result = &results[i]
+			a.apply(cmd, blobs[:cmd.Blobs:cmd.Blobs])
+			a.report()
 			blobs = blobs[cmd.Blobs:]
 			if directories[id] = a.directory; a.directory == nil {
 				delete(directories, id)
 			}
 		}
+		for _, a := range appliers {
+			a.saveDirectory()
+		}
 		return results
 	}
 }
 
-// An applier applies one command to one fragment.
+// An applier applies one entry's commands to one fragment.
 type applier struct {
 	*store.Tx
 	id ID
 	*directory
 	headerChanged bool
-	result        *Result
+	// changed has the lists whose tallies have changed, with the last result to say so.
+	changed map[List]*Result
+	result  *Result
 }
+
+var errDeleted = api.ErrNotFound.Withf("the entity has been deleted")
 
 func (a *applier) apply(cmd *pb.Command, blobs []*pb.Blob) {
 	switch {
 	case cmd.GetConfigure() != nil:
 		a.configure(cmd.GetConfigure())
 	case a.directory != nil && cmd.GetSweep() != nil:
-		a.sweep()
-	case a.directory == nil || a.entity.Deleted:
+		a.sweep(cmd.GetSweep())
+	case !a.stands(cmd):
 		a.free(blobs)
 		a.result.err = errDeleted
 	case cmd.GetStage() != nil:
@@ -118,27 +161,32 @@ func (a *applier) apply(cmd *pb.Command, blobs []*pb.Blob) {
 		a.append(cmd.GetAppend(), blobs)
 	case cmd.GetSettle() != nil:
 		a.settle(cmd.GetSettle())
+	case cmd.GetCancel() != nil:
+		a.cancel(cmd.GetCancel())
+	case cmd.GetSetState() != nil:
+		a.setState(cmd.GetSetState(), blobs)
+	case cmd.GetTransact() != nil:
+		a.transact(cmd.GetTransact(), blobs)
 	}
-	a.save()
 }
 
-var errDeleted = api.ErrNotFound.Withf("the entity has been deleted")
+// stands reports whether the fragment, and any subscription that a command names, are still there.
+func (a *applier) stands(cmd *pb.Command) bool {
+	for _, step := range cmd.GetTransact().GetSteps() {
+		if !a.stands(step) {
+			return false
+		}
+	}
+	consumer := cmd.GetSettle().GetList().GetConsumer() | cmd.GetSetState().GetConsumer() | cmd.GetAppend().GetOutbox().GetConsumer()
+	return a.directory != nil && a.alive(0) && a.alive(consumer)
+}
 
-// save writes the directory's changes and reports them.
-func (a *applier) save() {
-	if a.directory == nil {
-		return
-	}
-	if a.headerChanged {
-		a.Put(a.id.headerKey(), a.header)
-	}
-	for i := range a.result.tallies {
-		changed := &a.result.tallies[i]
-		tally := a.tallies[changed.list]
-		changed.messages, changed.bytes = tally.Messages, tally.Bytes
-		a.Put(a.id.tallyKey(changed.list), tally)
-	}
-	a.result.entity, a.result.nextDue = a.entity, a.header.NextDue
+func (d *directory) alive(consumer uint64) bool {
+	return d.definitions[consumer] != nil && !d.definitions[consumer].Deleted
+}
+
+func (a *applier) settings(consumer uint64) *api.Settings {
+	return a.definitions[consumer].GetSettings()
 }
 
 // tally returns a list's tally, for the caller to change.
@@ -146,42 +194,35 @@ func (a *applier) tally(list List) *pb.Tally {
 	if a.tallies[list] == nil {
 		a.tallies[list] = &pb.Tally{}
 	}
-	for _, changed := range a.result.tallies {
-		if changed.list == list {
-			return a.tallies[list]
-		}
+	if a.changed[list] != a.result {
+		a.changed[list] = a.result
+		a.result.tallies = append(a.result.tallies, listTally{list: list})
 	}
-	a.result.tallies = append(a.result.tallies, listTally{list: list})
 	return a.tallies[list]
 }
 
-// insert adds a new run to a list.
-func (a *applier) insert(list List, run *pb.Run) {
-	run.Live = allOf(len(run.Sizes))
-	a.Put(a.id.runKey(list, lastCounter(run)), run)
-	tally := a.tally(list)
-	tally.Messages += uint64(len(run.Sizes))
-	tally.Bytes += uint64(total(run.Sizes))
-	a.result.arrivals = append(a.result.arrivals, arrival{list, run, run.Live})
-}
-
-// copyOut writes some messages of a run, end to end, to a blob of their own.
-func (a *applier) copyOut(run *pb.Run, mask uint64) []*pb.Blob {
-	var data []byte
-	found := a.Blob(store.BlobID(run.Blobs[0].Id), func(blob []byte) {
-		for position := range members(mask) {
-			m := message{run, position}
-			data = append(data, blob[m.offset():][:m.size()]...)
-		}
-	})
-	if !found {
-		a.Failf("blob %d is missing", run.Blobs[0].Id)
+// report completes a command's result.
+func (a *applier) report() {
+	if a.directory == nil {
+		return
 	}
-	return blobRecords(a.NewBlob(data))
+	for i := range a.result.tallies {
+		changed := &a.result.tallies[i]
+		changed.tally = tallyOf(a.tallies[changed.list])
+	}
+	a.result.exists, a.result.nextDue = true, a.nextDue()
 }
 
-func (a *applier) free(blobs []*pb.Blob) {
-	for _, blob := range blobs {
-		a.Free(store.Blob{ID: store.BlobID(blob.Id), Size: blob.Size})
+func (a *applier) saveDirectory() {
+	if a.directory == nil {
+		return
+	}
+	if a.headerChanged {
+		a.Put(a.id.headerKey(), a.header)
+	}
+	for list := range a.changed {
+		if tally := a.tallies[list]; tally != nil {
+			a.Put(a.id.tallyKey(list), tally)
+		}
 	}
 }

@@ -53,7 +53,7 @@ func TestRandomOperationsMatchAModel(t *testing.T) {
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := &model{rig: newRig(t), id: ID{1, 7}, random: rand.New(rand.NewPCG(seed, 0)), firsts: map[string]modelFirst{}}
-			m.create(m.id, &api.QueueSettings{
+			m.create(m.id, &api.Settings{
 				LockDuration: durationpb.New(modelLock), DedupWindow: durationpb.New(modelWindow), MaxDeliveries: new(uint32(modelMaxDeliveries)),
 			})
 			steps := slices.Concat(

@@ -2,8 +2,8 @@ package fragment
 
 import (
 	"cmp"
-	"encoding/binary"
-	"math/bits"
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/busd/busd/api"
@@ -44,7 +44,7 @@ func renumber(m *store.Mender, floor uint64) map[ID]*directory {
 	m.Put(numberingKey, &pb.Numbering{Floor: floor})
 	directories := readDirectories(m.Reader, []byte{directorySpace}, []byte{directorySpace + 1})
 	for id, d := range directories {
-		d.header.Counter = max(d.header.Counter, floor)
+		d.header.Counter, d.header.OutboxCounter = max(d.header.Counter, floor), max(d.header.OutboxCounter, floor)
 		m.Put(id.headerKey(), d.header)
 	}
 	return directories
@@ -53,25 +53,41 @@ func renumber(m *store.Mender, floor uint64) map[ID]*directory {
 func mend(m *store.Mender, floor uint64, report func(ID, Mended)) {
 	directories := renumber(m, floor)
 	for key := range m.Scan([]byte{dataSpace}, []byte{dataSpace + 1}) {
-		if id, _ := parseKey(key); directories[id] == nil {
-			directories[id] = &directory{entity: &catalogpb.Entity{}, header: &pb.Header{Counter: floor}}
+		id, consumer, _ := parseKey(key)
+		if directories[id] == nil {
+			directories[id] = newDirectory()
+			directories[id].header.Counter, directories[id].header.OutboxCounter = floor, floor
+		}
+		if consumer != lastConsumer {
+			directories[id].standIn(m, id, consumer)
 		}
 	}
 	for id, d := range directories {
+		d.standIn(m, id, 0)
 		f := remains{m, id, d}
 		mended := f.mendLists()
 		if mended.Lost > 0 {
 			f.forgetLost()
 		}
 		f.mendHeader()
-		if d.entity.Version == 0 {
-			// It keeps the messages until the catalog's definition replaces it.
-			m.Put(id.definitionKey(), &catalogpb.Entity{Id: id.Entity, Settings: &api.QueueSettings{}})
-		}
-		if !d.entity.Deleted {
+		if !d.entity().Deleted {
 			report(id, mended)
 		}
 	}
+}
+
+// standIn gives a consumer that has lost its definition one that keeps its
+// messages, until the catalog's replaces it.
+func (d *directory) standIn(m *store.Mender, id ID, consumer uint64) {
+	if d.definitions[consumer] != nil {
+		return
+	}
+	entity := &catalogpb.Entity{Id: cmp.Or(consumer, id.Entity), Settings: &api.Settings{}}
+	if consumer != 0 {
+		entity.Topic = id.Entity
+	}
+	d.definitions[consumer] = entity
+	m.Put(id.definitionKey(consumer), entity)
 }
 
 // remains are what is left of one fragment.
@@ -81,71 +97,115 @@ type remains struct {
 	*directory
 }
 
-// mendLists drops the runs that have lost their bytes, and counts the rest anew.
+// mendLists drops the records that have lost their bytes, and derives the rest anew.
 func (f remains) mendLists() Mended {
-	mended := Mended{Name: f.entity.Name}
+	mended := Mended{Name: f.entity().Name}
 	var expected, dropped uint64
-	tallies := map[List]*pb.Tally{}
 	for list, tally := range f.tallies {
 		expected += tally.Messages
-		tallies[list] = &pb.Tally{}
+		f.tallies[list] = &pb.Tally{}
 	}
-	for key, value := range f.Scan(f.id.key(dataSpace, runKind), f.id.key(dataSpace, runKind+1)) {
-		list, run := List(firstNumber(key)), &pb.Run{}
-		f.Decode(value, run)
-		blobs := make([]store.Blob, len(run.Blobs))
-		for i, blob := range run.Blobs {
-			blobs[i] = store.Blob{ID: store.BlobID(blob.Id), Size: blob.Size}
-		}
-		if !f.Claim(blobs...) {
-			dropped += uint64(bits.OnesCount64(run.Live))
+	sharers := map[uint64]uint64{}
+	// A consumer's session records come before its runs, which put its index back.
+	for key, value := range f.Scan(f.id.span(dataSpace, 0)) {
+		switch _, consumer, kind := parseKey(key); kind {
+		case sharingKind:
 			f.Delete(key)
-			continue
-		}
-		tallies[list] = cmp.Or(tallies[list], &pb.Tally{})
-		for position := range members(run.Live) {
-			tallies[list].Messages++
-			tallies[list].Bytes += uint64(run.Sizes[position])
-			mended.Kept++
+		case sessionKind:
+			state := f.id.sessions(consumer).StateAt(f.Reader, key, value)
+			if state != nil && f.Claim(store.Blob{ID: store.BlobID(state.Blob), Size: state.Size}) {
+				f.tally(List{Consumer: consumer, Kind: sessionStates}).Bytes += uint64(state.Size)
+			} else {
+				f.Delete(key)
+			}
+		case runKind:
+			run := &pb.Run{}
+			if f.Decode(value, run); f.claim(run, sharers) {
+				f.keep(key, run)
+				mended.Kept += count(run.Live)
+			} else {
+				f.Delete(key)
+				dropped += count(run.Live)
+			}
 		}
 	}
-	for list, tally := range tallies {
+	for blob, runs := range sharers {
+		f.Put(f.id.sharingKey(blob), &pb.Sharing{Runs: runs})
+	}
+	for list, tally := range f.tallies {
 		f.Put(f.id.tallyKey(list), tally)
 	}
 	mended.Lost = max(dropped, expected-min(expected, mended.Kept))
 	return mended
 }
 
+func (f remains) tally(list List) *pb.Tally {
+	f.tallies[list] = cmp.Or(f.tallies[list], &pb.Tally{})
+	return f.tallies[list]
+}
+
+// claim reports whether a run's blobs are there, and counts the runs that share them.
+func (f remains) claim(run *pb.Run, sharers map[uint64]uint64) bool {
+	blobs := make([]store.Blob, len(run.Blobs))
+	for i, blob := range run.Blobs {
+		blobs[i] = store.Blob{ID: store.BlobID(blob.Id), Size: blob.Size}
+	}
+	first := run.Blobs[0].Id
+	if (!run.Shared || sharers[first] == 0) && !f.Claim(blobs...) {
+		return false
+	}
+	if run.Shared {
+		sharers[first]++
+	}
+	return true
+}
+
+func (f remains) keep(key []byte, run *pb.Run) {
+	r := &openRun{Run: run, list: parseList(key)}
+	r.recount(f.tally(r.list))
+	r.reindex(f, f.id)
+	if run.Timer != 0 {
+		f.Put(f.id.runTimerKey(run.Timer, key), &pb.Timer{})
+	}
+}
+
 // forgetLost lets the lost messages be sent again, without being taken for duplicates or retries.
 func (f remains) forgetLost() {
-	for key, value := range f.Scan(f.id.key(dataSpace, dedupKind), f.id.key(dataSpace, dedupKind+1)) {
+	for key, value := range f.scanKind(dedupKind) {
 		var record deduppb.Record
 		if f.Decode(value, &record); !f.holds(api.CounterOf(record.Sequence)) {
 			f.Delete(key)
 		}
 	}
-	for key := range f.Scan(f.id.key(dataSpace, senderKind), f.id.key(dataSpace, senderKind+1)) {
+	for key := range f.scanKind(senderKind) {
 		f.Delete(key)
 	}
 }
 
+func (f remains) scanKind(kind byte) iter.Seq2[[]byte, []byte] {
+	return f.Scan(f.id.key(dataSpace, 0, kind), f.id.key(dataSpace, 0, kind+1))
+}
+
 func (f remains) holds(counter uint64) bool {
-	return slices.ContainsFunc([]List{Main, DeadLetters}, func(list List) bool {
-		for m := range scanMessages(f.Reader, f.id, list, counter) {
-			return m.counter() == counter
-		}
-		return false
+	return slices.ContainsFunc(slices.Collect(maps.Keys(f.tallies)), func(list List) bool {
+		_, found := findMessage(f.Reader, f.id, list, counter)
+		return found && list.Kind != Outbox && list.Kind != TransferDeadLetters // those have counters of their own
 	})
 }
 
 func (f remains) mendHeader() {
-	header := &pb.Header{Counter: f.header.Counter, Timers: f.header.Timers}
-	for key := range f.Scan(f.id.key(dataSpace, timerKind), f.id.key(dataSpace, timerKind+1)) {
-		header.NextDue = earliest(header.NextDue, int64(firstNumber(key)))
-		header.Timers = max(header.Timers, binary.BigEndian.Uint64(key[len(key)-8:]))
+	header := &pb.Header{Counter: f.header.Counter, OutboxCounter: f.header.OutboxCounter, Timers: f.header.Timers}
+	for key, value := range f.scanKind(timerKind) {
+		due, _ := parseTimerKey(key)
+		if header.NextDue = earliest(header.NextDue, due); len(value) > 0 {
+			header.Timers = max(header.Timers, bigEndian.Uint64(key[len(key)-8:]))
+		}
 	}
-	if f.entity.Deleted {
-		header.NextDue = 1 // long due, so that the removal goes on
+	// The removals go on, and that of the whole fragment comes first.
+	for _, consumer := range slices.Sorted(maps.Keys(f.definitions)) {
+		if !f.alive(consumer) {
+			header.Dropping = append(header.Dropping, consumer)
+		}
 	}
 	f.Put(f.id.headerKey(), header)
 }

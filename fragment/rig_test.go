@@ -90,7 +90,7 @@ func (r *rig) idle() bool {
 	return idle
 }
 
-func (r *rig) create(id ID, chosen *api.QueueSettings) *catalogpb.Entity {
+func (r *rig) create(id ID, chosen *api.Settings) *catalogpb.Entity {
 	settings, err := catalog.NewSettings(chosen)
 	require.NoError(r.t, err)
 	entity := &catalogpb.Entity{Id: id.Entity, Version: 1, Settings: settings}

@@ -2,7 +2,10 @@ package fragment
 
 import (
 	"iter"
-	"math/bits"
+	"maps"
+	"math"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
@@ -20,17 +23,9 @@ const (
 
 func lastCounter(run *pb.Run) uint64 { return run.First + uint64(len(run.Sizes)) - 1 }
 
-// allOf is the mask of a whole run of n messages.
-func allOf(n int) uint64 { return 1<<n - 1 }
-
-// members yields the positions that are set in mask, rising.
-func members(mask uint64) iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for mask != 0 && yield(bits.TrailingZeros64(mask)) {
-			mask &= mask - 1
-		}
-	}
-}
+// Masks of a run's messages.
+func live(run *pb.Run) uint64  { return run.Live }
+func ready(run *pb.Run) uint64 { return run.Live &^ run.Deferred &^ run.Retrying }
 
 func total(sizes []uint32) (bytes int) {
 	for _, size := range sizes {
@@ -53,29 +48,83 @@ type message struct {
 	position int
 }
 
-func (m message) counter() uint64 { return m.run.First + uint64(m.position) }
-func (m message) size() int       { return int(m.run.Sizes[m.position]) }
-func (m message) offset() int     { return total(m.run.Sizes[:m.position]) }
-func (m message) bit() uint64     { return 1 << m.position }
+func (m message) counter() uint64     { return m.run.First + uint64(m.position) }
+func (m message) size() int           { return int(m.run.Sizes[m.position]) }
+func (m message) offset() int         { return int(m.run.Offset) + total(m.run.Sizes[:m.position]) }
+func (m message) bit() uint64         { return 1 << m.position }
+func (m message) in(mask uint64) bool { return mask&m.bit() != 0 }
+func (m message) deliveries() uint32  { return cell(m.run.Deliveries, m.position) }
+func (m message) due() int64          { return cell(m.run.Due, m.position) }
+func (m message) expires() int64      { return cell(m.run.Expires, m.position) }
+func (m message) session() string     { return cell(m.run.Sessions, m.position) }
+func (m message) edit() *pb.Edit      { return m.run.Edits[uint32(m.position)] }
 
-func (m message) deliveries() uint32 {
-	if len(m.run.Deliveries) == 0 {
-		return 0
+func (m message) expired(now int64) bool { return m.expires() != 0 && m.expires() <= now }
+
+// each yields the messages of a run that are in mask.
+func each(run *pb.Run, mask uint64) iter.Seq[message] {
+	return func(yield func(message) bool) {
+		for position := range members(mask) {
+			if !yield(message{run, position}) {
+				return
+			}
+		}
 	}
-	return m.run.Deliveries[m.position]
 }
 
-// scanMessages yields a list's messages from a counter on.
-func scanMessages(r store.Reader, id ID, list List, from uint64) iter.Seq[message] {
+// scanMessages yields the messages of a list that are in a mask of their run, from a counter on.
+func scanMessages(r store.Reader, id ID, list List, from uint64, mask func(*pb.Run) uint64) iter.Seq[message] {
 	return func(yield func(message) bool) {
-		for _, value := range r.Scan(id.runKey(list, from), id.runKey(list+1, 0)) {
+		for _, value := range r.Scan(id.runKey(list, from), id.runKey(list, math.MaxUint64)) {
 			run := &pb.Run{}
 			r.Decode(value, run)
-			for position := range members(run.Live) {
-				if m := (message{run, position}); m.counter() >= from && !yield(m) {
+			for m := range each(run, mask(run)) {
+				if m.counter() >= from && !yield(m) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// findMessage looks a message up by its counter.
+func findMessage(r store.Reader, id ID, list List, counter uint64) (message, bool) {
+	for m := range scanMessages(r, id, list, counter, live) {
+		return m, m.counter() == counter
+	}
+	return message{}, false
+}
+
+// readBytes returns a copy of the bytes from one message of a run through another,
+// or nil if a blob is gone.
+func readBytes(r store.Reader, first, last message) (data []byte) {
+	use := func(blob []byte) { data = append(data, blob[first.offset():last.offset()+last.size()]...) }
+	if len(first.run.Blobs) > 1 {
+		data = make([]byte, 0, first.size())
+		use = func(part []byte) { data = append(data, part...) }
+	}
+	for _, blob := range first.run.Blobs {
+		if !r.Blob(store.BlobID(blob.Id), use) {
+			return nil
+		}
+	}
+	return data
+}
+
+// decode decodes a message as its edit leaves it. It was checked when it was sent.
+func decode(r store.Reader, encoded []byte, edit *pb.Edit, into *api.Message) {
+	into.Reset()
+	if err := into.UnmarshalVTUnsafe(encoded); err != nil {
+		r.Failf("a stored message is unreadable: %v", err)
+	}
+	if header := edit.GetHeader(); header != nil {
+		body := into.Body
+		into.Reset()
+		proto.Merge(into, header)
+		into.Body = body
+	}
+	if len(edit.GetProperties()) > 0 && into.Properties == nil {
+		into.Properties = map[string]*api.Value{}
+	}
+	maps.Copy(into.Properties, edit.GetProperties())
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/busd/busd/api"
 )
 
-// A Token names one lock on one message. It is the size of a UUID, as Azure's are.
+// A Token names one lock on one message or session. It is the size of a UUID, as Azure's are.
 //
 //	+--------------+--------------+-------------+----------+-----------+
 //	| subqueue (1) | fragment (1) | counter (6) | term (3) | nonce (5) |
@@ -18,12 +18,15 @@ const (
 	nonceMask = 1<<nonceBits - 1
 )
 
+// sessionLock stands in place of the subqueue in the token of a session's lock, whose counter is 0.
+const sessionLock Kind = 0xff
+
 // salt sets an entity's nonces apart. The entities of a store share one count of
 // them, so a retry with another's token would otherwise read as settled.
 func salt(entity uint64) uint64 { return entity * 0x9e3779b97f4a7c15 >> (64 - nonceBits) }
 
-func newToken(entity uint64, list List, sequence, term, nonce uint64) (t Token) {
-	binary.BigEndian.PutUint64(t[:], uint64(list)<<56|sequence)
+func newToken(entity uint64, kind Kind, sequence, term, nonce uint64) (t Token) {
+	binary.BigEndian.PutUint64(t[:], uint64(kind)<<56|sequence)
 	binary.BigEndian.PutUint64(t[8:], term<<nonceBits|(nonce+salt(entity))&nonceMask)
 	return t
 }
@@ -39,10 +42,13 @@ func ParseToken(b []byte) (Token, *api.Error) {
 // Fragment is the index of the fragment that granted the lock.
 func (t Token) Fragment() uint32 { return uint32(t[1]) }
 
-// Place orders tokens by list, fragment and message.
+// Subqueue is where the locked message is.
+func (t Token) Subqueue() api.Subqueue { return api.Subqueue(t.kind()) }
+
+// Place orders tokens by subqueue, fragment and message.
 func (t Token) Place() uint64 { return binary.BigEndian.Uint64(t[:]) }
 
-func (t Token) list() List      { return List(t[0]) }
+func (t Token) kind() Kind      { return Kind(t[0]) }
 func (t Token) counter() uint64 { return api.CounterOf(t.Place()) }
 
 func (t Token) nonce(entity uint64) uint64 {

@@ -105,7 +105,7 @@ func (r *Repair) inspect(name string) error {
 	entities, r.CatalogFault = r.readCatalog()
 	for _, entity := range entities {
 		for index, on := range entity.Stores {
-			if int(on) == id {
+			if int(on) == id && entity.Topic == 0 {
 				r.Fragments = append(r.Fragments, RepairedFragment{Queue: entity.Name, Index: uint32(index), entity: entity.Id})
 			}
 		}
@@ -123,7 +123,7 @@ func (r *Repair) readCatalog() ([]*catalogpb.Entity, error) {
 	if err := cmp.Or(s.Close(), err); err != nil {
 		return nil, err
 	}
-	entities := slices.SortedFunc(c.Entities(), func(a, b *catalogpb.Entity) int { return cmp.Compare(a.Name, b.Name) })
+	entities := slices.SortedFunc(slices.Values(c.Entities()), func(a, b *catalogpb.Entity) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.DeleteFunc(entities, (*catalogpb.Entity).GetDeleted), nil
 }
 

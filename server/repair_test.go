@@ -39,7 +39,7 @@ const patientMessages = 60
 func newPatient(t *testing.T) *patient {
 	p := &patient{t: t, dir: t.TempDir(), sent: map[string]uint64{}}
 	p.start()
-	queue, err := p.CreateQueue(t.Context(), &api.CreateQueueRequest{Name: "orders", Settings: &api.QueueSettings{
+	queue, err := p.CreateQueue(t.Context(), &api.CreateEntityRequest{Name: "orders", Settings: &api.Settings{
 		Fragments: proto.Uint32(2), DedupWindow: durationpb.New(time.Hour),
 	}})
 	require.NoError(t, err)
@@ -92,7 +92,7 @@ func (p *patient) sentToStore0() (n uint64) {
 }
 
 func (p *patient) active() uint64 {
-	queue, err := p.GetQueue(p.t.Context(), &api.GetQueueRequest{Name: "orders"})
+	queue, err := p.GetQueue(p.t.Context(), &api.GetEntityRequest{Name: "orders"})
 	require.NoError(p.t, err)
 	return queue.Counts.Active
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"iter"
 
@@ -11,7 +12,7 @@ import (
 type Record interface {
 	SizeVT() int
 	MarshalToSizedBufferVT([]byte) (int, error)
-	UnmarshalVT([]byte) error
+	UnmarshalVTUnsafe([]byte) error
 }
 
 // A Reader reads the state. Its methods return no errors: a failure fences the
@@ -43,7 +44,9 @@ func (r Reader) Scan(from, to []byte) iter.Seq2[[]byte, []byte] {
 }
 
 // Decode decodes a value that Scan yielded.
-func (r Reader) Decode(value []byte, into Record) { r.fence.check(into.UnmarshalVT(value)) }
+func (r Reader) Decode(value []byte, into Record) {
+	r.fence.check(into.UnmarshalVTUnsafe(bytes.Clone(value))) // one copy for all of its strings
+}
 
 // Failf fences the store over a broken invariant. It does not return.
 func (r Reader) Failf(format string, args ...any) { r.fence.check(damaged(format, args...)) }

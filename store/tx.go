@@ -58,3 +58,9 @@ func (d *disk) commit(b *pebble.Batch, opts *pebble.WriteOptions) {
 	d.check(b.Commit(opts))
 	d.check(b.Close())
 }
+
+// A Writer changes the state.
+type Writer interface {
+	Put(key []byte, record Record)
+	Delete(key []byte)
+}

@@ -24,7 +24,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Entity defines a queue.
+// Entity defines a queue, a topic or a subscription.
 type Entity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Never reused, unlike the name.
@@ -32,15 +32,19 @@ type Entity struct {
 	// Rises with each change.
 	Version uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
 	Name    string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	// Every setting is set.
-	Settings *api.QueueSettings `protobuf:"bytes,4,opt,name=settings,proto3" json:"settings,omitempty"`
+	// Every setting of its kind is set.
+	Settings *api.Settings `protobuf:"bytes,4,opt,name=settings,proto3" json:"settings,omitempty"`
 	// The store of each fragment.
 	Stores []uint32 `protobuf:"varint,5,rep,packed,name=stores,proto3" json:"stores,omitempty"`
 	// Unix microseconds.
 	Created int64 `protobuf:"varint,6,opt,name=created,proto3" json:"created,omitempty"`
 	Updated int64 `protobuf:"varint,7,opt,name=updated,proto3" json:"updated,omitempty"`
 	// The record stays until every fragment has been dropped.
-	Deleted       bool `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Deleted bool     `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Kind    api.Kind `protobuf:"varint,9,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
+	// A subscription's topic, whose fragments and stores it shares.
+	Topic         uint64      `protobuf:"varint,10,opt,name=topic,proto3" json:"topic,omitempty"`
+	Rules         []*api.Rule `protobuf:"bytes,11,rep,name=rules,proto3" json:"rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -96,7 +100,7 @@ func (x *Entity) GetName() string {
 	return ""
 }
 
-func (x *Entity) GetSettings() *api.QueueSettings {
+func (x *Entity) GetSettings() *api.Settings {
 	if x != nil {
 		return x.Settings
 	}
@@ -129,6 +133,27 @@ func (x *Entity) GetDeleted() bool {
 		return x.Deleted
 	}
 	return false
+}
+
+func (x *Entity) GetKind() api.Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return api.Kind(0)
+}
+
+func (x *Entity) GetTopic() uint64 {
+	if x != nil {
+		return x.Topic
+	}
+	return 0
+}
+
+func (x *Entity) GetRules() []*api.Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
 }
 
 type StoreSettings struct {
@@ -183,16 +208,14 @@ func (x *StoreSettings) GetDisabled() bool {
 	return false
 }
 
+// Command does all that it sets, at once.
 type Command struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Kind:
-	//
-	//	*Command_PutEntity
-	//	*Command_ForgetEntity
-	//	*Command_PutStore
-	Kind          isCommand_Kind `protobuf_oneof:"kind"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	PutEntity      *Entity                `protobuf:"bytes,1,opt,name=put_entity,json=putEntity,proto3" json:"put_entity,omitempty"`
+	ForgetEntities []uint64               `protobuf:"varint,2,rep,packed,name=forget_entities,json=forgetEntities,proto3" json:"forget_entities,omitempty"`
+	PutStore       *StoreSettings         `protobuf:"bytes,3,opt,name=put_store,json=putStore,proto3" json:"put_store,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
@@ -225,85 +248,53 @@ func (*Command) Descriptor() ([]byte, []int) {
 	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *Command) GetKind() isCommand_Kind {
-	if x != nil {
-		return x.Kind
-	}
-	return nil
-}
-
 func (x *Command) GetPutEntity() *Entity {
 	if x != nil {
-		if x, ok := x.Kind.(*Command_PutEntity); ok {
-			return x.PutEntity
-		}
+		return x.PutEntity
 	}
 	return nil
 }
 
-func (x *Command) GetForgetEntity() uint64 {
+func (x *Command) GetForgetEntities() []uint64 {
 	if x != nil {
-		if x, ok := x.Kind.(*Command_ForgetEntity); ok {
-			return x.ForgetEntity
-		}
+		return x.ForgetEntities
 	}
-	return 0
+	return nil
 }
 
 func (x *Command) GetPutStore() *StoreSettings {
 	if x != nil {
-		if x, ok := x.Kind.(*Command_PutStore); ok {
-			return x.PutStore
-		}
+		return x.PutStore
 	}
 	return nil
 }
-
-type isCommand_Kind interface {
-	isCommand_Kind()
-}
-
-type Command_PutEntity struct {
-	PutEntity *Entity `protobuf:"bytes,1,opt,name=put_entity,json=putEntity,proto3,oneof"`
-}
-
-type Command_ForgetEntity struct {
-	ForgetEntity uint64 `protobuf:"varint,2,opt,name=forget_entity,json=forgetEntity,proto3,oneof"`
-}
-
-type Command_PutStore struct {
-	PutStore *StoreSettings `protobuf:"bytes,3,opt,name=put_store,json=putStore,proto3,oneof"`
-}
-
-func (*Command_PutEntity) isCommand_Kind() {}
-
-func (*Command_ForgetEntity) isCommand_Kind() {}
-
-func (*Command_PutStore) isCommand_Kind() {}
 
 var File_catalog_catalogpb_catalog_proto protoreflect.FileDescriptor
 
 const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1fcatalog/catalogpb/catalog.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\"\xe0\x01\n" +
+	"\x1fcatalog/catalogpb/catalog.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\"\xb9\x02\n" +
 	"\x06Entity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\x122\n" +
-	"\bsettings\x18\x04 \x01(\v2\x16.busd.v1.QueueSettingsR\bsettings\x12\x16\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12-\n" +
+	"\bsettings\x18\x04 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x12\x16\n" +
 	"\x06stores\x18\x05 \x03(\rR\x06stores\x12\x18\n" +
 	"\acreated\x18\x06 \x01(\x03R\acreated\x12\x18\n" +
 	"\aupdated\x18\a \x01(\x03R\aupdated\x12\x18\n" +
-	"\adeleted\x18\b \x01(\bR\adeleted\";\n" +
+	"\adeleted\x18\b \x01(\bR\adeleted\x12!\n" +
+	"\x04kind\x18\t \x01(\x0e2\r.busd.v1.KindR\x04kind\x12\x14\n" +
+	"\x05topic\x18\n" +
+	" \x01(\x04R\x05topic\x12#\n" +
+	"\x05rules\x18\v \x03(\v2\r.busd.v1.RuleR\x05rules\";\n" +
 	"\rStoreSettings\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x1a\n" +
-	"\bdisabled\x18\x02 \x01(\bR\bdisabled\"\xab\x01\n" +
-	"\aCommand\x125\n" +
+	"\bdisabled\x18\x02 \x01(\bR\bdisabled\"\xa1\x01\n" +
+	"\aCommand\x123\n" +
 	"\n" +
-	"put_entity\x18\x01 \x01(\v2\x14.busd.catalog.EntityH\x00R\tputEntity\x12%\n" +
-	"\rforget_entity\x18\x02 \x01(\x04H\x00R\fforgetEntity\x12:\n" +
-	"\tput_store\x18\x03 \x01(\v2\x1b.busd.catalog.StoreSettingsH\x00R\bputStoreB\x06\n" +
-	"\x04kindB1Z/github.com/busd/busd/catalog/catalogpbb\x06proto3"
+	"put_entity\x18\x01 \x01(\v2\x14.busd.catalog.EntityR\tputEntity\x12'\n" +
+	"\x0fforget_entities\x18\x02 \x03(\x04R\x0eforgetEntities\x128\n" +
+	"\tput_store\x18\x03 \x01(\v2\x1b.busd.catalog.StoreSettingsR\bputStoreB1Z/github.com/busd/busd/catalog/catalogpbb\x06proto3"
 
 var (
 	file_catalog_catalogpb_catalog_proto_rawDescOnce sync.Once
@@ -319,31 +310,30 @@ func file_catalog_catalogpb_catalog_proto_rawDescGZIP() []byte {
 
 var file_catalog_catalogpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_catalog_catalogpb_catalog_proto_goTypes = []any{
-	(*Entity)(nil),            // 0: busd.catalog.Entity
-	(*StoreSettings)(nil),     // 1: busd.catalog.StoreSettings
-	(*Command)(nil),           // 2: busd.catalog.Command
-	(*api.QueueSettings)(nil), // 3: busd.v1.QueueSettings
+	(*Entity)(nil),        // 0: busd.catalog.Entity
+	(*StoreSettings)(nil), // 1: busd.catalog.StoreSettings
+	(*Command)(nil),       // 2: busd.catalog.Command
+	(*api.Settings)(nil),  // 3: busd.v1.Settings
+	(api.Kind)(0),         // 4: busd.v1.Kind
+	(*api.Rule)(nil),      // 5: busd.v1.Rule
 }
 var file_catalog_catalogpb_catalog_proto_depIdxs = []int32{
-	3, // 0: busd.catalog.Entity.settings:type_name -> busd.v1.QueueSettings
-	0, // 1: busd.catalog.Command.put_entity:type_name -> busd.catalog.Entity
-	1, // 2: busd.catalog.Command.put_store:type_name -> busd.catalog.StoreSettings
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 0: busd.catalog.Entity.settings:type_name -> busd.v1.Settings
+	4, // 1: busd.catalog.Entity.kind:type_name -> busd.v1.Kind
+	5, // 2: busd.catalog.Entity.rules:type_name -> busd.v1.Rule
+	0, // 3: busd.catalog.Command.put_entity:type_name -> busd.catalog.Entity
+	1, // 4: busd.catalog.Command.put_store:type_name -> busd.catalog.StoreSettings
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_catalog_catalogpb_catalog_proto_init() }
 func file_catalog_catalogpb_catalog_proto_init() {
 	if File_catalog_catalogpb_catalog_proto != nil {
 		return
-	}
-	file_catalog_catalogpb_catalog_proto_msgTypes[2].OneofWrappers = []any{
-		(*Command_PutEntity)(nil),
-		(*Command_ForgetEntity)(nil),
-		(*Command_PutStore)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -93,6 +93,9 @@ type Command struct {
 	//	*Command_Append
 	//	*Command_Settle
 	//	*Command_Sweep
+	//	*Command_Cancel
+	//	*Command_SetState
+	//	*Command_Transact
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -201,12 +204,39 @@ func (x *Command) GetSweep() *Sweep {
 	return nil
 }
 
+func (x *Command) GetCancel() *Cancel {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Cancel); ok {
+			return x.Cancel
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSetState() *SetState {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetState); ok {
+			return x.SetState
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetTransact() *Transact {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Transact); ok {
+			return x.Transact
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
 
 type Command_Configure struct {
-	// Creates, changes or drops the fragment.
+	// Creates, changes or drops the fragment, or one subscription in it.
 	Configure *catalogpb.Entity `protobuf:"bytes,4,opt,name=configure,proto3,oneof"`
 }
 
@@ -226,6 +256,18 @@ type Command_Sweep struct {
 	Sweep *Sweep `protobuf:"bytes,8,opt,name=sweep,proto3,oneof"`
 }
 
+type Command_Cancel struct {
+	Cancel *Cancel `protobuf:"bytes,9,opt,name=cancel,proto3,oneof"`
+}
+
+type Command_SetState struct {
+	SetState *SetState `protobuf:"bytes,10,opt,name=set_state,json=setState,proto3,oneof"`
+}
+
+type Command_Transact struct {
+	Transact *Transact `protobuf:"bytes,11,opt,name=transact,proto3,oneof"`
+}
+
 func (*Command_Configure) isCommand_Kind() {}
 
 func (*Command_Stage) isCommand_Kind() {}
@@ -235,6 +277,12 @@ func (*Command_Append) isCommand_Kind() {}
 func (*Command_Settle) isCommand_Kind() {}
 
 func (*Command_Sweep) isCommand_Kind() {}
+
+func (*Command_Cancel) isCommand_Kind() {}
+
+func (*Command_SetState) isCommand_Kind() {}
+
+func (*Command_Transact) isCommand_Kind() {}
 
 // Stage holds blobs for an Append that follows.
 type Stage struct {
@@ -290,11 +338,17 @@ type Append struct {
 	Sizes  []uint32 `protobuf:"varint,2,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
 	// How many messages each run has. A run takes blobs until it has all their bytes.
 	RunLengths []uint32 `protobuf:"varint,3,rep,packed,name=run_lengths,json=runLengths,proto3" json:"run_lengths,omitempty"`
-	// As in Run.
+	// For each message, as in Run; empty if none has a key.
 	Slots []uint32 `protobuf:"varint,4,rep,packed,name=slots,proto3" json:"slots,omitempty"`
 	// For each message; empty without duplicate detection.
-	Identities    [][]byte `protobuf:"bytes,5,rep,name=identities,proto3" json:"identities,omitempty"`
-	Origin        *Origin  `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
+	Identities [][]byte `protobuf:"bytes,5,rep,name=identities,proto3" json:"identities,omitempty"`
+	Origin     *Origin  `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Some message has a time to live or a schedule, so they must be decoded.
+	Timed bool `protobuf:"varint,7,opt,name=timed,proto3" json:"timed,omitempty"`
+	// Set for messages from another fragment's outbox.
+	Transfer *Transfer `protobuf:"bytes,8,opt,name=transfer,proto3" json:"transfer,omitempty"`
+	// Set for messages that are sent via this fragment, and go to this outbox.
+	Outbox        *List `protobuf:"bytes,9,opt,name=outbox,proto3" json:"outbox,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -371,6 +425,179 @@ func (x *Append) GetOrigin() *Origin {
 	return nil
 }
 
+func (x *Append) GetTimed() bool {
+	if x != nil {
+		return x.Timed
+	}
+	return false
+}
+
+func (x *Append) GetTransfer() *Transfer {
+	if x != nil {
+		return x.Transfer
+	}
+	return nil
+}
+
+func (x *Append) GetOutbox() *List {
+	if x != nil {
+		return x.Outbox
+	}
+	return nil
+}
+
+type List struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The subscription, or 0 for the queue or topic itself.
+	Consumer uint64 `protobuf:"varint,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	Kind     uint64 `protobuf:"varint,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// For an outbox, the entity that it delivers to.
+	Target        uint64 `protobuf:"varint,3,opt,name=target,proto3" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *List) Reset() {
+	*x = List{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *List) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*List) ProtoMessage() {}
+
+func (x *List) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use List.ProtoReflect.Descriptor instead.
+func (*List) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *List) GetConsumer() uint64 {
+	if x != nil {
+		return x.Consumer
+	}
+	return 0
+}
+
+func (x *List) GetKind() uint64 {
+	if x != nil {
+		return x.Kind
+	}
+	return 0
+}
+
+func (x *List) GetTarget() uint64 {
+	if x != nil {
+		return x.Target
+	}
+	return 0
+}
+
+type Transfer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the outbox.
+	Source []byte `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// For each message, its counter there, rising.
+	Positions []uint64 `protobuf:"varint,2,rep,packed,name=positions,proto3" json:"positions,omitempty"`
+	// For each message, as in Run.
+	Origins []uint64 `protobuf:"varint,3,rep,packed,name=origins,proto3" json:"origins,omitempty"`
+	// By index, the messages that the router refuses. They are logged, so that a
+	// second attempt cannot store what the first has had dead-lettered.
+	Refusals map[uint32]*api.Error `protobuf:"bytes,4,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The outbox holds nothing before this.
+	Oldest        uint64   `protobuf:"varint,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	History       *History `protobuf:"bytes,6,opt,name=history,proto3" json:"history,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transfer) Reset() {
+	*x = Transfer{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transfer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transfer) ProtoMessage() {}
+
+func (x *Transfer) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
+func (*Transfer) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Transfer) GetSource() []byte {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *Transfer) GetPositions() []uint64 {
+	if x != nil {
+		return x.Positions
+	}
+	return nil
+}
+
+func (x *Transfer) GetOrigins() []uint64 {
+	if x != nil {
+		return x.Origins
+	}
+	return nil
+}
+
+func (x *Transfer) GetRefusals() map[uint32]*api.Error {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+func (x *Transfer) GetOldest() uint64 {
+	if x != nil {
+		return x.Oldest
+	}
+	return 0
+}
+
+func (x *Transfer) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
 // Origin places an Append in its sender's stream.
 type Origin struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -391,7 +618,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[4]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -403,7 +630,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[4]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -416,7 +643,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{4}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Origin) GetSender() []byte {
@@ -469,16 +696,18 @@ func (x *Origin) GetPrevious() uint64 {
 }
 
 type Settle struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	List          uint64                 `protobuf:"varint,1,opt,name=list,proto3" json:"list,omitempty"`
-	Changes       []*Change              `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	List    *List                  `protobuf:"bytes,1,opt,name=list,proto3" json:"list,omitempty"`
+	Changes []*Change              `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	// If set, the messages go to this outbox, whatever the changes' actions.
+	Forward       *List `protobuf:"bytes,3,opt,name=forward,proto3" json:"forward,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Settle) Reset() {
 	*x = Settle{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[5]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -490,7 +719,7 @@ func (x *Settle) String() string {
 func (*Settle) ProtoMessage() {}
 
 func (x *Settle) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[5]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -503,14 +732,14 @@ func (x *Settle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settle.ProtoReflect.Descriptor instead.
 func (*Settle) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{5}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *Settle) GetList() uint64 {
+func (x *Settle) GetList() *List {
 	if x != nil {
 		return x.List
 	}
-	return 0
+	return nil
 }
 
 func (x *Settle) GetChanges() []*Change {
@@ -520,22 +749,28 @@ func (x *Settle) GetChanges() []*Change {
 	return nil
 }
 
+func (x *Settle) GetForward() *List {
+	if x != nil {
+		return x.Forward
+	}
+	return nil
+}
+
 // Change does one thing to some messages of one run.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The counter of the run's last message.
-	Run                   uint64     `protobuf:"varint,1,opt,name=run,proto3" json:"run,omitempty"`
-	Mask                  uint64     `protobuf:"varint,2,opt,name=mask,proto3" json:"mask,omitempty"`
-	Action                api.Action `protobuf:"varint,3,opt,name=action,proto3,enum=busd.v1.Action" json:"action,omitempty"`
-	DeadLetterReason      string     `protobuf:"bytes,4,opt,name=dead_letter_reason,json=deadLetterReason,proto3" json:"dead_letter_reason,omitempty"`
-	DeadLetterDescription string     `protobuf:"bytes,5,opt,name=dead_letter_description,json=deadLetterDescription,proto3" json:"dead_letter_description,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	Run  uint64 `protobuf:"varint,1,opt,name=run,proto3" json:"run,omitempty"`
+	Mask uint64 `protobuf:"varint,2,opt,name=mask,proto3" json:"mask,omitempty"`
+	// Without its token.
+	How           *api.Settlement `protobuf:"bytes,3,opt,name=how,proto3" json:"how,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[6]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +782,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[6]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +795,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{6}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Change) GetRun() uint64 {
@@ -577,37 +812,26 @@ func (x *Change) GetMask() uint64 {
 	return 0
 }
 
-func (x *Change) GetAction() api.Action {
+func (x *Change) GetHow() *api.Settlement {
 	if x != nil {
-		return x.Action
+		return x.How
 	}
-	return api.Action(0)
+	return nil
 }
 
-func (x *Change) GetDeadLetterReason() string {
-	if x != nil {
-		return x.DeadLetterReason
-	}
-	return ""
-}
-
-func (x *Change) GetDeadLetterDescription() string {
-	if x != nil {
-		return x.DeadLetterDescription
-	}
-	return ""
-}
-
-// Sweep fires the timers that are due.
+// Sweep fires the timers that are due by a time. Since that time the leader has
+// locked no message that had expired by it; those locked before are spared.
 type Sweep struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Through       int64                  `protobuf:"varint,1,opt,name=through,proto3" json:"through,omitempty"`
+	Spared        []*Spared              `protobuf:"bytes,2,rep,name=spared,proto3" json:"spared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[7]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +843,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[7]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,17 +856,243 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{7}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Sweep) GetThrough() int64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *Sweep) GetSpared() []*Spared {
+	if x != nil {
+		return x.Spared
+	}
+	return nil
+}
+
+type Spared struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Consumer      uint64                 `protobuf:"varint,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	Counters      []uint64               `protobuf:"varint,2,rep,packed,name=counters,proto3" json:"counters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spared) Reset() {
+	*x = Spared{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spared) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spared) ProtoMessage() {}
+
+func (x *Spared) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spared.ProtoReflect.Descriptor instead.
+func (*Spared) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Spared) GetConsumer() uint64 {
+	if x != nil {
+		return x.Consumer
+	}
+	return 0
+}
+
+func (x *Spared) GetCounters() []uint64 {
+	if x != nil {
+		return x.Counters
+	}
+	return nil
+}
+
+// Cancel removes scheduled messages.
+type Cancel struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Counters      []uint64               `protobuf:"varint,1,rep,packed,name=counters,proto3" json:"counters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cancel) Reset() {
+	*x = Cancel{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cancel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cancel) ProtoMessage() {}
+
+func (x *Cancel) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
+func (*Cancel) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Cancel) GetCounters() []uint64 {
+	if x != nil {
+		return x.Counters
+	}
+	return nil
+}
+
+// SetState makes the command's blob a session's state. With no blob it clears it.
+type SetState struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Consumer      uint64                 `protobuf:"varint,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	Session       string                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetState) Reset() {
+	*x = SetState{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetState) ProtoMessage() {}
+
+func (x *SetState) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetState.ProtoReflect.Descriptor instead.
+func (*SetState) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SetState) GetConsumer() uint64 {
+	if x != nil {
+		return x.Consumer
+	}
+	return 0
+}
+
+func (x *SetState) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+// Transact applies its steps, unless the transaction has a result already.
+type Transact struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The leader's reason to refuse it, which only counts if this is its first attempt.
+	Refusal       *api.Error `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Steps         []*Command `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transact) Reset() {
+	*x = Transact{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transact) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transact) ProtoMessage() {}
+
+func (x *Transact) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transact.ProtoReflect.Descriptor instead.
+func (*Transact) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Transact) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Transact) GetRefusal() *api.Error {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+func (x *Transact) GetSteps() []*Command {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
 }
 
 var File_fragment_fragmentpb_command_proto protoreflect.FileDescriptor
 
 const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\n" +
-	"!fragment/fragmentpb/command.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\"Y\n" +
+	"!fragment/fragmentpb/command.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a\x1ffragment/fragmentpb/state.proto\"Y\n" +
 	"\x05Entry\x12\x1c\n" +
 	"\tbehaviour\x18\x01 \x01(\rR\tbehaviour\x122\n" +
-	"\bcommands\x18\x02 \x03(\v2\x16.busd.fragment.CommandR\bcommands\"\xcf\x02\n" +
+	"\bcommands\x18\x02 \x03(\v2\x16.busd.fragment.CommandR\bcommands\"\xef\x03\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x14\n" +
@@ -651,10 +1101,14 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\x05stage\x18\x05 \x01(\v2\x14.busd.fragment.StageH\x00R\x05stage\x12/\n" +
 	"\x06append\x18\x06 \x01(\v2\x15.busd.fragment.AppendH\x00R\x06append\x12/\n" +
 	"\x06settle\x18\a \x01(\v2\x15.busd.fragment.SettleH\x00R\x06settle\x12,\n" +
-	"\x05sweep\x18\b \x01(\v2\x14.busd.fragment.SweepH\x00R\x05sweepB\x06\n" +
+	"\x05sweep\x18\b \x01(\v2\x14.busd.fragment.SweepH\x00R\x05sweep\x12/\n" +
+	"\x06cancel\x18\t \x01(\v2\x15.busd.fragment.CancelH\x00R\x06cancel\x126\n" +
+	"\tset_state\x18\n" +
+	" \x01(\v2\x17.busd.fragment.SetStateH\x00R\bsetState\x125\n" +
+	"\btransact\x18\v \x01(\v2\x17.busd.fragment.TransactH\x00R\btransactB\x06\n" +
 	"\x04kind\"\x1f\n" +
 	"\x05Stage\x12\x16\n" +
-	"\x06staged\x18\x01 \x01(\rR\x06staged\"\xbc\x01\n" +
+	"\x06staged\x18\x01 \x01(\rR\x06staged\"\xb4\x02\n" +
 	"\x06Append\x12\x16\n" +
 	"\x06staged\x18\x01 \x01(\rR\x06staged\x12\x14\n" +
 	"\x05sizes\x18\x02 \x03(\rR\x05sizes\x12\x1f\n" +
@@ -664,7 +1118,24 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\n" +
 	"identities\x18\x05 \x03(\fR\n" +
 	"identities\x12-\n" +
-	"\x06origin\x18\x06 \x01(\v2\x15.busd.fragment.OriginR\x06origin\"\xcd\x01\n" +
+	"\x06origin\x18\x06 \x01(\v2\x15.busd.fragment.OriginR\x06origin\x12\x14\n" +
+	"\x05timed\x18\a \x01(\bR\x05timed\x123\n" +
+	"\btransfer\x18\b \x01(\v2\x17.busd.fragment.TransferR\btransfer\x12+\n" +
+	"\x06outbox\x18\t \x01(\v2\x13.busd.fragment.ListR\x06outbox\"N\n" +
+	"\x04List\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\x04R\x04kind\x12\x16\n" +
+	"\x06target\x18\x03 \x01(\x04R\x06target\"\xb4\x02\n" +
+	"\bTransfer\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\fR\x06source\x12\x1c\n" +
+	"\tpositions\x18\x02 \x03(\x04R\tpositions\x12\x18\n" +
+	"\aorigins\x18\x03 \x03(\x04R\aorigins\x12A\n" +
+	"\brefusals\x18\x04 \x03(\v2%.busd.fragment.Transfer.RefusalsEntryR\brefusals\x12\x16\n" +
+	"\x06oldest\x18\x05 \x01(\x04R\x06oldest\x120\n" +
+	"\ahistory\x18\x06 \x01(\v2\x16.busd.fragment.HistoryR\ahistory\x1aK\n" +
+	"\rRefusalsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12$\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05value:\x028\x01\"\xcd\x01\n" +
 	"\x06Origin\x12\x16\n" +
 	"\x06sender\x18\x01 \x01(\fR\x06sender\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
@@ -672,17 +1143,30 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\tpositions\x18\x04 \x03(\rR\tpositions\x12+\n" +
 	"\x11oldest_unanswered\x18\x05 \x01(\x04R\x10oldestUnanswered\x12\x18\n" +
 	"\aordered\x18\x06 \x01(\bR\aordered\x12\x1a\n" +
-	"\bprevious\x18\a \x01(\x04R\bprevious\"M\n" +
-	"\x06Settle\x12\x12\n" +
-	"\x04list\x18\x01 \x01(\x04R\x04list\x12/\n" +
-	"\achanges\x18\x02 \x03(\v2\x15.busd.fragment.ChangeR\achanges\"\xbd\x01\n" +
+	"\bprevious\x18\a \x01(\x04R\bprevious\"\x91\x01\n" +
+	"\x06Settle\x12'\n" +
+	"\x04list\x18\x01 \x01(\v2\x13.busd.fragment.ListR\x04list\x12/\n" +
+	"\achanges\x18\x02 \x03(\v2\x15.busd.fragment.ChangeR\achanges\x12-\n" +
+	"\aforward\x18\x03 \x01(\v2\x13.busd.fragment.ListR\aforward\"U\n" +
 	"\x06Change\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x12\n" +
-	"\x04mask\x18\x02 \x01(\x04R\x04mask\x12'\n" +
-	"\x06action\x18\x03 \x01(\x0e2\x0f.busd.v1.ActionR\x06action\x12,\n" +
-	"\x12dead_letter_reason\x18\x04 \x01(\tR\x10deadLetterReason\x126\n" +
-	"\x17dead_letter_description\x18\x05 \x01(\tR\x15deadLetterDescription\"\a\n" +
-	"\x05SweepB3Z1github.com/busd/busd/fragment/fragmentpbb\x06proto3"
+	"\x04mask\x18\x02 \x01(\x04R\x04mask\x12%\n" +
+	"\x03how\x18\x03 \x01(\v2\x13.busd.v1.SettlementR\x03how\"P\n" +
+	"\x05Sweep\x12\x18\n" +
+	"\athrough\x18\x01 \x01(\x03R\athrough\x12-\n" +
+	"\x06spared\x18\x02 \x03(\v2\x15.busd.fragment.SparedR\x06spared\"@\n" +
+	"\x06Spared\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x1a\n" +
+	"\bcounters\x18\x02 \x03(\x04R\bcounters\"$\n" +
+	"\x06Cancel\x12\x1a\n" +
+	"\bcounters\x18\x01 \x03(\x04R\bcounters\"@\n" +
+	"\bSetState\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x18\n" +
+	"\asession\x18\x02 \x01(\tR\asession\"r\n" +
+	"\bTransact\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12(\n" +
+	"\arefusal\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\arefusal\x12,\n" +
+	"\x05steps\x18\x03 \x03(\v2\x16.busd.fragment.CommandR\x05stepsB3Z1github.com/busd/busd/fragment/fragmentpbb\x06proto3"
 
 var (
 	file_fragment_fragmentpb_command_proto_rawDescOnce sync.Once
@@ -696,34 +1180,56 @@ func file_fragment_fragmentpb_command_proto_rawDescGZIP() []byte {
 	return file_fragment_fragmentpb_command_proto_rawDescData
 }
 
-var file_fragment_fragmentpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_fragment_fragmentpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Entry)(nil),            // 0: busd.fragment.Entry
 	(*Command)(nil),          // 1: busd.fragment.Command
 	(*Stage)(nil),            // 2: busd.fragment.Stage
 	(*Append)(nil),           // 3: busd.fragment.Append
-	(*Origin)(nil),           // 4: busd.fragment.Origin
-	(*Settle)(nil),           // 5: busd.fragment.Settle
-	(*Change)(nil),           // 6: busd.fragment.Change
-	(*Sweep)(nil),            // 7: busd.fragment.Sweep
-	(*catalogpb.Entity)(nil), // 8: busd.catalog.Entity
-	(api.Action)(0),          // 9: busd.v1.Action
+	(*List)(nil),             // 4: busd.fragment.List
+	(*Transfer)(nil),         // 5: busd.fragment.Transfer
+	(*Origin)(nil),           // 6: busd.fragment.Origin
+	(*Settle)(nil),           // 7: busd.fragment.Settle
+	(*Change)(nil),           // 8: busd.fragment.Change
+	(*Sweep)(nil),            // 9: busd.fragment.Sweep
+	(*Spared)(nil),           // 10: busd.fragment.Spared
+	(*Cancel)(nil),           // 11: busd.fragment.Cancel
+	(*SetState)(nil),         // 12: busd.fragment.SetState
+	(*Transact)(nil),         // 13: busd.fragment.Transact
+	nil,                      // 14: busd.fragment.Transfer.RefusalsEntry
+	(*catalogpb.Entity)(nil), // 15: busd.catalog.Entity
+	(*History)(nil),          // 16: busd.fragment.History
+	(*api.Settlement)(nil),   // 17: busd.v1.Settlement
+	(*api.Error)(nil),        // 18: busd.v1.Error
 }
 var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
-	1, // 0: busd.fragment.Entry.commands:type_name -> busd.fragment.Command
-	8, // 1: busd.fragment.Command.configure:type_name -> busd.catalog.Entity
-	2, // 2: busd.fragment.Command.stage:type_name -> busd.fragment.Stage
-	3, // 3: busd.fragment.Command.append:type_name -> busd.fragment.Append
-	5, // 4: busd.fragment.Command.settle:type_name -> busd.fragment.Settle
-	7, // 5: busd.fragment.Command.sweep:type_name -> busd.fragment.Sweep
-	4, // 6: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
-	6, // 7: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
-	9, // 8: busd.fragment.Change.action:type_name -> busd.v1.Action
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	1,  // 0: busd.fragment.Entry.commands:type_name -> busd.fragment.Command
+	15, // 1: busd.fragment.Command.configure:type_name -> busd.catalog.Entity
+	2,  // 2: busd.fragment.Command.stage:type_name -> busd.fragment.Stage
+	3,  // 3: busd.fragment.Command.append:type_name -> busd.fragment.Append
+	7,  // 4: busd.fragment.Command.settle:type_name -> busd.fragment.Settle
+	9,  // 5: busd.fragment.Command.sweep:type_name -> busd.fragment.Sweep
+	11, // 6: busd.fragment.Command.cancel:type_name -> busd.fragment.Cancel
+	12, // 7: busd.fragment.Command.set_state:type_name -> busd.fragment.SetState
+	13, // 8: busd.fragment.Command.transact:type_name -> busd.fragment.Transact
+	6,  // 9: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
+	5,  // 10: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
+	4,  // 11: busd.fragment.Append.outbox:type_name -> busd.fragment.List
+	14, // 12: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
+	16, // 13: busd.fragment.Transfer.history:type_name -> busd.fragment.History
+	4,  // 14: busd.fragment.Settle.list:type_name -> busd.fragment.List
+	8,  // 15: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
+	4,  // 16: busd.fragment.Settle.forward:type_name -> busd.fragment.List
+	17, // 17: busd.fragment.Change.how:type_name -> busd.v1.Settlement
+	10, // 18: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
+	18, // 19: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
+	1,  // 20: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
+	18, // 21: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_fragment_fragmentpb_command_proto_init() }
@@ -731,12 +1237,16 @@ func file_fragment_fragmentpb_command_proto_init() {
 	if File_fragment_fragmentpb_command_proto != nil {
 		return
 	}
+	file_fragment_fragmentpb_state_proto_init()
 	file_fragment_fragmentpb_command_proto_msgTypes[1].OneofWrappers = []any{
 		(*Command_Configure)(nil),
 		(*Command_Stage)(nil),
 		(*Command_Append)(nil),
 		(*Command_Settle)(nil),
 		(*Command_Sweep)(nil),
+		(*Command_Cancel)(nil),
+		(*Command_SetState)(nil),
+		(*Command_Transact)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -744,7 +1254,7 @@ func file_fragment_fragmentpb_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fragment_fragmentpb_command_proto_rawDesc), len(file_fragment_fragmentpb_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

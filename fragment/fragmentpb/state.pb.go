@@ -9,6 +9,7 @@
 package fragmentpb
 
 import (
+	api "github.com/busd/busd/api"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -34,10 +35,13 @@ type Header struct {
 	// The blobs so far of an append that is too large for one entry, and its term.
 	Staged     []*Blob `protobuf:"bytes,4,rep,name=staged,proto3" json:"staged,omitempty"`
 	StagedTerm uint64  `protobuf:"varint,5,opt,name=staged_term,json=stagedTerm,proto3" json:"staged_term,omitempty"`
-	// How far the removal of a deleted fragment has come.
-	DroppedThrough []byte `protobuf:"bytes,6,opt,name=dropped_through,json=droppedThrough,proto3" json:"dropped_through,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The deleted consumers that are yet to be removed, and how far the first has come.
+	Dropping       []uint64 `protobuf:"varint,8,rep,packed,name=dropping,proto3" json:"dropping,omitempty"`
+	DroppedThrough []byte   `protobuf:"bytes,6,opt,name=dropped_through,json=droppedThrough,proto3" json:"dropped_through,omitempty"`
+	// The counter of the last message put in an outbox.
+	OutboxCounter uint64 `protobuf:"varint,7,opt,name=outbox_counter,json=outboxCounter,proto3" json:"outbox_counter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Header) Reset() {
@@ -105,6 +109,13 @@ func (x *Header) GetStagedTerm() uint64 {
 	return 0
 }
 
+func (x *Header) GetDropping() []uint64 {
+	if x != nil {
+		return x.Dropping
+	}
+	return nil
+}
+
 func (x *Header) GetDroppedThrough() []byte {
 	if x != nil {
 		return x.DroppedThrough
@@ -112,11 +123,23 @@ func (x *Header) GetDroppedThrough() []byte {
 	return nil
 }
 
+func (x *Header) GetOutboxCounter() uint64 {
+	if x != nil {
+		return x.OutboxCounter
+	}
+	return 0
+}
+
 // Tally sums a list of messages.
 type Tally struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Messages      uint64                 `protobuf:"varint,1,opt,name=messages,proto3" json:"messages,omitempty"`
-	Bytes         uint64                 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Messages uint64                 `protobuf:"varint,1,opt,name=messages,proto3" json:"messages,omitempty"`
+	Bytes    uint64                 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// How many of the messages are in each state.
+	Deferred uint64 `protobuf:"varint,3,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	Retrying uint64 `protobuf:"varint,4,opt,name=retrying,proto3" json:"retrying,omitempty"`
+	// No message below this counter is ready, so a new leader need not read those.
+	ReadyFrom     uint64 `protobuf:"varint,5,opt,name=ready_from,json=readyFrom,proto3" json:"ready_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -161,6 +184,27 @@ func (x *Tally) GetMessages() uint64 {
 func (x *Tally) GetBytes() uint64 {
 	if x != nil {
 		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Tally) GetDeferred() uint64 {
+	if x != nil {
+		return x.Deferred
+	}
+	return 0
+}
+
+func (x *Tally) GetRetrying() uint64 {
+	if x != nil {
+		return x.Retrying
+	}
+	return 0
+}
+
+func (x *Tally) GetReadyFrom() uint64 {
+	if x != nil {
+		return x.ReadyFrom
 	}
 	return 0
 }
@@ -218,24 +262,43 @@ func (x *Blob) GetSize() uint32 {
 }
 
 // Run is up to 64 messages with consecutive counters that were stored together.
+// A column has a value for each message, or one for them all, or none if all are zero.
 type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The counter of the first message.
 	First uint64 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
 	// Bit i is set while message i is in this list.
 	Live uint64 `protobuf:"varint,2,opt,name=live,proto3" json:"live,omitempty"`
-	// The encoded messages lie end to end in the blobs. Only a lone message has several.
-	Sizes    []uint32 `protobuf:"varint,3,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
-	Blobs    []*Blob  `protobuf:"bytes,4,rep,name=blobs,proto3" json:"blobs,omitempty"`
-	Enqueued int64    `protobuf:"varint,5,opt,name=enqueued,proto3" json:"enqueued,omitempty"`
-	// For each message, the deliveries that have ended and count; empty while all are 0.
-	Deliveries []uint32 `protobuf:"varint,6,rep,packed,name=deliveries,proto3" json:"deliveries,omitempty"`
-	// For each message, its key's slot, or 4096 without a key; empty if none has one.
-	Slots                 []uint32 `protobuf:"varint,7,rep,packed,name=slots,proto3" json:"slots,omitempty"`
-	DeadLetterReason      string   `protobuf:"bytes,8,opt,name=dead_letter_reason,json=deadLetterReason,proto3" json:"dead_letter_reason,omitempty"`
-	DeadLetterDescription string   `protobuf:"bytes,9,opt,name=dead_letter_description,json=deadLetterDescription,proto3" json:"dead_letter_description,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// The encoded messages lie end to end in the blobs, from offset. Only a lone
+	// message has several blobs.
+	Sizes  []uint32 `protobuf:"varint,3,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
+	Blobs  []*Blob  `protobuf:"bytes,4,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	Offset uint32   `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Other runs may refer to the same blobs, and a Sharing record counts them.
+	Shared   bool  `protobuf:"varint,6,opt,name=shared,proto3" json:"shared,omitempty"`
+	Enqueued int64 `protobuf:"varint,7,opt,name=enqueued,proto3" json:"enqueued,omitempty"`
+	// Masks of the live messages that are not ready.
+	Deferred uint64 `protobuf:"varint,8,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	Retrying uint64 `protobuf:"varint,9,opt,name=retrying,proto3" json:"retrying,omitempty"`
+	// When the run's timer is due, if it has one.
+	Timer int64 `protobuf:"varint,10,opt,name=timer,proto3" json:"timer,omitempty"`
+	// Column: the deliveries that have ended and count.
+	Deliveries []uint32 `protobuf:"varint,11,rep,packed,name=deliveries,proto3" json:"deliveries,omitempty"`
+	// Column: 1 + the slot of its key, or 0 without one.
+	Slots []uint32 `protobuf:"varint,12,rep,packed,name=slots,proto3" json:"slots,omitempty"`
+	// Column: when a scheduled or retrying message becomes active.
+	Due []int64 `protobuf:"varint,13,rep,packed,name=due,proto3" json:"due,omitempty"`
+	// Column: when it expires.
+	Expires []int64 `protobuf:"varint,14,rep,packed,name=expires,proto3" json:"expires,omitempty"`
+	// Column: its session, in a list that has them; never empty there.
+	Sessions []string `protobuf:"bytes,15,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// Column: its sequence number in the entity that forwarded it.
+	Origins []uint64 `protobuf:"varint,16,rep,packed,name=origins,proto3" json:"origins,omitempty"`
+	// By position, changes that are made to a message as it is read.
+	Edits         map[uint32]*Edit `protobuf:"bytes,17,rep,name=edits,proto3" json:"edits,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	History       *History         `protobuf:"bytes,18,opt,name=history,proto3" json:"history,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -296,9 +359,44 @@ func (x *Run) GetBlobs() []*Blob {
 	return nil
 }
 
+func (x *Run) GetOffset() uint32 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Run) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
 func (x *Run) GetEnqueued() int64 {
 	if x != nil {
 		return x.Enqueued
+	}
+	return 0
+}
+
+func (x *Run) GetDeferred() uint64 {
+	if x != nil {
+		return x.Deferred
+	}
+	return 0
+}
+
+func (x *Run) GetRetrying() uint64 {
+	if x != nil {
+		return x.Retrying
+	}
+	return 0
+}
+
+func (x *Run) GetTimer() int64 {
+	if x != nil {
+		return x.Timer
 	}
 	return 0
 }
@@ -317,18 +415,267 @@ func (x *Run) GetSlots() []uint32 {
 	return nil
 }
 
-func (x *Run) GetDeadLetterReason() string {
+func (x *Run) GetDue() []int64 {
+	if x != nil {
+		return x.Due
+	}
+	return nil
+}
+
+func (x *Run) GetExpires() []int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
+func (x *Run) GetSessions() []string {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *Run) GetOrigins() []uint64 {
+	if x != nil {
+		return x.Origins
+	}
+	return nil
+}
+
+func (x *Run) GetEdits() map[uint32]*Edit {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
+}
+
+func (x *Run) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+type Edit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From a rule's action: all of the message but its body.
+	Header *api.Message `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	// From settlements.
+	Properties    map[string]*api.Value `protobuf:"bytes,2,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Edit) Reset() {
+	*x = Edit{}
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Edit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Edit) ProtoMessage() {}
+
+func (x *Edit) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Edit.ProtoReflect.Descriptor instead.
+func (*Edit) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Edit) GetHeader() *api.Message {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
+func (x *Edit) GetProperties() map[string]*api.Value {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
+// History is what follows a message from entity to entity.
+type History struct {
+	state                 protoimpl.MessageState `protogen:"open.v1"`
+	Hops                  uint32                 `protobuf:"varint,1,opt,name=hops,proto3" json:"hops,omitempty"`
+	DeadLetterReason      string                 `protobuf:"bytes,2,opt,name=dead_letter_reason,json=deadLetterReason,proto3" json:"dead_letter_reason,omitempty"`
+	DeadLetterDescription string                 `protobuf:"bytes,3,opt,name=dead_letter_description,json=deadLetterDescription,proto3" json:"dead_letter_description,omitempty"`
+	DeadLetterSource      string                 `protobuf:"bytes,4,opt,name=dead_letter_source,json=deadLetterSource,proto3" json:"dead_letter_source,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
+}
+
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History) ProtoMessage() {}
+
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *History) GetHops() uint32 {
+	if x != nil {
+		return x.Hops
+	}
+	return 0
+}
+
+func (x *History) GetDeadLetterReason() string {
 	if x != nil {
 		return x.DeadLetterReason
 	}
 	return ""
 }
 
-func (x *Run) GetDeadLetterDescription() string {
+func (x *History) GetDeadLetterDescription() string {
 	if x != nil {
 		return x.DeadLetterDescription
 	}
 	return ""
+}
+
+func (x *History) GetDeadLetterSource() string {
+	if x != nil {
+		return x.DeadLetterSource
+	}
+	return ""
+}
+
+type Sharing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Runs          uint64                 `protobuf:"varint,1,opt,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sharing) Reset() {
+	*x = Sharing{}
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sharing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sharing) ProtoMessage() {}
+
+func (x *Sharing) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sharing.ProtoReflect.Descriptor instead.
+func (*Sharing) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Sharing) GetRuns() uint64 {
+	if x != nil {
+		return x.Runs
+	}
+	return 0
+}
+
+// Source is how far one outbox has delivered to this fragment.
+type Source struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Through uint64                 `protobuf:"varint,1,opt,name=through,proto3" json:"through,omitempty"`
+	// By position, the messages that were refused and may yet be sent again.
+	Refused       map[uint64]*api.Error `protobuf:"bytes,2,rep,name=refused,proto3" json:"refused,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Source) Reset() {
+	*x = Source{}
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Source) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Source) ProtoMessage() {}
+
+func (x *Source) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Source.ProtoReflect.Descriptor instead.
+func (*Source) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Source) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *Source) GetRefused() map[uint64]*api.Error {
+	if x != nil {
+		return x.Refused
+	}
+	return nil
 }
 
 // Sender is where a sender stands in this fragment.
@@ -347,7 +694,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[4]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -359,7 +706,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[4]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +719,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{4}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Sender) GetEpoch() uint64 {
@@ -423,7 +770,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[5]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +782,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[5]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +795,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{5}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Receipt) GetFrame() uint64 {
@@ -472,6 +819,7 @@ func (x *Receipt) GetResults() []uint64 {
 	return nil
 }
 
+// Timer with no kind is that of the run in its key.
 type Timer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -479,6 +827,7 @@ type Timer struct {
 	//	*Timer_ForgetSender
 	//	*Timer_ForgetDuplicates
 	//	*Timer_DropStaged
+	//	*Timer_ForgetTransaction
 	Kind          isTimer_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -486,7 +835,7 @@ type Timer struct {
 
 func (x *Timer) Reset() {
 	*x = Timer{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[6]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -498,7 +847,7 @@ func (x *Timer) String() string {
 func (*Timer) ProtoMessage() {}
 
 func (x *Timer) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[6]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -511,7 +860,7 @@ func (x *Timer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timer.ProtoReflect.Descriptor instead.
 func (*Timer) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{6}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Timer) GetKind() isTimer_Kind {
@@ -548,6 +897,15 @@ func (x *Timer) GetDropStaged() uint64 {
 	return 0
 }
 
+func (x *Timer) GetForgetTransaction() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Timer_ForgetTransaction); ok {
+			return x.ForgetTransaction
+		}
+	}
+	return nil
+}
+
 type isTimer_Kind interface {
 	isTimer_Kind()
 }
@@ -565,11 +923,17 @@ type Timer_DropStaged struct {
 	DropStaged uint64 `protobuf:"varint,3,opt,name=drop_staged,json=dropStaged,proto3,oneof"`
 }
 
+type Timer_ForgetTransaction struct {
+	ForgetTransaction []byte `protobuf:"bytes,4,opt,name=forget_transaction,json=forgetTransaction,proto3,oneof"`
+}
+
 func (*Timer_ForgetSender) isTimer_Kind() {}
 
 func (*Timer_ForgetDuplicates) isTimer_Kind() {}
 
 func (*Timer_DropStaged) isTimer_Kind() {}
+
+func (*Timer_ForgetTransaction) isTimer_Kind() {}
 
 type DedupBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -581,7 +945,7 @@ type DedupBatch struct {
 
 func (x *DedupBatch) Reset() {
 	*x = DedupBatch{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[7]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +957,7 @@ func (x *DedupBatch) String() string {
 func (*DedupBatch) ProtoMessage() {}
 
 func (x *DedupBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[7]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +970,7 @@ func (x *DedupBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DedupBatch.ProtoReflect.Descriptor instead.
 func (*DedupBatch) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{7}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DedupBatch) GetRecorded() int64 {
@@ -634,7 +998,7 @@ type Numbering struct {
 
 func (x *Numbering) Reset() {
 	*x = Numbering{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[8]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +1010,7 @@ func (x *Numbering) String() string {
 func (*Numbering) ProtoMessage() {}
 
 func (x *Numbering) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[8]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +1023,7 @@ func (x *Numbering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Numbering.ProtoReflect.Descriptor instead.
 func (*Numbering) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{8}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Numbering) GetFloor() uint64 {
@@ -673,33 +1037,74 @@ var File_fragment_fragmentpb_state_proto protoreflect.FileDescriptor
 
 const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1ffragment/fragmentpb/state.proto\x12\rbusd.fragment\"\xcc\x01\n" +
+	"\x1ffragment/fragmentpb/state.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\"\x8f\x02\n" +
 	"\x06Header\x12\x18\n" +
 	"\acounter\x18\x01 \x01(\x04R\acounter\x12\x19\n" +
 	"\bnext_due\x18\x02 \x01(\x03R\anextDue\x12\x16\n" +
 	"\x06timers\x18\x03 \x01(\x04R\x06timers\x12+\n" +
 	"\x06staged\x18\x04 \x03(\v2\x13.busd.fragment.BlobR\x06staged\x12\x1f\n" +
 	"\vstaged_term\x18\x05 \x01(\x04R\n" +
-	"stagedTerm\x12'\n" +
-	"\x0fdropped_through\x18\x06 \x01(\fR\x0edroppedThrough\"9\n" +
+	"stagedTerm\x12\x1a\n" +
+	"\bdropping\x18\b \x03(\x04R\bdropping\x12'\n" +
+	"\x0fdropped_through\x18\x06 \x01(\fR\x0edroppedThrough\x12%\n" +
+	"\x0eoutbox_counter\x18\a \x01(\x04R\routboxCounter\"\x90\x01\n" +
 	"\x05Tally\x12\x1a\n" +
 	"\bmessages\x18\x01 \x01(\x04R\bmessages\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"*\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x1a\n" +
+	"\bdeferred\x18\x03 \x01(\x04R\bdeferred\x12\x1a\n" +
+	"\bretrying\x18\x04 \x01(\x04R\bretrying\x12\x1d\n" +
+	"\n" +
+	"ready_from\x18\x05 \x01(\x04R\treadyFrom\"*\n" +
 	"\x04Blob\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\rR\x04size\"\xa8\x02\n" +
+	"\x04size\x18\x02 \x01(\rR\x04size\"\xd8\x04\n" +
 	"\x03Run\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04live\x18\x02 \x01(\x04R\x04live\x12\x14\n" +
 	"\x05sizes\x18\x03 \x03(\rR\x05sizes\x12)\n" +
-	"\x05blobs\x18\x04 \x03(\v2\x13.busd.fragment.BlobR\x05blobs\x12\x1a\n" +
-	"\benqueued\x18\x05 \x01(\x03R\benqueued\x12\x1e\n" +
+	"\x05blobs\x18\x04 \x03(\v2\x13.busd.fragment.BlobR\x05blobs\x12\x16\n" +
+	"\x06offset\x18\x05 \x01(\rR\x06offset\x12\x16\n" +
+	"\x06shared\x18\x06 \x01(\bR\x06shared\x12\x1a\n" +
+	"\benqueued\x18\a \x01(\x03R\benqueued\x12\x1a\n" +
+	"\bdeferred\x18\b \x01(\x04R\bdeferred\x12\x1a\n" +
+	"\bretrying\x18\t \x01(\x04R\bretrying\x12\x14\n" +
+	"\x05timer\x18\n" +
+	" \x01(\x03R\x05timer\x12\x1e\n" +
 	"\n" +
-	"deliveries\x18\x06 \x03(\rR\n" +
+	"deliveries\x18\v \x03(\rR\n" +
 	"deliveries\x12\x14\n" +
-	"\x05slots\x18\a \x03(\rR\x05slots\x12,\n" +
-	"\x12dead_letter_reason\x18\b \x01(\tR\x10deadLetterReason\x126\n" +
-	"\x17dead_letter_description\x18\t \x01(\tR\x15deadLetterDescription\"\x9d\x01\n" +
+	"\x05slots\x18\f \x03(\rR\x05slots\x12\x10\n" +
+	"\x03due\x18\r \x03(\x03R\x03due\x12\x18\n" +
+	"\aexpires\x18\x0e \x03(\x03R\aexpires\x12\x1a\n" +
+	"\bsessions\x18\x0f \x03(\tR\bsessions\x12\x18\n" +
+	"\aorigins\x18\x10 \x03(\x04R\aorigins\x123\n" +
+	"\x05edits\x18\x11 \x03(\v2\x1d.busd.fragment.Run.EditsEntryR\x05edits\x120\n" +
+	"\ahistory\x18\x12 \x01(\v2\x16.busd.fragment.HistoryR\ahistory\x1aM\n" +
+	"\n" +
+	"EditsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.busd.fragment.EditR\x05value:\x028\x01\"\xc4\x01\n" +
+	"\x04Edit\x12(\n" +
+	"\x06header\x18\x01 \x01(\v2\x10.busd.v1.MessageR\x06header\x12C\n" +
+	"\n" +
+	"properties\x18\x02 \x03(\v2#.busd.fragment.Edit.PropertiesEntryR\n" +
+	"properties\x1aM\n" +
+	"\x0fPropertiesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ValueR\x05value:\x028\x01\"\xb1\x01\n" +
+	"\aHistory\x12\x12\n" +
+	"\x04hops\x18\x01 \x01(\rR\x04hops\x12,\n" +
+	"\x12dead_letter_reason\x18\x02 \x01(\tR\x10deadLetterReason\x126\n" +
+	"\x17dead_letter_description\x18\x03 \x01(\tR\x15deadLetterDescription\x12,\n" +
+	"\x12dead_letter_source\x18\x04 \x01(\tR\x10deadLetterSource\"\x1d\n" +
+	"\aSharing\x12\x12\n" +
+	"\x04runs\x18\x01 \x01(\x04R\x04runs\"\xac\x01\n" +
+	"\x06Source\x12\x18\n" +
+	"\athrough\x18\x01 \x01(\x04R\athrough\x12<\n" +
+	"\arefused\x18\x02 \x03(\v2\".busd.fragment.Source.RefusedEntryR\arefused\x1aJ\n" +
+	"\fRefusedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12$\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05value:\x028\x01\"\x9d\x01\n" +
 	"\x06Sender\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05chain\x18\x02 \x01(\x04R\x05chain\x12\x16\n" +
@@ -709,12 +1114,13 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\aReceipt\x12\x14\n" +
 	"\x05frame\x18\x01 \x01(\x04R\x05frame\x12\x1c\n" +
 	"\tpositions\x18\x02 \x03(\rR\tpositions\x12\x18\n" +
-	"\aresults\x18\x03 \x03(\x04R\aresults\"\xa3\x01\n" +
+	"\aresults\x18\x03 \x03(\x04R\aresults\"\xd4\x01\n" +
 	"\x05Timer\x12%\n" +
 	"\rforget_sender\x18\x01 \x01(\fH\x00R\fforgetSender\x12H\n" +
 	"\x11forget_duplicates\x18\x02 \x01(\v2\x19.busd.fragment.DedupBatchH\x00R\x10forgetDuplicates\x12!\n" +
 	"\vdrop_staged\x18\x03 \x01(\x04H\x00R\n" +
-	"dropStagedB\x06\n" +
+	"dropStaged\x12/\n" +
+	"\x12forget_transaction\x18\x04 \x01(\fH\x00R\x11forgetTransactionB\x06\n" +
 	"\x04kind\"H\n" +
 	"\n" +
 	"DedupBatch\x12\x1a\n" +
@@ -737,28 +1143,46 @@ func file_fragment_fragmentpb_state_proto_rawDescGZIP() []byte {
 	return file_fragment_fragmentpb_state_proto_rawDescData
 }
 
-var file_fragment_fragmentpb_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_fragment_fragmentpb_state_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_fragment_fragmentpb_state_proto_goTypes = []any{
-	(*Header)(nil),     // 0: busd.fragment.Header
-	(*Tally)(nil),      // 1: busd.fragment.Tally
-	(*Blob)(nil),       // 2: busd.fragment.Blob
-	(*Run)(nil),        // 3: busd.fragment.Run
-	(*Sender)(nil),     // 4: busd.fragment.Sender
-	(*Receipt)(nil),    // 5: busd.fragment.Receipt
-	(*Timer)(nil),      // 6: busd.fragment.Timer
-	(*DedupBatch)(nil), // 7: busd.fragment.DedupBatch
-	(*Numbering)(nil),  // 8: busd.fragment.Numbering
+	(*Header)(nil),      // 0: busd.fragment.Header
+	(*Tally)(nil),       // 1: busd.fragment.Tally
+	(*Blob)(nil),        // 2: busd.fragment.Blob
+	(*Run)(nil),         // 3: busd.fragment.Run
+	(*Edit)(nil),        // 4: busd.fragment.Edit
+	(*History)(nil),     // 5: busd.fragment.History
+	(*Sharing)(nil),     // 6: busd.fragment.Sharing
+	(*Source)(nil),      // 7: busd.fragment.Source
+	(*Sender)(nil),      // 8: busd.fragment.Sender
+	(*Receipt)(nil),     // 9: busd.fragment.Receipt
+	(*Timer)(nil),       // 10: busd.fragment.Timer
+	(*DedupBatch)(nil),  // 11: busd.fragment.DedupBatch
+	(*Numbering)(nil),   // 12: busd.fragment.Numbering
+	nil,                 // 13: busd.fragment.Run.EditsEntry
+	nil,                 // 14: busd.fragment.Edit.PropertiesEntry
+	nil,                 // 15: busd.fragment.Source.RefusedEntry
+	(*api.Message)(nil), // 16: busd.v1.Message
+	(*api.Value)(nil),   // 17: busd.v1.Value
+	(*api.Error)(nil),   // 18: busd.v1.Error
 }
 var file_fragment_fragmentpb_state_proto_depIdxs = []int32{
-	2, // 0: busd.fragment.Header.staged:type_name -> busd.fragment.Blob
-	2, // 1: busd.fragment.Run.blobs:type_name -> busd.fragment.Blob
-	5, // 2: busd.fragment.Sender.receipts:type_name -> busd.fragment.Receipt
-	7, // 3: busd.fragment.Timer.forget_duplicates:type_name -> busd.fragment.DedupBatch
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2,  // 0: busd.fragment.Header.staged:type_name -> busd.fragment.Blob
+	2,  // 1: busd.fragment.Run.blobs:type_name -> busd.fragment.Blob
+	13, // 2: busd.fragment.Run.edits:type_name -> busd.fragment.Run.EditsEntry
+	5,  // 3: busd.fragment.Run.history:type_name -> busd.fragment.History
+	16, // 4: busd.fragment.Edit.header:type_name -> busd.v1.Message
+	14, // 5: busd.fragment.Edit.properties:type_name -> busd.fragment.Edit.PropertiesEntry
+	15, // 6: busd.fragment.Source.refused:type_name -> busd.fragment.Source.RefusedEntry
+	9,  // 7: busd.fragment.Sender.receipts:type_name -> busd.fragment.Receipt
+	11, // 8: busd.fragment.Timer.forget_duplicates:type_name -> busd.fragment.DedupBatch
+	4,  // 9: busd.fragment.Run.EditsEntry.value:type_name -> busd.fragment.Edit
+	17, // 10: busd.fragment.Edit.PropertiesEntry.value:type_name -> busd.v1.Value
+	18, // 11: busd.fragment.Source.RefusedEntry.value:type_name -> busd.v1.Error
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_fragment_fragmentpb_state_proto_init() }
@@ -766,10 +1190,11 @@ func file_fragment_fragmentpb_state_proto_init() {
 	if File_fragment_fragmentpb_state_proto != nil {
 		return
 	}
-	file_fragment_fragmentpb_state_proto_msgTypes[6].OneofWrappers = []any{
+	file_fragment_fragmentpb_state_proto_msgTypes[10].OneofWrappers = []any{
 		(*Timer_ForgetSender)(nil),
 		(*Timer_ForgetDuplicates)(nil),
 		(*Timer_DropStaged)(nil),
+		(*Timer_ForgetTransaction)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -777,7 +1202,7 @@ func file_fragment_fragmentpb_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fragment_fragmentpb_state_proto_rawDesc), len(file_fragment_fragmentpb_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,29 +12,37 @@ type admin struct {
 	broker *broker.Broker
 }
 
-func (a *admin) CreateQueue(_ context.Context, r *api.CreateQueueRequest) (*api.Queue, error) {
-	return a.broker.CreateQueue(r.Name, r.Settings)
+func (a *admin) CreateEntity(_ context.Context, r *api.CreateEntityRequest) (*api.Entity, error) {
+	return a.broker.CreateEntity(r)
 }
 
-func (a *admin) GetQueue(_ context.Context, r *api.GetQueueRequest) (*api.Queue, error) {
-	return a.broker.GetQueue(r.Name)
+func (a *admin) GetEntity(_ context.Context, r *api.GetEntityRequest) (*api.Entity, error) {
+	return a.broker.GetEntity(r.Kind, r.Name)
 }
 
-func (a *admin) ListQueues(_ context.Context, r *api.ListQueuesRequest) (*api.ListQueuesResponse, error) {
-	return a.broker.ListQueues(r.PageToken)
+func (a *admin) ListEntities(_ context.Context, r *api.ListEntitiesRequest) (*api.ListEntitiesResponse, error) {
+	return a.broker.ListEntities(r)
 }
 
-func (a *admin) UpdateQueue(_ context.Context, r *api.UpdateQueueRequest) (*api.Queue, error) {
-	return a.broker.UpdateQueue(r.Name, r.Settings)
+func (a *admin) UpdateEntity(_ context.Context, r *api.UpdateEntityRequest) (*api.Entity, error) {
+	return a.broker.UpdateEntity(r)
 }
 
-func (a *admin) PurgeQueue(ctx context.Context, r *api.PurgeQueueRequest) (*api.PurgeQueueResponse, error) {
-	return a.broker.PurgeQueue(ctx, r.Name, r.Subqueue)
+func (a *admin) PurgeEntity(ctx context.Context, r *api.PurgeEntityRequest) (*api.PurgeEntityResponse, error) {
+	return a.broker.PurgeEntity(ctx, r)
 }
 
-func (a *admin) DeleteQueue(_ context.Context, r *api.DeleteQueueRequest) (*api.DeleteQueueResponse, error) {
-	pending, err := a.broker.DeleteQueue(r.Name)
-	return &api.DeleteQueueResponse{PendingFragments: pending}, err
+func (a *admin) DeleteEntity(_ context.Context, r *api.DeleteEntityRequest) (*api.DeleteEntityResponse, error) {
+	pending, err := a.broker.DeleteEntity(r.Kind, r.Name)
+	return &api.DeleteEntityResponse{PendingFragments: pending}, err
+}
+
+func (a *admin) ChangeRules(_ context.Context, r *api.ChangeRulesRequest) (*api.Entity, error) {
+	return a.broker.ChangeRules(r)
+}
+
+func (a *admin) TestRules(_ context.Context, r *api.TestRulesRequest) (*api.TestRulesResponse, error) {
+	return a.broker.TestRules(r)
 }
 
 func (a *admin) ListStores(context.Context, *api.ListStoresRequest) (*api.ListStoresResponse, error) {

@@ -59,7 +59,7 @@ func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) erro
 	if err != nil {
 		return err
 	}
-	receiver, err := m.broker.Receiver(first.Entity, first.Subqueue)
+	receiver, err := m.broker.Receiver(first.Entity, first.Subqueue, first.SessionToken)
 	if err != nil {
 		return err
 	}

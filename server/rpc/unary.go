@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/broker"
@@ -35,26 +36,53 @@ func (m *messaging) Send(_ context.Context, r *api.SendRequest) (*api.SendRespon
 	return &api.SendResponse{Results: results}, err
 }
 
+// within returns a context that ends after a call's wait, or when the server begins to drain.
+func (m *messaging) within(call context.Context, wait *durationpb.Duration) (context.Context, func()) {
+	ctx, cancel := m.whileServing(call)
+	ctx, stop := context.WithTimeout(ctx, wait.AsDuration())
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
 func (m *messaging) Receive(call context.Context, r *api.ReceiveRequest) (*api.ReceiveResponse, error) {
-	receiver, err := m.broker.Receiver(r.Entity, r.Subqueue)
+	receiver, err := m.broker.Receiver(r.Entity, r.Subqueue, r.SessionToken)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := m.whileServing(call)
-	defer cancel(nil)
-	ctx, stop := context.WithTimeout(ctx, r.Wait.AsDuration())
-	defer stop()
-
+	receiver.OneByOne = r.OneByOne
+	ctx, cancel := m.within(call, r.Wait)
+	defer cancel()
 	response, err := receiver.Receive(ctx, count(r.MaxMessages), broker.MaxResponseBytes)
 	switch {
 	case err != nil:
 		return nil, err
-	case call.Err() != nil:
-		receiver.Release(response.Deliveries)
-		return nil, api.AsError(call.Err())
 	case len(response.Deliveries) == 0 && m.serving.Err() != nil:
 		return nil, errStopping
-	case r.Delete:
+	}
+	return handOut(call, receiver, response, r.Delete)
+}
+
+func (m *messaging) ReceiveDeferred(call context.Context, r *api.ReceiveDeferredRequest) (*api.ReceiveResponse, error) {
+	receiver, err := m.broker.Receiver(r.Entity, api.Subqueue_SUBQUEUE_MAIN, r.SessionToken)
+	if err != nil {
+		return nil, err
+	}
+	response, err := receiver.ReceiveDeferred(r.Sequences)
+	if err != nil {
+		return nil, err
+	}
+	return handOut(call, receiver, response, r.Delete)
+}
+
+// handOut readies locked messages for a caller who is still there.
+func handOut(call context.Context, receiver *broker.Receiver, response *api.ReceiveResponse, remove bool) (_ *api.ReceiveResponse, err error) {
+	if call.Err() != nil {
+		receiver.Release(response.Deliveries)
+		return nil, api.AsError(call.Err())
+	}
+	if remove {
 		if response, err = receiver.Delete(response.Deliveries); err != nil {
 			return nil, err
 		}
@@ -63,15 +91,19 @@ func (m *messaging) Receive(call context.Context, r *api.ReceiveRequest) (*api.R
 }
 
 func (m *messaging) Peek(_ context.Context, r *api.PeekRequest) (*api.PeekResponse, error) {
-	receiver, err := m.broker.Receiver(r.Entity, r.Subqueue)
-	if err != nil {
-		return nil, err
-	}
-	response, err := receiver.Peek(r.Cursor, count(r.MaxMessages))
+	response, err := m.broker.Peek(r, count(r.MaxMessages))
 	if err != nil {
 		return nil, err
 	}
 	return response, decode(response.Deliveries)
+}
+
+func (m *messaging) CancelScheduled(_ context.Context, r *api.CancelScheduledRequest) (*api.SettleResponse, error) {
+	failures, err := m.broker.CancelScheduled(r.Entity, r.Sequences)
+	if len(r.Sequences) == 1 && len(failures) == 1 {
+		return nil, failures[0].Error
+	}
+	return &api.SettleResponse{Failures: failures}, err
 }
 
 // count reads max_messages. A response may always be shorter than was asked.

@@ -1,0 +1,164 @@
+package broker
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/catalog"
+	"github.com/busd/busd/catalog/catalogpb"
+)
+
+// CreateEntity makes an entity. Fragments on a store that is down are made when it returns.
+func (b *Broker) CreateEntity(request *api.CreateEntityRequest) (created *api.Entity, _ error) {
+	definition, err := define(request)
+	if err != nil {
+		return nil, err
+	}
+	if request.ValidateOnly {
+		return describeDefinition(definition), nil
+	}
+	err = b.change(func() error {
+		if e, err := b.entity(definition.Name); err == nil {
+			return api.ErrAlreadyExists.Withf("%s %q already exists", e.definition().Kind.Noun(), e.name())
+		}
+		if len(b.byID) >= api.MaxEntities { // only admin calls change the map
+			return api.ErrLimitExceeded.Withf("there are %d entities, which is the limit", api.MaxEntities)
+		}
+		if err := cmp.Or(b.place(definition), b.checkTargets(definition, request.Settings)); err != nil {
+			return err
+		}
+		if err := b.put(definition); err != nil {
+			return err
+		}
+		created = b.entityByID(definition.Id).describe()
+		return nil
+	})
+	return created, err
+}
+
+// define checks all of a new entity that does not depend on the others.
+func define(request *api.CreateEntityRequest) (_ *catalogpb.Entity, err error) {
+	if err := catalog.CheckName(request.Name); err != nil {
+		return nil, err
+	}
+	definition := &catalogpb.Entity{Name: strings.Clone(request.Name), Kind: cmp.Or(request.Kind, api.Kind_KIND_QUEUE)}
+	_, _, subscription := api.SplitSubscription(request.Name)
+	if subscription {
+		definition.Kind = cmp.Or(request.Kind, api.Kind_KIND_SUBSCRIPTION)
+	}
+	rules := request.Rules
+	switch _, known := api.Kind_name[int32(definition.Kind)]; {
+	case !known:
+		return nil, api.ErrInvalidArgument.Withf("there is no kind %d", definition.Kind)
+	case subscription != (definition.Kind == api.Kind_KIND_SUBSCRIPTION):
+		return nil, api.ErrInvalidArgument.Withf("bad name %q for a %s: TOPIC/subscriptions/NAME is for subscriptions, and only them",
+			request.Name, definition.Kind.Noun())
+	case !subscription && len(rules) > 0:
+		return nil, api.ErrInvalidArgument.Withf("only a subscription has rules")
+	case subscription && len(rules) == 0 && !request.NoRules:
+		rules = []*api.Rule{{Name: api.DefaultRule}}
+	}
+	if definition.Rules, err = catalog.ChangeRules(nil, nil, rules); err != nil {
+		return nil, err
+	}
+	definition.Settings, err = catalog.NewSettings(definition.Kind, request.Settings)
+	return definition, err
+}
+
+// place chooses a new entity's stores. A subscription has its topic's.
+func (b *Broker) place(definition *catalogpb.Entity) error {
+	name, subscription, ok := api.SplitSubscription(definition.Name)
+	if !ok {
+		up, down := b.storesByHealth()
+		definition.Stores = b.catalog.Place(definition.Settings.GetFragments(), up, down)
+		return nil
+	}
+	topic, err := b.entityOf(api.Kind_KIND_TOPIC, name)
+	if err != nil {
+		return err
+	}
+	if len(topic.subscriptions) >= api.MaxSubscriptions {
+		return api.ErrLimitExceeded.Withf("%q has %d subscriptions, which is the limit", topic.name(), api.MaxSubscriptions)
+	}
+	definition.Name = api.SubscriptionName(topic.name(), subscription)
+	definition.Topic, definition.Stores = topic.definition().Id, topic.definition().Stores
+	return nil
+}
+
+// checkTargets checks the forward targets that are being set.
+func (b *Broker) checkTargets(definition *catalogpb.Entity, chosen *api.Settings) error {
+	for _, name := range []string{chosen.GetForwardTo(), chosen.GetForwardDeadLettersTo()} {
+		if name == "" {
+			continue
+		}
+		topic, _, _ := api.SplitSubscription(definition.Name)
+		if strings.EqualFold(name, definition.Name) || strings.EqualFold(name, topic) {
+			return api.ErrInvalidArgument.Withf("%q cannot forward to itself or its own topic", definition.Name)
+		}
+		target, err := b.entity(name)
+		if err != nil {
+			return api.AsError(err).Withf("cannot forward there: %v", err)
+		}
+		if target.topic != nil {
+			return api.ErrInvalidArgument.Withf("cannot forward to the subscription %q; forward to a queue or topic", name)
+		}
+	}
+	return nil
+}
+
+// UpdateEntity changes the settings that the request sets.
+func (b *Broker) UpdateEntity(request *api.UpdateEntityRequest) (*api.Entity, error) {
+	update := func(definition *catalogpb.Entity) (err error) {
+		definition.Settings, err = catalog.ChangeSettings(definition.Kind, definition.Settings, request.Settings)
+		return err
+	}
+	if request.ValidateOnly {
+		e, err := b.entityOf(request.Kind, request.Name)
+		if err != nil {
+			return nil, err
+		}
+		definition := e.definition().CloneVT()
+		if err := update(definition); err != nil {
+			return nil, err
+		}
+		return describeDefinition(definition), nil
+	}
+	return described(b.edit(request.Kind, request.Name, func(definition *catalogpb.Entity) error {
+		return cmp.Or(update(definition), b.checkTargets(definition, request.Settings))
+	}))
+}
+
+// ChangeRules removes and adds a subscription's rules, all at once.
+func (b *Broker) ChangeRules(request *api.ChangeRulesRequest) (*api.Entity, error) {
+	return described(b.edit(api.Kind_KIND_SUBSCRIPTION, request.Subscription, func(definition *catalogpb.Entity) (err error) {
+		definition.Rules, err = catalog.ChangeRules(definition.Rules, request.Remove, request.Add)
+		return err
+	}))
+}
+
+// DeleteEntity removes an entity and its messages, and returns the fragments that must wait for their store.
+func (b *Broker) DeleteEntity(kind api.Kind, name string) (pending []uint32, _ error) {
+	e, err := b.edit(kind, name, func(definition *catalogpb.Entity) error {
+		definition.Deleted = true
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return e.down(), nil
+}
+
+func (b *Broker) edit(kind api.Kind, name string, edit func(*catalogpb.Entity) error) (e *entity, _ error) {
+	err := b.change(func() (err error) {
+		if e, err = b.entityOf(kind, name); err != nil {
+			return err
+		}
+		definition := e.definition().CloneVT()
+		if err := edit(definition); err != nil {
+			return err
+		}
+		return b.put(definition)
+	})
+	return e, err
+}

@@ -1,0 +1,147 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/catalog"
+	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/filter"
+)
+
+// GetEntity describes an entity.
+func (b *Broker) GetEntity(kind api.Kind, name string) (*api.Entity, error) {
+	return described(b.entityOf(kind, name))
+}
+
+func described(e *entity, err error) (*api.Entity, error) {
+	if err != nil {
+		return nil, err
+	}
+	return e.describe(), nil
+}
+
+// ListEntities returns a page of the entities whose names come after the request's token.
+func (b *Broker) ListEntities(request *api.ListEntitiesRequest) (*api.ListEntitiesResponse, error) {
+	var topic *entity
+	err := b.checkLoaded()
+	if request.Topic != "" {
+		topic, err = b.entityOf(api.Kind_KIND_TOPIC, request.Topic)
+	}
+	if err != nil {
+		return nil, err
+	}
+	entities := map[string]*entity{}
+	b.mu.RLock()
+	for name, e := range b.byName {
+		if name > request.PageToken && (topic == nil || e.topic == topic) &&
+			(request.Kind == api.Kind_KIND_UNSPECIFIED || e.definition().Kind == request.Kind) {
+			entities[name] = e
+		}
+	}
+	b.mu.RUnlock()
+
+	page, bytes := &api.ListEntitiesResponse{}, 0
+	for _, name := range slices.Sorted(maps.Keys(entities)) {
+		if bytes >= MaxResponseBytes {
+			page.NextPageToken = catalog.Fold(page.Entities[len(page.Entities)-1].Name)
+			break
+		}
+		e := entities[name].describe()
+		page.Entities, bytes = append(page.Entities, e), bytes+e.SizeVT()
+	}
+	return page, nil
+}
+
+func describeDefinition(definition *catalogpb.Entity) *api.Entity {
+	return &api.Entity{
+		Name: definition.Name, Kind: definition.Kind, Settings: definition.Settings, Rules: definition.Rules, Counts: &api.Counts{},
+		CreatedAt: timestamppb.New(time.UnixMicro(definition.Created)),
+		UpdatedAt: timestamppb.New(time.UnixMicro(definition.Updated)),
+	}
+}
+
+func (e *entity) describe() *api.Entity {
+	d := describeDefinition(e.definition())
+	_, consumer := e.place()
+	for index := range e.fragments() {
+		f := &api.Fragment{Id: index, Store: e.slot(index).id, Counts: &api.Counts{}}
+		if leader := e.leader(index); leader != nil {
+			f.Available, f.Counts = true, leader.Counts(e.id(index), consumer)
+		}
+		addCounts(d.Counts, f.Counts)
+		d.Fragments = append(d.Fragments, f)
+	}
+	for _, subscription := range e.allSubscriptions() {
+		d.Subscriptions++
+		for _, rule := range subscription.definition().Rules {
+			if rule.GetCorrelation() != nil {
+				d.CorrelationFilters++
+			} else {
+				d.SqlFilters++
+			}
+		}
+	}
+	return d
+}
+
+func addCounts(sum, c *api.Counts) {
+	sum.Active += c.Active
+	sum.Locked += c.Locked
+	sum.Scheduled += c.Scheduled
+	sum.Deferred += c.Deferred
+	sum.Retrying += c.Retrying
+	sum.DeadLetter += c.DeadLetter
+	sum.Transfer += c.Transfer
+	sum.TransferDeadLetter += c.TransferDeadLetter
+	sum.Bytes += c.Bytes
+}
+
+func (e *entity) allSubscriptions() []*entity {
+	e.broker.mu.RLock()
+	defer e.broker.mu.RUnlock()
+	return slices.Collect(maps.Values(e.subscriptions))
+}
+
+// consumers are a topic's subscriptions, in order of name, or else the entity itself.
+func (e *entity) consumers() []*entity {
+	if e.definition().Kind != api.Kind_KIND_TOPIC {
+		return []*entity{e}
+	}
+	all := e.allSubscriptions()
+	slices.SortFunc(all, func(a, b *entity) int { return strings.Compare(a.name(), b.name()) })
+	return all
+}
+
+// TestRules says what each rule of a topic or subscription would do with a message.
+func (b *Broker) TestRules(request *api.TestRulesRequest) (*api.TestRulesResponse, error) {
+	e, err := b.entity(request.Entity)
+	if err != nil {
+		return nil, err
+	}
+	if e.definition().Kind == api.Kind_KIND_QUEUE {
+		return nil, api.ErrNotAllowed.Withf("%q is a queue, and has no rules", e.name())
+	}
+	input := &filter.Input{Message: &api.Message{}, Sequence: 1, Enqueued: b.opts.Clock.Now()}
+	if _, err := e.root().encode(request.Message, input.Message); err != nil {
+		return nil, err
+	}
+	response := &api.TestRulesResponse{}
+	for _, subscription := range e.consumers() {
+		for _, rule := range subscription.definition().Rules {
+			compiled, err := filter.Compile(rule)
+			if err != nil {
+				return nil, err
+			}
+			verdict := compiled.Explain(input)
+			verdict.Subscription, verdict.Rule = subscription.name(), rule.Name
+			response.Verdicts = append(response.Verdicts, verdict)
+		}
+	}
+	return response, nil
+}

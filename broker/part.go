@@ -1,0 +1,69 @@
+package broker
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/dedup"
+	"github.com/busd/busd/fragment"
+)
+
+// A part is the messages of a request that go to one fragment.
+type part struct {
+	fragment.Batch
+	// positions are the messages' places in the request.
+	positions []uint32
+
+	outcomes []fragment.Outcome
+	err      *api.Error
+}
+
+// add gives a part a message, with what its fragment must know of it.
+func (e *entity) add(p *part, m *api.Message, encoded []byte, position int) {
+	var slot uint32
+	key, keyed := e.key(m)
+	if keyed {
+		slot = 1 + api.SlotOf(key)
+	}
+	if e.deduplicates() {
+		if e.fragments() == 1 {
+			key = m.Id
+		}
+		p.Identities = append(p.Identities, dedup.Identity(key, m.Id))
+	}
+	p.Messages, p.Slots, p.positions = append(p.Messages, encoded), append(p.Slots, slot), append(p.positions, uint32(position))
+	p.Timed = p.Timed || m.TimeToLive != nil || m.ScheduledAt != nil
+}
+
+// seal is called after the last add.
+func (p *part) seal() {
+	if len(p.Slots) > 0 && slices.Max(p.Slots) == 0 {
+		p.Slots = nil
+	}
+}
+
+// submit hands each store its parts in one call, so that they share a commit.
+func (e *entity) submit(parts []*part, pending *sync.WaitGroup) {
+	byStore := make([][]*fragment.Batch, len(e.broker.stores))
+	for _, p := range parts {
+		p.seal()
+		p.Done = func(outcomes []fragment.Outcome, err *api.Error) {
+			p.outcomes, p.err = outcomes, err
+			pending.Done()
+		}
+		id := e.slot(p.Fragment.Index).id
+		byStore[id] = append(byStore[id], &p.Batch)
+	}
+	pending.Add(len(parts))
+	for id, batches := range byStore {
+		slot := e.broker.stores[id]
+		if leader := slot.leader.Load(); leader != nil && len(batches) > 0 {
+			leader.Append(batches)
+			continue
+		}
+		for _, batch := range batches {
+			batch.Done(nil, slot.unavailable())
+		}
+	}
+}

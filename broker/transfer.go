@@ -1,0 +1,210 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/fragment"
+	"github.com/busd/busd/fragment/fragmentpb"
+)
+
+// pumps move messages between fragments. A list that is forwarded, and an outbox,
+// each have a goroutine for as long as they have work.
+type pumps struct {
+	mu sync.Mutex
+	// woken has the pumps that run, and whether each has been woken since it last looked.
+	woken   map[pump]bool
+	running sync.WaitGroup
+}
+
+type pump struct {
+	source *entity
+	index  uint32
+	list   fragment.List
+}
+
+func (ps *pumps) wake(e *entity, index uint32, list fragment.List) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	p := pump{e, index, list}
+	_, running := ps.woken[p]
+	if ps.woken[p] = true; !running {
+		ps.running.Go(func() {
+			for ps.takeTurn(p) {
+				for p.step() {
+				}
+			}
+		})
+	}
+}
+
+func (ps *pumps) takeTurn(p pump) bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	woken := ps.woken[p]
+	if ps.woken[p] = false; !woken {
+		delete(ps.woken, p)
+	}
+	return woken
+}
+
+// wakeForwarding moves on the messages that an entity had before it began to forward.
+func (ps *pumps) wakeForwarding(e *entity) {
+	for _, kind := range []fragment.Kind{fragment.Main, fragment.DeadLetters} {
+		for index := uint32(0); e.forwardsTo(kind) != "" && index < e.fragments(); index++ {
+			ps.wake(e, index, e.list(kind))
+		}
+	}
+}
+
+// step reports whether there may be more to do. A store that fails announces its lists when it returns.
+func (p pump) step() bool {
+	leader := p.source.leader(p.index)
+	if leader == nil {
+		return false
+	}
+	if p.list.Kind == fragment.Outbox {
+		return p.deliver(leader)
+	}
+	name := p.source.forwardsTo(p.list.Kind)
+	if name == "" {
+		return false
+	}
+	// The target is fixed here, by id. With none, the outbox for 0 dead-letters them.
+	var target uint64
+	if e, err := p.source.broker.entity(name); err == nil && e.topic == nil {
+		target = e.definition().Id
+	}
+	moved, err := leader.Forward(p.source.id(p.index), p.list, target)
+	return moved && err == nil
+}
+
+const (
+	maxTransferMessages = 1024
+	minTransferPause    = 20 * time.Millisecond
+	maxTransferPause    = time.Second
+)
+
+// deliver takes messages from the outbox, and tries until their target has stored or refused each.
+func (p pump) deliver(leader *fragment.Leader) bool {
+	haul := &fragment.Haul{Bytes: MaxResponseBytes}
+	leader.Take(p.source.id(p.index), p.list, maxTransferMessages, haul)
+	deliveries, _ := fragment.Load(haul.Found)
+	if len(haul.Found) == 0 || len(deliveries) < len(haul.Found) {
+		return false // its store has stopped, or it has been deleted
+	}
+	// Those that are cleared make room, which the rest may be waiting for.
+	for found, pause := haul.Found, minTransferPause; len(found) > 0; {
+		if refusals := p.attempt(found, deliveries); len(refusals) > 0 {
+			n := len(refusals)
+			if leader.Clear(found[:n], refusals) != nil {
+				return false
+			}
+			found, deliveries, pause = found[n:], deliveries[n:], minTransferPause
+			continue
+		}
+		select {
+		case <-time.After(pause):
+			pause = min(2*pause, maxTransferPause)
+		case <-leader.Stopped():
+			return false
+		}
+		if p.source.definition().Deleted {
+			return false
+		}
+	}
+	return true
+}
+
+// Dead-letter reasons for a transfer that its target refuses.
+const (
+	reasonTargetDeleted  = "MessagingEntityNotFound"
+	reasonTargetDisabled = "MessagingEntityDisabled"
+	reasonTooLarge       = "MessageSizeExceeded"
+)
+
+// attempt sends messages to their target. It returns a refusal, or nil, for each
+// of the leading ones that have been decided.
+func (p pump) attempt(found []fragment.Found, deliveries []*api.Delivery) []*api.Error {
+	refusals := make([]*api.Error, len(found))
+	target := p.source.broker.entityByID(p.list.Target)
+	if target == nil {
+		for i := range refusals {
+			refusals[i] = &api.Error{Code: reasonTargetDeleted, Message: "the entity that it was going to does not exist"}
+		}
+		return refusals
+	}
+	target.touch()
+	room := target.quota()
+	defer room.release()
+
+	// A batch has one history, so a fragment's next batch waits for the next attempt.
+	parts := map[uint32]*part{}
+	var m api.Message
+	for i, d := range deliveries {
+		m.Reset()
+		_ = m.UnmarshalVTUnsafe(d.EncodedMessage) // it was checked when it was sent
+		position := api.CounterOf(d.Sequence)
+		index, keyed := target.route(&m)
+		if !keyed { // fixed, so that a second attempt finds the record of the first
+			index = uint32((uint64(p.index) + position/maxTransferMessages) % uint64(target.fragments()))
+		}
+		refusal := target.refuseTransfer(&m, found[i].History())
+		if parts[index] != nil && !sameHistory(parts[index].Transfer.History, found[i].History()) ||
+			refusal == nil && room.claim(len(d.EncodedMessage)) != nil {
+			refusals = refusals[:i]
+			break
+		}
+		if parts[index] == nil {
+			parts[index] = &part{Batch: fragment.Batch{Fragment: target.id(index), Transfer: &fragmentpb.Transfer{
+				Source: fragment.Source(p.source.id(p.index), p.list), Oldest: api.CounterOf(deliveries[0].Sequence),
+				History: found[i].History(), Refusals: map[uint32]*api.Error{},
+			}}}
+		}
+		part, transfer := parts[index], parts[index].Transfer
+		if refusal != nil {
+			transfer.Refusals[uint32(len(part.Messages))] = refusal
+		}
+		transfer.Positions, transfer.Origins = append(transfer.Positions, position), append(transfer.Origins, d.EnqueuedSequence)
+		target.add(part, &m, d.EncodedMessage, i)
+	}
+
+	var pending sync.WaitGroup
+	target.submit(slices.Collect(maps.Values(parts)), &pending)
+	pending.Wait()
+	decided := len(refusals)
+	for _, part := range parts {
+		if part.err != nil {
+			decided = min(decided, int(part.positions[0]))
+		}
+		for i, outcome := range part.outcomes {
+			refusals[part.positions[i]] = outcome.Err
+		}
+	}
+	return refusals[:decided]
+}
+
+func sameHistory(a, b *fragmentpb.History) bool { return a == b || proto.Equal(a, b) }
+
+// refuseTransfer gives the reason, as a code, for which a message cannot come here.
+func (e *entity) refuseTransfer(m *api.Message, past *fragmentpb.History) *api.Error {
+	refusal := func(reason, format string, args ...any) *api.Error {
+		return (&api.Error{Code: reason}).Withf(format, args...)
+	}
+	switch limit := int(e.settings().GetMaxMessageBytes()); {
+	case past.GetHops() > api.MaxHops:
+		return refusal(fragment.ReasonMaxHops, "going to %q would be hop %d, limit is %d", e.name(), past.GetHops(), api.MaxHops)
+	case e.checkSendable() != nil:
+		return refusal(reasonTargetDisabled, "%v", e.checkSendable())
+	case e.checkFit(m) != nil:
+		return refusal(fragment.ReasonNoSession, "%q has sessions, and the message has no session id", e.name())
+	case len(m.Body) > limit:
+		return refusal(reasonTooLarge, "for %q the message is %s", e.name(), api.OverLimit(len(m.Body), limit))
+	}
+	return nil
+}

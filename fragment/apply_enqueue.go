@@ -1,0 +1,173 @@
+package fragment
+
+import (
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/filter"
+	pb "github.com/busd/busd/fragment/fragmentpb"
+)
+
+// The reasons for which the broker dead-letters a message. Those of rules are package filter's.
+const (
+	reasonMaxDeliveries = "MaxDeliveryCountExceeded"
+	reasonExpired       = "TTLExpiredException"
+	ReasonNoSession     = "Session ID is null"
+	ReasonMaxHops       = "MaxTransferHopCountExceeded"
+)
+
+// An enqueuer numbers the messages of one run and puts each where it belongs:
+// among the scheduled, in the queue, or in each subscription that selects it.
+type enqueuer struct {
+	spreader
+	topic bool
+	// data is the run's bytes, if its messages must be decoded.
+	data    []byte
+	decoded api.Message
+	copies  []filter.Copy
+}
+
+func (a *applier) enqueuer(source *pb.Run, timed bool) *enqueuer {
+	e := &enqueuer{spreader: spreader{applier: a, source: source}, topic: a.entity().Kind == api.Kind_KIND_TOPIC}
+	if timed || e.topic || a.settings(0).GetSessions() {
+		e.data = a.read(message{source, 0}, message{source, len(source.Sizes) - 1})
+	}
+	a.headerChanged = true
+	return e
+}
+
+func (e *enqueuer) number() uint64 {
+	e.header.Counter++
+	return e.header.Counter
+}
+
+func (e *enqueuer) enqueue(m message) {
+	if e.data != nil {
+		decode(e.Reader, e.data[m.offset()-int(e.source.Offset):][:m.size()], nil, &e.decoded)
+	}
+	counter := e.number()
+	if at := e.decoded.ScheduledAt; at != nil && at.AsTime().UnixMicro() > e.Time {
+		to := e.place(m, List{Kind: Scheduled}, counter)
+		extend(&to.run.Due, to.position, at.AsTime().UnixMicro())
+		return
+	}
+	if e.topic {
+		e.fanOut(m, counter)
+	} else {
+		e.deliver(m, 0, counter, &e.decoded)
+	}
+}
+
+// fanOut gives the plain copies the message's own number, and each other copy a new one.
+func (e *enqueuer) fanOut(m message, counter uint64) {
+	sequence := api.Sequence(e.id.Index, counter)
+	e.copies = e.compiledRules().Match(&filter.Input{
+		Message: &e.decoded, Sequence: sequence, Enqueued: time.UnixMicro(e.Time), Seed: e.noise(counter),
+	}, e.copies[:0])
+	for _, c := range e.copies {
+		switch {
+		case c.Err != nil:
+			e.result.ruleErrors++
+			if e.settings(c.Subscription).GetDeadLetterOnFilterError() {
+				e.reject(m, c.Subscription, c.Err.Reason, c.Err.Description)
+			}
+		case c.Edited != nil && e.strands(c):
+			e.reject(m, c.Subscription, filter.RuleActionException, "on a partitioned topic, an action cannot give a session id other than the message's key")
+		case c.Edited != nil:
+			if to, ok := e.deliver(m, c.Subscription, e.number(), c.Edited); ok {
+				to.setEdit(&pb.Edit{Header: c.Edited.CloneVT()})
+			}
+		default:
+			e.deliver(m, c.Subscription, counter, &e.decoded)
+		}
+	}
+}
+
+// strands reports whether a copy would be in a session that another fragment
+// keeps, and that could then have two holders.
+func (e *enqueuer) strands(c filter.Copy) bool {
+	if len(e.entity().Stores) == 1 || !e.settings(c.Subscription).GetSessions() || c.Edited.SessionId == nil {
+		return false
+	}
+	key, keyed := e.decoded.RoutingKey()
+	return !keyed || key != *c.Edited.SessionId
+}
+
+// deliver makes a message active in a queue or subscription.
+func (e *enqueuer) deliver(m message, consumer, counter uint64, fields *api.Message) (_ message, ok bool) {
+	settings := e.settings(consumer)
+	if settings.GetSessions() && fields.SessionId == nil {
+		e.reject(m, consumer, ReasonNoSession, "the entity has sessions, and the message has no session id")
+		return message{}, false
+	}
+	to := e.place(m, List{Consumer: consumer}, counter)
+	to.run.Enqueued = e.Time
+	if settings.GetSessions() {
+		if to.position == 0 {
+			to.run.Sessions = []string{""} // so that a session with an empty id is indexed too
+		}
+		extend(&to.run.Sessions, to.position, strings.Clone(*fields.SessionId)) // or the run would pin its bytes in memory
+	}
+	var expires int64
+	for _, ttl := range []*durationpb.Duration{fields.TimeToLive, e.settings(0).GetTimeToLive(), settings.GetTimeToLive()} {
+		if d := ttl.AsDuration(); d > 0 {
+			expires = earliest(expires, e.Time+d.Microseconds())
+		}
+	}
+	extend(&to.run.Expires, to.position, expires)
+	return to, true
+}
+
+// reject dead-letters a copy on arrival, under a number of its own.
+func (e *enqueuer) reject(m message, consumer uint64, reason, description string) {
+	list := List{Consumer: consumer, Kind: DeadLetters}
+	e.cut(list) // a run has one reason
+	to := e.place(m, list, e.number())
+	to.run.History = withReason(to.run.History, reason, description)
+}
+
+func withReason(past *pb.History, reason, description string) *pb.History {
+	return &pb.History{
+		Hops: past.GetHops(), DeadLetterSource: past.GetDeadLetterSource(),
+		DeadLetterReason: strings.Clone(reason), DeadLetterDescription: strings.Clone(description),
+	}
+}
+
+// noise is a number that every replica draws alike, and that looks random.
+func (a *applier) noise(counter uint64) uint64 {
+	return rand.NewPCG(a.id.Entity^uint64(a.Time), api.Sequence(a.id.Index, counter)).Uint64()
+}
+
+func (a *applier) compiledRules() *filter.Index {
+	if a.rules == nil {
+		a.rules = filter.NewIndex()
+		for consumer := range a.definitions {
+			a.compile(consumer)
+		}
+	}
+	return a.rules
+}
+
+// compile brings the index, if there is one, up to a subscription's definition.
+func (a *applier) compile(consumer uint64) {
+	if a.rules == nil || consumer == 0 {
+		return
+	}
+	if !a.alive(consumer) {
+		a.rules.Remove(consumer)
+		return
+	}
+	var compiled []*filter.Rule
+	for _, rule := range a.definitions[consumer].Rules {
+		c, err := filter.Compile(rule)
+		if err != nil {
+			a.Failf("a stored rule no longer compiles: %v", err)
+		}
+		compiled = append(compiled, c)
+	}
+	a.rules.Set(consumer, compiled)
+}

@@ -1,0 +1,214 @@
+package fragment
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/session"
+	"github.com/busd/busd/store"
+)
+
+var errSessionLost = api.ErrSessionLockLost.Withf("the session's lock has expired or been closed, and another receiver may have it")
+
+// AcceptSession locks a session by name, whether or not it has messages.
+func (l *Leader) AcceptSession(id ID, consumer uint64, name, holder string) (*api.Session, *api.Error) {
+	c, err := l.acquire(id, consumer)
+	if err != nil {
+		return nil, err
+	}
+	defer c.release()
+	if h := c.sessions.Holder(name); h != nil {
+		return nil, api.ErrSessionLocked.Withf("session %q is held by %q", name, h.Holder)
+	}
+	return l.grant(c.list(List{Consumer: consumer}), strings.Clone(name), holder), nil
+}
+
+// AcceptNextSession locks the next session that has a message to deliver and no
+// holder. If there is none it returns nil, and the next is announced.
+func (l *Leader) AcceptNextSession(id ID, consumer uint64, holder string) *api.Session {
+	c, err := l.acquire(id, consumer)
+	if err != nil {
+		return nil
+	}
+	defer c.release()
+	s, index := c.list(List{Consumer: consumer}), id.sessions(consumer)
+	scan := func(from []byte, n int) []string {
+		ids, _ := view(l, func(r store.Reader) []string { return index.WithMessages(r, from, n) }) // a new leader scans again
+		return ids
+	}
+	for {
+		name, ok := c.sessions.Next(scan)
+		if !ok {
+			return nil
+		}
+		var head message
+		l.deliverable(s, name, 0, 1, func(m message) bool { head = m; return false })
+		if head.run != nil {
+			granted := l.grant(s, name, holder)
+			c.sessions.Holder(name).From = head.counter()
+			return granted
+		}
+	}
+}
+
+func (l *Leader) grant(s *list, name, holder string) *api.Session {
+	h := s.sessions.Grant(name, strings.Clone(holder), l.locks.issue()&nonceMask, l.store.Now()+s.lockDuration().Microseconds())
+	s.fragment.locking[s] = struct{}{}
+	l.expireAt(s.fragment, h.Until)
+	return l.describeHold(s.consumer, h)
+}
+
+func (l *Leader) describeHold(c *consumer, h *session.Hold) *api.Session {
+	token := newToken(c.entity.Id, sessionLock, api.Sequence(c.fragment.id.Index, 0), l.store.Term(), h.Nonce)
+	return &api.Session{Id: h.ID, Token: token[:], LockedUntilUnixMicros: h.Until, LockDuration: durationpb.New(c.lockDuration())}
+}
+
+// deliverable yields a session's messages in order, from a counter on, until one
+// that the rest must wait for: it is on its way back, or waiting to be retried.
+// It reads them n at a time.
+func (l *Leader) deliverable(s *list, name string, from uint64, n int, yield func(message) bool) {
+	id, list, now := s.fragment.id, s.name, l.store.Now()
+	for from = max(from, 1); ; n *= 2 {
+		start, want := from, n
+		read, _ := view(l, func(r store.Reader) []message { return readSession(r, id, list, name, start, want) })
+		for _, m := range read {
+			k, locked := s.locks[m.counter()]
+			switch from = m.counter() + 1; {
+			case locked && k.returning:
+				return
+			case locked || m.expired(now):
+			case m.in(m.run.Retrying) || !yield(m):
+				return
+			}
+		}
+		if len(read) < n {
+			return
+		}
+	}
+}
+
+func readSession(r store.Reader, id ID, list List, name string, from uint64, n int) (read []message) {
+	for last, mask := range id.sessions(list.Consumer).Members(r, name, from) {
+		// The run may have changed since the scan began.
+		run := &pb.Run{}
+		r.Get(id.runKey(list, last), run)
+		for m := range each(run, mask&run.Live&^run.Deferred) {
+			if m.counter() >= from {
+				read = append(read, m)
+			}
+		}
+		if len(read) >= n {
+			break
+		}
+	}
+	return read
+}
+
+// holding returns the hold that a token names, if that is still good.
+func (l *Leader) holding(c *consumer, token Token, now int64) (*session.Hold, *api.Error) {
+	if c.sessions != nil && token.kind() == sessionLock && token.inTerm(l.store.Term()) {
+		if h := c.sessions.Find(token.nonce(c.entity.Id)); h != nil && h.Active(now) {
+			return h, nil
+		}
+	}
+	return nil, errSessionLost
+}
+
+// withHold runs use on the hold that a token names, with the fragment's mutex held.
+func (l *Leader) withHold(entity, consumer uint64, token Token, use func(*list, *session.Hold)) *api.Error {
+	c, err := l.acquire(ID{entity, token.Fragment()}, consumer)
+	if err != nil {
+		return err
+	}
+	defer c.release()
+	h, err := l.holding(c, token, l.store.Now())
+	if err == nil {
+		use(c.list(List{Consumer: consumer}), h)
+	}
+	return err
+}
+
+// TakeFromSession is like Take, for a session's holder. When it takes nothing,
+// the caller waits for the hold's News or its end.
+func (l *Leader) TakeFromSession(entity, consumer uint64, token Token, n int, oneByOne bool, haul *Haul) (hold *session.Hold, err *api.Error) {
+	err = l.withHold(entity, consumer, token, func(s *list, h *session.Hold) {
+		hold, h.OneByOne, haul.LockDuration = h, oneByOne, s.lockDuration()
+		l.deliverable(s, h.ID, h.From, n, func(m message) bool {
+			l.hand(s, m, lock{until: forever, hold: h}, haul)
+			h.From = m.counter() + 1
+			return len(haul.Found) < n && haul.Bytes > 0
+		})
+	})
+	return hold, err
+}
+
+// RenewSession extends a session's lock by its entity's lock duration.
+func (l *Leader) RenewSession(entity, consumer uint64, token Token) (renewed *api.Session, err *api.Error) {
+	err = l.withHold(entity, consumer, token, func(s *list, h *session.Hold) {
+		h.Until = max(h.Until, l.store.Now()+s.lockDuration().Microseconds())
+		renewed = l.describeHold(s.consumer, h)
+	})
+	return renewed, err
+}
+
+// SessionID gives the session that a token locks.
+func (l *Leader) SessionID(entity, consumer uint64, token Token) (name string, err *api.Error) {
+	err = l.withHold(entity, consumer, token, func(_ *list, h *session.Hold) { name = h.ID })
+	return name, err
+}
+
+// CloseSession releases a session and its messages, and returns once another receiver can have it.
+func (l *Leader) CloseSession(entity, consumer uint64, token Token) *api.Error {
+	var free <-chan struct{}
+	err := l.withHold(entity, consumer, token, func(s *list, h *session.Hold) {
+		l.endHold(s, h, 0)
+		free = h.Free
+	})
+	if err == nil {
+		select {
+		case <-free:
+		case <-l.Stopped():
+		}
+	}
+	return err
+}
+
+// endHold counts a delivery for up to so many of the session's locked messages,
+// oldest first, and releases the rest.
+func (l *Leader) endHold(s *list, h *session.Hold, blamed int) {
+	var abandoned []lock
+	for _, counter := range slices.Sorted(maps.Keys(h.Locked)) {
+		switch k := s.locks[counter]; {
+		case k.settling():
+		case len(abandoned) < blamed:
+			abandoned = append(abandoned, k)
+		default:
+			l.locks.lapse(k.nonce)
+			s.unlock(k)
+		}
+	}
+	l.abandonAll(s, abandoned)
+	if s.sessions.End(h) {
+		l.hooks.Announce(s.fragment.id, s.name)
+	}
+}
+
+// expireHolds ends the holds whose holders have died, and reports whether any are left.
+func (l *Leader) expireHolds(s *list, now int64) (left bool) {
+	for _, h := range slices.Collect(s.sessions.Holds()) {
+		switch {
+		case h.Active(now):
+			s.fragment.lockDue, left = earliest(s.fragment.lockDue, h.Until), true
+		case h.OneByOne:
+			l.endHold(s, h, 1)
+		default:
+			l.endHold(s, h, len(h.Locked))
+		}
+	}
+	return left
+}

@@ -1,0 +1,105 @@
+package session
+
+import (
+	"iter"
+	"maps"
+)
+
+// A Hold is one receiver's lock on one session.
+type Hold struct {
+	ID, Holder string
+	Nonce      uint64
+	// Until is when the lock expires, in Unix microseconds.
+	Until int64
+	// Locked has the counters of the messages that have been delivered and not settled.
+	Locked map[uint64]struct{}
+	// From is a counter below which the session has nothing more to deliver.
+	From uint64
+	// OneByOne is set if the holder works only on the oldest message that it has.
+	OneByOne bool
+
+	// News signals that the session may have a message. Ended is closed when the
+	// lock is lost, and Free when another receiver can have the session.
+	News, Ended, Free chan struct{}
+
+	ended  bool
+	writes int
+}
+
+// Active reports whether the hold has been neither closed nor expired.
+func (h *Hold) Active(now int64) bool { return !h.ended && now < h.Until }
+
+// A Table is the holds on one fragment's sessions, and the queue of those that
+// may want one. It is not safe for concurrent use.
+type Table struct {
+	byID    map[string]*Hold
+	byNonce map[uint64]*Hold
+	rotation
+}
+
+// NewTable returns a table that knows nothing yet of the stored sessions.
+func NewTable() *Table {
+	return &Table{byID: map[string]*Hold{}, byNonce: map[uint64]*Hold{}, rotation: newRotation()}
+}
+
+// Holder returns the hold on a session, or nil.
+func (t *Table) Holder(id string) *Hold { return t.byID[id] }
+
+// Find returns the hold with a nonce, or nil if that has ended.
+func (t *Table) Find(nonce uint64) *Hold { return t.byNonce[nonce] }
+
+// Holds yields the holds that have not ended.
+func (t *Table) Holds() iter.Seq[*Hold] { return maps.Values(t.byNonce) }
+
+// Grant locks a session that has no holder.
+func (t *Table) Grant(id, holder string, nonce uint64, until int64) *Hold {
+	h := &Hold{
+		ID: id, Holder: holder, Nonce: nonce, Until: until, Locked: map[uint64]struct{}{},
+		News: make(chan struct{}, 1), Ended: make(chan struct{}), Free: make(chan struct{}),
+	}
+	t.byID[id], t.byNonce[nonce] = h, h
+	return h
+}
+
+// Arrived notes that a session's message is ready, and reports whether the
+// session is one for the next receiver to try.
+func (t *Table) Arrived(id string, counter uint64) (available bool) {
+	h := t.byID[id]
+	if h == nil {
+		t.offer(id)
+		return true
+	}
+	h.From = min(h.From, counter)
+	select {
+	case h.News <- struct{}{}:
+	default:
+	}
+	return false
+}
+
+// BeginWrite notes a command of the holder's that is on its way to the log.
+func (h *Hold) BeginWrite() { h.writes++ }
+
+// EndWrite notes that such a command has been applied, and reports whether that frees the session.
+func (t *Table) EndWrite(h *Hold) (available bool) {
+	h.writes--
+	return t.freeIfIdle(h)
+}
+
+// End takes the lock away, and reports whether that frees the session.
+func (t *Table) End(h *Hold) (available bool) {
+	h.ended = true
+	delete(t.byNonce, h.Nonce)
+	close(h.Ended)
+	return t.freeIfIdle(h)
+}
+
+func (t *Table) freeIfIdle(h *Hold) bool {
+	if !h.ended || h.writes > 0 {
+		return false
+	}
+	delete(t.byID, h.ID)
+	close(h.Free)
+	t.offer(h.ID) // at the back, so that a busy session starves no other
+	return true
+}
