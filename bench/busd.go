@@ -33,7 +33,7 @@ func busdOpener(settings ...client.Setting) opener {
 			return nil, err
 		}
 		q := &busdQueue{t, pub, sub, pub.Sender(t.name)}
-		if _, err := pub.CreateQueue(ctx, t.name, settings...); err != nil && !errors.Is(err, client.ErrAlreadyExists) {
+		if _, err := pub.Queues().Create(ctx, t.name, settings...); err != nil && !errors.Is(err, client.ErrAlreadyExists) {
 			q.Close()
 			return nil, err
 		}
@@ -81,7 +81,7 @@ func (q *busdQueue) Receive(ctx context.Context, got func([]byte)) error {
 }
 
 func (q *busdQueue) Depth(ctx context.Context) (int, error) {
-	info, err := q.pub.Queue(ctx, q.name)
+	info, err := q.pub.Queues().Get(ctx, q.name)
 	if err != nil {
 		return 0, err
 	}

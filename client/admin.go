@@ -2,101 +2,98 @@ package client
 
 import (
 	"context"
-	"math"
-	"time"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
 )
 
 type (
-	// A Queue has its settings, its counts, and the state of each fragment.
-	Queue = api.Queue
+	// An Entity is a queue, topic or subscription: its settings, its counts, and the state of each fragment.
+	Entity = api.Entity
 	// A Store has its state, and why it is not serving if it is not.
 	Store = api.Store
 )
 
-// A Setting is one choice for [Client.CreateQueue] or [Client.UpdateQueue].
-type Setting func(*api.QueueSettings)
-
-// wireCount keeps a count that is out of range from wrapping into it.
-func wireCount(n int) *uint32 { return new(uint32(min(max(int64(n), 0), math.MaxUint32))) }
-
-// Fragments partitions a queue: 1 to 256, fixed at creation. With the default, 1,
-// it is first in, first out.
-func Fragments(n int) Setting { return func(s *api.QueueSettings) { s.Fragments = wireCount(n) } }
-
-// LockDuration is how long a receiver has to settle a message: 1 s to 24 h; default 1 min.
-func LockDuration(d time.Duration) Setting {
-	return func(s *api.QueueSettings) { s.LockDuration = durationpb.New(d) }
+// Entities manages the entities of one kind. Names ignore case.
+type Entities struct {
+	client *Client
+	kind   api.Kind
+	topic  string
 }
 
-// MaxDeliveries is how many failed deliveries dead-letter a message. Default 10.
-func MaxDeliveries(n int) Setting {
-	return func(s *api.QueueSettings) { s.MaxDeliveries = wireCount(n) }
+// Queues manages queues.
+func (c *Client) Queues() Entities { return Entities{client: c, kind: api.Kind_KIND_QUEUE} }
+
+// Topics manages topics.
+func (c *Client) Topics() Entities { return Entities{client: c, kind: api.Kind_KIND_TOPIC} }
+
+// Subscriptions manages one topic's subscriptions, by their names within it.
+// Everywhere else a subscription is called TOPIC/subscriptions/NAME.
+func (c *Client) Subscriptions(topic string) Entities {
+	return Entities{client: c, kind: api.Kind_KIND_SUBSCRIPTION, topic: topic}
 }
 
-// DedupWindow turns duplicate detection on, at creation, and sets how long an id
-// is remembered: 1 s to 7 days.
-func DedupWindow(d time.Duration) Setting {
-	return func(s *api.QueueSettings) { s.DedupWindow = durationpb.New(d) }
-}
+// Entities manages entities of any kind, by their whole names. It creates a
+// subscription if the name is one's, and else a queue.
+func (c *Client) Entities() Entities { return Entities{client: c} }
 
-// MaxMessageSize is the largest body in bytes: 1 KiB to 100 MiB; default 1 MiB.
-func MaxMessageSize(bytes int) Setting {
-	return func(s *api.QueueSettings) { s.MaxMessageBytes = wireCount(bytes) }
-}
-
-func collect(settings []Setting) *api.QueueSettings {
-	all := &api.QueueSettings{}
-	for _, set := range settings {
-		set(all)
+func (e Entities) path(name string) string {
+	if e.kind == api.Kind_KIND_SUBSCRIPTION {
+		return api.SubscriptionName(e.topic, name)
 	}
-	return all
+	return name
 }
 
-// CreateQueue makes a queue, or returns [ErrAlreadyExists]. Names ignore case.
-func (c *Client) CreateQueue(ctx context.Context, name string, settings ...Setting) (*Queue, error) {
-	return invoke(ctx, c, c.admin.CreateQueue, &api.CreateQueueRequest{Name: name, Settings: collect(settings)}, onceOnly)
+// Create makes an entity, or returns [ErrAlreadyExists].
+func (e Entities) Create(ctx context.Context, name string, settings ...Setting) (*Entity, error) {
+	chosen := collect(settings)
+	return invoke(ctx, e.client, e.client.admin.CreateEntity, &api.CreateEntityRequest{
+		Name: e.path(name), Kind: e.kind, Settings: &chosen.Settings,
+		Rules: chosen.rules, NoRules: chosen.ruled, ValidateOnly: chosen.validateOnly,
+	}, onceOnly)
 }
 
-// UpdateQueue changes the settings given. Locks are kept.
-func (c *Client) UpdateQueue(ctx context.Context, name string, settings ...Setting) (*Queue, error) {
-	return invoke(ctx, c, c.admin.UpdateQueue, &api.UpdateQueueRequest{Name: name, Settings: collect(settings)}, repeatable)
+// Update changes the settings given. Locks are kept.
+func (e Entities) Update(ctx context.Context, name string, settings ...Setting) (*Entity, error) {
+	chosen := collect(settings)
+	if chosen.ruled {
+		return nil, ErrInvalidArgument.Withf("Rules is for Create; use ChangeRules")
+	}
+	return invoke(ctx, e.client, e.client.admin.UpdateEntity, &api.UpdateEntityRequest{
+		Name: e.path(name), Kind: e.kind, Settings: &chosen.Settings, ValidateOnly: chosen.validateOnly,
+	}, repeatable)
 }
 
-// Queue describes a queue.
-func (c *Client) Queue(ctx context.Context, name string) (*Queue, error) {
-	return invoke(ctx, c, c.admin.GetQueue, &api.GetQueueRequest{Name: name}, repeatable)
+// Get describes an entity.
+func (e Entities) Get(ctx context.Context, name string) (*Entity, error) {
+	return invoke(ctx, e.client, e.client.admin.GetEntity, &api.GetEntityRequest{Name: e.path(name), Kind: e.kind}, repeatable)
 }
 
-// Queues describes every queue, in order of name.
-func (c *Client) Queues(ctx context.Context) (queues []*Queue, _ error) {
-	for request := (&api.ListQueuesRequest{}); ; {
-		page, err := invoke(ctx, c, c.admin.ListQueues, request, repeatable)
+// List describes them all, in order of name.
+func (e Entities) List(ctx context.Context) (entities []*Entity, _ error) {
+	for request := (&api.ListEntitiesRequest{Kind: e.kind, Topic: e.topic}); ; {
+		page, err := invoke(ctx, e.client, e.client.admin.ListEntities, request, repeatable)
 		if err != nil {
 			return nil, err
 		}
-		queues = append(queues, page.Queues...)
+		entities = append(entities, page.Entities...)
 		if request.PageToken = page.NextPageToken; request.PageToken == "" {
-			return queues, nil
+			return entities, nil
 		}
 	}
 }
 
-// PurgeQueue removes the messages that are there and not locked; with
-// [DeadLetters], those of the dead-letter queue. Fragments that are down keep
-// theirs, and are named in the response.
-func (c *Client) PurgeQueue(ctx context.Context, name string, options ...ReceiveOption) (*api.PurgeQueueResponse, error) {
-	request := &api.PurgeQueueRequest{Name: name, Subqueue: newReceiveOptions(options).subqueue}
-	return invoke(ctx, c, c.admin.PurgeQueue, request, onceOnly)
+// Purge removes the messages that are there and not locked or scheduled; with
+// [DeadLetters], those of the dead-letter queue. On a topic it purges every
+// subscription. Fragments that are down keep theirs, and are named in the response.
+func (e Entities) Purge(ctx context.Context, name string, options ...ReceiveOption) (*api.PurgeEntityResponse, error) {
+	request := &api.PurgeEntityRequest{Name: e.path(name), Kind: e.kind, Subqueue: newReceiveOptions(options).subqueue}
+	return invoke(ctx, e.client, e.client.admin.PurgeEntity, request, onceOnly)
 }
 
-// DeleteQueue removes a queue and all its messages. Fragments that are down are
+// Delete removes an entity and all that is in it. Fragments that are down are
 // named in the response, and removed when they return.
-func (c *Client) DeleteQueue(ctx context.Context, name string) (*api.DeleteQueueResponse, error) {
-	return invoke(ctx, c, c.admin.DeleteQueue, &api.DeleteQueueRequest{Name: name}, onceOnly)
+func (e Entities) Delete(ctx context.Context, name string) (*api.DeleteEntityResponse, error) {
+	return invoke(ctx, e.client, e.client.admin.DeleteEntity, &api.DeleteEntityRequest{Name: e.path(name), Kind: e.kind}, onceOnly)
 }
 
 // Stores describes the stores and the catalog.

@@ -38,6 +38,8 @@ type Client struct {
 	senders   map[string]*Sender
 	settlers  map[string]*settler
 	receivers map[*Receiver]struct{}
+	sessions  map[*Session]struct{}
+	committer *committer
 }
 
 // An Option changes a default of [New].
@@ -58,7 +60,9 @@ func New(address string, options ...Option) (*Client, error) {
 	c := &Client{
 		address: address, retryFor: 30 * time.Second, log: slog.Default(),
 		senders: map[string]*Sender{}, settlers: map[string]*settler{}, receivers: map[*Receiver]struct{}{},
+		sessions: map[*Session]struct{}{},
 	}
+	c.committer = newPipeline(c, commitProtocol{c})
 	for _, option := range options {
 		option(c)
 	}
@@ -103,7 +107,7 @@ func New(address string, options ...Option) (*Client, error) {
 // closeTime bounds how long Close waits for the broker.
 const closeTime = 10 * time.Second
 
-// Close closes the receivers, and waits up to 10 s for the sends and settlements
+// Close closes the receivers and sessions, and waits up to 10 s for the sends and settlements
 // under way. Those that are left fail with [ErrClosed].
 func (c *Client) Close() error {
 	if c.open.Err() != nil {
@@ -113,9 +117,13 @@ func (c *Client) Close() error {
 	defer cancel()
 	c.mu.Lock()
 	receivers, senders := slices.Collect(maps.Keys(c.receivers)), slices.Collect(maps.Values(c.senders))
+	sessions := slices.Collect(maps.Keys(c.sessions))
 	c.mu.Unlock()
 
-	var err error
+	err := c.committer.flush(ctx)
+	for _, s := range sessions {
+		err = errors.Join(err, s.Close(ctx))
+	}
 	for _, r := range receivers {
 		r.close() // all at once, or one would take what another releases
 	}

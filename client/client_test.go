@@ -23,7 +23,7 @@ func TestNewRefusesBadSettings(t *testing.T) {
 
 func TestClientUsesTheAddressThatAnswers(t *testing.T) {
 	r := newRig(t)
-	_, err := r.dial(newProxy(t).addr()+", "+r.node.Addr()).Queue(r.ctx, "q")
+	_, err := r.dial(newProxy(t).addr()+", "+r.node.Addr()).Queues().Get(r.ctx, "q")
 	require.NoError(t, err)
 }
 
@@ -43,21 +43,21 @@ func TestClosingLeavesNoGoroutine(t *testing.T) {
 
 func TestAdminCalls(t *testing.T) {
 	r := newRig(t, client.Fragments(2))
-	_, err := r.CreateQueue(r.ctx, "Q")
+	_, err := r.Queues().Create(r.ctx, "Q")
 	requireError(t, err, client.ErrAlreadyExists, surelyFailed)
-	_, err = r.CreateQueue(r.ctx, "other", client.Fragments(-1))
+	_, err = r.Queues().Create(r.ctx, "other", client.Fragments(-1))
 	requireError(t, err, client.ErrInvalidArgument, surelyFailed, "256")
 
-	_, err = r.UpdateQueue(r.ctx, "q", client.MaxDeliveries(3))
+	_, err = r.Queues().Update(r.ctx, "q", client.MaxDeliveries(3))
 	require.NoError(t, err)
-	queues, err := r.Queues(r.ctx)
+	queues, err := r.Queues().List(r.ctx)
 	require.NoError(t, err)
 	require.Len(t, queues, 1)
 	assert.EqualValues(t, 3, queues[0].Settings.GetMaxDeliveries())
 	assert.Len(t, queues[0].Fragments, 2)
 
 	r.fill(10)
-	purge, err := r.PurgeQueue(r.ctx, "q")
+	purge, err := r.Queues().Purge(r.ctx, "q")
 	require.NoError(t, err)
 	assert.EqualValues(t, 10, purge.Purged)
 
@@ -67,9 +67,9 @@ func TestAdminCalls(t *testing.T) {
 	page, err := r.Peek(r.ctx, "q", nil, 1)
 	require.NoError(t, err)
 	assert.Equal(t, []uint32{1}, page.UnavailableFragments)
-	deletion, err := r.DeleteQueue(r.ctx, "q")
+	deletion, err := r.Queues().Delete(r.ctx, "q")
 	require.NoError(t, err)
 	assert.Equal(t, []uint32{1}, deletion.PendingFragments)
-	_, err = r.Queue(r.ctx, "q")
+	_, err = r.Queues().Get(r.ctx, "q")
 	requireError(t, err, client.ErrNotFound, surelyFailed)
 }

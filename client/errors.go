@@ -14,6 +14,12 @@ var (
 	ErrAlreadyExists    = api.ErrAlreadyExists
 	ErrLimitExceeded    = api.ErrLimitExceeded
 	ErrLockLost         = api.ErrLockLost
+	ErrSessionLockLost  = api.ErrSessionLockLost
+	ErrSessionLocked    = api.ErrSessionLocked
+	ErrMessageNotFound  = api.ErrMessageNotFound
+	ErrNotAllowed       = api.ErrNotAllowed
+	ErrDisabled         = api.ErrDisabled
+	ErrEntityFull       = api.ErrEntityFull
 	ErrStoreUnavailable = api.ErrStoreUnavailable
 	ErrDiskFull         = api.ErrDiskFull
 	ErrUnavailable      = api.ErrUnavailable

@@ -25,7 +25,7 @@ func start(ctx context.Context, settings ...client.Setting) (c *client.Client, s
 	check(err)
 	c, err = client.New(node.Addr())
 	check(err)
-	_, err = c.CreateQueue(ctx, "orders", settings...)
+	_, err = c.Queues().Create(ctx, "orders", settings...)
 	check(err)
 	return c, func() { check(errors.Join(c.Close(), node.Close(), os.RemoveAll(dir))) }
 }

@@ -12,15 +12,10 @@ import (
 // A receiver holds each message from its arrival until it is settled or its lock
 // has run out, so that it can renew the lock, or release it on closing.
 
-// hold, disown and unhold must be called with mu held.
+// hold and unhold must be called with mu held.
 func (r *Receiver) hold(m *Received) {
 	r.held = append(r.held, m)
 	m.heldAt = len(r.held)
-}
-
-func (r *Receiver) disown(m *Received) {
-	m.disowned = true
-	r.unhold(m)
 }
 
 func (r *Receiver) unhold(m *Received) {
@@ -31,6 +26,20 @@ func (r *Receiver) unhold(m *Received) {
 	r.held[m.heldAt-1], r.held[n].heldAt = r.held[n], m.heldAt
 	r.held[n], m.heldAt = nil, 0
 	r.held = r.held[:n]
+}
+
+func (r *Receiver) letGo(_ Outcome, messages []*Received) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range messages {
+		m.disowned = true
+		r.unhold(m)
+	}
+}
+
+func (r *Receiver) extend(ctx context.Context, m *Received) (time.Time, error) {
+	response, err := r.renew(ctx, []*Received{m})
+	return timeOf(response.GetLockedUntilUnixMicros()), err
 }
 
 // tendLocks must be called with mu held. It renews a lock once a third of it has

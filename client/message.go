@@ -27,6 +27,12 @@ type Message struct {
 	ReplyToSessionID string
 	ContentType      string
 	Properties       Properties
+
+	// TimeToLive counts from when the message becomes active. The entity's own cuts it short.
+	TimeToLive time.Duration
+	// ScheduledAt holds the message back until then. Until then the sequence number
+	// of its send cancels it; then it gets a new one.
+	ScheduledAt time.Time
 }
 
 // Properties are a message's own typed values. See [ValueOf].
@@ -82,16 +88,68 @@ func ValueOf[T Scalar](v T) *Value {
 	return value
 }
 
-func (m *Message) encode(id string) []byte {
-	wire := api.Message{
+// toWire shares the body and properties with m.
+func (m *Message) toWire(id string, wire *api.Message) {
+	*wire = api.Message{
 		Id: id, Body: m.Body, PartitionKey: m.PartitionKey, CorrelationId: m.CorrelationID, Subject: m.Subject, To: m.To,
 		ReplyTo: m.ReplyTo, ReplyToSessionId: m.ReplyToSessionID, ContentType: m.ContentType, Properties: m.Properties,
 	}
 	if m.SessionID != "" {
-		wire.SessionId = &m.SessionID
+		wire.SessionId = new(m.SessionID)
 	}
+	if m.TimeToLive != 0 {
+		wire.TimeToLive = durationpb.New(m.TimeToLive)
+	}
+	if !m.ScheduledAt.IsZero() {
+		wire.ScheduledAt = timestamppb.New(m.ScheduledAt)
+	}
+}
+
+// MessageOf converts a message of package api, and shares its body and properties.
+func MessageOf(wire *api.Message) Message {
+	m := Message{
+		ID: wire.Id, Body: wire.Body, PartitionKey: wire.PartitionKey, SessionID: wire.GetSessionId(),
+		CorrelationID: wire.CorrelationId, Subject: wire.Subject, To: wire.To, ReplyTo: wire.ReplyTo,
+		ReplyToSessionID: wire.ReplyToSessionId, ContentType: wire.ContentType, Properties: wire.Properties,
+		TimeToLive: wire.TimeToLive.AsDuration(),
+	}
+	if wire.ScheduledAt != nil {
+		m.ScheduledAt = wire.ScheduledAt.AsTime()
+	}
+	return m
+}
+
+func (m *Message) idOrNew() string {
+	if m.ID == "" {
+		return api.NewMessageID()
+	}
+	return m.ID
+}
+
+func (m *Message) encode(id string) []byte {
+	var wire api.Message
+	m.toWire(id, &wire)
 	encoded, _ := wire.MarshalVT() // generated code that cannot fail
 	return encoded
+}
+
+// A State says whether a message can be received, or what it waits for.
+type State = api.MessageState
+
+// The states of a message.
+const (
+	Active    = api.MessageState_MESSAGE_STATE_ACTIVE
+	Deferred  = api.MessageState_MESSAGE_STATE_DEFERRED
+	Scheduled = api.MessageState_MESSAGE_STATE_SCHEDULED
+	Retrying  = api.MessageState_MESSAGE_STATE_RETRYING
+)
+
+// timeOf reads Unix microseconds, where 0 is none.
+func timeOf(micros int64) time.Time {
+	if micros == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros)
 }
 
 // A Stored message is one with what the broker knows of it.
@@ -103,6 +161,14 @@ type Stored struct {
 	// DeliveryCount is 1 on the first delivery. A peek shows the deliveries that have ended.
 	DeliveryCount int
 
+	State State
+	// ExpiresAt is zero for never. DueAt is when a scheduled or retrying message becomes active.
+	ExpiresAt, DueAt time.Time
+	// EnqueuedSequence is a forwarded message's number in the entity that it came from.
+	EnqueuedSequence uint64
+
+	// DeadLetterSource is the entity whose dead-letter queue forwarded the message.
+	DeadLetterSource      string
 	DeadLetterReason      string
 	DeadLetterDescription string
 }
@@ -120,11 +186,8 @@ func (s *Stored) decode(d *api.Delivery) *Error {
 		return ErrInternal.Withf("message %d is unreadable: %v", d.Sequence, err)
 	}
 	*s = Stored{
-		Message: Message{
-			ID: wire.Id, Body: wire.Body, PartitionKey: wire.PartitionKey, SessionID: wire.GetSessionId(),
-			CorrelationID: wire.CorrelationId, Subject: wire.Subject, To: wire.To, ReplyTo: wire.ReplyTo,
-			ReplyToSessionID: wire.ReplyToSessionId, ContentType: wire.ContentType, Properties: wire.Properties,
-		},
+		Message: MessageOf(&wire), State: d.State, ExpiresAt: timeOf(d.ExpiresUnixMicros), DueAt: timeOf(d.DueUnixMicros),
+		EnqueuedSequence: d.EnqueuedSequence, DeadLetterSource: strings.Clone(d.DeadLetterSource),
 		Sequence: d.Sequence, EnqueuedAt: time.UnixMicro(d.EnqueuedUnixMicros), DeliveryCount: int(d.DeliveryCount),
 		DeadLetterReason: strings.Clone(d.DeadLetterReason), DeadLetterDescription: strings.Clone(d.DeadLetterDescription),
 	}

@@ -9,6 +9,8 @@ import (
 type receiveOptions struct {
 	subqueue    api.Subqueue
 	deleting    bool
+	session     *string
+	holder      string
 	maxPrefetch int
 	concurrency int
 	drainTime   time.Duration
@@ -23,14 +25,24 @@ func newReceiveOptions(options []ReceiveOption) receiveOptions {
 	return o
 }
 
-// A ReceiveOption changes a default of [Client.Receiver], [Client.Process],
-// [Client.Peek] or [Client.PurgeQueue], where it applies.
+// A ReceiveOption changes a default of the calls that receive, peek or purge, where it applies.
 type ReceiveOption func(*receiveOptions)
 
 // DeadLetters reads the entity's dead-letter queue.
 func DeadLetters() ReceiveOption {
 	return func(o *receiveOptions) { o.subqueue = api.Subqueue_SUBQUEUE_DEAD_LETTER }
 }
+
+// TransferDeadLetters reads the messages that could not be forwarded, or sent via the entity.
+func TransferDeadLetters() ReceiveOption {
+	return func(o *receiveOptions) { o.subqueue = api.Subqueue_SUBQUEUE_TRANSFER_DEAD_LETTER }
+}
+
+// InSession makes a peek list one session's messages.
+func InSession(id string) ReceiveOption { return func(o *receiveOptions) { o.session = &id } }
+
+// Holder names this receiver in listings of sessions. The default is its network address.
+func Holder(name string) ReceiveOption { return func(o *receiveOptions) { o.holder = name } }
 
 // ReceiveAndDelete removes each message before it is handed out, so that a crash
 // in its handling loses it. Messages are still prefetched under locks.
@@ -43,6 +55,7 @@ func MaxPrefetch(n int) ReceiveOption { return func(o *receiveOptions) { o.maxPr
 
 // Concurrency sets how many handlers [Client.Process] runs at once. With the
 // default, 1, they see each fragment's messages in order, but for redeliveries.
+// For [Client.ProcessSessions] it is how many sessions are worked on at once; default 8.
 func Concurrency(n int) ReceiveOption { return func(o *receiveOptions) { o.concurrency = n } }
 
 // DrainTime sets how long [Client.Process] lets its handlers go on after its

@@ -16,15 +16,17 @@ type Page struct {
 	UnavailableFragments []uint32
 }
 
-// Peek lists up to limit messages, locked or not, and changes nothing. Begin with
+// Peek lists up to limit messages, in any state, and changes nothing. Begin with
 // a nil cursor. Paging lists once each message that stays there throughout. A
 // page is short only at the end, or at about 1 MiB.
 func (c *Client) Peek(ctx context.Context, entity string, cursor []byte, limit int, options ...ReceiveOption) (*Page, error) {
 	if limit < 1 {
 		return nil, ErrInvalidArgument.Withf("cannot peek at %d messages", limit)
 	}
+	o := newReceiveOptions(options)
 	response, err := invoke(ctx, c, c.messaging.Peek, &api.PeekRequest{
-		Entity: entity, Subqueue: newReceiveOptions(options).subqueue, Cursor: cursor, MaxMessages: uint32(min(limit, api.MaxBatchMessages)),
+		Entity: entity, Subqueue: o.subqueue, SessionId: o.session, Cursor: cursor,
+		MaxMessages: uint32(min(limit, api.MaxBatchMessages)),
 	}, repeatable)
 	if err != nil {
 		return nil, err

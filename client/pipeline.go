@@ -193,7 +193,7 @@ func (p *pipeline[Op, _, _]) nextFrame() (_ *frame[Op], oldest uint64) {
 // doubt gives the broker's error for one of the frame's items, which says nothing
 // of an earlier attempt unless it is about that.
 func (f *frame[Op]) doubt(err *Error) *Error {
-	if err == nil || !f.resent() || err.Is(ErrLockLost) || err.Is(ErrOutOfOrder) {
+	if err == nil || !f.resent() || err.Is(ErrLockLost) || err.Is(ErrSessionLockLost) || err.Is(ErrOutOfOrder) {
 		return err
 	}
 	return err.Unsure()

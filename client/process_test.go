@@ -276,7 +276,7 @@ func TestProcessEndsWithItsQueueOrItsClient(t *testing.T) {
 		kind *client.Error
 	}{
 		{r.Close, client.ErrClosed},
-		{func() error { _, err := r.direct.DeleteQueue(r.ctx, "q"); return err }, client.ErrNotFound},
+		{func() error { _, err := r.direct.Queues().Delete(r.ctx, "q"); return err }, client.ErrNotFound},
 	} {
 		p := r.process([]*client.Client{r.Client, r.direct}[i], succeed, client.Concurrency(3))
 		_, err := r.direct.Sender("q").Send(r.ctx, &client.Message{})

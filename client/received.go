@@ -16,11 +16,11 @@ type Received struct {
 	// LockedUntil is by the broker's clock, as of delivery.
 	LockedUntil time.Time
 
-	receiver *Receiver
-	token    lockToken
-	size     int
+	source *source
+	token  lockToken
+	size   int
 
-	// The rest is guarded by the receiver's mutex. Times are by this process's clock.
+	// The rest is guarded by its receiver's or session's mutex. Times are by this process's clock.
 	heldAt       int // 1 + its index among the held messages, or 0
 	granted      time.Time
 	lockDuration time.Duration
@@ -30,40 +30,57 @@ type Received struct {
 	disowned bool
 }
 
-// Complete removes the message. See [Receiver.Settle].
-func (m *Received) Complete(ctx context.Context) error { return m.receiver.Settle(ctx, Complete, m) }
+// Complete removes the message.
+func (m *Received) Complete(ctx context.Context) error { return m.Settle(ctx, Complete) }
 
-// Abandon makes the message ready again and counts the delivery. See [Receiver.Settle].
-func (m *Received) Abandon(ctx context.Context) error { return m.receiver.Settle(ctx, Abandon, m) }
+// Abandon makes the message ready again and counts the delivery.
+func (m *Received) Abandon(ctx context.Context) error { return m.Settle(ctx, Abandon) }
 
-// DeadLetter moves the message to the dead-letter queue. See [Receiver.Settle].
+// DeadLetter moves the message to the dead-letter queue.
 func (m *Received) DeadLetter(ctx context.Context, reason, description string) error {
-	return m.receiver.Settle(ctx, DeadLetter(reason, description), m)
+	return m.Settle(ctx, DeadLetter(reason, description))
+}
+
+// Defer sets the message aside, to be received by its sequence number.
+func (m *Received) Defer(ctx context.Context) error { return m.Settle(ctx, Defer) }
+
+// RetryAfter abandons the message, and delivers it again after a delay.
+func (m *Received) RetryAfter(ctx context.Context, delay time.Duration) error {
+	return m.Settle(ctx, RetryAfter(delay))
+}
+
+// Settle ends the message's lock. Once it returns nil, the outcome is on disk.
+//
+// It returns [ErrLockLost] or [ErrSessionLockLost] if the lock expired first; another
+// receiver may now hold the message. If ctx ends, the outcome is unknown.
+func (m *Received) Settle(ctx context.Context, outcome Outcome) error {
+	return m.source.Settle(ctx, outcome, m)
 }
 
 // Renew extends the lock by the entity's lock duration, and returns its new end.
 func (m *Received) Renew(ctx context.Context) (time.Time, error) {
-	response, err := m.receiver.renew(ctx, []*Received{m})
-	if err != nil {
-		return time.Time{}, err
-	}
-	return time.UnixMicro(response.LockedUntilUnixMicros), nil
+	return m.source.keeper.extend(ctx, m)
 }
 
 // Detach makes the receiver forget the message, and returns its lock token, which
-// settles it on any connection. The lock is not renewed, nor released by Close.
+// settles it on any connection. The lock is not renewed, nor released by Close,
+// unless it is a session's.
 func (m *Received) Detach() []byte {
-	m.receiver.mu.Lock()
-	defer m.receiver.mu.Unlock()
-	m.receiver.disown(m)
+	m.source.keeper.letGo(Release, []*Received{m})
 	return m.token[:]
 }
 
-func (r *Receiver) decode(response *api.ReceiveResponse) ([]*Received, *Error) {
+// Session is the session that the message was received from, or nil.
+func (m *Received) Session() *Session {
+	session, _ := m.source.keeper.(*Session)
+	return session
+}
+
+func (s *source) decode(response *api.ReceiveResponse) ([]*Received, *Error) {
 	now, duration := time.Now(), response.LockDuration.AsDuration()
 	messages := make([]*Received, len(response.Deliveries))
 	for i, d := range response.Deliveries {
-		m := &Received{receiver: r, LockedUntil: time.UnixMicro(d.LockedUntilUnixMicros), granted: now, lockDuration: duration}
+		m := &Received{source: s, LockedUntil: time.UnixMicro(d.LockedUntilUnixMicros), granted: now, lockDuration: duration}
 		if err := m.decode(d); err != nil {
 			return nil, err
 		}

@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -15,10 +14,7 @@ import (
 
 // A Receiver takes messages from every fragment of one entity. Close it when done.
 type Receiver struct {
-	client  *Client
-	entity  string
-	settler *settler
-	receiveOptions
+	source
 
 	// closing ends when Close is called; stopped is closed once all is released, or closeErr set.
 	closing context.Context
@@ -47,10 +43,11 @@ type failure struct {
 // Receiver returns a new receiver. It connects on first use.
 func (c *Client) Receiver(entity string, options ...ReceiveOption) *Receiver {
 	r := &Receiver{
-		client: c, entity: entity, settler: c.settler(entity), receiveOptions: newReceiveOptions(options),
+		source:  c.source(entity, options),
 		stopped: make(chan struct{}), arrived: make(chan struct{}, 1), changed: make(chan struct{}, 1),
 		failure: &failure{happened: make(chan struct{})},
 	}
+	r.keeper = r
 	r.closing, r.close = context.WithCancel(c.open)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -91,6 +88,27 @@ func (r *Receiver) Fetch(ctx context.Context, limit int, wait time.Duration) ([]
 	if limit < 1 {
 		return nil, ErrInvalidArgument.Withf("cannot receive %d messages", limit)
 	}
+	return r.fetch(ctx, func(ctx context.Context) (*api.ReceiveResponse, error) {
+		return invoke(ctx, r.client, r.client.messaging.Receive, r.request(limit, wait), repeatable)
+	})
+}
+
+func (s *source) request(limit int, wait time.Duration) *api.ReceiveRequest {
+	return &api.ReceiveRequest{
+		Entity: s.entity, Subqueue: s.subqueue, MaxMessages: uint32(min(limit, api.MaxBatchMessages)), Wait: durationpb.New(wait),
+	}
+}
+
+// ReceiveDeferred takes deferred messages by their sequence numbers, all or none.
+// It returns [ErrMessageNotFound] if one is not deferred, or is locked.
+func (r *Receiver) ReceiveDeferred(ctx context.Context, sequences ...uint64) ([]*Received, error) {
+	return r.fetch(ctx, func(ctx context.Context) (*api.ReceiveResponse, error) {
+		request := &api.ReceiveDeferredRequest{Entity: r.entity, Sequences: sequences}
+		return invoke(ctx, r.client, r.client.messaging.ReceiveDeferred, request, onceOnly)
+	})
+}
+
+func (r *Receiver) fetch(ctx context.Context, call func(context.Context) (*api.ReceiveResponse, error)) ([]*Received, error) {
 	r.fetching.RLock()
 	defer r.fetching.RUnlock()
 	if r.closing.Err() != nil {
@@ -99,9 +117,7 @@ func (r *Receiver) Fetch(ctx context.Context, limit int, wait time.Duration) ([]
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.closing, func() { time.AfterFunc(fetchGrace, cancel) })()
-	response, err := invoke(ctx, r.client, r.client.messaging.Receive, &api.ReceiveRequest{
-		Entity: r.entity, Subqueue: r.subqueue, MaxMessages: uint32(min(limit, api.MaxBatchMessages)), Wait: durationpb.New(wait),
-	}, repeatable)
+	response, err := call(ctx)
 	if err != nil && r.closing.Err() != nil {
 		return nil, errReceiverClosed
 	}
@@ -123,27 +139,6 @@ func (r *Receiver) Fetch(ctx context.Context, limit int, wait time.Duration) ([]
 	}
 	messages, failure = r.handOut(messages)
 	return messages, asError(failure)
-}
-
-// handOut completes messages first, if the receiver deletes. That is not
-// cancelled: the caller must get every message that may be gone.
-func (r *Receiver) handOut(messages []*Received) ([]*Received, *Error) {
-	if !r.deleting {
-		return messages, nil
-	}
-	errs, _ := r.settleAndWait(context.Background(), Complete, messages)
-	var failure *Error
-	for i, err := range errs {
-		if err != nil && !err.OutcomeUnknown {
-			if messages[i] = nil; !errors.Is(err, ErrLockLost) {
-				failure = err
-			}
-		}
-	}
-	if messages = slices.DeleteFunc(messages, func(m *Received) bool { return m == nil }); len(messages) > 0 {
-		return messages, nil
-	}
-	return nil, failure
 }
 
 // Close stops receiving, and releases every message that the receiver still

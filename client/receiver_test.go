@@ -243,7 +243,7 @@ func TestSettlingOnADeletedQueueSurelyFails(t *testing.T) {
 	r.fill(1)
 	receiver := r.Receiver("q")
 	m := r.receiveOne(receiver)
-	_, err := r.DeleteQueue(r.ctx, "q")
+	_, err := r.Queues().Delete(r.ctx, "q")
 	require.NoError(t, err)
 	requireError(t, m.Complete(r.ctx), client.ErrNotFound, surelyFailed)
 	_, err = receiver.Receive(r.ctx, 1)

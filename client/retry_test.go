@@ -178,7 +178,7 @@ func TestCallsGiveUpAfterTheRetryTime(t *testing.T) {
 	for name, call := range map[string]func() error{
 		"send":    func() error { _, err := c.Sender("q").Send(r.ctx, &client.Message{}); return err },
 		"receive": func() error { _, err := c.Receiver("q").Receive(r.ctx, 1); return err },
-		"create":  func() error { _, err := c.CreateQueue(r.ctx, "other"); return err },
+		"create":  func() error { _, err := c.Queues().Create(r.ctx, "other"); return err },
 	} {
 		began := time.Now()
 		requireError(t, call(), client.ErrUnavailable, surelyFailed, r.proxy.addr())
@@ -225,11 +225,11 @@ func TestCreateIsNotRepeatedAfterALostReply(t *testing.T) {
 	r.proxy.deaf.Store(true)
 	var create errgroup.Group
 	create.Go(func() error {
-		_, err := r.CreateQueue(r.ctx, "other")
+		_, err := r.Queues().Create(r.ctx, "other")
 		return err
 	})
 	r.await("it exists", func() bool {
-		_, err := r.direct.Queue(r.ctx, "other")
+		_, err := r.direct.Queues().Get(r.ctx, "other")
 		return err == nil
 	})
 	r.proxy.cut()
@@ -266,7 +266,7 @@ func newFaultyRig(t *testing.T, broken *atomic.Bool, settings ...client.Setting)
 func TestStoreFailsMidStream(t *testing.T) {
 	var broken atomic.Bool
 	r := newFaultyRig(t, &broken, client.Fragments(2))
-	queue, err := r.Queue(r.ctx, "q")
+	queue, err := r.Queues().Get(r.ctx, "q")
 	require.NoError(t, err)
 	doomed := keyFor(queue.Fragments[0].Store, 2) // the fragment on store 0, whichever it is
 	keys := []string{"", doomed, keyFor(1-queue.Fragments[0].Store, 2)}

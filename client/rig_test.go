@@ -73,7 +73,7 @@ func (r *rig) restart() {
 func (r *rig) connect(settings []client.Setting) {
 	r.Client = r.dial(r.proxy.addr())
 	r.sender = r.Sender("q")
-	_, err := r.CreateQueue(r.ctx, "q", settings...)
+	_, err := r.Queues().Create(r.ctx, "q", settings...)
 	require.NoError(r.t, err)
 }
 
@@ -150,7 +150,7 @@ func idsOf(messages []*client.Stored) (ids []string) {
 
 func (r *rig) counts() *api.Counts {
 	r.t.Helper()
-	queue, err := r.direct.Queue(r.ctx, "q")
+	queue, err := r.direct.Queues().Get(r.ctx, "q")
 	require.NoError(r.t, err)
 	return queue.Counts
 }

@@ -70,6 +70,18 @@ func (s *Sender) SendBatch(ctx context.Context, messages []*Message) ([]SendResu
 // bounds only that wait.
 func (s *Sender) SendAsync(ctx context.Context, m *Message) *Pending { return s.start(ctx, m) }
 
+// CancelScheduled removes messages that are still waiting for their time, by the
+// sequence numbers of their sends. It tries them all, and returns the first error:
+// [ErrMessageNotFound] for one that has become active or was cancelled before.
+func (s *Sender) CancelScheduled(ctx context.Context, sequences ...uint64) error {
+	request := &api.CancelScheduledRequest{Entity: s.entity, Sequences: sequences}
+	response, err := invoke(ctx, s.client, s.client.messaging.CancelScheduled, request, onceOnly)
+	if failures := response.GetFailures(); len(failures) > 0 {
+		return failures[0].Error
+	}
+	return err
+}
+
 // Flush waits until the sends made so far have their results.
 func (s *Sender) Flush(ctx context.Context) error { return s.pipeline.flush(ctx) }
 
@@ -91,10 +103,7 @@ func (s *Sender) start(ctx context.Context, messages ...*Message) *Pending {
 	p.messages, p.items = p.one[:0], len(messages)
 	var err *Error
 	for _, m := range messages {
-		out := outgoing{result: SendResult{ID: m.ID}}
-		if m.ID == "" {
-			out.result.ID = api.NewMessageID()
-		}
+		out := outgoing{result: SendResult{ID: m.idOrNew()}}
 		out.encoded = m.encode(out.result.ID)
 		p.messages, p.bytes = append(p.messages, out), p.bytes+len(out.encoded)
 		if len(out.encoded) > api.MaxMessageBytes+api.MaxHeaderBytes { // it would break the stream

@@ -122,7 +122,7 @@ func TestFlushAndCloseWaitForAsyncSends(t *testing.T) {
 
 	_, err := r.sender.Send(r.ctx, m)
 	requireError(t, err, client.ErrClosed, surelyFailed)
-	_, err = r.Queue(r.ctx, "q")
+	_, err = r.Queues().Get(r.ctx, "q")
 	requireError(t, err, client.ErrClosed, surelyFailed)
 	_, err = r.Receiver("q").Receive(r.ctx, 1)
 	requireError(t, err, client.ErrClosed, surelyFailed)
@@ -136,11 +136,11 @@ func TestSenderGoesOnOnceItsQueueExists(t *testing.T) {
 		requireError(t, err, client.ErrNotFound, surelyFailed, "later")
 		assert.NotEmpty(t, result.ID)
 
-		_, err = r.CreateQueue(r.ctx, "later")
+		_, err = r.Queues().Create(r.ctx, "later")
 		require.NoError(t, err)
 		_, err = sender.Send(r.ctx, &client.Message{})
 		require.NoError(t, err)
-		_, err = r.DeleteQueue(r.ctx, "later")
+		_, err = r.Queues().Delete(r.ctx, "later")
 		require.NoError(t, err)
 	}
 }

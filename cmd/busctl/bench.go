@@ -50,14 +50,14 @@ func (cmd *benchCommand) Run(ctx context.Context, c *client.Client, out *output)
 	running, stop := interruptible(ctx)
 	defer stop()
 	queue := "busctl-bench-" + api.NewMessageID()
-	if _, err := c.CreateQueue(ctx, queue, client.Fragments(benchFragments), client.MaxMessageSize(max(int(cmd.Size), 1<<20))); err != nil {
+	if _, err := c.Queues().Create(ctx, queue, client.Fragments(benchFragments), client.MaxMessageSize(max(int(cmd.Size), 1<<20))); err != nil {
 		return err
 	}
 	completed, took, err := newFlow(c, queue, int(cmd.Size)).run(running, cmd.Duration.Duration)
 	if running.Err() != nil {
 		err = errInterrupted
 	}
-	_, deleteErr := c.DeleteQueue(ctx, queue)
+	_, deleteErr := c.Queues().Delete(ctx, queue)
 	if deleteErr != nil {
 		out.notef("the queue may be left; remove it with `busctl queue delete %s`", queue)
 	}

@@ -48,7 +48,7 @@ type fragmentView struct {
 	countsView
 }
 
-func viewQueue(q *client.Queue) queueView {
+func viewQueue(q *client.Entity) queueView {
 	view := queueView{
 		Name: q.Name, Settings: viewSettings(q.Settings), Counts: viewCounts(q.Counts),
 		CreatedAt: q.CreatedAt.AsTime(), UpdatedAt: q.UpdatedAt.AsTime(),

@@ -20,7 +20,7 @@ func (queueCreateCommand) Help() string {
 }
 
 func (cmd *queueCreateCommand) Run(ctx context.Context, c *client.Client, out *output) error {
-	q, err := c.CreateQueue(ctx, cmd.Name, cmd.settings()...)
+	q, err := c.Queues().Create(ctx, cmd.Name, cmd.settings()...)
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func (cmd *queueDeleteCommand) Run(ctx context.Context, c *client.Client, out *o
 	if err := cmd.confirm(out, fmt.Sprintf("Delete queue %q and all its messages?", cmd.Name)); err != nil {
 		return err
 	}
-	response, err := c.DeleteQueue(ctx, cmd.Name)
+	response, err := c.Queues().Delete(ctx, cmd.Name)
 	if err != nil {
 		return err
 	}

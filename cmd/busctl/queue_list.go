@@ -17,7 +17,7 @@ func (queueListCommand) Help() string {
 }
 
 func (queueListCommand) Run(ctx context.Context, c *client.Client, out *output) error {
-	queues, err := c.Queues(ctx)
+	queues, err := c.Queues().List(ctx)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func (cmd *queuePurgeCommand) Run(ctx context.Context, c *client.Client, out *ou
 	if err := cmd.confirm(out, "Remove the messages in "+cmd.describe(cmd.Name)+"?"); err != nil {
 		return err
 	}
-	response, err := c.PurgeQueue(ctx, cmd.Name, cmd.options()...)
+	response, err := c.Queues().Purge(ctx, cmd.Name, cmd.options()...)
 	if err != nil {
 		return err
 	}

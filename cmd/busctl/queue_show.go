@@ -16,7 +16,7 @@ func (queueShowCommand) Help() string {
 }
 
 func (cmd *queueShowCommand) Run(ctx context.Context, c *client.Client, out *output) error {
-	q, err := c.Queue(ctx, cmd.Name)
+	q, err := c.Queues().Get(ctx, cmd.Name)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func (cmd *queueUpdateCommand) AfterApply() error {
 }
 
 func (cmd *queueUpdateCommand) Run(ctx context.Context, c *client.Client, out *output) error {
-	q, err := c.UpdateQueue(ctx, cmd.Name, cmd.settings()...)
+	q, err := c.Queues().Update(ctx, cmd.Name, cmd.settings()...)
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ type settingsView struct {
 	MaxMessageSize uint32 `json:"max_message_size"`
 }
 
-func viewSettings(s *api.QueueSettings) settingsView {
+func viewSettings(s *api.Settings) settingsView {
 	return settingsView{
 		Fragments:      s.GetFragments(),
 		Lock:           api.FormatDuration(s.GetLockDuration().AsDuration()),

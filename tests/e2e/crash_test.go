@@ -101,7 +101,7 @@ func (l *ledger) handle(ctx context.Context, m *client.Received) error {
 func TestKillsUnderLoadLoseNothing(t *testing.T) {
 	n := newNode(t)
 	admin := n.client()
-	_, err := admin.CreateQueue(t.Context(), "q", client.Fragments(16), client.LockDuration(crashLock), client.MaxDeliveries(1000))
+	_, err := admin.Queues().Create(t.Context(), "q", client.Fragments(16), client.LockDuration(crashLock), client.MaxDeliveries(1000))
 	require.NoError(t, err)
 	l := &ledger{
 		t: t, acknowledged: map[string]uint64{}, delivered: map[string]uint64{},
@@ -141,7 +141,7 @@ func TestKillsUnderLoadLoseNothing(t *testing.T) {
 	stopSending()
 	require.NoError(t, senders.Wait())
 	require.Eventually(t, func() bool {
-		q, err := admin.Queue(t.Context(), "q")
+		q, err := admin.Queues().Get(t.Context(), "q")
 		return err == nil && q.Counts.Active+q.Counts.Locked == 0
 	}, patience, poll)
 	stopReceiving()

@@ -115,7 +115,7 @@ func TestBench(t *testing.T) {
 	bench := start(t, n.busctl("bench --duration 10m"))
 	c := n.client()
 	require.Eventually(t, func() bool {
-		queues, _ := c.Queues(t.Context())
+		queues, _ := c.Queues().List(t.Context())
 		return len(queues) == 1 && len(queues[0].Fragments) == 16
 	}, patience, poll)
 	assert.Contains(t, bench.signal(syscall.SIGINT).exits(1).stderr.String(), "interrupted")

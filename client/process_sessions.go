@@ -1,0 +1,113 @@
+package client
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/busd/busd/api"
+)
+
+const (
+	defaultSessions = 8
+	// A session that still has messages after sessionTurn goes to the back of the queue.
+	sessionTurn = 250 * time.Millisecond
+	// maxSessionBatch bounds the messages taken ahead from one session.
+	maxSessionBatch = 256
+	acceptWait      = time.Minute
+)
+
+// ProcessSessions is like [Client.Process], for an entity with sessions. Each
+// session's messages reach handle one at a time and in order, and one that is
+// abandoned is the session's next. [Received.Session] gives the session's state.
+//
+// Sessions take turns, so none starves however few are worked on at once.
+func (c *Client) ProcessSessions(ctx context.Context, entity string, handle Handler, options ...ReceiveOption) error {
+	from := c.source(entity, append([]ReceiveOption{Concurrency(defaultSessions)}, options...))
+	p := &sessionProcessor{crew: &crew{source: &from, handler: handle}}
+	p.batch.Store(1)
+	return p.run(ctx, p.work, func(context.Context) error { return nil })
+}
+
+type sessionProcessor struct {
+	*crew
+	// batch follows how many messages the handlers get through in a turn.
+	batch atomic.Int64
+}
+
+func (p *sessionProcessor) limit() int {
+	if p.deleting {
+		return 1 // each is deleted as it is handed out
+	}
+	return max(min(int(p.batch.Load()), p.maxPrefetch), 1)
+}
+
+// work gives the next session its turn.
+func (p *sessionProcessor) work(taking, handling context.Context) *Error {
+	asked := p.limit()
+	s, messages, err := p.client.accept(taking, *p.source, &api.AcceptSessionRequest{Wait: durationpb.New(acceptWait), MaxMessages: uint32(asked)})
+	if err != nil {
+		if err == ErrNoSession || err.Is(ErrSessionLockLost) {
+			return nil
+		}
+		return err
+	}
+	// The worker goes on while the last settlements are synced.
+	defer p.background.Go(func() { _ = s.Close(p.client.open) }) // or it expires
+
+	began, handled := time.Now(), 0
+	for len(messages) > 0 {
+		for _, m := range messages {
+			if handled++; !p.handleOne(handling, s, m) || taking.Err() != nil {
+				return nil
+			}
+			if time.Since(began) > sessionTurn {
+				p.batch.Store(int64(min(handled, maxSessionBatch)))
+				return nil
+			}
+		}
+		if len(messages) < asked { // it has no more, or they are large and worth a turn each
+			return nil
+		}
+		p.batch.Store(int64(min(2*asked, maxSessionBatch)))
+		asked = p.limit()
+		request := s.request(asked, 0)
+		request.OneByOne = true
+		if messages, err = s.fetch(handling, request); err != nil {
+			p.report(nil, err)
+		}
+	}
+	return nil
+}
+
+// handleOne reports whether the session's next message may follow.
+func (p *sessionProcessor) handleOne(ctx context.Context, s *Session, m *Received) bool {
+	if kept, _ := s.handOut([]*Received{m}); len(kept) == 0 {
+		return false
+	}
+	outcome := p.handle(ctx, m)
+	s.mu.Lock()
+	unsettled := !m.disowned && s.ended == nil
+	if unsettled {
+		s.settling.Add(1)
+	}
+	s.mu.Unlock()
+	if unsettled {
+		s.settle(outcome, []*Received{m}, func(_ int, err *Error) {
+			if p.settled(m, err); err != nil {
+				s.end(err)
+			}
+			s.settling.Done()
+		})
+	}
+	// If this process dies, the oldest unsettled message is blamed. One that has been
+	// blamed before is settled for sure, or it could pay for a poison message behind it.
+	if m.DeliveryCount > 1 {
+		s.settling.Wait()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.returned && s.ended == nil
+}

@@ -1,0 +1,227 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"iter"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/busd/busd/api"
+)
+
+// A Session is the lock on one session: only its holder gets its messages, in
+// order, and can write its state. The lock is renewed until Close.
+type Session struct {
+	source
+	id    string
+	token []byte
+
+	mu      sync.Mutex
+	renewal *time.Timer
+	// ended says why the session can no longer be used.
+	ended *Error
+	// returned is set once a message has been abandoned or released.
+	returned bool
+	settling sync.WaitGroup
+}
+
+// ErrNoSession means that no session became available in the time given.
+var ErrNoSession = &Error{Code: "no_session", Message: "no session has a message and no holder", Retryable: true}
+
+// AcceptSession locks a session by its id, whether or not it has messages. It
+// returns [ErrSessionLocked] if another receiver holds it.
+func (c *Client) AcceptSession(ctx context.Context, entity, id string, options ...ReceiveOption) (*Session, error) {
+	s, _, err := c.accept(ctx, c.source(entity, options), &api.AcceptSessionRequest{SessionId: &id})
+	return s, asError(err)
+}
+
+// AcceptNextSession locks a session that has a message and no holder. If there is
+// none within wait, it returns [ErrNoSession].
+func (c *Client) AcceptNextSession(ctx context.Context, entity string, wait time.Duration, options ...ReceiveOption) (*Session, error) {
+	s, _, err := c.accept(ctx, c.source(entity, options), &api.AcceptSessionRequest{Wait: durationpb.New(wait)})
+	return s, asError(err)
+}
+
+func (c *Client) accept(ctx context.Context, from source, request *api.AcceptSessionRequest) (*Session, []*Received, *Error) {
+	request.Entity, request.Holder = from.entity, from.holder
+	response, err := invoke(ctx, c, c.messaging.AcceptSession, request, repeatable)
+	if err != nil {
+		return nil, nil, api.AsError(err)
+	}
+	granted := response.Session
+	if granted == nil {
+		return nil, nil, ErrNoSession
+	}
+	s := &Session{source: from, id: strings.Clone(granted.Id), token: bytes.Clone(granted.Token)}
+	s.keeper = s
+	c.mu.Lock()
+	c.sessions[s] = struct{}{}
+	c.mu.Unlock()
+	s.renewIn(granted.LockDuration.AsDuration() / 3)
+	first, failure := s.decode(&api.ReceiveResponse{Deliveries: response.Deliveries, LockDuration: granted.LockDuration})
+	if failure != nil {
+		_ = s.Close(ctx) // or it expires
+		return nil, nil, failure
+	}
+	return s, first, nil
+}
+
+// ID is the session's id.
+func (s *Session) ID() string { return s.id }
+
+func (s *Session) ref() *api.SessionRequest {
+	return &api.SessionRequest{Entity: s.entity, SessionToken: s.token}
+}
+
+func (s *Session) renewIn(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended != nil {
+		return
+	}
+	s.renewal = time.AfterFunc(d, func() {
+		renewed, err := invoke(s.client.open, s.client, s.client.messaging.RenewSession, s.ref(), repeatable)
+		switch failure := api.AsError(err); {
+		case failure == nil:
+			s.renewIn(renewed.LockDuration.AsDuration() / 3)
+		case failure.Is(ErrUnavailable): // the lock may outlast an outage
+			s.renewIn(maxBackoff)
+		default:
+			s.end(failure)
+		}
+	})
+}
+
+// end reports whether the session was still in use.
+func (s *Session) end(cause *Error) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended != nil {
+		return false
+	}
+	s.ended = cause
+	s.renewal.Stop()
+	return true
+}
+
+func (s *Session) err() *Error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ended
+}
+
+func (s *Session) letGo(outcome Outcome, messages []*Received) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.returned = s.returned || outcome.returns()
+	for _, m := range messages {
+		m.disowned = true
+	}
+}
+
+func (s *Session) extend(ctx context.Context, _ *Received) (time.Time, error) {
+	renewed, err := invoke(ctx, s.client, s.client.messaging.RenewSession, s.ref(), repeatable)
+	return timeOf(renewed.GetLockedUntilUnixMicros()), err
+}
+
+// Fetch returns up to limit of the session's next messages, or none if there is
+// none within wait. A message that has been abandoned is the next.
+//
+// If ctx ends or the connection breaks during the call, messages may be lost in
+// transit. To keep their order the session is then given up, and must be accepted again.
+func (s *Session) Fetch(ctx context.Context, limit int, wait time.Duration) ([]*Received, error) {
+	if limit < 1 {
+		return nil, ErrInvalidArgument.Withf("cannot receive %d messages", limit)
+	}
+	messages, err := s.fetch(ctx, s.request(limit, wait))
+	if err == nil {
+		messages, err = s.handOut(messages)
+	}
+	return messages, asError(err)
+}
+
+var errGivenUp = ErrSessionLockLost.Withf("the session was given up, since a receive from it had no answer")
+
+func (s *Session) fetch(ctx context.Context, request *api.ReceiveRequest) ([]*Received, *Error) {
+	if err := s.err(); err != nil {
+		return nil, err
+	}
+	request.SessionToken = s.token
+	response, err := invoke(ctx, s.client, s.client.messaging.Receive, request, onceOnly)
+	if failure := api.AsError(err); failure != nil {
+		if failure.OutcomeUnknown && s.end(errGivenUp) {
+			go func() { _ = s.Close(s.client.open) }() // or it expires
+		}
+		return nil, failure
+	}
+	return s.decode(response)
+}
+
+// ReceiveDeferred is like [Receiver.ReceiveDeferred], for this session's messages.
+func (s *Session) ReceiveDeferred(ctx context.Context, sequences ...uint64) ([]*Received, error) {
+	request := &api.ReceiveDeferredRequest{Entity: s.entity, Sequences: sequences, SessionToken: s.token}
+	response, err := invoke(ctx, s.client, s.client.messaging.ReceiveDeferred, request, onceOnly)
+	if err != nil {
+		return nil, err
+	}
+	messages, failure := s.decode(response)
+	if failure == nil {
+		messages, failure = s.handOut(messages)
+	}
+	return messages, asError(failure)
+}
+
+// State returns the session's state, which is nil until it has been set.
+func (s *Session) State(ctx context.Context) ([]byte, error) {
+	state, err := invoke(ctx, s.client, s.client.messaging.GetSessionState, s.ref(), repeatable)
+	return state.GetData(), err
+}
+
+// SetState replaces the session's state, which outlives its messages. nil clears it.
+func (s *Session) SetState(ctx context.Context, data []byte) error {
+	// Not repeated, since a first attempt that came late could undo the next write.
+	_, err := invoke(ctx, s.client, s.client.messaging.SetSessionState, s.stateRequest(data), onceOnly)
+	return err
+}
+
+func (s *Session) stateRequest(data []byte) *api.SetSessionStateRequest {
+	return &api.SetSessionStateRequest{Entity: s.entity, SessionToken: s.token, State: &api.SessionState{Data: data}}
+}
+
+// Close unlocks the session, and releases its unsettled messages without counting
+// a delivery. A lock that is lost already is no failure.
+func (s *Session) Close(ctx context.Context) error {
+	s.end(ErrClosed.Withf("the session is closed"))
+	s.settling.Wait()
+	_, err := invoke(ctx, s.client, s.client.messaging.CloseSession, s.ref(), repeatable)
+	if failure := api.AsError(err); failure != nil && (failure.Is(ErrCanceled) || failure.Is(ErrTimeout)) {
+		return err // the client closes it, if it is not closed again
+	}
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	delete(s.client.sessions, s)
+	if failure := api.AsError(err); failure != nil && failure.Is(ErrUnavailable) {
+		return err
+	}
+	return nil
+}
+
+// A SessionInfo has a session's backlog, holder and the size of its state.
+type SessionInfo = api.SessionInfo
+
+// Sessions yields the sessions that have messages, state or a holder, a page at a
+// time. Each page names the fragments that were down.
+func (c *Client) Sessions(ctx context.Context, entity string) iter.Seq2[*api.ListSessionsResponse, error] {
+	return func(yield func(*api.ListSessionsResponse, error) bool) {
+		for request := (&api.ListSessionsRequest{Entity: entity}); ; {
+			page, err := invoke(ctx, c, c.messaging.ListSessions, request, repeatable)
+			if request.PageToken = page.GetNextPageToken(); !yield(page, err) || len(request.PageToken) == 0 {
+				return
+			}
+		}
+	}
+}

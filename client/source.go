@@ -1,0 +1,111 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/busd/busd/api"
+)
+
+// A source is what a receiver and a session share: where messages come from, and how they are settled.
+type source struct {
+	client  *Client
+	entity  string
+	settler *settler
+	receiveOptions
+	// keeper is told of the messages that are settled or detached.
+	keeper interface {
+		letGo(Outcome, []*Received)
+		extend(context.Context, *Received) (time.Time, error)
+	}
+}
+
+func (c *Client) source(entity string, options []ReceiveOption) source {
+	return source{client: c, entity: entity, settler: c.settler(entity), receiveOptions: newReceiveOptions(options)}
+}
+
+// Settle ends the locks of messages that were received here, and returns the first
+// error among them. Once it returns nil, the outcome is on disk.
+//
+// It returns [ErrLockLost] or [ErrSessionLockLost] if a lock expired first; another
+// receiver may now hold that message. If ctx ends, the outcome is unknown.
+func (s *source) Settle(ctx context.Context, outcome Outcome, messages ...*Received) error {
+	if slices.ContainsFunc(messages, func(m *Received) bool { return m.source != s }) {
+		return ErrInvalidArgument.Withf("a message came from another receiver")
+	}
+	if err := s.check(outcome); err != nil {
+		return err
+	}
+	errs, err := s.settleAndWait(ctx, outcome, messages)
+	return asError(cmp.Or(err, cmp.Or(errs...)))
+}
+
+// check refuses an outcome that the broker would, while the receiver still holds
+// the messages: their locks are then renewed, and released on closing.
+func (s *source) check(outcome Outcome) *Error {
+	if s.deleting {
+		return ErrInvalidArgument.Withf("a message that was received and deleted has no lock to settle")
+	}
+	var wire api.Settlement
+	outcome.toWire(nil, &wire)
+	return wire.Check(s.subqueue)
+}
+
+// settleAndWait returns an error for each message, or one for them all.
+func (s *source) settleAndWait(ctx context.Context, outcome Outcome, messages []*Received) ([]*Error, *Error) {
+	if len(messages) == 0 {
+		return nil, nil
+	}
+	if ctx.Err() != nil {
+		return nil, withOutcome(ctx.Err(), false)
+	}
+	errs, done := make([]*Error, len(messages)), make(chan struct{})
+	var ended atomic.Int64
+	s.settle(outcome, messages, func(i int, err *Error) {
+		if errs[i] = err; ended.Add(1) == int64(len(errs)) {
+			close(done)
+		}
+	})
+	select {
+	case <-done:
+		return errs, nil
+	case <-ctx.Done():
+		return nil, withOutcome(ctx.Err(), true)
+	}
+}
+
+// settle starts to settle messages, and calls done, which must not block, for each.
+func (s *source) settle(outcome Outcome, messages []*Received, done func(i int, err *Error)) {
+	s.keeper.letGo(outcome, messages)
+	ops := make([]*settlement, len(messages))
+	for i, m := range messages {
+		op := &settlement{token: m.token, index: i, done: done}
+		outcome.toWire(op.token[:], &op.wire)
+		ops[i], op.items, op.bytes = op, 1, op.wire.SizeVT()
+	}
+	_ = s.settler.add(context.Background(), ops...) // it fails only when its context ends
+}
+
+// handOut completes messages first, if the receiver deletes. That is not
+// cancelled: the caller must get every message that may be gone.
+func (s *source) handOut(messages []*Received) ([]*Received, *Error) {
+	if !s.deleting {
+		return messages, nil
+	}
+	errs, _ := s.settleAndWait(context.Background(), Complete, messages)
+	var failure *Error
+	for i, err := range errs {
+		if err != nil && !err.OutcomeUnknown {
+			if messages[i] = nil; !err.Is(ErrLockLost) {
+				failure = err
+			}
+		}
+	}
+	if messages = slices.DeleteFunc(messages, func(m *Received) bool { return m == nil }); len(messages) > 0 {
+		return messages, nil
+	}
+	return nil, failure
+}
