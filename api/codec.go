@@ -28,8 +28,14 @@ type generated interface {
 
 var standardCodec = encoding.GetCodecV2(proto.Name)
 
-// gRPC's own pool has no size between 32 KiB and 1 MiB, and clears all of a buffer.
-var buffers = mem.NewTieredBufferPool(4<<10, 16<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, 1<<20, 2<<20)
+// Borrowed has [Codec] decode into a buffer from [Buffers].
+type Borrowed struct {
+	Into   interface{ UnmarshalVTUnsafe([]byte) error }
+	buffer mem.Buffer
+}
+
+// Return gives the buffer back. The strings and bytes of Into are then no longer valid.
+func (b *Borrowed) Return() { b.buffer.Free() }
 
 // Name implements [encoding.CodecV2].
 func (Codec) Name() string { return proto.Name }
@@ -46,13 +52,17 @@ func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 		_, err := m.MarshalToSizedBufferVT(buf)
 		return mem.BufferSlice{mem.SliceBuffer(buf)}, err
 	}
-	buf := buffers.Get(size)
+	buf := Buffers.Get(size)
 	_, err := m.MarshalToSizedBufferVT(*buf)
-	return mem.BufferSlice{mem.NewBuffer(buf, buffers)}, err
+	return mem.BufferSlice{mem.NewBuffer(buf, Buffers)}, err
 }
 
 // Unmarshal implements [encoding.CodecV2].
 func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
+	if b, ok := v.(*Borrowed); ok {
+		b.buffer = data.MaterializeToBuffer(Buffers)
+		return b.Into.UnmarshalVTUnsafe(b.buffer.ReadOnlyData())
+	}
 	m, ok := v.(generated)
 	if !ok {
 		return standardCodec.Unmarshal(data, v)

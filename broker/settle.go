@@ -47,8 +47,8 @@ func (e *entity) settle(settlements []*api.Settlement, retry bool) *Settling {
 		}
 		return int(stores[item.Token.Fragment()])
 	}
-	slices.SortStableFunc(s.items, func(a, b fragment.Settlement) int {
-		return cmp.Or(storeOf(&a)-storeOf(&b), cmp.Compare(a.Token.Place(), b.Token.Place()))
+	slices.SortFunc(s.items, func(a, b fragment.Settlement) int {
+		return cmp.Or(storeOf(&a)-storeOf(&b), cmp.Compare(a.Token.Place(), b.Token.Place()), cmp.Compare(a.Index, b.Index))
 	})
 	for rest := s.items; len(rest) > 0; {
 		id, n := storeOf(&rest[0]), 1

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
@@ -84,6 +85,7 @@ func New(address string, options ...Option) (*Client, error) {
 	c.conn, err = grpc.NewClient("busd:///"+state.Addresses[0].Addr,
 		grpc.WithResolvers(addresses),
 		grpc.WithNoProxy(),
+		experimental.WithBufferPool(api.Buffers),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(api.Codec{}), grpc.MaxCallRecvMsgSize(api.MaxFrameBytes)),
 		grpc.WithStaticStreamWindowSize(api.StreamWindowBytes),

@@ -126,10 +126,12 @@ func (m *Message) idOrNew() string {
 	return m.ID
 }
 
-func (m *Message) encode(id string) []byte {
+// encode returns a buffer from [api.Buffers].
+func (m *Message) encode(id string) *[]byte {
 	var wire api.Message
 	m.toWire(id, &wire)
-	encoded, _ := wire.MarshalVT() // generated code that cannot fail
+	encoded := api.Buffers.Get(wire.SizeVT())
+	_, _ = wire.MarshalToSizedBufferVT(*encoded) // generated code that cannot fail
 	return encoded
 }
 

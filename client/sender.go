@@ -94,7 +94,7 @@ type Pending struct {
 }
 
 type outgoing struct {
-	encoded []byte
+	encoded *[]byte
 	result  SendResult
 }
 
@@ -105,9 +105,9 @@ func (s *Sender) start(ctx context.Context, messages ...*Message) *Pending {
 	for _, m := range messages {
 		out := outgoing{result: SendResult{ID: m.idOrNew()}}
 		out.encoded = m.encode(out.result.ID)
-		p.messages, p.bytes = append(p.messages, out), p.bytes+len(out.encoded)
-		if len(out.encoded) > api.MaxMessageBytes+api.MaxHeaderBytes { // it would break the stream
-			err = ErrTooLarge.Withf("send to %q: message is %s", s.entity, api.OverLimit(len(out.encoded), api.MaxMessageBytes))
+		p.messages, p.bytes = append(p.messages, out), p.bytes+len(*out.encoded)
+		if len(*out.encoded) > api.MaxMessageBytes+api.MaxHeaderBytes { // it would break the stream
+			err = ErrTooLarge.Withf("send to %q: message is %s", s.entity, api.OverLimit(len(*out.encoded), api.MaxMessageBytes))
 		}
 	}
 	if err = cmp.Or(err, api.AsError(api.CheckBatch(p.items, p.bytes))); err == nil && p.items > 0 {
@@ -179,7 +179,7 @@ func (s sendProtocol) request(f *frame[*Pending], epoch, oldestUnanswered uint64
 	}
 	for _, p := range f.ops {
 		for i := range p.messages {
-			request.Messages = append(request.Messages, p.messages[i].encoded)
+			request.Messages = append(request.Messages, *p.messages[i].encoded)
 		}
 	}
 	if len(request.Messages) > len(f.ops) {
@@ -199,6 +199,7 @@ func (sendProtocol) answer(f *frame[*Pending], response *api.SendResponse) {
 		}
 		for i := range p.messages {
 			out, result := &p.messages[i], results[i]
+			api.Buffers.Put(out.encoded)
 			out.encoded = nil
 			out.result.Sequence, out.result.Duplicate = result.Sequence, result.Duplicate
 			out.result.Err = asError(f.doubt(result.Error))

@@ -113,12 +113,13 @@ func (r *Receiver) fill(credit *api.Credit) bool {
 
 func (r *Receiver) read(stream api.Messaging_ReceiveStreamClient) error {
 	for {
-		response, err := stream.Recv()
-		if err != nil {
+		var response api.ReceiveResponse
+		frame := api.Borrowed{Into: &response}
+		if err := stream.RecvMsg(&frame); err != nil {
 			return err
 		}
-		messages, failure := r.decode(response)
-		if failure != nil {
+		messages, failure := r.decode(&response)
+		if frame.Return(); failure != nil {
 			return failure
 		}
 		r.put(messages)

@@ -64,8 +64,7 @@ func TestNothingLeaks(t *testing.T) {
 
 func TestCommandOfAnotherTermIsVoid(t *testing.T) {
 	s := mustCreate(t, testOptions(vfs.NewMem()))
-	data, err := step(1, 0, 100).encode(&storepb.Head{Term: s.Term() - 1, Floor: math.MaxUint64})
-	require.NoError(t, err)
+	data := step(1, 0, 100).encode(nil, &storepb.Head{Term: s.Term() - 1, Floor: math.MaxUint64})
 	require.NoError(t, s.raft.Apply(data, 0).Error())
 	fill(t, s, 2, 2, 100)
 	require.Equal(t, span(2, 2), items(t, s))
@@ -79,8 +78,7 @@ func TestLogReassemblesAnEntry(t *testing.T) {
 	p := step(1, 0, 100)
 	p.AddBlob()
 	p.AddBlob([]byte("in "), []byte("pieces"))
-	data, err := p.encode(&storepb.Head{Term: s.Term(), Floor: math.MaxUint64})
-	require.NoError(t, err)
+	data := p.encode(nil, &storepb.Head{Term: s.Term(), Floor: math.MaxUint64})
 	future := s.raft.Apply(slices.Clone(data), 0)
 	require.NoError(t, future.Error())
 

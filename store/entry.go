@@ -1,9 +1,9 @@
 package store
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/busd/busd/store/storepb"
 )
@@ -42,12 +42,15 @@ func (p *Proposal) BlobBytes() int { return p.blobBytes }
 //	+-----------------+--------------+--------+--------+--
 //
 // The log stores the part before the blobs as one record, and each blob by itself.
-func (p *Proposal) encode(head *storepb.Head) ([]byte, error) {
+func (p *Proposal) encode(data []byte, head *storepb.Head) []byte {
 	head.Command, head.BlobSizes = p.Command, p.blobSizes
-	front := make([]byte, 4+head.SizeVT())
-	binary.LittleEndian.PutUint32(front, uint32(len(front)-4))
-	_, err := head.MarshalToSizedBufferVT(front[4:])
-	return bytes.Join(append([][]byte{front}, p.pieces...), nil), err
+	size := head.SizeVT()
+	data = binary.LittleEndian.AppendUint32(slices.Grow(data, 4+size+p.blobBytes), uint32(size))[:4+size]
+	_, _ = head.MarshalToSizedBufferVT(data[4:]) // generated code that cannot fail
+	for _, piece := range p.pieces {
+		data = append(data, piece...)
+	}
+	return data
 }
 
 var errMalformedEntry = errors.New("malformed log entry")

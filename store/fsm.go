@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -55,7 +56,7 @@ func (f *fsm[R]) Apply(entry *raft.Log) (result any) {
 	f.check(err)
 	batch := f.db.NewIndexedBatch()
 	tx := &Tx{
-		Reader: f.reader(batch), Time: max(head.Time, f.applied.Time), Term: entry.Term, Command: head.Command,
+		Reader: f.reader(batch), Time: max(head.Time, f.applied.Time), Term: entry.Term, Command: bytes.Clone(head.Command),
 		Blobs: make([]Blob, len(head.BlobSizes)),
 		disk:  f.disk, batch: batch, index: entry.Index, blobs: len(head.BlobSizes),
 	}

@@ -13,8 +13,7 @@ import (
 )
 
 func FuzzEntry(f *testing.F) {
-	valid, err := step(1, 0, 20).encode(&storepb.Head{Time: 1, Term: 2})
-	require.NoError(f, err)
+	valid := step(1, 0, 20).encode(nil, &storepb.Head{Time: 1, Term: 2})
 	for _, seed := range [][]byte{valid, valid[:len(valid)-1], valid[:6], {0xff, 0xff, 0xff, 0xff}, nil} {
 		f.Add(seed)
 	}

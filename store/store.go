@@ -112,15 +112,18 @@ func (s *Store[R]) every(period time.Duration, step func()) {
 
 var errDeposed = errors.New("leadership changed")
 
+// raft lets go of an entry once it is applied, and reads it from the log after that.
+var entryBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // Propose returns the command's result once it is on disk and applied. After an
 // error the store is done, and the command may or may not take effect.
 func (s *Store[R]) Propose(p *Proposal) (R, error) {
 	var result R
 	d := s.disk
+	// With one replica, no other needs any of the log.
+	buffer := entryBuffers.Get().(*[]byte)
+	data := p.encode((*buffer)[:0], &storepb.Head{Time: s.Now(), Term: s.term, Floor: math.MaxUint64})
 	err := d.guard(func() {
-		// With one replica, no other needs any of the log.
-		data, err := p.encode(&storepb.Head{Time: s.Now(), Term: s.term, Floor: math.MaxUint64})
-		d.check(err)
 		future := s.raft.Apply(data, 0)
 		d.check(future.Error())
 		var valid bool
@@ -132,6 +135,8 @@ func (s *Store[R]) Propose(p *Proposal) (R, error) {
 	if err != nil {
 		return *new(R), err
 	}
+	*buffer = data
+	entryBuffers.Put(buffer)
 	return result, nil
 }
 

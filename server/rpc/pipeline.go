@@ -16,19 +16,19 @@ import (
 const maxPipelined = 16
 
 // pipeline starts each request as it comes, and answers them in order. When the
-// server drains, it answers those that it has started.
-func pipeline[Request, Response any](
+// server drains, it answers those that it has started. A request's bytes are valid
+// until it has its response.
+func pipeline[Request, Response any, R request[Request]](
 	m *messaging,
 	stream grpc.BidiStreamingServer[Request, Response],
-	start func(*Request) (wait func() (*Response, error), _ error),
+	start func(R) (wait func() (*Response, error), _ error),
 ) error {
 	ctx, end := m.whileServing(stream.Context())
-	defer end(nil)
 	started := make(chan func() (*Response, error), maxPipelined)
 
 	// starting keeps a request from being started after the last has been answered.
 	var starting sync.Mutex
-	next := func(request *Request) error {
+	next := func(request R, done func()) error {
 		starting.Lock()
 		defer starting.Unlock()
 		if ctx.Err() != nil {
@@ -36,9 +36,9 @@ func pipeline[Request, Response any](
 		}
 		wait, err := start(request)
 		if err == nil {
-			select {
-			case started <- wait:
-			case <-stream.Context().Done():
+			started <- func() (*Response, error) {
+				defer done()
+				return wait()
 			}
 		}
 		return err
@@ -49,6 +49,13 @@ func pipeline[Request, Response any](
 		defer starting.Unlock()
 		close(started)
 	})
+	// Whatever was started is seen through, so that it gives up what it holds.
+	defer func() {
+		end(nil)
+		for wait := range started {
+			_, _ = wait()
+		}
+	}()
 
 	for wait := range started {
 		response, err := wait()
@@ -62,10 +69,16 @@ func pipeline[Request, Response any](
 	return endOf(ctx)
 }
 
-// read passes on a stream's requests, and ends it at the first error. It runs on
-// a goroutine of its own, where no interceptor would catch a panic.
-func read[Request, Response any](
-	m *messaging, stream grpc.BidiStreamingServer[Request, Response], take func(*Request) error, end context.CancelCauseFunc,
+type request[T any] interface {
+	*T
+	UnmarshalVTUnsafe([]byte) error
+}
+
+// read passes on a stream's requests, and ends it at the first error. take calls
+// done when it has no more use for a request's bytes. read runs on a goroutine of
+// its own, where no interceptor would catch a panic.
+func read[Request, Response any, R request[Request]](
+	m *messaging, stream grpc.BidiStreamingServer[Request, Response], take func(_ R, done func()) error, end context.CancelCauseFunc,
 ) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -73,9 +86,11 @@ func read[Request, Response any](
 		}
 	}()
 	for {
-		request, err := stream.Recv()
+		request := R(new(Request))
+		frame := &api.Borrowed{Into: request}
+		err := stream.RecvMsg(frame)
 		if err == nil {
-			err = take(request)
+			err = take(request, frame.Return)
 		}
 		if err != nil {
 			end(err)

@@ -1,9 +1,8 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"io"
 	"math"
 	"sync"
 
@@ -51,28 +50,32 @@ func (c *credit) await(ctx context.Context) (messages, bytes int) {
 	return 0, 0
 }
 
+var errNoCredit = api.ErrInvalidArgument.Withf("the stream ended before its first credit, which names the entity")
+
 func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) error {
-	first, err := stream.Recv()
-	if errors.Is(err, io.EOF) {
-		return api.ErrInvalidArgument.Withf("the stream ended before its first credit, which names the entity")
-	}
-	if err != nil {
-		return err
+	ctx, end := m.whileServing(stream.Context())
+	defer end(nil)
+	c, opening := &credit{granted: make(chan struct{}, 1)}, make(chan *api.Credit, 1)
+	var once sync.Once
+	go read(m, stream, func(g *api.Credit, done func()) error {
+		defer done()
+		c.grant(g)
+		once.Do(func() { opening <- g })
+		return nil
+	}, end)
+
+	context.AfterFunc(ctx, func() { once.Do(func() { close(opening) }) })
+	first := <-opening
+	if first == nil {
+		return cmp.Or(endOf(ctx), error(errNoCredit))
 	}
 	receiver, err := m.broker.Receiver(first.Entity, first.Subqueue, first.SessionToken)
 	if err != nil {
 		return err
 	}
-	c := &credit{granted: make(chan struct{}, 1)}
-	if c.grant(first); first.Bytes == 0 {
+	if first.Bytes == 0 {
 		c.add(0, maxCredit)
 	}
-	ctx, end := m.whileServing(stream.Context())
-	defer end(nil)
-	go read(m, stream, func(g *api.Credit) error {
-		c.grant(g)
-		return nil
-	}, end)
 
 	for {
 		messages, bytes := c.await(ctx)

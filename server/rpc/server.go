@@ -9,6 +9,7 @@ import (
 
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -42,6 +43,7 @@ func New(b *broker.Broker, log *slog.Logger) *Server {
 	contain := recovery.WithRecoveryHandler(panicked)
 	s := &Server{health: health.NewServer(), grpc: grpc.NewServer(
 		grpc.ForceServerCodecV2(api.Codec{}),
+		experimental.BufferPool(api.Buffers),
 		grpc.MaxRecvMsgSize(api.MaxFrameBytes),
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
 		grpc.StaticStreamWindowSize(api.StreamWindowBytes),
