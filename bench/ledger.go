@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxMessages = 1 << 27 // in one trial
+	maxMessages = 1 << 27 // in one trial, counting each copy
 	minSize     = 24
 )
 
@@ -38,22 +38,33 @@ func makeBodies(first, n, size int) [][]byte {
 	return bodies
 }
 
+// number is the number of the message that has this body.
+func number(body []byte) int { return int(le.Uint32(body[4:]) ^ le.Uint32(body[8:])) }
+
 // A ledger records which messages were sent and which arrived intact.
 type ledger struct {
 	sent, received, duplicates, corrupt atomic.Int64
 	seen                                [maxMessages / 64]atomic.Uint64
+
+	extraCopies int          // of each message, beyond the first
+	parked      atomic.Int64 // sent, and not due to arrive yet
 }
 
+func (l *ledger) copies() int64 { return int64(1 + l.extraCopies) }
+
 // record notes the arrival of a body.
-func (l *ledger) record(b []byte) {
+func (l *ledger) record(b []byte) { l.recordCopy(b, 0) }
+
+// recordCopy notes the arrival of a body at one of the receivers that each get a copy.
+func (l *ledger) recordCopy(b []byte, receiver int) {
 	if len(b) < minSize || le.Uint32(b) != crc32.Checksum(b[4:], castagnoli) {
 		l.corrupt.Add(1)
 		return
 	}
-	id := int64(le.Uint32(b[4:]) ^ le.Uint32(b[8:]))
+	id := int64(number(b))*l.copies() + int64(receiver)
 	bit := uint64(1) << (id % 64)
 	switch {
-	case id >= l.sent.Load():
+	case id >= l.sent.Load()*l.copies():
 		l.corrupt.Add(1)
 	case l.seen[id/64].Or(bit)&bit != 0:
 		l.duplicates.Add(1)
@@ -62,8 +73,10 @@ func (l *ledger) record(b []byte) {
 	}
 }
 
-// outstanding is how many messages were sent and have not arrived.
-func (l *ledger) outstanding() int { return int(l.sent.Load() - l.received.Load()) }
+// outstanding is how many copies are due and have not arrived.
+func (l *ledger) outstanding() int {
+	return int((l.sent.Load()-l.parked.Load())*l.copies() - l.received.Load())
+}
 
 // audit returns an error unless every message has arrived intact and, if
 // exactlyOnce is set, only once.
@@ -76,7 +89,7 @@ func (l *ledger) audit(exactlyOnce bool) error {
 		faults = append(faults, fmt.Errorf("duplicates: %d", n))
 	}
 	if n := l.outstanding(); n > 0 {
-		faults = append(faults, fmt.Errorf("not received: %d of %d", n, l.sent.Load()))
+		faults = append(faults, fmt.Errorf("not received: %d of %d", n, l.sent.Load()*l.copies()))
 	}
 	return errors.Join(faults...)
 }

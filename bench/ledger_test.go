@@ -41,3 +41,14 @@ func TestLedger(t *testing.T) {
 		})
 	}
 }
+
+func TestLedgerWantsACopyAtEachReceiver(t *testing.T) {
+	l := &ledger{extraCopies: 1}
+	l.sent.Store(1)
+	body := makeBodies(0, 1, 128)[0]
+	l.recordCopy(body, 0)
+	l.recordCopy(body, 0)
+	assert.EqualError(t, l.audit(true), "duplicates: 1\nnot received: 1 of 2")
+	l.recordCopy(body, 1)
+	assert.NoError(t, l.audit(false))
+}

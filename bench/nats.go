@@ -147,11 +147,11 @@ func (q *natsQueue) pumpAtomic(ctx context.Context, next source) error {
 	})
 }
 
-func (q *natsQueue) Receive(ctx context.Context, got func([]byte)) error {
+func (q *natsQueue) Receive(ctx context.Context, arrivals *ledger) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	run, err := q.consumer.Consume(func(m jetstream.Msg) {
-		got(m.Data())
+		arrivals.record(m.Data())
 		if err := m.Ack(); err != nil {
 			fail(err)
 		}

@@ -111,7 +111,7 @@ func (q *rabbitQueue) Pump(ctx context.Context, next source) error {
 		func(c *amqp.DeferredConfirmation) error { return confirmed(ctx, c) })
 }
 
-func (q *rabbitQueue) Receive(ctx context.Context, got func([]byte)) error {
+func (q *rabbitQueue) Receive(ctx context.Context, arrivals *ledger) error {
 	if err := q.sub.Qos(q.window, 0, false); err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (q *rabbitQueue) Receive(ctx context.Context, got func([]byte)) error {
 			if !ok {
 				return errors.New("consumer closed")
 			}
-			got(d.Body)
+			arrivals.record(d.Body)
 			if last = d.DeliveryTag; last-acked < uint64(q.window/4) {
 				continue
 			}

@@ -55,10 +55,10 @@ func (q *redisQueue) Pump(ctx context.Context, next source) error {
 	})
 }
 
-func (q *redisQueue) Receive(ctx context.Context, got func([]byte)) error {
+func (q *redisQueue) Receive(ctx context.Context, arrivals *ledger) error {
 	g, ctx := errgroup.WithContext(ctx)
 	for i := range q.lanes {
-		g.Go(func() error { return q.consume(ctx, fmt.Sprint("c", i), q.window/q.lanes, got) })
+		g.Go(func() error { return q.consume(ctx, fmt.Sprint("c", i), q.window/q.lanes, arrivals.record) })
 	}
 	return g.Wait()
 }

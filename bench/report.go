@@ -14,7 +14,9 @@ type report struct {
 }
 
 func (p report) markdown() string {
-	columns := slices.DeleteFunc(slices.Clone(brokers), func(b broker) bool { return !slices.Contains(p.Brokers, b.name) })
+	columns := slices.DeleteFunc(slices.Clone(brokers), func(b broker) bool {
+		return !slices.ContainsFunc(rows, func(r row) bool { return p.runs(r, b) })
+	})
 	header := []string{"Median (range)"}
 	for _, b := range columns {
 		header = append(header, b.title)
@@ -49,6 +51,9 @@ func (p report) label(r row, l line) string {
 }
 
 func (p report) title(r row) string {
+	if r.sessions {
+		return humanize.Comma(int64(p.Sessions)) + " " + r.title
+	}
 	if r.backlogs == 0 {
 		return r.title
 	}
@@ -80,7 +85,7 @@ func (p report) judge(r row, l line) []string {
 	goal := func(text string, met bool) {
 		verdict := "**not met**"
 		switch {
-		case r.backlogs > 0 && p.Backlog != fullBacklog:
+		case r.backlogs > 0 && p.Backlog != fullBacklog, r.sessions && p.Sessions != fullSessions:
 			verdict = "not judged at this size"
 		case met:
 			verdict = "met"
@@ -104,6 +109,9 @@ func (p report) judge(r row, l line) []string {
 	}
 	if l.under > 0 {
 		goal(fmt.Sprintf("under %g %s", l.under, l.metric.unit), own < l.under)
+	}
+	if l.atLeast > 0 {
+		goal(fmt.Sprintf("at least %g", l.atLeast), own >= l.atLeast)
 	}
 	if l.atMost > 0 {
 		goal(fmt.Sprintf("at most %g", l.atMost), own <= l.atMost)

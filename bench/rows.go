@@ -1,22 +1,27 @@
 package main
 
-import "github.com/busd/busd/client"
+import "slices"
 
-// fullBacklog is the size of backlog for which the goals are set.
-const fullBacklog = 1_000_000
+// The sizes for which the goals are set.
+const (
+	fullBacklog  = 1_000_000
+	fullSessions = 10_000
+)
 
 // A row is one workload, with the brokers that run it and the lines of the table that it fills.
 type row struct {
 	name, title string
 	workload    func(*trial) (result, error)
-	size        int // of a body, a multiple of 8
-	backlogs    int // the messages to fill with, as a multiple of --backlog
+	size        int  // of a body, a multiple of 8
+	backlogs    int  // the messages to fill with, as a multiple of --backlog
+	sessions    bool // whether --sessions sets its size
+	extraCopies int  // of each message, beyond the first
 	setups      map[string]setup
 	lines       []line
 }
 
 func (r row) rounds(c config) int {
-	if r.backlogs > 0 {
+	if r.backlogs > 0 || r.sessions {
 		return c.BacklogRounds
 	}
 	return c.Rounds
@@ -34,13 +39,13 @@ type line struct {
 	// over names another row. The line then shows busd's ratio to the same metric there.
 	over string
 
-	under, atMost                 float64
+	under, atMost, atLeast        float64
 	timesFastest, timesNATSAlways float64
 }
 
 var (
-	partitioned = setup{1, busdOpener(client.Fragments(16))}
-	busdAlone   = map[string]setup{busd: partitioned}
+	partitioned = plan{}.setup()
+	busdAlone   = alone(plan{})
 
 	flowLines = []line{{metric: flowRate, timesFastest: 1.3, timesNATSAlways: 5}, {metric: serverCPU}}
 )
@@ -55,7 +60,27 @@ func flowSetups(rabbitQueues int) map[string]setup {
 	}
 }
 
-var rows = []row{
+func alone(p plan) map[string]setup { return map[string]setup{busd: p.setup()} }
+
+// ratio shows a rate, and its ratio to another row's.
+func ratio(over string, atLeast float64) []line {
+	return []line{{metric: flowRate}, {metric: flowRate, over: over, atLeast: atLeast}}
+}
+
+func waitingRow(name string, w waiting, p plan) row {
+	return row{
+		name: "waiting-" + name, title: w.title + " waiting", workload: w.run, size: 1024, backlogs: 1, setups: alone(p),
+		lines: append(ratio("flow-1k", 0.8), line{metric: peakMemory, under: 400}, line{metric: firstMessage, under: 1}),
+	}
+}
+
+var (
+	rows = slices.Concat(peerRows, backlogRows, featureRows, waitingRows)
+	// groups are other names that --rows takes.
+	groups = map[string][]row{"peers": peerRows, "backlog": backlogRows, "features": slices.Concat(featureRows, waitingRows), "waiting": waitingRows}
+)
+
+var peerRows = []row{
 	{name: "flow-1k", title: "flow, 1 KiB", workload: (*trial).flow, size: 1024, setups: flowSetups(4), lines: flowLines},
 	{name: "flow-128", title: "flow, 128 B", workload: (*trial).flow, size: 128, setups: flowSetups(1), lines: flowLines},
 	{
@@ -69,6 +94,9 @@ var rows = []row{
 		},
 		lines: []line{{metric: flowRate, timesFastest: 1.3}, {metric: serverCPU}},
 	},
+}
+
+var backlogRows = []row{
 	{
 		name: "backlog-1k", title: "1 KiB", workload: (*trial).backlog, size: 1024, backlogs: 1, setups: busdAlone,
 		lines: []line{{metric: fillRate}, {metric: drainRate}, {metric: peakMemory, under: 400}},
@@ -89,4 +117,32 @@ var rows = []row{
 		name: "start", title: "empty directory", workload: (*trial).startUp, setups: busdAlone,
 		lines: []line{{metric: readyTime, under: 0.3}, {metric: idleMemory}},
 	},
+}
+
+var featureRows = []row{
+	{name: "dedup", title: "duplicate detection", workload: (*trial).flow, size: 1024, setups: alone(deduplicated), lines: ratio("flow-1k", 0.7)},
+	{
+		name: "sessions", title: "sessions of 100, each sent together", workload: arrangement(together).sessionFlow,
+		size: 1024, sessions: true, setups: busdAlone, lines: ratio("flow-1k", 0.6),
+	},
+	{
+		name: "sessions-interleaved", title: "sessions of 100, interleaved", workload: arrangement(interleaved).sessionFlow,
+		size: 1024, sessions: true, setups: busdAlone, lines: ratio("flow-1k", 0),
+	},
+	{
+		name: "fan-out", title: "deliveries to 10 subscriptions", workload: (*trial).flow,
+		size: 1024, extraCopies: fanOut - 1, setups: alone(fannedOut), lines: ratio("flow-1k", 1.5),
+	},
+	{
+		name: "filters", title: "one match among 2,000 subscriptions (4 get the traffic)", workload: (*trial).flow,
+		size: 1024, setups: alone(filtered), lines: ratio("flow-1k", 0.7),
+	},
+	{name: "transactions", title: "transactions, 64 callers", workload: (*trial).transactions, size: 1024, setups: busdAlone, lines: ratio("callers", 0.5)},
+}
+
+var waitingRows = []row{
+	waitingRow("scheduled", waitingScheduled, plan{}),
+	waitingRow("deferred", waitingDeferred, plan{}),
+	waitingRow("sessions", waitingSessions, plan{}),
+	waitingRow("dedup", waitingDedup, deduplicated),
 }

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net"
 	"os"
+	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -19,9 +22,13 @@ type trial struct {
 	config
 	row    row
 	broker broker
+	setup  setup // the row's, unless the workload makes its own
 	dir    string
 	server *server
 	queues []queue
+
+	resident int          // messages that stay in the flow's queue
+	steps    atomic.Int64 // progress that is neither a send nor an arrival
 
 	ctx  context.Context
 	fail context.CancelCauseFunc // also kills the server, which frees any blocked client
@@ -34,7 +41,8 @@ func runTrial(ctx context.Context, c config, r row, b broker) (result, error) {
 	}
 	defer os.RemoveAll(dir)
 	syscall.Sync() // or this trial would pay for the last one's writes
-	t := &trial{config: c, row: r, broker: b, dir: dir}
+	t := &trial{config: c, row: r, broker: b, setup: r.setups[b.name], dir: dir}
+	t.extraCopies = r.extraCopies
 	t.ctx, t.fail = context.WithCancelCause(ctx)
 	defer t.fail(nil)
 	defer t.stop()
@@ -64,7 +72,7 @@ func (t *trial) watch() {
 			return
 		case <-time.After(patience):
 		}
-		now := t.sent.Load() + t.received.Load()
+		now := t.sent.Load() + t.received.Load() + t.steps.Load()
 		if now == last {
 			t.fail(fmt.Errorf("no progress in %s", patience))
 		}
@@ -74,6 +82,11 @@ func (t *trial) watch() {
 
 // start launches the server, and waits until it is ready.
 func (t *trial) start() error {
+	if t.Busd != "" {
+		_, port, err := net.SplitHostPort(t.Busd)
+		t.server = &server{dir: t.dir, ports: ports{client: port}, cancel: func() {}}
+		return err
+	}
 	ports, err := freePorts()
 	if err != nil {
 		return err
@@ -86,11 +99,12 @@ func (t *trial) start() error {
 	return t.await(func() (bool, error) { return t.server.probe() == nil, nil })
 }
 
-// open connects to the row's queues.
+// open connects to the row's queues, unless it has already.
 func (t *trial) open() error {
-	s := t.row.setups[t.broker.name]
-	for i := range s.queues {
-		q, err := s.open(t.ctx, target{loopback(t.server.ports.client), fmt.Sprint("bench", i), window / s.queues})
+	s := t.setup
+	for i := len(t.queues); i < s.queues; i++ {
+		name := fmt.Sprint(filepath.Base(t.dir), "-", i) // new even to a server that outlives the trial
+		q, err := s.open(t.ctx, target{loopback(t.server.ports.client), name, window / s.queues})
 		if err != nil {
 			return fmt.Errorf("opening a queue: %w", err)
 		}
@@ -98,6 +112,9 @@ func (t *trial) open() error {
 	}
 	return nil
 }
+
+// busd is the queue of a row that only busd runs.
+func (t *trial) busd() *busdQueue { return t.queues[0].(*busdQueue) }
 
 // stop closes the clients and kills the server, keeping its data.
 func (t *trial) stop() {
@@ -125,7 +142,7 @@ func (t *trial) await(done func() (bool, error)) error {
 
 // serverOutput returns the end of the server's log, if any, to go with a failure.
 func (t *trial) serverOutput() error {
-	if t.server == nil {
+	if t.server == nil || t.Busd != "" {
 		return nil
 	}
 	output, err := os.ReadFile(t.server.logPath())

@@ -19,10 +19,10 @@ const (
 	idleTime   = time.Second
 )
 
-func (t *trial) flow() (result, error) { return t.throughput(t.pump) }
+func (t *trial) flow() (result, error) { return t.timed(t.pump) }
 
 func (t *trial) callers() (result, error) {
-	return t.throughput(func(next source) error {
+	return t.timed(func(next source) error {
 		var g errgroup.Group
 		for i := range callers {
 			q := t.queues[i%len(t.queues)]
@@ -34,37 +34,38 @@ func (t *trial) callers() (result, error) {
 	})
 }
 
-// throughput sends for the set time, and stops the clock only when every
-// message has arrived and the server holds none.
-func (t *trial) throughput(send func(source) error) (result, error) {
+// timed measures a flow that sends for the set time.
+func (t *trial) timed(send func(source) error) (result, error) {
 	if err := t.open(); err != nil {
 		return nil, err
 	}
+	return t.throughput(func(start time.Time) error { return send(t.paced(maxLag, t.during(start))) })
+}
+
+// throughput receives while send runs, and stops the clock only when every
+// message has arrived and the server holds none. It counts the deliveries of
+// what was sent after the start.
+func (t *trial) throughput(send func(start time.Time) error) (result, error) {
 	defer t.receive()()
 	time.Sleep(attachTime)
 	cpuBefore, err := t.server.cpu()
 	if err != nil {
 		return nil, err
 	}
-	start := time.Now()
-	err = send(t.source(func(n int) int {
-		for t.outstanding()+n > maxLag && t.ctx.Err() == nil {
-			time.Sleep(200 * time.Microsecond)
-		}
-		if time.Since(start) > t.Duration {
-			return 0
-		}
-		return n
-	}))
-	if err == nil {
-		err = t.awaitEmpty()
-	}
-	if err != nil {
+	start, before := time.Now(), t.sent.Load()
+	if err := send(start); err != nil {
 		return nil, err
 	}
-	res := result{flowRate: t.rateSince(start)}
+	if err := t.awaitEmpty(); err != nil {
+		return nil, err
+	}
+	deliveries := float64((t.sent.Load() - before) * t.copies())
+	res := result{flowRate: deliveries / time.Since(start).Seconds() / 1000}
+	if t.Busd != "" {
+		return res, nil
+	}
 	cpuAfter, err := t.server.cpu()
-	res[serverCPU] = float64((cpuAfter - cpuBefore).Microseconds()) / float64(t.sent.Load())
+	res[serverCPU] = float64((cpuAfter - cpuBefore).Microseconds()) / deliveries
 	return res, err
 }
 
@@ -90,6 +91,18 @@ func (t *trial) restart() (result, error) {
 	if _, err := t.fill(); err != nil {
 		return nil, err
 	}
+	stop, err := t.crash()
+	if err != nil {
+		return nil, err
+	}
+	defer stop()
+	res := result{firstMessage: time.Since(t.server.launched).Seconds()}
+	return res, t.awaitEmpty()
+}
+
+// crash kills the server, starts it again, and starts the consumers. It
+// returns when they have had a message.
+func (t *trial) crash() (stop func(), _ error) {
 	t.stop()
 	if err := t.start(); err != nil {
 		return nil, err
@@ -97,12 +110,9 @@ func (t *trial) restart() (result, error) {
 	if err := t.open(); err != nil {
 		return nil, err
 	}
-	defer t.receive()()
-	if err := t.await(func() (bool, error) { return t.received.Load() > 0, nil }); err != nil {
-		return nil, err
-	}
-	res := result{firstMessage: time.Since(t.server.launched).Seconds()}
-	return res, t.awaitEmpty()
+	before := t.received.Load()
+	stop = t.receive()
+	return stop, t.await(func() (bool, error) { return t.received.Load() > before, nil })
 }
 
 // startUp measures the start that every trial begins with.
@@ -118,8 +128,8 @@ func (t *trial) fill() (float64, error) {
 	if err := t.open(); err != nil {
 		return 0, err
 	}
-	count, start := t.row.backlogs*t.Backlog, time.Now()
-	err := t.pump(t.source(func(n int) int { return min(n, count-int(t.sent.Load())) }))
+	start := time.Now()
+	err := t.pump(t.source(t.upTo(t.row.backlogs * t.Backlog)))
 	return t.rateSince(start), err
 }
 
@@ -128,14 +138,41 @@ func (t *trial) rateSince(start time.Time) float64 {
 	return float64(t.sent.Load()) / time.Since(start).Seconds() / 1000
 }
 
-// source makes a source. When it is asked for n messages, grant says how many
-// to send, after waiting if it likes; 0 ends the sending.
-func (t *trial) source(grant func(n int) int) source {
+// A quota says how many of n messages to send, after waiting if it likes; 0 ends the sending.
+type quota func(n int) int
+
+// upTo allows count more messages.
+func (t *trial) upTo(count int) quota {
+	end := int(t.sent.Load()) + count
+	return func(n int) int { return min(n, end-int(t.sent.Load())) }
+}
+
+// during allows messages for the set time.
+func (t *trial) during(start time.Time) quota {
+	return func(n int) int {
+		if time.Since(start) > t.Duration {
+			return 0
+		}
+		return n
+	}
+}
+
+// paced makes a source that stays within lag messages of the receivers.
+func (t *trial) paced(lag int, grant quota) source {
+	return t.source(func(n int) int {
+		for t.outstanding()/int(t.copies())+n > lag && t.ctx.Err() == nil {
+			time.Sleep(200 * time.Microsecond)
+		}
+		return grant(n)
+	})
+}
+
+func (t *trial) source(grant quota) source {
 	var numbering sync.Mutex
 	return func(n int) [][]byte {
 		numbering.Lock()
 		sent := int(t.sent.Load())
-		n = min(grant(n), maxMessages-sent)
+		n = min(grant(n), maxMessages/int(t.copies())-sent)
 		if t.ctx.Err() != nil {
 			n = 0
 		}
@@ -167,7 +204,7 @@ func (t *trial) receive() (stop func()) {
 	var consumers sync.WaitGroup
 	for _, q := range t.queues {
 		consumers.Go(func() {
-			if err := q.Receive(ctx, t.record); err != nil && !errors.Is(err, context.Canceled) {
+			if err := q.Receive(ctx, &t.ledger); err != nil && !errors.Is(err, context.Canceled) {
 				t.fail(fmt.Errorf("receiving: %w", err))
 			}
 		})
@@ -180,14 +217,14 @@ func (t *trial) receive() (stop func()) {
 	}
 }
 
-// awaitEmpty waits until every message has arrived and the server holds none.
+// awaitEmpty waits until every message has arrived and the server holds only those meant to stay.
 func (t *trial) awaitEmpty() error {
 	return t.await(func() (bool, error) {
 		if t.outstanding() > 0 {
 			return false, nil
 		}
 		for _, q := range t.queues {
-			if n, err := q.Depth(t.ctx); n > 0 || err != nil {
+			if n, err := q.Depth(t.ctx); n > t.resident || err != nil {
 				return false, err
 			}
 		}
