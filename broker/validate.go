@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -148,34 +147,9 @@ func checkText(name, text string, limit int) *api.Error {
 
 func checkProperties(properties map[string]*api.Value) *api.Error {
 	for name, value := range properties {
-		if !validValue(value) {
+		if !value.Valid() {
 			return api.ErrInvalidArgument.Withf("the value of property %.130q does not fit its type", name)
 		}
 	}
 	return nil
-}
-
-func validValue(v *api.Value) bool {
-	switch kind := v.GetKind().(type) {
-	case *api.Value_Int8:
-		return math.MinInt8 <= kind.Int8 && kind.Int8 <= math.MaxInt8
-	case *api.Value_Int16:
-		return math.MinInt16 <= kind.Int16 && kind.Int16 <= math.MaxInt16
-	case *api.Value_Uint8:
-		return kind.Uint8 <= math.MaxUint8
-	case *api.Value_Uint16:
-		return kind.Uint16 <= math.MaxUint16
-	case *api.Value_Char:
-		return utf8.ValidRune(rune(kind.Char))
-	case *api.Value_Uuid:
-		return len(kind.Uuid) == 16
-	case *api.Value_Decimal:
-		return len(kind.Decimal) == 4 || len(kind.Decimal) == 8 || len(kind.Decimal) == 16
-	case *api.Value_Timestamp:
-		return kind.Timestamp.IsValid()
-	case *api.Value_Duration:
-		return kind.Duration.IsValid()
-	default:
-		return true
-	}
 }

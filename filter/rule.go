@@ -83,7 +83,7 @@ func checkValues(what string, values map[string]*api.Value) error {
 		if size := values[name].SizeVT(); size > api.MaxHeaderBytes {
 			return api.ErrTooLarge.Withf("%s %.130q is %s", what, name, api.OverLimit(size, api.MaxHeaderBytes))
 		}
-		if !wellFormed(values[name]) {
+		if !values[name].Valid() {
 			return api.ErrInvalidArgument.Withf("the value of %s %.130q does not fit its type", what, name)
 		}
 	}

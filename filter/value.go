@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -136,28 +135,6 @@ func load(exact *api.Value) (v value) {
 	}
 	v.exact = exact
 	return v
-}
-
-// wellFormed reports whether a value that came with a rule may be put in a message.
-func wellFormed(exact *api.Value) bool {
-	switch k := exact.GetKind().(type) {
-	case *api.Value_Int8, *api.Value_Int16, *api.Value_Uint8, *api.Value_Uint16:
-		return load(exact).convert(exact) != nil
-	case *api.Value_Text, *api.Value_Uri:
-		return utf8.ValidString(load(exact).text)
-	case *api.Value_Char:
-		return utf8.ValidRune(rune(k.Char))
-	case *api.Value_Uuid:
-		return len(k.Uuid) == uuidBytes
-	case *api.Value_Decimal:
-		_, ok := decimalFormats[len(k.Decimal)]
-		return ok
-	case *api.Value_Timestamp:
-		return k.Timestamp.IsValid()
-	case *api.Value_Duration:
-		return k.Duration.IsValid()
-	}
-	return true
 }
 
 const uuidBytes = 16
