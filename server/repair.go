@@ -40,22 +40,22 @@ type wreck interface {
 
 // A RepairedFragment is a fragment on a damaged store.
 type RepairedFragment struct {
-	// Queue is empty if neither the catalog nor the fragment has its name.
-	Queue string
-	Index uint32
+	// Entity is empty if neither the catalog nor the fragment has its name.
+	Entity string
+	Index  uint32
 	// Found is set if a salvage met any record of it. Lost counts only the messages that left a trace.
 	Found      bool
 	Kept, Lost uint64
 
-	entity uint64
+	entityID uint64
 }
 
 // A RepairReport says what a repair kept and lost.
 type RepairReport struct {
 	store.Outcome
 	Fragments []RepairedFragment
-	// Queues are those that a repaired catalog still has.
-	Queues []string
+	// Entities are those that a repaired catalog still has.
+	Entities []string
 }
 
 // OpenRepair checks the store with a number, or [CatalogStore], and returns an
@@ -106,7 +106,7 @@ func (r *Repair) inspect(name string) error {
 	for _, entity := range entities {
 		for index, on := range entity.Stores {
 			if int(on) == id && entity.Topic == 0 {
-				r.Fragments = append(r.Fragments, RepairedFragment{Queue: entity.Name, Index: uint32(index), entity: entity.Id})
+				r.Fragments = append(r.Fragments, RepairedFragment{Entity: entity.Name, Index: uint32(index), entityID: entity.Id})
 			}
 		}
 	}
@@ -141,7 +141,7 @@ func (r *Repair) replace(with func(store.Mending) (store.Outcome, error)) (repor
 		}
 		entities, err := r.readCatalog()
 		for _, entity := range entities {
-			report.Queues = append(report.Queues, entity.Name)
+			report.Entities = append(report.Entities, entity.Name)
 		}
 		return report, err
 	}
@@ -166,14 +166,14 @@ func (r *Repair) replace(with func(store.Mending) (store.Outcome, error)) (repor
 func (r *Repair) account(mended map[fragment.ID]fragment.Mended) []RepairedFragment {
 	all := map[fragment.ID]RepairedFragment{}
 	for _, f := range r.Fragments {
-		all[fragment.ID{Entity: f.entity, Index: f.Index}] = f
+		all[fragment.ID{Entity: f.entityID, Index: f.Index}] = f
 	}
 	for id, m := range mended {
 		all[id] = RepairedFragment{
-			Queue: cmp.Or(all[id].Queue, m.Name), Index: id.Index, Found: true, Kept: m.Kept, Lost: m.Lost, entity: id.Entity,
+			Entity: cmp.Or(all[id].Entity, m.Name), Index: id.Index, Found: true, Kept: m.Kept, Lost: m.Lost, entityID: id.Entity,
 		}
 	}
 	return slices.SortedFunc(maps.Values(all), func(a, b RepairedFragment) int {
-		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.entity, b.entity), cmp.Compare(a.Index, b.Index))
+		return cmp.Or(cmp.Compare(a.Entity, b.Entity), cmp.Compare(a.entityID, b.entityID), cmp.Compare(a.Index, b.Index))
 	})
 }

@@ -39,7 +39,7 @@ const patientMessages = 60
 func newPatient(t *testing.T) *patient {
 	p := &patient{t: t, dir: t.TempDir(), sent: map[string]uint64{}}
 	p.start()
-	queue, err := p.CreateQueue(t.Context(), &api.CreateEntityRequest{Name: "orders", Settings: &api.Settings{
+	queue, err := p.CreateEntity(t.Context(), &api.CreateEntityRequest{Name: "orders", Settings: &api.Settings{
 		Fragments: proto.Uint32(2), DedupWindow: durationpb.New(time.Hour),
 	}})
 	require.NoError(t, err)
@@ -92,7 +92,7 @@ func (p *patient) sentToStore0() (n uint64) {
 }
 
 func (p *patient) active() uint64 {
-	queue, err := p.GetQueue(p.t.Context(), &api.GetEntityRequest{Name: "orders"})
+	queue, err := p.GetEntity(p.t.Context(), &api.GetEntityRequest{Name: "orders"})
 	require.NoError(p.t, err)
 	return queue.Counts.Active
 }
@@ -174,7 +174,7 @@ func TestSalvageAccountsForEachMessage(t *testing.T) {
 			report := p.repair("0", (*Repair).Salvage)
 			require.Len(t, report.Fragments, 1)
 			f := report.Fragments[0]
-			require.Equal(t, "orders", f.Queue)
+			require.Equal(t, "orders", f.Entity)
 			require.Equal(t, p.fragment, f.Index)
 			require.Positive(t, f.Kept)
 			lost := p.sentToStore0() - f.Kept
@@ -215,7 +215,7 @@ func TestDiscardEmptiesOnlyItsFragments(t *testing.T) {
 		require.NoError(t, os.RemoveAll(filepath.Join(p.dir, "stores", "0")))
 		report := p.repair("0", func(r *Repair) (RepairReport, error) {
 			require.Len(t, r.Fragments, 1)
-			require.Equal(t, "orders", r.Fragments[0].Queue)
+			require.Equal(t, "orders", r.Fragments[0].Entity)
 			return r.Discard()
 		})
 		require.False(t, report.Fragments[0].Found)
@@ -241,7 +241,7 @@ func TestRepairedCatalogIsRefilledFromTheFragments(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newPatient(t)
 			p.edit("catalog/"+c.pattern, removeFile)
-			require.Equal(t, c.queues, p.repair(CatalogStore, c.how).Queues)
+			require.Equal(t, c.queues, p.repair(CatalogStore, c.how).Entities)
 			p.start()
 			require.Zero(t, p.send(0, patientMessages), "the settings are back")
 			p.drain()
@@ -257,7 +257,7 @@ func TestStoreIsSalvagedWithoutTheCatalog(t *testing.T) {
 		require.ErrorIs(t, r.CatalogFault, store.ErrDamaged)
 		return r.Salvage()
 	})
-	require.Equal(t, "orders", report.Fragments[0].Queue)
+	require.Equal(t, "orders", report.Fragments[0].Entity)
 	p.repair(CatalogStore, (*Repair).Discard)
 	p.start()
 	p.drain()

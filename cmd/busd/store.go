@@ -40,7 +40,7 @@ func (t repairTarget) repair(cli *commands, do func(*server.Repair) (server.Repa
 	defer repair.Close()
 	fmt.Printf("Checked %s: %s\n\n", t.name(), strings.TrimSpace(repair.Damage.Error()))
 	if repair.CatalogFault != nil {
-		fmt.Printf("The catalog cannot say which queues have fragments here: %v\n\n", repair.CatalogFault)
+		fmt.Printf("The catalog cannot say which entities have fragments here: %v\n\n", repair.CatalogFault)
 	}
 	report, err := do(repair)
 	if err != nil {
@@ -51,9 +51,9 @@ func (t repairTarget) repair(cli *commands, do func(*server.Repair) (server.Repa
 	return nil
 }
 
-const catalogLoss = `No message is lost: at the next start, each queue is restored from its fragments.
+const catalogLoss = `No message is lost: at the next start, each entity is restored from its fragments.
 What only the catalog knew may be lost: which stores were disabled, and changes to
-queues, deletions too, that were made while their stores were down.
+entities, deletions too, that were made while their stores were down.
 `
 
 type salvageCommand struct{ repairTarget }
@@ -77,7 +77,7 @@ func (c *salvageCommand) Run(cli *commands) error {
 			fmt.Printf("  - %s\n", gap)
 		}
 		if c.isCatalog() {
-			fmt.Printf("\nQueues still in it: %s\n%s", cmp.Or(strings.Join(report.Queues, ", "), "none"), catalogLoss)
+			fmt.Printf("\nEntities still in it: %s\n%s", cmp.Or(strings.Join(report.Entities, ", "), "none"), catalogLoss)
 			return report, nil
 		}
 		printFragments(report.Fragments, "KEPT\tLOST", func(f server.RepairedFragment) string {
@@ -113,7 +113,7 @@ func (c *discardCommand) Run(cli *commands) error {
 		if c.isCatalog() {
 			fmt.Print(catalogLoss)
 		} else {
-			fmt.Printf("Discarding %s loses every message in it. Its queues stay, with empty fragments.\n", c.name())
+			fmt.Printf("Discarding %s loses every message in it. Its entities stay, with empty fragments.\n", c.name())
 			if repair.CatalogFault == nil {
 				printFragments(repair.Fragments, "LOST", func(server.RepairedFragment) string { return "all (number unknown)" })
 			}
@@ -138,13 +138,13 @@ func confirm(question string) bool {
 
 func printFragments(fragments []server.RepairedFragment, heading string, cells func(server.RepairedFragment) string) {
 	if len(fragments) == 0 {
-		fmt.Println("\nNo queue is known to have a fragment here.")
+		fmt.Println("\nNo entity is known to have a fragment here.")
 		return
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	rows := []string{"\nQUEUE\tFRAGMENT\t" + heading}
+	rows := []string{"\nENTITY\tFRAGMENT\t" + heading}
 	for _, f := range fragments {
-		rows = append(rows, cmp.Or(f.Queue, "(unknown)")+"\t"+strconv.Itoa(int(f.Index))+"\t"+cells(f))
+		rows = append(rows, cmp.Or(f.Entity, "(unknown)")+"\t"+strconv.Itoa(int(f.Index))+"\t"+cells(f))
 	}
 	_, _ = fmt.Fprintln(table, strings.Join(rows, "\n"))
 	_ = table.Flush()
