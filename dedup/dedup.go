@@ -1,29 +1,21 @@
 package dedup
 
 import (
-	"encoding/binary"
 	"slices"
 	"time"
 
-	"github.com/busd/busd/api"
 	"github.com/busd/busd/dedup/deduppb"
 	"github.com/busd/busd/store"
 )
 
-// Identity is what makes two messages the same: their id and routing key. The
-// slot comes first, so that a slot's history can move with its keys.
-//
-//	+----------+---------------------+-----+----+
-//	| slot (2) | key length (varint) | key | id |
-//	+----------+---------------------+-----+----+
+// Identity is what makes two messages the same: their id and routing key. The id
+// comes first because ids mostly rise with time, so that recent records lie
+// together and old tables are left alone.
 func Identity(key, id string) []byte {
-	b := make([]byte, 0, 4+len(key)+len(id))
-	b = binary.BigEndian.AppendUint16(b, uint16(api.SlotOf(key)))
 	if key == id { // the usual case, and no need to say it twice
-		return append(append(b, 0), id...)
+		return []byte(id)
 	}
-	b = binary.AppendUvarint(b, uint64(len(key))+1)
-	return append(append(b, key...), id...)
+	return []byte(id + "\xff" + key) // no UTF-8 has that byte
 }
 
 // A History is one fragment's records, as of one log entry.
