@@ -30,6 +30,8 @@ func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
 
 type duration struct{ time.Duration }
 
+func (d duration) MarshalText() ([]byte, error) { return []byte(api.FormatDuration(d.Duration)), nil }
+
 func (d *duration) UnmarshalText(text []byte) (err error) {
 	d.Duration, err = api.ParseDuration(string(text))
 	return err
@@ -59,22 +61,53 @@ func (c *count) UnmarshalText(text []byte) error {
 	return nil
 }
 
-type subqueueFlag struct {
-	DLQ bool `name:"dlq" help:"Use the dead-letter queue."`
-}
+// A sequence is a message's number. Unlike Kong's own numbers, it is always decimal.
+type sequence uint64
 
-func (f subqueueFlag) options() []client.ReceiveOption {
-	if f.DLQ {
-		return []client.ReceiveOption{client.DeadLetters()}
+func (s *sequence) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseUint(string(text), 10, 64)
+	if err != nil {
+		return fmt.Errorf("%q is not a sequence number", text)
 	}
+	*s = sequence(n)
 	return nil
 }
 
-func (f subqueueFlag) describe(entity string) string {
-	if f.DLQ {
-		return fmt.Sprintf("the dead-letter queue of %q", entity)
+func numbersOf(sequences []sequence) []uint64 {
+	numbers := make([]uint64, len(sequences))
+	for i, s := range sequences {
+		numbers[i] = uint64(s)
 	}
-	return strconv.Quote(entity)
+	return numbers
+}
+
+type subqueueFlags struct {
+	DLQ         bool `name:"dlq" xor:"subqueue" help:"Use the dead-letter queue."`
+	TransferDLQ bool `name:"transfer-dlq" xor:"subqueue" help:"Use the transfer dead-letter queue, which has the messages that could not be forwarded or sent on."`
+}
+
+func (f subqueueFlags) dead() bool { return f.DLQ || f.TransferDLQ }
+
+func (f subqueueFlags) options() []client.ReceiveOption {
+	switch {
+	case f.DLQ:
+		return []client.ReceiveOption{client.DeadLetters()}
+	case f.TransferDLQ:
+		return []client.ReceiveOption{client.TransferDeadLetters()}
+	default:
+		return nil
+	}
+}
+
+func (f subqueueFlags) describe(entity string) string {
+	switch {
+	case f.DLQ:
+		return fmt.Sprintf("the dead-letter queue of %q", entity)
+	case f.TransferDLQ:
+		return fmt.Sprintf("the transfer dead-letter queue of %q", entity)
+	default:
+		return strconv.Quote(entity)
+	}
 }
 
 type confirmFlag struct {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -23,6 +24,35 @@ type inputLine struct {
 	number  int
 	message *client.Message
 	fault   error
+}
+
+// openInput takes - for standard input.
+func openInput(path string) (*os.File, error) {
+	if path == "-" {
+		return os.Stdin, nil
+	}
+	return os.Open(path)
+}
+
+// eachMessage reads a file of JSON Lines, and stops at the first line that is bad or that use fails on.
+func eachMessage(path string, use func(line int, m *client.Message) error) error {
+	file, err := openInput(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	for line, err := range readMessages(file, maxLineBytes) {
+		if err != nil {
+			return err
+		}
+		if err = line.fault; err == nil {
+			err = use(line.number, line.message)
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", line.number, err)
+		}
+	}
+	return nil
 }
 
 // readMessages yields each line of JSON Lines that is not blank. An error is the reader's, and the last.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/busd/busd/client"
 )
@@ -55,27 +56,48 @@ func (l *listing) render(messages []*client.Stored) (lines [][]byte, err error) 
 
 // describeFields lists what a message has besides its id and body, with its properties in braces.
 func describeFields(m *client.Stored) string {
-	var fields, properties []string
+	var fields []string
+	if m.State != client.Active {
+		fields = append(fields, pair("state", formatState(m.State)))
+	}
 	for _, field := range [][2]string{
+		{"due_at", formatTime(m.DueAt)}, {"expires_at", formatTime(m.ExpiresAt)},
 		{"key", m.PartitionKey}, {"session", m.SessionID}, {"correlation_id", m.CorrelationID}, {"subject", m.Subject},
 		{"to", m.To}, {"reply_to", m.ReplyTo}, {"reply_to_session", m.ReplyToSessionID}, {"content_type", m.ContentType},
-		{"dead_letter_reason", m.DeadLetterReason}, {"dead_letter_description", m.DeadLetterDescription},
+		{"dead_letter_source", m.DeadLetterSource}, {"dead_letter_reason", m.DeadLetterReason}, {"dead_letter_description", m.DeadLetterDescription},
 	} {
 		if field[1] != "" {
 			fields = append(fields, pair(field[0], field[1]))
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
-		typeName, text := formatValue(m.Properties[name])
+	if len(m.Properties) > 0 {
+		fields = append(fields, describeProperties(viewProperties(m.Properties)))
+	}
+	return strings.Join(fields, " ")
+}
+
+// describeProperties is empty for none.
+func describeProperties(properties map[string]property) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		typeName, text := formatValue(properties[name].value)
 		if typeName != impliedType(text) && typeName != "null" {
 			name += ":" + typeName
 		}
-		properties = append(properties, pair(name, text))
+		pairs = append(pairs, pair(name, text))
 	}
-	if len(properties) > 0 {
-		fields = append(fields, fmt.Sprintf("{%s}", strings.Join(properties, " ")))
+	if len(pairs) == 0 {
+		return ""
 	}
-	return strings.Join(fields, " ")
+	return fmt.Sprintf("{%s}", strings.Join(pairs, " "))
+}
+
+// formatTime is empty for none.
+func formatTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
 }
 
 func pair(name, value string) string {

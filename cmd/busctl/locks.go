@@ -22,8 +22,6 @@ const (
 
 // A lockKeeper renews the locks of the messages that receive has not settled yet.
 type lockKeeper struct {
-	stop context.CancelFunc
-
 	mu   sync.Mutex
 	held map[uint64]*heldMessage // by sequence number
 }
@@ -35,20 +33,16 @@ type heldMessage struct {
 	due     time.Time
 }
 
-func keepLocks(ctx context.Context) *lockKeeper {
-	k := &lockKeeper{held: map[uint64]*heldMessage{}}
-	ctx, k.stop = context.WithCancel(ctx)
-	go func() {
-		for tick := time.Tick(renewalTick); ctx.Err() == nil; <-tick {
-			var renewals errgroup.Group
-			renewals.SetLimit(renewalsAtOnce)
-			for _, m := range k.due(time.Now()) {
-				renewals.Go(func() error { _, err := m.Renew(ctx); return err })
-			}
-			_ = renewals.Wait() // a lost lock is reported when its message is settled
+// renew runs until ctx ends. A session's messages do not need it, since they share the session's lock.
+func (k *lockKeeper) renew(ctx context.Context) {
+	for tick := time.Tick(renewalTick); ctx.Err() == nil; <-tick {
+		var renewals errgroup.Group
+		renewals.SetLimit(renewalsAtOnce)
+		for _, m := range k.due(time.Now()) {
+			renewals.Go(func() error { _, err := m.Renew(ctx); return err })
 		}
-	}()
-	return k
+		_ = renewals.Wait() // a lost lock is reported when its message is settled
+	}
 }
 
 func (k *lockKeeper) due(now time.Time) (messages []*client.Received) {
@@ -78,12 +72,11 @@ func (k *lockKeeper) add(messages []*client.Received) (fresh []*client.Received)
 	return fresh
 }
 
-// markPrinted also lets go of the messages' content, since they may be held for long.
 func (k *lockKeeper) markPrinted(messages []*client.Received) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, m := range messages {
-		k.held[m.Sequence].printed, m.Message = true, client.Message{}
+		k.held[m.Sequence].printed = true
 	}
 }
 
@@ -98,4 +91,10 @@ func (k *lockKeeper) takePrinted() (messages []*client.Received) {
 		}
 	}
 	return messages
+}
+
+func (k *lockKeeper) empty() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return len(k.held) == 0
 }

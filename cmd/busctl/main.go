@@ -20,12 +20,17 @@ type commands struct {
 	JSON     bool     `help:"Print JSON, for scripts."`
 	RetryFor duration `default:"30s" env:"BUSCTL_RETRY_FOR" placeholder:"D" help:"How long to keep trying while busd is out of reach (default ${default})."`
 
-	Queue   queueCommands  `cmd:"" help:"Manage queues."`
-	Send    sendCommand    `cmd:"" help:"Send a message, or a file of them."`
-	Receive receiveCommand `cmd:"" help:"Take messages, print them, and then settle them."`
-	Peek    peekCommand    `cmd:"" help:"Print messages without taking them."`
-	Store   storeCommands  `cmd:"" help:"List stores, and take them out of service or back in."`
-	Bench   benchCommand   `cmd:"" help:"Measure how fast messages are sent, received and completed."`
+	Queue        queueCommands        `cmd:"" set:"kind=queue" help:"Manage queues."`
+	Topic        topicCommands        `cmd:"" set:"kind=topic" help:"Manage topics."`
+	Subscription subscriptionCommands `cmd:"" set:"kind=subscription" help:"Manage topics' subscriptions."`
+	Rule         ruleCommands         `cmd:"" help:"Manage and test the rules by which subscriptions select messages."`
+	Send         sendCommand          `cmd:"" help:"Send a message, or a file of them."`
+	Receive      receiveCommand       `cmd:"" help:"Take messages, print them, and then settle them."`
+	Peek         peekCommand          `cmd:"" help:"Print messages without taking them."`
+	Cancel       cancelCommand        `cmd:"" help:"Remove scheduled messages before their time."`
+	Session      sessionCommands      `cmd:"" help:"List sessions, and manage their state."`
+	Store        storeCommands        `cmd:"" help:"List stores, and take them out of service or back in."`
+	Bench        benchCommand         `cmd:"" help:"Measure how fast messages are sent, received and completed."`
 }
 
 const description = `Manage a busd broker, and send and receive its messages.

@@ -14,8 +14,7 @@ import (
 	"github.com/busd/busd/client"
 )
 
-// messageJSON is the line that receive and peek print, and send --file reads.
-type messageJSON struct {
+type senderFields struct {
 	ID               string              `json:"id"`
 	Key              string              `json:"key,omitzero"`
 	Session          string              `json:"session,omitzero"`
@@ -26,13 +25,39 @@ type messageJSON struct {
 	ReplyToSessionID string              `json:"reply_to_session,omitzero"`
 	ContentType      string              `json:"content_type,omitzero"`
 	Properties       map[string]property `json:"properties,omitzero"`
-	Body             *string             `json:"body,omitzero"`
-	BodyBase64       []byte              `json:"body_base64,omitzero"`
+	TTL              duration            `json:"ttl,omitzero"`
+	ScheduledAt      *instant            `json:"scheduled_at,omitzero"`
+}
+
+func viewSenderFields(m *client.Message) senderFields {
+	fields := senderFields{
+		ID: m.ID, Key: m.PartitionKey, Session: m.SessionID, CorrelationID: m.CorrelationID, Subject: m.Subject,
+		To: m.To, ReplyTo: m.ReplyTo, ReplyToSessionID: m.ReplyToSessionID, ContentType: m.ContentType,
+		Properties: viewProperties(m.Properties), TTL: duration{m.TimeToLive},
+	}
+	if !m.ScheduledAt.IsZero() {
+		fields.ScheduledAt = new(instant(m.ScheduledAt))
+	}
+	return fields
+}
+
+// messageJSON is the line that receive and peek print, and send --file reads.
+type messageJSON struct {
+	senderFields
+	// Delay is read, and never written.
+	Delay      *duration `json:"delay,omitzero"`
+	Body       *string   `json:"body,omitzero"`
+	BodyBase64 []byte    `json:"body_base64,omitzero"`
 
 	Sequence              brokerSet[string]    `json:"sequence"`
 	Fragment              brokerSet[int]       `json:"fragment"`
 	EnqueuedAt            brokerSet[time.Time] `json:"enqueued_at"`
 	DeliveryCount         brokerSet[int]       `json:"delivery_count"`
+	State                 brokerSet[string]    `json:"state"`
+	ExpiresAt             brokerSet[time.Time] `json:"expires_at,omitzero"`
+	DueAt                 brokerSet[time.Time] `json:"due_at,omitzero"`
+	EnqueuedSequence      brokerSet[string]    `json:"enqueued_sequence,omitzero"`
+	DeadLetterSource      brokerSet[string]    `json:"dead_letter_source,omitzero"`
 	DeadLetterReason      brokerSet[string]    `json:"dead_letter_reason,omitzero"`
 	DeadLetterDescription brokerSet[string]    `json:"dead_letter_description,omitzero"`
 }
@@ -46,20 +71,20 @@ func (*brokerSet[T]) UnmarshalJSONFrom(d *jsontext.Decoder) error { return d.Ski
 // formatSequence gives a string, since many JSON readers round numbers this large.
 func formatSequence(sequence uint64) string { return strconv.FormatUint(sequence, 10) }
 
+func formatState(state client.State) string {
+	return strings.ToLower(strings.TrimPrefix(state.String(), "MESSAGE_STATE_"))
+}
+
 // encodeMessage returns a line that [decodeMessage] reads back exactly.
 func encodeMessage(m *client.Stored) ([]byte, error) {
-	j := messageJSON{
-		ID: m.ID, Key: m.PartitionKey, Session: m.SessionID, CorrelationID: m.CorrelationID, Subject: m.Subject,
-		To: m.To, ReplyTo: m.ReplyTo, ReplyToSessionID: m.ReplyToSessionID, ContentType: m.ContentType,
-	}
+	j := messageJSON{senderFields: viewSenderFields(&m.Message)}
 	j.Sequence.value, j.Fragment.value = formatSequence(m.Sequence), m.Fragment()
 	j.EnqueuedAt.value, j.DeliveryCount.value = m.EnqueuedAt.UTC(), m.DeliveryCount
 	j.DeadLetterReason.value, j.DeadLetterDescription.value = m.DeadLetterReason, m.DeadLetterDescription
-	if len(m.Properties) > 0 {
-		j.Properties = map[string]property{}
-	}
-	for name, value := range m.Properties {
-		j.Properties[name] = property{value}
+	j.State.value, j.ExpiresAt.value, j.DueAt.value = formatState(m.State), m.ExpiresAt.UTC(), m.DueAt.UTC()
+	j.DeadLetterSource.value = m.DeadLetterSource
+	if m.EnqueuedSequence != 0 {
+		j.EnqueuedSequence.value = formatSequence(m.EnqueuedSequence)
 	}
 	if utf8.Valid(m.Body) {
 		j.Body = new(string(m.Body))
@@ -79,6 +104,7 @@ func decodeMessage(line []byte) (*client.Message, error) {
 	m := &client.Message{
 		ID: j.ID, PartitionKey: j.Key, SessionID: j.Session, CorrelationID: j.CorrelationID, Subject: j.Subject,
 		To: j.To, ReplyTo: j.ReplyTo, ReplyToSessionID: j.ReplyToSessionID, ContentType: j.ContentType, Body: j.BodyBase64,
+		TimeToLive: j.TTL.Duration, ScheduledAt: scheduledTime(j.Delay, j.ScheduledAt),
 	}
 	switch kind := jsontext.Value(line).Kind(); {
 	case kind == '[':
@@ -87,6 +113,8 @@ func decodeMessage(line []byte) (*client.Message, error) {
 		return m, fmt.Errorf(`each line must be a JSON object, such as {"body":"text"}, and this begins %.20q`, line)
 	case err != nil:
 		return m, explainJSON(err)
+	case j.Delay != nil && j.ScheduledAt != nil:
+		return m, errors.New("it has both delay and scheduled_at; keep one")
 	case j.Body != nil && j.BodyBase64 != nil:
 		return m, errors.New("it has both body and body_base64; keep one")
 	case j.Body != nil:
@@ -117,7 +145,7 @@ func explainJSON(err error) error {
 	switch {
 	case errors.Is(e.Err, json.ErrUnknownName):
 		return fmt.Errorf("unknown key %.130q; `busctl send --help` lists the keys", path)
-	case e.Err != nil:
+	case e.Err != nil && (e.JSONKind == '"' || strings.HasPrefix(path, "properties.")):
 		return fmt.Errorf("%.130s: %w", path, e.Err)
 	case path == "properties":
 		return errors.New("properties must be a JSON object")

@@ -91,14 +91,18 @@ func TestMessageLine(t *testing.T) {
 		Message: client.Message{
 			ID: "o-17", PartitionKey: "k", SessionID: "s", CorrelationID: "c", Subject: "new", To: "t", ReplyTo: "r",
 			ReplyToSessionID: "rs", ContentType: "text/plain", Properties: client.Properties{"qty": client.ValueOf(7)}, Body: []byte("<tea>"),
+			TimeToLive: 36 * time.Hour, ScheduledAt: time.Unix(60, 5).UTC(),
 		},
 		Sequence: api.Sequence(2, 1), EnqueuedAt: time.Unix(0, 0), DeliveryCount: 1, DeadLetterReason: "why", DeadLetterDescription: "how",
+		State: client.Retrying, ExpiresAt: time.Unix(2, 0), DueAt: time.Unix(1, 0), EnqueuedSequence: 9, DeadLetterSource: "q",
 	}
 	line, err := encodeMessage(&m)
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"id":"o-17","key":"k","session":"s","correlation_id":"c","subject":"new","to":"t","reply_to":"r",
 		"reply_to_session":"rs","content_type":"text/plain","properties":{"qty":7},"body":"<tea>","sequence":"562949953421313",
-		"fragment":2,"enqueued_at":"1970-01-01T00:00:00Z","delivery_count":1,"dead_letter_reason":"why","dead_letter_description":"how"}`,
+		"fragment":2,"enqueued_at":"1970-01-01T00:00:00Z","delivery_count":1,"dead_letter_reason":"why","dead_letter_description":"how",
+		"ttl":"1d12h","scheduled_at":"1970-01-01T00:01:00.000000005Z","state":"retrying","expires_at":"1970-01-01T00:00:02Z",
+		"due_at":"1970-01-01T00:00:01Z","enqueued_sequence":"9","dead_letter_source":"q"}`,
 		string(line))
 	requireRoundTrip(t, m.Message)
 
@@ -107,7 +111,19 @@ func TestMessageLine(t *testing.T) {
 	assert.Equal(t, wireBytes(t, client.ValueOf(2.0)), wireBytes(t, got.Properties["whole"]))
 }
 
+func TestALinesDelayCountsFromWhenItIsRead(t *testing.T) {
+	before := time.Now()
+	m, err := decodeMessage([]byte(`{"delay":"PT1H"}`))
+	require.NoError(t, err)
+	assert.WithinRange(t, m.ScheduledAt, before.Add(time.Hour), time.Now().Add(time.Hour))
+}
+
 var badLines = map[string]string{
+	`{"ttl":30}`:                          "ttl must be a JSON string",
+	`{"ttl":"30"}`:                        "ttl: \"30\" is not a duration",
+	`{"delay":"-1s"}`:                     "not a duration",
+	`{"scheduled_at":"2030-01-31 09:30"}`: "not a timestamp",
+	`{"delay":"1s","scheduled_at":"2030-01-31T09:30:00Z"}`: "keep one",
 	`null`:                                               "must be a JSON object",
 	`[{"body":"a"}]`:                                     "must be a JSON object",
 	`{"Body":"a"}`:                                       `unknown key "Body"`,
@@ -142,12 +158,12 @@ func TestPropertyFlags(t *testing.T) {
 		"p=7 ": client.ValueOf("7 "), "p=": client.ValueOf(""), "p=a=b:c": client.ValueOf("a=b:c"), "p=null": client.ValueOf("null"),
 		"p:string=7": client.ValueOf("7"), "p:int32=7": client.ValueOf(int32(7)), "p:duration=5m": client.ValueOf(5 * time.Minute),
 	} {
-		got, err := propertyFlags([]string{flag})
+		got, err := propertyFlags("--prop", []string{flag})
 		require.NoError(t, err, flag)
 		assert.Equal(t, wireBytes(t, want), wireBytes(t, got["p"]), flag)
 	}
 	for flags, cause := range map[string]string{"p": "NAME=VALUE", "=1": "NAME=VALUE", "p:int=1": "unknown type", "p=1 p:int8=2": "twice"} {
-		_, err := propertyFlags(strings.Fields(flags))
+		_, err := propertyFlags("--prop", strings.Fields(flags))
 		assert.ErrorContains(t, err, cause, flags)
 	}
 }
@@ -156,6 +172,7 @@ func FuzzDecodeMessage(f *testing.F) {
 	for written := range everyKind {
 		f.Add([]byte(`{"id":"a","body":"\u001b\u009b","properties":{"p":` + written + `}}`))
 	}
+	f.Add([]byte(`{"ttl":"1d0.5s","scheduled_at":"2030-01-31T09:30:00+01:00"}`))
 	for line := range badLines {
 		f.Add([]byte(line))
 	}
@@ -171,7 +188,7 @@ func FuzzEncodeMessage(f *testing.F) {
 	f.Add([]byte(nil), "", uint64(1))
 	f.Fuzz(func(t *testing.T, body []byte, text string, bits uint64) {
 		text = strings.ToValidUTF8(text, "")
-		requireRoundTrip(t, client.Message{ID: text, Body: body, Properties: client.Properties{
+		requireRoundTrip(t, client.Message{ID: text, Body: body, TimeToLive: time.Duration(bits >> 1), Properties: client.Properties{
 			text: client.ValueOf(text), "i": client.ValueOf(int64(bits)), "t": client.ValueOf(time.Unix(0, int64(bits))),
 			"d": client.ValueOf(math.Float64frombits(bits)), "f": client.ValueOf(math.Float32frombits(uint32(bits))),
 			"s": client.ValueOf(time.Duration(bits)),
@@ -186,7 +203,7 @@ func FuzzPropertyFlags(f *testing.F) {
 		f.Add(flag)
 	}
 	f.Fuzz(func(t *testing.T, flag string) {
-		if properties, err := propertyFlags([]string{flag}); err == nil && utf8.ValidString(flag) {
+		if properties, err := propertyFlags("--prop", []string{flag}); err == nil && utf8.ValidString(flag) {
 			requireRoundTrip(t, client.Message{Properties: properties})
 		}
 	})

@@ -8,25 +8,31 @@ import (
 )
 
 type peekCommand struct {
-	Entity string `arg:"" help:"The queue."`
-	Count  count  `short:"n" default:"10" placeholder:"N" help:"Print up to this many (default ${default})."`
-	subqueueFlag
+	Entity  string  `arg:"" help:"The queue, TOPIC/subscriptions/NAME, or a topic for its scheduled messages."`
+	Count   count   `short:"n" default:"10" placeholder:"N" help:"Print up to this many (default ${default})."`
+	Session *string `placeholder:"S" help:"Print only this session's messages."`
+	subqueueFlags
 }
 
 func (peekCommand) Help() string {
-	return `Lists the oldest messages of all fragments, locked or not, and changes nothing. Examples:
+	return `Lists the oldest messages of all fragments, locked or not and in any state, and changes nothing. Examples:
 
 	busctl peek orders
+	busctl peek events/subscriptions/audit --session cust-9
 	busctl peek orders --dlq --count 1000 --json > dead.jsonl`
 }
 
 func (cmd *peekCommand) Run(ctx context.Context, c *client.Client, out *output) error {
 	list := listing{out: out}
+	options := cmd.options()
+	if cmd.Session != nil {
+		options = append(options, client.InSession(*cmd.Session))
+	}
 	var cursor []byte
 	var down []uint32
 	left := int(cmd.Count)
 	for left > 0 {
-		page, err := c.Peek(ctx, cmd.Entity, cursor, left, cmd.options()...)
+		page, err := c.Peek(ctx, cmd.Entity, cursor, left, options...)
 		if err != nil {
 			return err
 		}

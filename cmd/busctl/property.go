@@ -17,6 +17,18 @@ import (
 // value, and as a typedValue elsewhere.
 type property struct{ value *client.Value }
 
+// viewProperties is nil for none.
+func viewProperties(properties client.Properties) map[string]property {
+	if len(properties) == 0 {
+		return nil
+	}
+	view := make(map[string]property, len(properties))
+	for name, value := range properties {
+		view[name] = property{value}
+	}
+	return view
+}
+
 type typedValue struct {
 	Type  string  `json:"type"`
 	Value *string `json:"value"`
@@ -92,8 +104,8 @@ func impliedType(text string) string {
 	}
 }
 
-// propertyFlags reads each --prop NAME=VALUE or NAME:TYPE=VALUE.
-func propertyFlags(flags []string) (client.Properties, error) {
+// propertyFlags reads each NAME=VALUE or NAME:TYPE=VALUE of an option such as --prop.
+func propertyFlags(option string, flags []string) (client.Properties, error) {
 	properties := client.Properties{}
 	for _, flag := range flags {
 		name, text, ok := strings.Cut(flag, "=")
@@ -102,14 +114,14 @@ func propertyFlags(flags []string) (client.Properties, error) {
 			name, typeName = name[:i], name[i+1:]
 		}
 		if !ok || name == "" {
-			return nil, fmt.Errorf("--prop %q: write NAME=VALUE or NAME:TYPE=VALUE", flag)
+			return nil, fmt.Errorf("%s %q: write NAME=VALUE or NAME:TYPE=VALUE", option, flag)
 		}
 		if properties[name] != nil {
-			return nil, fmt.Errorf("--prop %q is given twice", name)
+			return nil, fmt.Errorf("%s %q is given twice", option, name)
 		}
 		var err error
 		if properties[name], err = parseValue(typeName, text); err != nil {
-			return nil, fmt.Errorf("--prop %q: %w", name, err)
+			return nil, fmt.Errorf("%s %q: %w", option, name, err)
 		}
 	}
 	return properties, nil

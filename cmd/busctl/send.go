@@ -1,10 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -14,60 +14,54 @@ import (
 )
 
 type sendCommand struct {
-	Entity string  `arg:"" help:"The queue."`
+	Entity string  `arg:"" help:"The queue or topic."`
 	Body   *string `arg:"" optional:"" help:"The message's body. Put -- before one that begins with a dash."`
 	File   string  `short:"f" placeholder:"FILE" help:"Send the messages of a JSON Lines file; - reads standard input."`
+	Atomic bool    `help:"Send all of the file in one transaction, or none of it."`
 	messageFlags
 
-	properties client.Properties
-}
-
-type messageFlags struct {
-	ID            string   `placeholder:"ID" help:"The message's id (default: a new ULID)."`
-	Key           string   `placeholder:"K" help:"Partition key. Messages with one key go to one fragment, in order."`
-	Session       string   `placeholder:"S" help:"Session id. It routes as a key does, and must equal --key if both are given."`
-	Subject       string   `placeholder:"TEXT" help:"What the message is about."`
-	CorrelationID string   `placeholder:"ID" help:"The id that ties it to other messages."`
-	ContentType   string   `placeholder:"TYPE" help:"The body's media type."`
-	Prop          []string `sep:"none" placeholder:"NAME=VALUE" help:"A property; repeatable. JSON's numbers and booleans are read as such, and NAME:TYPE=VALUE sets the type."`
+	single *client.Message
 }
 
 func (sendCommand) Help() string {
 	return `Examples:
 
 	busctl send orders 'two teas' --key cust-9 --prop qty=2 --prop zip:string=10115
+	busctl send orders 'remind me' --delay 1h --ttl 10m
 	busctl send orders --file orders.jsonl
+	busctl send orders --file cust-9.jsonl --atomic
 	busctl peek orders --dlq --json | busctl send retries --file -
 
 Each line of a file is a message of up to ` + humanize.IBytes(maxLineBytes) + `, as receive --json prints it:
 
 	{"id":"o-17","key":"cust-9","properties":{"qty":7},"body":"two teas"}
 
-Its keys, all optional, are id, key, session, correlation_id, subject, to, reply_to, reply_to_session, content_type, properties, and body or body_base64. A property of another type than JSON's is written {"type":"int32","value":"7"}. The types are ` + typeNames + `.
+Its keys, all optional, are id, key, session, correlation_id, subject, to, reply_to, reply_to_session, content_type, properties, ttl, delay or scheduled_at (as --at), and body or body_base64. A property of another type than JSON's is written {"type":"int32","value":"7"}. The types are ` + typeNames + `.
 
-A line that fails is reported, the rest are sent, and the exit code is 1. With --json, each message gets a line once it is acknowledged, in input order.`
+A line that fails is reported, the rest are sent, and the exit code is 1. With --json, each message gets a line once it is acknowledged, in input order.
+
+With --atomic, one bad line stops them all. A transaction holds up to ` + humanize.Comma(api.MaxTransactionItems) + ` messages and ` + humanize.IBytes(api.MaxTransactionBytes) + `, and with more than one fragment its messages must share a key or session.`
 }
 
 func (cmd *sendCommand) AfterApply() (err error) {
 	switch {
 	case (cmd.Body == nil) == (cmd.File == ""):
-		return errors.New("give either a body or --file")
-	case cmd.File != "" && !reflect.ValueOf(cmd.messageFlags).IsZero():
-		return errors.New("with --file, each line sets its own id, key, properties and the like; leave out those flags")
+		return errBodyOrFile
+	case cmd.Atomic && cmd.File == "":
+		return errors.New("--atomic is for --file; one message is always stored whole or not at all")
 	}
-	cmd.properties, err = propertyFlags(cmd.Prop)
+	cmd.single, err = cmd.message(*cmp.Or(cmd.Body, new("")), cmd.File)
 	return err
 }
 
 func (cmd *sendCommand) Run(ctx context.Context, c *client.Client, out *output) error {
-	sender := c.Sender(cmd.Entity)
-	if cmd.File != "" {
-		return sendFile(ctx, sender, cmd.File, out)
+	switch {
+	case cmd.Atomic:
+		return sendAtomically(ctx, c, cmd.Entity, cmd.File, out)
+	case cmd.File != "":
+		return sendFile(ctx, c.Sender(cmd.Entity), cmd.File, out)
 	}
-	result, err := sender.Send(ctx, &client.Message{
-		ID: cmd.ID, Body: []byte(*cmd.Body), PartitionKey: cmd.Key, SessionID: cmd.Session,
-		Subject: cmd.Subject, CorrelationID: cmd.CorrelationID, ContentType: cmd.ContentType, Properties: cmd.properties,
-	})
+	result, err := c.Sender(cmd.Entity).Send(ctx, cmd.single)
 	if err != nil {
 		_ = out.result(viewRefusal(result, 0), "") // the send's error matters more
 		return err

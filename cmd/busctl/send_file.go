@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/busd/busd/client"
@@ -43,14 +42,12 @@ type lineSend struct {
 	result  client.SendResult
 }
 
-func sendFile(ctx context.Context, sender *client.Sender, path string, out *output) (err error) {
-	file := os.Stdin
-	if path != "-" {
-		if file, err = os.Open(path); err != nil {
-			return err
-		}
-		defer file.Close()
+func sendFile(ctx context.Context, sender *client.Sender, path string, out *output) error {
+	file, err := openInput(path)
+	if err != nil {
+		return err
 	}
+	defer file.Close()
 	f := &fileSend{sender: sender, buffer: bufio.NewWriter(out.stdout), bar: newProgress(file, out), sends: make(chan lineSend, sendWindow)}
 	f.out = &output{f.buffer, out.stderr, out.json}
 	f.sending, f.giveUp = context.WithCancelCause(ctx)
@@ -160,14 +157,17 @@ func (f *fileSend) refuse(s lineSend) refusalView {
 	return view
 }
 
+func summarizeSent(sent, duplicates int) string {
+	if duplicates > 0 {
+		return linef("Sent %s; %s among them not stored again.", plural(sent, "message"), plural(duplicates, "duplicate"))
+	}
+	return linef("Sent %s.", plural(sent, "message"))
+}
+
 func (f *fileSend) finish() error {
 	f.bar.clear()
 	if !f.out.json {
-		summary := "Sent " + plural(f.sent, "message")
-		if f.duplicates > 0 {
-			summary += "; " + plural(f.duplicates, "duplicate") + " among them not stored again"
-		}
-		_ = f.out.write([]byte(linef("%s.", summary))) // the flush reports it
+		_ = f.out.write([]byte(summarizeSent(f.sent, f.duplicates))) // the flush reports it
 	}
 	flushErr := f.buffer.Flush()
 	if f.doubtful > 0 {
