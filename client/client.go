@@ -31,9 +31,11 @@ type Client struct {
 	conn      *grpc.ClientConn
 	messaging api.MessagingClient
 	admin     api.AdminClient
-	// open ends when the client has been closed.
-	open   context.Context
-	cancel context.CancelFunc
+	// closing ends when Close is called, and open when it is done.
+	closing, open        context.Context
+	beginClosing, cancel context.CancelFunc
+	// accepting is shared by the accepts under way, whose sessions Close waits for.
+	accepting sync.RWMutex
 
 	mu        sync.Mutex
 	senders   map[string]*Sender
@@ -103,6 +105,7 @@ func New(address string, options ...Option) (*Client, error) {
 	}
 	c.messaging, c.admin = api.NewMessagingClient(c.conn), api.NewAdminClient(c.conn)
 	c.open, c.cancel = context.WithCancel(context.Background())
+	c.closing, c.beginClosing = context.WithCancel(c.open)
 	return c, nil
 }
 
@@ -117,10 +120,13 @@ func (c *Client) Close() error {
 	}
 	ctx, cancel := context.WithTimeout(c.open, closeTime)
 	defer cancel()
+	c.beginClosing()
+	c.accepting.Lock()
 	c.mu.Lock()
 	receivers, senders := slices.Collect(maps.Keys(c.receivers)), slices.Collect(maps.Values(c.senders))
 	sessions := slices.Collect(maps.Keys(c.sessions))
 	c.mu.Unlock()
+	c.accepting.Unlock()
 
 	err := c.committer.flush(ctx)
 	for _, s := range sessions {

@@ -16,7 +16,6 @@ const (
 	sessionTurn = 250 * time.Millisecond
 	// maxSessionBatch bounds the messages taken ahead from one session.
 	maxSessionBatch = 256
-	acceptWait      = time.Minute
 )
 
 // ProcessSessions is like [Client.Process], for an entity with sessions. Each
@@ -26,7 +25,7 @@ const (
 // Sessions take turns, so none starves however few are worked on at once.
 func (c *Client) ProcessSessions(ctx context.Context, entity string, handle Handler, options ...ReceiveOption) error {
 	from := c.source(entity, append([]ReceiveOption{Concurrency(defaultSessions)}, options...))
-	p := &sessionProcessor{crew: &crew{source: &from, handler: handle}}
+	p := &sessionProcessor{crew: &crew{source: &from, handler: handle}, lookout: make(chan struct{}, 1)}
 	p.batch.Store(1)
 	return p.run(ctx, p.work, func(context.Context) error { return nil })
 }
@@ -35,6 +34,8 @@ type sessionProcessor struct {
 	*crew
 	// batch follows how many messages the handlers get through in a turn.
 	batch atomic.Int64
+	// lookout is held by the one idle worker that asks the broker for a session.
+	lookout chan struct{}
 }
 
 func (p *sessionProcessor) limit() int {
@@ -44,12 +45,27 @@ func (p *sessionProcessor) limit() int {
 	return max(min(int(p.batch.Load()), p.maxPrefetch), 1)
 }
 
+// next waits for a session, and takes its first messages.
+func (p *sessionProcessor) next(taking context.Context, limit int) (*Session, []*Received, *Error) {
+	request := &api.AcceptSessionRequest{MaxMessages: uint32(limit)}
+	s, messages, err := p.client.accept(taking, *p.source, request)
+	if err != ErrNoSession {
+		return s, messages, err
+	}
+	p.lookout <- struct{}{}
+	defer func() { <-p.lookout }()
+	for request.Wait = durationpb.New(acceptWait); err == ErrNoSession; {
+		s, messages, err = p.client.accept(taking, *p.source, request)
+	}
+	return s, messages, err
+}
+
 // work gives the next session its turn.
 func (p *sessionProcessor) work(taking, handling context.Context) *Error {
 	asked := p.limit()
-	s, messages, err := p.client.accept(taking, *p.source, &api.AcceptSessionRequest{Wait: durationpb.New(acceptWait), MaxMessages: uint32(asked)})
+	s, messages, err := p.next(taking, asked)
 	if err != nil {
-		if err == ErrNoSession || err.Is(ErrSessionLockLost) {
+		if err.Is(ErrSessionLockLost) {
 			return nil
 		}
 		return err
@@ -58,7 +74,7 @@ func (p *sessionProcessor) work(taking, handling context.Context) *Error {
 	defer p.background.Go(func() { _ = s.Close(p.client.open) }) // or it expires
 
 	began, handled := time.Now(), 0
-	for len(messages) > 0 {
+	for len(messages) > 0 && taking.Err() == nil {
 		for _, m := range messages {
 			if handled++; !p.handleOne(handling, s, m) || taking.Err() != nil {
 				return nil

@@ -116,7 +116,7 @@ func (r *Receiver) fetch(ctx context.Context, call func(context.Context) (*api.R
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(r.closing, func() { time.AfterFunc(fetchGrace, cancel) })()
+	defer cancelAfter(r.closing, fetchGrace, cancel)()
 	response, err := call(ctx)
 	if err != nil && r.closing.Err() != nil {
 		return nil, errReceiverClosed

@@ -44,13 +44,15 @@ func (o *outage) lasted(d time.Duration) bool {
 	return d == 0 || !o.began.IsZero() && time.Since(o.began) >= d
 }
 
+var errClientClosed = ErrClosed.Withf("the client is closed")
+
 // explain turns the error of a call into ours. One that never left this process
 // surely had no effect.
 func (c *Client) explain(err error, sent bool) *Error {
 	e := api.AsError(err)
 	switch {
 	case c.open.Err() != nil:
-		return withOutcome(ErrClosed.Withf("the client is closed"), sent)
+		return withOutcome(errClientClosed, sent)
 	case sent:
 		return e
 	case errors.Is(e, ErrUnavailable):
@@ -58,6 +60,11 @@ func (c *Client) explain(err error, sent bool) *Error {
 	default:
 		return withOutcome(e, false)
 	}
+}
+
+// cancelAfter calls cancel once ctx has been over for grace.
+func cancelAfter(ctx context.Context, grace time.Duration, cancel context.CancelFunc) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
 }
 
 // What a plain call does after an attempt whose outcome is unknown.

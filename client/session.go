@@ -1,14 +1,10 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"iter"
-	"strings"
 	"sync"
 	"time"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
 )
@@ -27,47 +23,6 @@ type Session struct {
 	// returned is set once a message has been abandoned or released.
 	returned bool
 	settling sync.WaitGroup
-}
-
-// ErrNoSession means that no session became available in the time given.
-var ErrNoSession = &Error{Code: "no_session", Message: "no session has a message and no holder", Retryable: true}
-
-// AcceptSession locks a session by its id, whether or not it has messages. It
-// returns [ErrSessionLocked] if another receiver holds it.
-func (c *Client) AcceptSession(ctx context.Context, entity, id string, options ...ReceiveOption) (*Session, error) {
-	s, _, err := c.accept(ctx, c.source(entity, options), &api.AcceptSessionRequest{SessionId: &id})
-	return s, asError(err)
-}
-
-// AcceptNextSession locks a session that has a message and no holder. If there is
-// none within wait, it returns [ErrNoSession].
-func (c *Client) AcceptNextSession(ctx context.Context, entity string, wait time.Duration, options ...ReceiveOption) (*Session, error) {
-	s, _, err := c.accept(ctx, c.source(entity, options), &api.AcceptSessionRequest{Wait: durationpb.New(wait)})
-	return s, asError(err)
-}
-
-func (c *Client) accept(ctx context.Context, from source, request *api.AcceptSessionRequest) (*Session, []*Received, *Error) {
-	request.Entity, request.Holder = from.entity, from.holder
-	response, err := invoke(ctx, c, c.messaging.AcceptSession, request, repeatable)
-	if err != nil {
-		return nil, nil, api.AsError(err)
-	}
-	granted := response.Session
-	if granted == nil {
-		return nil, nil, ErrNoSession
-	}
-	s := &Session{source: from, id: strings.Clone(granted.Id), token: bytes.Clone(granted.Token)}
-	s.keeper = s
-	c.mu.Lock()
-	c.sessions[s] = struct{}{}
-	c.mu.Unlock()
-	s.renewIn(granted.LockDuration.AsDuration() / 3)
-	first, failure := s.decode(&api.ReceiveResponse{Deliveries: response.Deliveries, LockDuration: granted.LockDuration})
-	if failure != nil {
-		_ = s.Close(ctx) // or it expires
-		return nil, nil, failure
-	}
-	return s, first, nil
 }
 
 // ID is the session's id.
