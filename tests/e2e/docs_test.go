@@ -1,0 +1,132 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// The docs' examples are the lines of console blocks that begin with "$ " and run
+// busctl. Each is followed by all that it prints, where "..." stands for part of a
+// line or, alone, for any lines. One that fails ends in "# exits N".
+type docExample struct {
+	command, output string
+	status          int
+}
+
+var (
+	consoleBlock = regexp.MustCompile("(?ms)^```console\n(.*?)^```")
+	prompt       = regexp.MustCompile(`(?m)^\$ `)
+	runsBusctl   = regexp.MustCompile(`(^|\| )busctl `)
+	exitComment  = regexp.MustCompile(`# exits (\d)$`)
+	relativeLink = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+)
+
+// docPages returns the text of each page, by its path.
+func docPages(t *testing.T) map[string]string {
+	paths, err := filepath.Glob(filepath.Join(moduleRoot, "docs", "*.md"))
+	require.NoError(t, err)
+	pages := map[string]string{}
+	for _, path := range append(paths, filepath.Join(moduleRoot, "README.md")) {
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		pages[path] = string(text)
+	}
+	return pages
+}
+
+func docExamples(page string) (examples []docExample) {
+	for _, block := range consoleBlock.FindAllStringSubmatch(page, -1) {
+		for _, step := range prompt.Split(strings.ReplaceAll(block[1], "\\\n", ""), -1)[1:] {
+			var e docExample
+			e.command, e.output, _ = strings.Cut(step, "\n")
+			if exit := exitComment.FindStringSubmatch(e.command); exit != nil {
+				e.status, _ = strconv.Atoi(exit[1]) // the pattern admits only a digit
+			}
+			if runsBusctl.MatchString(e.command) {
+				examples = append(examples, e)
+			}
+		}
+	}
+	return examples
+}
+
+// unpadded drops the spaces that align columns, since their number follows the values.
+func unpadded(text string) string {
+	var lines strings.Builder
+	for line := range strings.Lines(text) {
+		lines.WriteString(strings.Join(strings.Fields(line), " ") + "\n")
+	}
+	return lines.String()
+}
+
+func (e docExample) shows(printed string) bool {
+	pattern := regexp.QuoteMeta(unpadded(e.output))
+	pattern = regexp.MustCompile(`(?m)^(\\\.){3}\n`).ReplaceAllLiteralString(pattern, `(.*\n)*`)
+	pattern = strings.ReplaceAll(pattern, `\.\.\.`, `.*`)
+	return regexp.MustCompile(`^` + pattern + `$`).MatchString(unpadded(printed))
+}
+
+// A page's examples run in order, on a node of their own.
+func TestDocsExamples(t *testing.T) {
+	t.Parallel()
+	for path, page := range docPages(t) {
+		examples := docExamples(page)
+		if len(examples) == 0 {
+			continue
+		}
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			n, dir := newNode(t), t.TempDir()
+			for _, e := range examples {
+				var printed transcript
+				shell := exec.CommandContext(t.Context(), "sh", "-c", e.command)
+				shell.Env = append(n.busctl("").Env, "PATH="+binaries+string(os.PathListSeparator)+os.Getenv("PATH"))
+				shell.Dir, shell.Stdout, shell.Stderr = dir, &printed, &printed
+				t.Log("$", e.command)
+				start(t, shell).exits(e.status)
+				assert.True(t, e.shows(printed.String()), "$ %s\nThe page shows:\n%s\nIt printed:\n%s", e.command, e.output, &printed)
+			}
+		})
+	}
+}
+
+func TestDocsExamplesAreReadStrictly(t *testing.T) {
+	examples := docExamples("```console\n$ busctl a # exits 1\nid  ... end.\n...\nlast\n$ ls\n$ echo | busctl b\n```\n")
+	require.Equal(t, []docExample{{"busctl a # exits 1", "id  ... end.\n...\nlast\n", 1}, {"echo | busctl b", "", 0}}, examples)
+	for printed, want := range map[string]bool{
+		"id 7 end.\nlast\n":          true,
+		"id    7 end.\na\nb\nlast\n": true,
+		"id 7 end!\nlast\n":          false,
+		"id 7\n8 end.\nlast\n":       false,
+		"id 7 end.\nlast\nmore\n":    false,
+		"":                           false,
+	} {
+		assert.Equal(t, want, examples[0].shows(printed), "%q", printed)
+	}
+	assert.False(t, examples[1].shows("anything\n"))
+}
+
+func TestDocsLinks(t *testing.T) {
+	pages := docPages(t)
+	for path, page := range pages {
+		for _, link := range relativeLink.FindAllStringSubmatch(page, -1) {
+			target := path
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(path), link[1])
+			}
+			_, err := os.Stat(target)
+			assert.NoError(t, err, "a link in %s", path)
+			if text, isPage := pages[target]; isPage && link[2] != "" {
+				heading := regexp.MustCompile(`(?im)^#+ ` + strings.ReplaceAll(regexp.QuoteMeta(link[2]), "-", `[ -]`) + `$`)
+				assert.True(t, heading.MatchString(text), "%s links to %s, which has no heading %s", path, target, link[2])
+			}
+		}
+	}
+}
