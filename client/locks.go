@@ -37,6 +37,9 @@ func (r *Receiver) letGo(_ Outcome, messages []*Received) {
 	}
 }
 
+// settlementFailed has nothing to do: the lock runs out, and no other message waits for it.
+func (*Receiver) settlementFailed() {}
+
 func (r *Receiver) extend(ctx context.Context, m *Received) (time.Time, error) {
 	response, err := r.renew(ctx, []*Received{m})
 	return timeOf(response.GetLockedUntilUnixMicros()), err

@@ -27,7 +27,7 @@ func (c *Client) ProcessSessions(ctx context.Context, entity string, handle Hand
 	from := c.source(entity, append([]ReceiveOption{Concurrency(defaultSessions)}, options...))
 	p := &sessionProcessor{crew: &crew{source: &from, handler: handle}, lookout: make(chan struct{}, 1)}
 	p.batch.Store(1)
-	return p.run(ctx, p.work, func(context.Context) error { return nil })
+	return p.run(ctx, p.work, p.settler.flush)
 }
 
 type sessionProcessor struct {
@@ -73,10 +73,13 @@ func (p *sessionProcessor) work(taking, handling context.Context) *Error {
 	// The worker goes on while the last settlements are synced.
 	defer p.background.Go(func() { _ = s.Close(p.client.open) }) // or it expires
 
-	began, handled := time.Now(), 0
+	began, handled, careful := time.Now(), 0, false
 	for len(messages) > 0 && taking.Err() == nil {
 		for _, m := range messages {
-			if handled++; !p.handleOne(handling, s, m) || taking.Err() != nil {
+			// If this process dies, the oldest unsettled message is blamed. After a sign of that,
+			// each is settled before the next begins, so that the blame falls on the poison one.
+			careful = careful || m.DeliveryCount > 1
+			if handled++; !p.handleOne(handling, s, m, careful) || taking.Err() != nil {
 				return nil
 			}
 			if time.Since(began) > sessionTurn {
@@ -98,30 +101,32 @@ func (p *sessionProcessor) work(taking, handling context.Context) *Error {
 	return nil
 }
 
-// handleOne reports whether the session's next message may follow.
-func (p *sessionProcessor) handleOne(ctx context.Context, s *Session, m *Received) bool {
-	if kept, _ := s.handOut([]*Received{m}); len(kept) == 0 {
+// handleOne reports whether the session's next message may follow. Unless it is
+// careful, it does not wait for the settlement.
+func (p *sessionProcessor) handleOne(ctx context.Context, s *Session, m *Received, careful bool) bool {
+	if kept, err := s.handOut([]*Received{m}); len(kept) == 0 {
+		if err != nil {
+			p.report(nil, err)
+		}
 		return false
 	}
 	outcome := p.handle(ctx, m)
 	s.mu.Lock()
-	unsettled := !m.disowned && s.ended == nil
-	if unsettled {
-		s.settling.Add(1)
-	}
+	disowned, ended := m.disowned, s.ended
 	s.mu.Unlock()
-	if unsettled {
+	switch {
+	case disowned:
+	case ended != nil:
+		p.settled(m, ended)
+	default:
 		s.settle(outcome, []*Received{m}, func(_ int, err *Error) {
 			if p.settled(m, err); err != nil {
-				s.end(err)
+				s.settlementFailed()
 			}
-			s.settling.Done()
 		})
 	}
-	// If this process dies, the oldest unsettled message is blamed. One that has been
-	// blamed before is settled for sure, or it could pay for a poison message behind it.
-	if m.DeliveryCount > 1 {
-		s.settling.Wait()
+	if careful && s.awaitSettlements(ctx) != nil {
+		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

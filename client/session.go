@@ -20,9 +20,8 @@ type Session struct {
 	renewal *time.Timer
 	// ended says why the session can no longer be used.
 	ended *Error
-	// returned is set once a message has been abandoned or released.
+	// returned is set once a message may come again: it was abandoned or released, or its settlement failed.
 	returned bool
-	settling sync.WaitGroup
 }
 
 // ID is the session's id.
@@ -76,6 +75,16 @@ func (s *Session) letGo(outcome Outcome, messages []*Received) {
 	for _, m := range messages {
 		m.disowned = true
 	}
+}
+
+func (s *Session) settlementFailed() { s.letGo(Release, nil) }
+
+// awaitSettlements keeps what follows from overtaking the settlements under way.
+func (s *Session) awaitSettlements(ctx context.Context) error {
+	if err := s.settler.flush(ctx); err != nil {
+		return withOutcome(err, false)
+	}
+	return nil
 }
 
 func (s *Session) extend(ctx context.Context, _ *Received) (time.Time, error) {
@@ -138,6 +147,9 @@ func (s *Session) State(ctx context.Context) ([]byte, error) {
 
 // SetState replaces the session's state, which outlives its messages. nil clears it.
 func (s *Session) SetState(ctx context.Context, data []byte) error {
+	if err := s.awaitSettlements(ctx); err != nil {
+		return err
+	}
 	// Not repeated, since a first attempt that came late could undo the next write.
 	_, err := invoke(ctx, s.client, s.client.messaging.SetSessionState, s.stateRequest(data), onceOnly)
 	return err
@@ -151,7 +163,9 @@ func (s *Session) stateRequest(data []byte) *api.SetSessionStateRequest {
 // a delivery. A lock that is lost already is no failure.
 func (s *Session) Close(ctx context.Context) error {
 	s.end(ErrClosed.Withf("the session is closed"))
-	s.settling.Wait()
+	if err := s.awaitSettlements(ctx); err != nil {
+		return err
+	}
 	_, err := invoke(ctx, s.client, s.client.messaging.CloseSession, s.ref(), repeatable)
 	if failure := api.AsError(err); failure != nil && (failure.Is(ErrCanceled) || failure.Is(ErrTimeout)) {
 		return err // the client closes it, if it is not closed again

@@ -19,6 +19,7 @@ type source struct {
 	// keeper is told of the messages that are settled or detached.
 	keeper interface {
 		letGo(Outcome, []*Received)
+		settlementFailed()
 		extend(context.Context, *Received) (time.Time, error)
 	}
 }
@@ -40,7 +41,10 @@ func (s *source) Settle(ctx context.Context, outcome Outcome, messages ...*Recei
 		return err
 	}
 	errs, err := s.settleAndWait(ctx, outcome, messages)
-	return asError(cmp.Or(err, cmp.Or(errs...)))
+	if err = cmp.Or(err, cmp.Or(errs...)); err != nil {
+		s.keeper.settlementFailed()
+	}
+	return asError(err)
 }
 
 // check refuses an outcome that the broker would, while the receiver still holds

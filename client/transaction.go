@@ -22,6 +22,8 @@ type Transaction struct {
 	entity  string
 	work    api.Work
 	settled []settled
+	// session is one that it settles in or sets the state of, if there is any.
+	session *Session
 	err     *Error
 }
 
@@ -45,7 +47,7 @@ func (t *Transaction) Settle(outcome Outcome, messages ...*Received) *Transactio
 		wire := &api.Settlement{}
 		outcome.toWire(m.token[:], wire)
 		t.err = cmp.Or(t.err, t.checkEntity(m.source.entity), m.source.check(outcome))
-		t.work.Settlements = append(t.work.Settlements, wire)
+		t.work.Settlements, t.session = append(t.work.Settlements, wire), cmp.Or(t.session, m.Session())
 	}
 	t.settled = append(t.settled, settled{outcome, slices.Clone(messages)})
 	return t
@@ -84,7 +86,7 @@ func copies(messages []*Message) []*api.Message {
 // SetState adds the replacement of a session's state.
 func (t *Transaction) SetState(s *Session, data []byte) *Transaction {
 	t.err = cmp.Or(t.err, t.checkEntity(s.entity))
-	t.work.SessionState = s.stateRequest(bytes.Clone(data))
+	t.work.SessionState, t.session = s.stateRequest(bytes.Clone(data)), s
 	return t
 }
 
@@ -100,6 +102,11 @@ func (t *Transaction) Commit(ctx context.Context) ([]SendResult, error) {
 		return nil, t.err
 	}
 	t.err = ErrNotAllowed.Withf("the transaction has been committed once; begin another")
+	if t.session != nil {
+		if err := t.session.awaitSettlements(ctx); err != nil {
+			return nil, err
+		}
+	}
 
 	id := make([]byte, 16)
 	rand.Read(id)
