@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -39,6 +40,19 @@ func TestClosingLeavesNoGoroutine(t *testing.T) {
 	r.receiveOne(r.Receiver("q", client.ReceiveAndDelete()))
 	p := r.process(r.Client, succeed, client.Concurrency(4))
 	r.await("it is under way", func() bool { return p.handled() > 0 })
+}
+
+func TestClosingLeavesNoGoroutineOfSessionsOrTransactions(t *testing.T) {
+	before := goleak.IgnoreCurrent()
+	t.Cleanup(func() { goleak.VerifyNone(t, before) })
+	r := newRig(t, client.Fragments(4), client.Sessions())
+	r.fillSessions(20, numbered(20)...)
+	r.fetch(r.accept("0"), "0/0") // never closed
+	p := r.processSessions(r.Client, func(ctx context.Context, m *client.Received) error {
+		_, err := r.Begin("q").Complete(m).Commit(ctx)
+		return err
+	})
+	r.await("it is under way", func() bool { return p.handled() > 20 })
 }
 
 func TestAdminCalls(t *testing.T) {

@@ -28,6 +28,16 @@ type processing struct {
 }
 
 func (r *rig) process(c *client.Client, handle client.Handler, options ...client.ReceiveOption) *processing {
+	return r.processWith(c.Process, handle, options)
+}
+
+func (r *rig) processSessions(c *client.Client, handle client.Handler, options ...client.ReceiveOption) *processing {
+	return r.processWith(c.ProcessSessions, handle, options)
+}
+
+type processFunc = func(context.Context, string, client.Handler, ...client.ReceiveOption) error
+
+func (r *rig) processWith(process processFunc, handle client.Handler, options []client.ReceiveOption) *processing {
 	ctx, stop := context.WithCancel(r.ctx)
 	p := &processing{stop: stop}
 	record := func(ctx context.Context, m *client.Received) error {
@@ -44,7 +54,7 @@ func (r *rig) process(c *client.Client, handle client.Handler, options ...client
 		p.errs = append(p.errs, err)
 	})
 	p.Go(func() error {
-		return c.Process(ctx, "q", record, append([]client.ReceiveOption{report}, options...)...)
+		return process(ctx, "q", record, append([]client.ReceiveOption{report}, options...)...)
 	})
 	r.t.Cleanup(stop)
 	return p
@@ -56,11 +66,22 @@ func (p *processing) handled() int {
 	return len(p.ids)
 }
 
-// drain stops it, and checks that nothing went wrong.
-func (p *processing) drain(t *testing.T) {
+func (p *processing) failures() []error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.errs)
+}
+
+func (p *processing) finish(t *testing.T) {
 	t.Helper()
 	p.stop()
 	require.NoError(t, p.Wait())
+}
+
+// drain stops it, and checks that nothing went wrong.
+func (p *processing) drain(t *testing.T) {
+	t.Helper()
+	p.finish(t)
 	require.Empty(t, p.errs)
 	require.Zero(t, p.redelivered)
 }
@@ -83,7 +104,7 @@ func (r *rig) awaitEmpty() {
 	r.t.Helper()
 	r.await("the queue is empty", func() bool {
 		counts := r.counts()
-		return counts.Active+counts.Locked == 0
+		return counts.Active+counts.Locked+counts.Retrying == 0
 	})
 }
 
@@ -130,8 +151,7 @@ func TestProcessAbandonsOnErrorAndPanic(t *testing.T) {
 		return nil
 	})
 	r.await("it is handled thrice", func() bool { return p.handled() == 3 })
-	p.stop()
-	require.NoError(t, p.Wait())
+	p.finish(t)
 	require.Len(t, p.errs, 2)
 	assert.ErrorIs(t, p.errs[0], failure)
 	assert.ErrorContains(t, p.errs[1], "out of ink")
@@ -187,15 +207,13 @@ func TestRenewalGoesOnAfterAnOutageLongerThanTheRetryTime(t *testing.T) {
 	r.await("it is taken", func() bool { return p.handled() == 1 })
 	lockEnded := time.After(lock + lock/10)
 
-	r.proxy.point("")
-	r.proxy.cut()
+	r.proxy.sever()
 	time.Sleep(lock * 4 / 10) // past the first renewal, which runs on the real clock
 	r.proxy.point(r.node.Addr())
 	<-lockEnded
 	letGo()
 	r.awaitEmpty()
-	p.stop()
-	require.NoError(t, p.Wait())
+	p.finish(t)
 	assert.Equal(t, 1, p.handled())
 }
 
@@ -208,8 +226,7 @@ func TestProcessCarriesOnOverARestart(t *testing.T) {
 	r.restart()
 	letGo()
 	r.awaitEmpty()
-	p.stop()
-	require.NoError(t, p.Wait())
+	p.finish(t)
 	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(p.ids))), 1000)
 }
 
@@ -229,8 +246,7 @@ func TestProcessLosesNothingOverCutConnections(t *testing.T) {
 				return nil
 			}, append(options, client.Concurrency(8))...)
 			r.awaitEmpty()
-			p.stop()
-			require.NoError(t, p.Wait())
+			p.finish(t)
 			assert.Equal(t, slices.Sorted(slices.Values(numbered(total))), slices.Compact(slices.Sorted(slices.Values(p.ids))))
 		})
 	}
@@ -263,8 +279,7 @@ func TestHandlersAreCancelledAfterTheDrainTime(t *testing.T) {
 		return ctx.Err()
 	}, client.DrainTime(time.Millisecond))
 	r.await("it is taken", func() bool { return p.handled() == 1 })
-	p.stop()
-	require.NoError(t, p.Wait())
+	p.finish(t)
 	assert.Equal(t, []error{context.Canceled}, p.errs)
 	assert.EqualValues(t, 1, r.counts().Active)
 }
@@ -285,4 +300,24 @@ func TestProcessEndsWithItsQueueOrItsClient(t *testing.T) {
 		require.NoError(t, c.end())
 		requireError(t, p.Wait(), c.kind, surelyFailed)
 	}
+}
+
+func TestProcessRidesOutAReceiveDisabledSpell(t *testing.T) {
+	eachProcessor(t, func(t *testing.T, r *rig, process processFunc) {
+		p := r.processWith(process, succeed, nil)
+		r.fillSessions(1, "before")
+		r.awaitEmpty()
+		r.update(client.Status(client.ReceiveDisabled))
+		r.await("it has noticed", func() bool { return len(p.failures()) > 0 })
+		r.fillSessions(1, "during")
+		r.requireUntouched(1)
+
+		r.update(client.Status(client.Enabled))
+		r.awaitEmpty()
+		p.finish(t)
+		assert.Equal(t, []string{"before/0", "during/0"}, p.ids)
+		for _, err := range p.errs {
+			requireError(t, err, client.ErrDisabled, surelyFailed)
+		}
+	})
 }

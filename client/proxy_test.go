@@ -36,8 +36,7 @@ func newProxy(t *testing.T) *proxy {
 	})
 	t.Cleanup(func() {
 		_ = listener.Close()
-		p.point("")
-		p.cut()
+		p.sever()
 		p.running.Wait()
 	})
 	return p
@@ -61,6 +60,12 @@ func (p *proxy) cut() {
 	}
 	p.conns = nil
 	p.deaf.Store(false)
+}
+
+// sever breaks every connection, and refuses new ones.
+func (p *proxy) sever() {
+	p.point("")
+	p.cut()
 }
 
 func (p *proxy) connect(front net.Conn) {

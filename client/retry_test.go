@@ -80,8 +80,7 @@ func TestRetriesNeitherDuplicateNorReorder(t *testing.T) {
 					r.await("some are stored", func() bool { return r.counts().Active > before })
 				}
 				if round%8 == 6 || round%8 == 3 {
-					r.proxy.point("")
-					r.proxy.cut()
+					r.proxy.sever()
 					r.restart()
 				} else {
 					r.proxy.cut()
@@ -170,8 +169,7 @@ func TestCallsGiveUpAfterTheRetryTime(t *testing.T) {
 	r.proxy.deaf.Store(true)
 	left := c.Sender("q").SendAsync(r.ctx, &client.Message{ID: "left"})
 	r.await("it is stored", func() bool { return r.counts().Active == 1 })
-	r.proxy.point("")
-	r.proxy.cut()
+	r.proxy.sever()
 	_, err = left.Wait(r.ctx)
 	requireError(t, err, client.ErrUnavailable, outcomeUnknown)
 

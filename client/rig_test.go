@@ -46,6 +46,35 @@ func newTimedRig(t *testing.T, clock clockwork.Clock, settings ...client.Setting
 	return r
 }
 
+// forLayouts runs a test for a plain entity and for a partitioned one.
+func forLayouts(t *testing.T, test func(*testing.T, client.Setting)) {
+	t.Parallel()
+	for name, fragments := range map[string]int{"plain": 1, "partitioned": 4} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, client.Fragments(fragments))
+		})
+	}
+}
+
+// eachLayout runs a test on a rig of each layout.
+func eachLayout(t *testing.T, test func(*testing.T, *rig), settings ...client.Setting) {
+	forLayouts(t, func(t *testing.T, layout client.Setting) {
+		test(t, newRig(t, append([]client.Setting{layout}, settings...)...))
+	})
+}
+
+// eachProcessor runs a test on each layout with Process, and with sessions and ProcessSessions.
+func eachProcessor(t *testing.T, test func(*testing.T, *rig, processFunc)) {
+	t.Parallel()
+	t.Run("Process", func(t *testing.T) {
+		eachLayout(t, func(t *testing.T, r *rig) { test(t, r, r.Process) })
+	})
+	t.Run("ProcessSessions", func(t *testing.T) {
+		eachLayout(t, func(t *testing.T, r *rig) { test(t, r, r.ProcessSessions) }, client.Sessions())
+	})
+}
+
 func newEmptyRig(t *testing.T) *rig {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	t.Cleanup(cancel)
@@ -103,6 +132,62 @@ func (r *rig) fill(n int) {
 	r.requireStored(pending)
 }
 
+// fillSessions sends n messages to each session, interleaved, with ids such as "a/0".
+func (r *rig) fillSessions(n int, sessions ...string) {
+	r.t.Helper()
+	var pending []*client.Pending
+	for _, number := range numbered(n) {
+		for _, session := range sessions {
+			pending = append(pending, r.sender.SendAsync(r.ctx, &client.Message{ID: session + "/" + number, SessionID: session}))
+		}
+	}
+	r.requireStored(pending)
+}
+
+func (r *rig) send(m *client.Message) uint64 {
+	r.t.Helper()
+	result, err := r.sender.Send(r.ctx, m)
+	require.NoError(r.t, err)
+	return result.Sequence
+}
+
+func (r *rig) update(settings ...client.Setting) {
+	r.t.Helper()
+	_, err := r.direct.Queues().Update(r.ctx, "q", settings...)
+	require.NoError(r.t, err)
+}
+
+func (r *rig) create(kind client.Entities, name string, settings ...client.Setting) {
+	r.t.Helper()
+	_, err := kind.Create(r.ctx, name, settings...)
+	require.NoError(r.t, err)
+}
+
+// A fetcher is a receiver or a session.
+type fetcher interface {
+	Fetch(context.Context, int, time.Duration) ([]*client.Received, error)
+}
+
+// fetch takes exactly these messages.
+func (r *rig) fetch(from fetcher, ids ...string) []*client.Received {
+	r.t.Helper()
+	messages, err := from.Fetch(r.ctx, len(ids), patience)
+	require.NoError(r.t, err)
+	var got []string
+	for _, m := range messages {
+		got = append(got, m.ID)
+	}
+	require.Equal(r.t, ids, got)
+	return messages
+}
+
+func (r *rig) requireNothingFor(from fetcher) {
+	r.t.Helper()
+	messages, err := from.Fetch(r.ctx, 1, 0)
+	require.NoError(r.t, err)
+	require.Empty(r.t, messages)
+}
+
 func (r *rig) requireStored(pending []*client.Pending) {
 	r.t.Helper()
 	for _, p := range pending {
@@ -129,10 +214,15 @@ func (r *rig) receiveOne(from *client.Receiver) *client.Received {
 }
 
 // stored lists all that the queue holds.
-func (r *rig) stored(options ...client.ReceiveOption) (all []*client.Stored) {
+func (r *rig) stored(options ...client.ReceiveOption) []*client.Stored {
+	r.t.Helper()
+	return r.storedIn("q", options...)
+}
+
+func (r *rig) storedIn(entity string, options ...client.ReceiveOption) (all []*client.Stored) {
 	r.t.Helper()
 	for cursor := []byte(nil); ; {
-		page, err := r.direct.Peek(r.ctx, "q", cursor, 1000, options...)
+		page, err := r.direct.Peek(r.ctx, entity, cursor, 1000, options...)
 		require.NoError(r.t, err)
 		if len(page.Messages) == 0 {
 			return all

@@ -206,4 +206,9 @@ func TestConcurrentCallsShareCommits(t *testing.T) {
 	require.Len(t, messages, callers*each)
 	together(func(i int) error { return messages[i].Complete(r.ctx) })
 	assert.Empty(t, r.stored())
+	together(func(int) error {
+		_, err := r.Begin("q").Send(&client.Message{}).Commit(r.ctx)
+		return err
+	})
+	assert.EqualValues(t, callers*each, r.counts().Active)
 }
