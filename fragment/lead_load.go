@@ -66,7 +66,7 @@ func readStretch(r store.Reader, stretch []Found, encoded [][]byte) {
 	for i := range stretch {
 		size := stretch[i].size()
 		encoded[i], data = data[:size:size], data[size:]
-		if edit := stretch[i].edit(); edit != nil {
+		if edit := stretch[i].edit(); edit != nil && !stretch[i].asSent {
 			var m api.Message
 			decode(r, encoded[i], edit, &m)
 			encoded[i], _ = m.MarshalVT() // generated code that cannot fail

@@ -148,10 +148,10 @@ func (l *Leader) Renew(entity, consumer uint64, token Token) (until int64, durat
 	return until, duration, err
 }
 
-// Locked finds the message that a token locks.
+// Locked finds the message that a token locks, as it was sent: with the key that routed it.
 func (l *Leader) Locked(entity, consumer uint64, token Token) (found Found, err *api.Error) {
 	err = l.withLock(entity, consumer, token, func(s *list, k lock, _ int64) {
-		found = Found{message: k.message, leader: l, id: s.fragment.id, list: s.name}
+		found = Found{message: k.message, leader: l, id: s.fragment.id, list: s.name, asSent: true}
 	})
 	return found, err
 }

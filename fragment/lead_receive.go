@@ -19,6 +19,8 @@ type Found struct {
 	// Token and LockedUntil are zero for a peek.
 	Token       Token
 	LockedUntil int64
+	// asSent leaves out what rules and settlements have changed.
+	asSent bool
 }
 
 // Size is about what the message takes up in a response.
@@ -84,6 +86,9 @@ func (l *Leader) hand(s *list, m message, k lock, h *Haul) {
 
 // TakeDeferred locks deferred messages, all or none. Those of a session need its token.
 func (l *Leader) TakeDeferred(id ID, consumer uint64, counters []uint64, session *Token, h *Haul) *api.Error {
+	if len(slices.Compact(slices.Sorted(slices.Values(counters)))) < len(counters) {
+		return api.ErrInvalidArgument.Withf("a sequence number is given twice")
+	}
 	c, err := l.acquire(id, consumer)
 	if err != nil {
 		return err
