@@ -13,38 +13,24 @@ import (
 	"github.com/busd/busd/txn"
 )
 
-// BeginTransaction opens a transaction on an entity.
-func (b *Broker) BeginTransaction(name string) (*api.Transaction, error) {
-	if _, err := b.entity(name); err != nil {
-		return nil, err
-	}
-	return b.transactions.Begin(name)
-}
-
-// AddToTransaction adds work to an open transaction. It is checked at the commit.
-func (b *Broker) AddToTransaction(token []byte, work *api.Work) (*api.Transaction, error) {
-	return b.transactions.Add(token, work)
-}
-
-// Rollback forgets an open transaction.
-func (b *Broker) Rollback(token []byte) error { return b.transactions.Rollback(token) }
-
 // Commit does all of a transaction's work or none.
 func (b *Broker) Commit(request *api.CommitRequest) (*api.CommitResponse, error) {
-	commit := func(request *api.CommitRequest) (*api.CommitResponse, error) {
-		response := b.StartCommits([]*api.CommitRequest{request}).Wait()[0]
-		if response.Error != nil {
-			return nil, response.Error
-		}
-		return response, nil
+	if token := request.GetToken(); token != nil {
+		return b.commitOpen(token, request.Work)
 	}
-	token := request.GetToken()
-	if token == nil {
-		return commit(request)
+	response, err := b.commitWhole(request)
+	if err.Is(api.ErrEntityFull) {
+		err = forGood(err)
 	}
-	return b.transactions.Commit(token, request.Work, func(entity string, work *api.Work) (*api.CommitResponse, error) {
-		return commit(&api.CommitRequest{Transaction: &api.CommitRequest_Id{Id: token}, Entity: entity, Work: work})
-	})
+	return response, asError(err)
+}
+
+func (b *Broker) commitWhole(request *api.CommitRequest) (*api.CommitResponse, *api.Error) {
+	response := b.StartCommits([]*api.CommitRequest{request}).Wait()[0]
+	if response.Error != nil {
+		return nil, response.Error
+	}
+	return response, nil
 }
 
 // A Committing is transactions on their way to their fragments.
@@ -73,18 +59,23 @@ func (b *Broker) StartCommits(requests []*api.CommitRequest) *Committing {
 		}
 		// From here on a refusal goes through the log, where a first attempt's result wins over it.
 		c.Refusal = c.plan(leader, request.Work)
-		c.Done = func(outcomes []fragment.Outcome, err *api.Error) {
-			c.outcomes, c.err = outcomes, err
-			c.room.release()
-			all.pending.Done()
-		}
-		all.pending.Add(1)
-		byLeader[leader] = append(byLeader[leader], &c.Transaction)
+		byLeader[leader] = append(byLeader[leader], all.expect(c))
 	}
 	for leader, transactions := range byLeader {
 		leader.Commit(transactions)
 	}
 	return all
+}
+
+// expect has Wait wait for a transaction that is about to be committed.
+func (all *Committing) expect(c *commit) *fragment.Transaction {
+	all.pending.Add(1)
+	c.Done = func(outcomes []fragment.Outcome, err *api.Error) {
+		c.outcomes, c.err = outcomes, err
+		c.room.release()
+		all.pending.Done()
+	}
+	return &c.Transaction
 }
 
 // Wait returns each transaction's result, once it is on disk or has failed.
@@ -96,7 +87,9 @@ func (all *Committing) Wait() []*api.CommitResponse {
 		if responses[i] = (&api.CommitResponse{Error: c.err}); c.err != nil {
 			continue
 		}
-		c.entity.broker.metrics.transactions.Inc()
+		if c.Refusal == nil { // or it is an earlier attempt's result
+			c.entity.broker.metrics.transactions.Inc()
+		}
 		for _, o := range c.outcomes {
 			responses[i].Results = append(responses[i].Results, &api.SendResult{Sequence: o.Sequence, Duplicate: o.Duplicate})
 		}
@@ -151,6 +144,7 @@ func (c *commit) plan(leader *fragment.Leader, work *api.Work) *api.Error {
 	if err := cmp.Or(c.checkKeys(leader, work), e.checkState(c.State)); err != nil {
 		return err
 	}
+	c.room = e.root().quota()
 	if len(work.Sends) > 0 {
 		if err := c.planDirect(work.Sends); err != nil {
 			return err
@@ -171,6 +165,10 @@ func (c *commit) plan(leader *fragment.Leader, work *api.Work) *api.Error {
 		batch := fragment.ViaBatch{Target: target.definition().Id}
 		for _, m := range via.Messages {
 			encoded, err := target.encode(m, &decoded)
+			// They wait here while their target is full. One who also settles must be able to drain this entity.
+			if err == nil && len(c.Settlements) == 0 {
+				err = c.room.claim(len(encoded))
+			}
 			if err != nil {
 				return err
 			}
@@ -186,7 +184,6 @@ func (c *commit) planDirect(messages []*api.Message) *api.Error {
 	if err := root.checkSendable(); err != nil {
 		return err
 	}
-	c.room = root.quota()
 	var decoded api.Message
 	for i, m := range messages {
 		encoded, err := root.encode(m, &decoded)
@@ -194,7 +191,7 @@ func (c *commit) planDirect(messages []*api.Message) *api.Error {
 			return err
 		}
 		if index, _ := root.route(&decoded); index != c.Fragment.Index {
-			return api.ErrNotAllowed.Withf("a rule's action has changed the settled message's key; use send-via")
+			return errKeyChanged
 		}
 		root.add(direct, &decoded, encoded, i)
 	}
@@ -230,10 +227,14 @@ func (c *commit) checkKeys(leader *fragment.Leader, work *api.Work) *api.Error {
 	return txn.CheckKeys(keys)
 }
 
+var errKeyChanged = api.ErrNotAllowed.Withf(
+	"a rule's action has changed the session id that its messages were sent with; use send-via")
+
 var errSpansFragments = api.ErrNotAllowed.Withf(
 	"a transaction on a partitioned entity has one key, and this settles messages with different keys or none; use one transaction for each")
 
-// settledKeys reads the keys of the messages that the transaction settles.
+// settledKeys reads the keys that the settled messages were sent with. One that a
+// rule's action has set says nothing of where its message lies.
 func (c *commit) settledKeys() (keys []txn.Key, _ *api.Error) {
 	found := make([]fragment.Found, len(c.Settlements))
 	for i, s := range c.Settlements {
