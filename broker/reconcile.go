@@ -10,6 +10,7 @@ import (
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/fragment"
+	"github.com/busd/busd/store"
 )
 
 // The catalog decides, and each fragment follows through its own log: at once if
@@ -107,6 +108,7 @@ func (b *Broker) admitStore(slot *storeSlot, leader *fragment.Leader) error {
 	for _, definition := range leader.Entities() {
 		b.adopt(definition)
 	}
+	slot.heard.Store(true)
 	definitions := b.catalog.Entities()
 	if err := leader.Configure(fragmentsOn(slot, definitions)); err != nil {
 		return err
@@ -117,6 +119,13 @@ func (b *Broker) admitStore(slot *storeSlot, leader *fragment.Leader) error {
 	return nil
 }
 
+// mayYetAdopt reports whether an entity that is not known may only be lost, and not deleted.
+func (b *Broker) mayYetAdopt() bool {
+	return slices.ContainsFunc(b.stores, func(s *storeSlot) bool {
+		return !s.heard.Load() && (b.lossy.Load() || s.keeper.Status().State == store.Opening)
+	})
+}
+
 // adopt restores what a salvaged or discarded catalog has lost, from a fragment's
 // own copy. Data is never dropped because the catalog lacks it.
 func (b *Broker) adopt(found *catalogpb.Entity) {
@@ -124,6 +133,7 @@ func (b *Broker) adopt(found *catalogpb.Entity) {
 	if found.Version <= known.GetVersion() || known.GetDeleted() || found.Deleted && known == nil {
 		return
 	}
+	b.lossy.Store(true)
 	definition := found.CloneVT()
 	room := api.MaxNameChars
 	if found.Topic != 0 {

@@ -18,6 +18,8 @@ type storeSlot struct {
 	keeper *store.Keeper[[]fragment.Result]
 	// leader is set while the store serves, with its fragments in line with the catalog.
 	leader atomic.Pointer[fragment.Leader]
+	// heard is set once the catalog has learned what entities the store has.
+	heard atomic.Bool
 }
 
 // unavailable says why the store has no leader.

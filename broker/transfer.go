@@ -77,8 +77,11 @@ func (p pump) step() bool {
 	}
 	// The target is fixed here, by id. With none, the outbox for 0 dead-letters them.
 	var target uint64
-	if e, err := p.source.broker.entity(name); err == nil && e.topic == nil {
+	mayAppear := p.source.broker.mayYetAdopt() // first, since it may appear meanwhile
+	if e, err := p.source.broker.entity(name); err == nil {
 		target = e.definition().Id
+	} else if mayAppear {
+		return p.rest(leader, maxTransferPause)
 	}
 	moved, err := leader.Forward(p.source.id(p.index), p.list, target)
 	return moved && err == nil
@@ -108,17 +111,22 @@ func (p pump) deliver(leader *fragment.Leader) bool {
 			found, deliveries, pause = found[n:], deliveries[n:], minTransferPause
 			continue
 		}
-		select {
-		case <-time.After(pause):
-			pause = min(2*pause, maxTransferPause)
-		case <-leader.Stopped():
+		if !p.rest(leader, pause) {
 			return false
 		}
-		if p.source.definition().Deleted {
-			return false
-		}
+		pause = min(2*pause, maxTransferPause)
 	}
 	return true
+}
+
+// rest waits, and reports whether the source is still there.
+func (p pump) rest(leader *fragment.Leader, pause time.Duration) bool {
+	select {
+	case <-time.After(pause):
+		return !p.source.definition().Deleted
+	case <-leader.Stopped():
+		return false
+	}
 }
 
 // Dead-letter reasons for a transfer that its target refuses.
@@ -132,7 +140,11 @@ const (
 // of the leading ones that have been decided.
 func (p pump) attempt(found []fragment.Found, deliveries []*api.Delivery) []*api.Error {
 	refusals := make([]*api.Error, len(found))
+	mayAppear := p.source.broker.mayYetAdopt()
 	target := p.source.broker.entityByID(p.list.Target)
+	if target == nil && mayAppear {
+		return nil
+	}
 	if target == nil {
 		for i := range refusals {
 			refusals[i] = &api.Error{Code: reasonTargetDeleted, Message: "the entity that it was going to does not exist"}
