@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/busd/busd/api"
@@ -25,7 +26,7 @@ func (b *Broker) CreateEntity(request *api.CreateEntityRequest) (created *api.En
 		if len(b.byID) >= api.MaxEntities { // only admin calls change the map
 			return api.ErrLimitExceeded.Withf("there are %d entities, which is the limit", api.MaxEntities)
 		}
-		if err := cmp.Or(b.place(definition), b.checkTargets(definition, request.Settings)); err != nil {
+		if err := cmp.Or(b.place(definition), b.checkTargets(request.Settings)); err != nil {
 			return err
 		}
 		if err := b.put(definition); err != nil {
@@ -63,7 +64,7 @@ func define(request *api.CreateEntityRequest) (_ *catalogpb.Entity, err error) {
 		return nil, err
 	}
 	definition.Settings, err = catalog.NewSettings(definition.Kind, request.Settings)
-	return definition, err
+	return definition, cmp.Or(err, checkTargetNames(definition.Name, request.Settings))
 }
 
 // place chooses a new entity's stores. A subscription has its topic's.
@@ -86,32 +87,44 @@ func (b *Broker) place(definition *catalogpb.Entity) error {
 	return nil
 }
 
-// checkTargets checks the forward targets that are being set.
-func (b *Broker) checkTargets(definition *catalogpb.Entity, chosen *api.Settings) error {
-	for _, name := range []string{chosen.GetForwardTo(), chosen.GetForwardDeadLettersTo()} {
-		if name == "" {
-			continue
+// targets are the entities that settings forward to.
+func targets(s *api.Settings) []string {
+	return slices.DeleteFunc([]string{s.GetForwardTo(), s.GetForwardDeadLettersTo()}, func(name string) bool { return name == "" })
+}
+
+// checkTargetNames checks all of the forward targets being set that does not depend on their existing.
+func checkTargetNames(source string, chosen *api.Settings) error {
+	topic, _, _ := api.SplitSubscription(source)
+	for _, name := range targets(chosen) {
+		if err := catalog.CheckName(name); err != nil {
+			return cannotForward(err)
 		}
-		topic, _, _ := api.SplitSubscription(definition.Name)
-		if strings.EqualFold(name, definition.Name) || strings.EqualFold(name, topic) {
-			return api.ErrInvalidArgument.Withf("%q cannot forward to itself or its own topic", definition.Name)
+		if strings.EqualFold(name, source) || strings.EqualFold(name, topic) {
+			return api.ErrInvalidArgument.Withf("%q cannot forward to itself or its own topic", source)
 		}
-		target, err := b.entity(name)
-		if err != nil {
-			return api.AsError(err).Withf("cannot forward there: %v", err)
-		}
-		if target.topic != nil {
+		if _, _, subscription := api.SplitSubscription(name); subscription {
 			return api.ErrInvalidArgument.Withf("cannot forward to the subscription %q; forward to a queue or topic", name)
 		}
 	}
 	return nil
 }
 
+func (b *Broker) checkTargets(chosen *api.Settings) error {
+	for _, name := range targets(chosen) {
+		if _, err := b.entity(name); err != nil {
+			return cannotForward(err)
+		}
+	}
+	return nil
+}
+
+func cannotForward(err error) error { return api.AsError(err).Withf("cannot forward there: %v", err) }
+
 // UpdateEntity changes the settings that the request sets.
 func (b *Broker) UpdateEntity(request *api.UpdateEntityRequest) (*api.Entity, error) {
 	update := func(definition *catalogpb.Entity) (err error) {
 		definition.Settings, err = catalog.ChangeSettings(definition.Kind, definition.Settings, request.Settings)
-		return err
+		return cmp.Or(err, checkTargetNames(definition.Name, request.Settings))
 	}
 	if request.ValidateOnly {
 		e, err := b.entityOf(request.Kind, request.Name)
@@ -125,7 +138,7 @@ func (b *Broker) UpdateEntity(request *api.UpdateEntityRequest) (*api.Entity, er
 		return describeDefinition(definition), nil
 	}
 	return described(b.edit(request.Kind, request.Name, func(definition *catalogpb.Entity) error {
-		return cmp.Or(update(definition), b.checkTargets(definition, request.Settings))
+		return cmp.Or(update(definition), b.checkTargets(request.Settings))
 	}))
 }
 

@@ -187,6 +187,9 @@ func (b *Broker) announce(id fragment.ID, list fragment.List) {
 	case list.Kind == fragment.Outbox:
 		b.pumps.wake(e, id.Index, list)
 	default:
+		if list.Kind == fragment.Main {
+			e.root().noteArrival()
+		}
 		// Receivers are told too, for when the forwarding is turned off.
 		e.hubs[list.Kind].announce(id.Index)
 		if e.forwardsTo(list.Kind) != "" {

@@ -23,6 +23,14 @@ func (e *entity) touch() {
 	e.root().lastUsed.Store(now)
 }
 
+// noteArrival counts a message's becoming ready as use, or one that was scheduled
+// could be deleted with its entity the moment after.
+func (e *entity) noteArrival() {
+	if e.settings().AutoDeleteOnIdle.AsDuration() > 0 {
+		e.touch()
+	}
+}
+
 // wait notes a receiver that waits, until the function returned is called.
 func (e *entity) wait() (done func()) {
 	e.waiting.Add(1)

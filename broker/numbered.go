@@ -62,6 +62,7 @@ func (r *Receiver) ReceiveDeferred(sequences []uint64) (*api.ReceiveResponse, er
 		r.Release(deliveries)
 		return nil, api.ErrStoreUnavailable.Withf("a store of %q has just stopped", e.name())
 	}
+	e.broker.metrics.delivered.Add(float64(len(deliveries)))
 	return &api.ReceiveResponse{Deliveries: deliveries, LockDuration: durationpb.New(haul.LockDuration)}, nil
 }
 

@@ -180,7 +180,10 @@ func (b *Broker) ListSessions(request *api.ListSessionsRequest) (*api.ListSessio
 	}
 	var index uint32
 	var from []byte
-	if token := request.PageToken; len(token) >= 2 {
+	if token := request.PageToken; len(token) > 0 {
+		if len(token) < 2 || uint32(binary.BigEndian.Uint16(token)) >= e.fragments() {
+			return nil, api.ErrInvalidArgument.Withf("the page token is not one that a listing of %q returned", e.name())
+		}
 		index, from = uint32(binary.BigEndian.Uint16(token)), token[2:]
 	}
 	_, consumer := e.place()
