@@ -71,7 +71,7 @@ func TestStoreThatIsDownStopsOnlyItsFragments(t *testing.T) {
 		for _, f := range n.queue().Fragments {
 			require.Equal(t, f.Id != 1, f.Available)
 		}
-		purged, err := n.PurgeQueue(t.Context(), "q", api.Subqueue_SUBQUEUE_MAIN)
+		purged, err := n.PurgeEntity(t.Context(), &api.PurgeEntityRequest{Name: "q"})
 		require.NoError(t, err)
 		require.Equal(t, []uint32{1}, purged.UnavailableFragments)
 		require.True(t, n.CanSend())
@@ -106,20 +106,20 @@ func TestKeyedSendThatAFaultCatchesIsNotRerouted(t *testing.T) {
 
 func TestAdminChangesReachAStoreWhenItReturns(t *testing.T) {
 	withEachFault(t, func(t *testing.T, n *node, breakStore func() func(), state api.StoreState) {
-		_, err := n.CreateQueue("deleted", fragments(3))
+		_, err := n.CreateEntity(&api.CreateEntityRequest{Name: "deleted", Settings: fragments(3)})
 		require.NoError(t, err)
 		_, err = n.Send("deleted", []*api.Message{n.keyedTo(1)})
 		require.NoError(t, err)
 		require.NotZero(t, n.ListStores().Stores[1].MessageBytes)
 		mend := breakStore()
 
-		_, err = n.UpdateQueue("q", &api.Settings{LockDuration: durationpb.New(time.Hour)})
+		_, err = n.UpdateEntity(&api.UpdateEntityRequest{Name: "q", Settings: &api.Settings{LockDuration: durationpb.New(time.Hour)}})
 		require.NoError(t, err)
 		n.awaitState(state)
-		pending, err := n.DeleteQueue("deleted")
+		pending, err := n.DeleteEntity(api.Kind_KIND_QUEUE, "deleted")
 		require.NoError(t, err)
 		require.Equal(t, []uint32{1}, pending)
-		created, err := n.CreateQueue("created", fragments(3))
+		created, err := n.CreateEntity(&api.CreateEntityRequest{Name: "created", Settings: fragments(3)})
 		require.NoError(t, err)
 		require.EqualValues(t, 1, created.Fragments[2].Store)
 
@@ -145,7 +145,7 @@ func TestDisabledStoreStaysSoThroughARestart(t *testing.T) {
 
 	require.False(t, n.CanSend())
 	requireError(t, n.try(&api.Message{})[0].Error, api.ErrStoreUnavailable, "store 0 is disabled")
-	_, err := n.Receiver("q", api.Subqueue_SUBQUEUE_MAIN)
+	_, err := n.Receiver("q", api.Subqueue_SUBQUEUE_MAIN, nil)
 	requireError(t, err, api.ErrStoreUnavailable, "store 0 is disabled")
 	_, err = n.SetStoreEnabled(t.Context(), 1, true)
 	requireError(t, err, api.ErrNotFound, "stores 0 to 0")
@@ -168,7 +168,7 @@ func TestFullStoreRefusesSendsAndCanBeDrained(t *testing.T) {
 	require.False(t, failure.OutcomeUnknown)
 	require.Equal(t, []int{6, 5, 6}, n.active())
 
-	_, err := n.CreateQueue("other", fragments(3))
+	_, err := n.CreateEntity(&api.CreateEntityRequest{Name: "other", Settings: fragments(3)})
 	require.NoError(t, err)
 	n.restart()
 	require.ElementsMatch(t, slices.Concat(backlog, sent), n.drain())
@@ -181,7 +181,7 @@ func TestFullStoreRefusesSendsAndCanBeDrained(t *testing.T) {
 func TestFillingStoreRefusesItsLargestQueueFirst(t *testing.T) {
 	t.Parallel()
 	n, disk := newFaultyNode(t, "/data/stores/1")
-	_, err := n.CreateQueue("small", fragments(3))
+	_, err := n.CreateEntity(&api.CreateEntityRequest{Name: "small", Settings: fragments(3)})
 	require.NoError(t, err)
 	large := n.keyedTo(1)
 	large.Body = make([]byte, 1<<20)
@@ -199,11 +199,11 @@ func TestMessagesFlowWhileTheCatalogIsDown(t *testing.T) {
 	t.Parallel()
 	n, disk := newFaultyNode(t, "/data/catalog")
 	mendCatalog := disk.fail()
-	_, err := n.CreateQueue("caught", nil)
+	_, err := n.CreateEntity(&api.CreateEntityRequest{Name: "caught"})
 	requireError(t, err, api.ErrStoreUnavailable, "the catalog")
 	n.await("the catalog fails", func() bool { return n.ListStores().Catalog.State == api.StoreState_STORE_STATE_FAILED })
 
-	_, err = n.DeleteQueue("q")
+	_, err = n.DeleteEntity(api.Kind_KIND_QUEUE, "q")
 	requireError(t, err, api.ErrStoreUnavailable, "the catalog is down")
 	require.False(t, api.AsError(err).OutcomeUnknown)
 	require.True(t, n.CanSend())
@@ -212,7 +212,7 @@ func TestMessagesFlowWhileTheCatalogIsDown(t *testing.T) {
 
 	mendCatalog()
 	n.await("the catalog returns", func() bool { return n.ListStores().Catalog.State == api.StoreState_STORE_STATE_SERVING })
-	_, err = n.CreateQueue("later", nil)
+	_, err = n.CreateEntity(&api.CreateEntityRequest{Name: "later"})
 	require.NoError(t, err)
 	require.ElementsMatch(t, sent, n.drain())
 }

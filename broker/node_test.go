@@ -49,14 +49,14 @@ func fragments(n uint32) *api.Settings { return &api.Settings{Fragments: &n} }
 
 func (n *node) create(settings *api.Settings) *api.Entity {
 	n.t.Helper()
-	queue, err := n.CreateQueue("q", settings)
+	queue, err := n.CreateEntity(&api.CreateEntityRequest{Name: "q", Settings: settings})
 	require.NoError(n.t, err)
 	return queue
 }
 
 func (n *node) queue() *api.Entity {
 	n.t.Helper()
-	queue, err := n.GetQueue("q")
+	queue, err := n.GetEntity(api.Kind_KIND_QUEUE, "q")
 	require.NoError(n.t, err)
 	return queue
 }
@@ -122,7 +122,7 @@ func (n *node) keyedTo(index uint32) *api.Message {
 
 func (n *node) receiver() *Receiver {
 	n.t.Helper()
-	r, err := n.Receiver("q", api.Subqueue_SUBQUEUE_MAIN)
+	r, err := n.Receiver("q", api.Subqueue_SUBQUEUE_MAIN, nil)
 	require.NoError(n.t, err)
 	return r
 }

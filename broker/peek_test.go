@@ -14,7 +14,7 @@ import (
 
 func (n *node) peek(cursor []byte, count int) *api.PeekResponse {
 	n.t.Helper()
-	page, err := n.receiver().Peek(cursor, count)
+	page, err := n.Peek(&api.PeekRequest{Entity: "q", Cursor: cursor}, count)
 	require.NoError(n.t, err)
 	return page
 }
@@ -57,17 +57,15 @@ func TestPeekKeepsItsPlaceInAFragmentThatIsDown(t *testing.T) {
 func TestPeekRefusesAnotherSubqueuesCursor(t *testing.T) {
 	n := newNode(t, 1)
 	n.create(nil)
-	dead, err := n.Receiver("q", api.Subqueue_SUBQUEUE_DEAD_LETTER)
-	require.NoError(t, err)
-	_, err = dead.Peek(n.peek(nil, 1).Cursor, 1)
+	_, err := n.Peek(&api.PeekRequest{Entity: "q", Subqueue: api.Subqueue_SUBQUEUE_DEAD_LETTER, Cursor: n.peek(nil, 1).Cursor}, 1)
 	requireError(t, err, api.ErrInvalidArgument, "the cursor is not one", `"q"`)
-	_, err = n.Receiver("q", 7)
+	_, err = n.Receiver("q", 7, nil)
 	requireError(t, err, api.ErrInvalidArgument, "there is no subqueue 7")
 }
 
 func FuzzPeekCursor(f *testing.F) {
 	r := &Receiver{entity: &entity{}}
-	r.entity.current.Store(&catalogpb.Entity{Id: 300, Stores: make([]uint32, 3)})
+	r.entity.current.Store(&version{Entity: &catalogpb.Entity{Id: 300, Stores: make([]uint32, 3)}})
 	want := []uint64{0, 200, math.MaxUint64}
 	valid := r.encodeCursor(want)
 	got, err := r.parseCursor(valid)

@@ -106,9 +106,7 @@ func (n *node) fates() map[string]fate {
 	for subqueue, byDeliveries := range map[api.Subqueue][]fate{
 		api.Subqueue_SUBQUEUE_MAIN: {ready, abandoned}, api.Subqueue_SUBQUEUE_DEAD_LETTER: {1: dead},
 	} {
-		r, err := n.Receiver("q", subqueue)
-		require.NoError(n.t, err)
-		page, err := r.Peek(nil, 100)
+		page, err := n.Peek(&api.PeekRequest{Entity: "q", Subqueue: subqueue}, 100)
 		require.NoError(n.t, err)
 		for _, d := range page.Deliveries {
 			id := n.decode(d).Id
@@ -147,7 +145,7 @@ func (o outage) check(t *testing.T, n *node) {
 	for _, s := range append(stores.Stores, stores.Catalog) {
 		require.Equal(t, api.StoreState_STORE_STATE_SERVING, s.State, s.Reason)
 	}
-	if _, err := n.GetQueue("q"); err != nil && !o.created {
+	if _, err := n.GetEntity(api.Kind_KIND_QUEUE, "q"); err != nil && !o.created {
 		n.create(deduplicated(2))
 	}
 	fates := n.fates()

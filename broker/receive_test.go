@@ -100,7 +100,7 @@ func TestWaitingReceiversAreWoken(t *testing.T) {
 	}
 
 	waiting = n.waitForOne(2)
-	_, err := n.DeleteQueue("q")
+	_, err := n.DeleteEntity(api.Kind_KIND_QUEUE, "q")
 	require.NoError(t, err)
 	require.ErrorIs(t, (<-waiting).err, api.ErrNotFound)
 	require.ErrorIs(t, (<-waiting).err, api.ErrNotFound)
@@ -135,7 +135,7 @@ func TestBadSettlementsFailAlone(t *testing.T) {
 		says       string
 	}{
 		{&api.Settlement{LockToken: token[:5]}, api.ErrInvalidArgument, "a lock token has 16 bytes, not 5"},
-		{&api.Settlement{LockToken: altered(0)}, api.ErrLockLost, "expired or was already settled"},
+		{&api.Settlement{LockToken: altered(0)}, api.ErrLockLost, "not that of a message's lock"},
 		{&api.Settlement{LockToken: altered(1)}, api.ErrLockLost, `not from "q"`},
 		{&api.Settlement{LockToken: altered(15)}, api.ErrLockLost, "expired or was already settled"},
 		{&api.Settlement{LockToken: token, Action: 9}, api.ErrInvalidArgument, "there is no action 9"},

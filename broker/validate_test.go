@@ -63,7 +63,7 @@ func TestBadBatchIsRefusedWhole(t *testing.T) {
 	_, err = n.Send("q", batch(17, make([]byte, 1<<20)))
 	requireError(t, err, api.ErrTooLarge, "17 MiB, limit is 16 MiB")
 	_, err = n.Send("other", batch(1, nil))
-	requireError(t, err, api.ErrNotFound, `queue "other" does not exist`)
+	requireError(t, err, api.ErrNotFound, `entity "other" does not exist`)
 	_, err = n.Send("a b", batch(1, nil))
 	requireError(t, err, api.ErrInvalidArgument, `bad name "a b"`)
 	require.Empty(t, n.drain())

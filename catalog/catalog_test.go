@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -35,7 +34,7 @@ func TestLoadSeesEveryChange(t *testing.T) {
 
 	loaded, err := Load(c.store)
 	require.NoError(t, err)
-	assert.Len(t, slices.Collect(loaded.Entities()), 1)
+	assert.Len(t, loaded.Entities(), 1)
 	assert.EqualValues(t, 2, loaded.Entity(kept.Id).GetVersion())
 	assert.True(t, loaded.Disabled(2))
 	assert.False(t, loaded.Disabled(1))

@@ -10,7 +10,7 @@ import (
 )
 
 func TestCheckName(t *testing.T) {
-	for _, name := range []string{"q", "7", "Orders.v2-eu_1~x", "a/b/c", "subscriptions/a", "a/subscriptions", strings.Repeat("n", 260)} {
+	for _, name := range []string{"q", "7", "Orders.v2-eu_1~x", "a/b/c", "subscriptions/a", "a/b/Subscriptions/c", "a/subscriptions", strings.Repeat("n", 260)} {
 		assert.NoError(t, CheckName(name))
 	}
 	for name, says := range map[string]string{
@@ -22,9 +22,11 @@ func TestCheckName(t *testing.T) {
 		"a%sb":                   `bad name "a%sb": '%' is not allowed`,
 		"-a":                     "begin and end with a letter or digit",
 		"a/":                     "begin and end with a letter or digit",
-		"a//b":                   "between slashes",
-		"a/../b":                 "between slashes",
-		"a/Subscriptions/b":      "kept for the address of a subscription",
+		"a/subscriptions/":       "empty",
+		"a/subscriptions/" + strings.Repeat("n", 51): "up to 50 characters",
+		"a//b":                "between slashes",
+		"a/../b":              "between slashes",
+		"a/Subscriptions/b/c": "kept for the address of a subscription",
 	} {
 		err := CheckName(name)
 		assert.ErrorIs(t, err, api.ErrInvalidArgument, name)

@@ -11,8 +11,10 @@ import (
 	"github.com/busd/busd/api"
 )
 
+const queue, topic, subscription = api.Kind_KIND_QUEUE, api.Kind_KIND_TOPIC, api.Kind_KIND_SUBSCRIPTION
+
 func TestDefaults(t *testing.T) {
-	s, err := NewSettings(nil)
+	s, err := NewSettings(queue, nil)
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, s.GetFragments())
 	assert.Equal(t, time.Minute, s.LockDuration.AsDuration())
@@ -22,7 +24,7 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestSettingsMayReachTheirLimits(t *testing.T) {
-	_, err := NewSettings(&api.Settings{
+	_, err := NewSettings(queue, &api.Settings{
 		Fragments: new(uint32(256)), LockDuration: durationpb.New(24 * time.Hour), MaxDeliveries: new(uint32(1)),
 		DedupWindow: durationpb.New(time.Second), MaxMessageBytes: new(uint32(100 << 20)),
 	})
@@ -30,7 +32,7 @@ func TestSettingsMayReachTheirLimits(t *testing.T) {
 }
 
 func TestEveryBadSettingIsReportedAtOnce(t *testing.T) {
-	_, err := NewSettings(&api.Settings{
+	_, err := NewSettings(queue, &api.Settings{
 		Fragments: new(uint32(257)), LockDuration: durationpb.New(0), MaxDeliveries: new(uint32(0)),
 		DedupWindow: durationpb.New(8 * 24 * time.Hour), MaxMessageBytes: new(uint32(100<<20 + 1)),
 	})
@@ -49,24 +51,24 @@ func TestEveryBadSettingIsReportedAtOnce(t *testing.T) {
 func TestUnknownSettingIsRefused(t *testing.T) {
 	var chosen api.Settings
 	require.NoError(t, chosen.UnmarshalVT([]byte{0xf8, 0x07, 1})) // field 127
-	_, err := NewSettings(&chosen)
+	_, err := NewSettings(queue, &chosen)
 	assert.ErrorContains(t, err, "unknown to this busd")
 }
 
 func TestChangeSettings(t *testing.T) {
-	old, err := NewSettings(&api.Settings{Fragments: new(uint32(4)), DedupWindow: durationpb.New(time.Minute)})
+	old, err := NewSettings(queue, &api.Settings{Fragments: new(uint32(4)), DedupWindow: durationpb.New(time.Minute)})
 	require.NoError(t, err)
 
-	changed, err := ChangeSettings(old, &api.Settings{Fragments: new(uint32(4)), DedupWindow: durationpb.New(time.Hour)})
+	changed, err := ChangeSettings(queue, old, &api.Settings{Fragments: new(uint32(4)), DedupWindow: durationpb.New(time.Hour)})
 	require.NoError(t, err)
 	assert.Equal(t, time.Hour, changed.DedupWindow.AsDuration())
 	assert.Equal(t, time.Minute, changed.LockDuration.AsDuration())
 	assert.Equal(t, time.Minute, old.DedupWindow.AsDuration(), "the old settings are shared, and must not change")
 
-	_, err = ChangeSettings(old, &api.Settings{Fragments: new(uint32(8))})
+	_, err = ChangeSettings(queue, old, &api.Settings{Fragments: new(uint32(8))})
 	assert.ErrorContains(t, err, "fixed at creation")
-	_, err = ChangeSettings(old, &api.Settings{DedupWindow: durationpb.New(0)})
+	_, err = ChangeSettings(queue, old, &api.Settings{DedupWindow: durationpb.New(0)})
 	assert.ErrorContains(t, err, "cannot be turned on or off")
-	_, err = ChangeSettings(defaultSettings(), &api.Settings{DedupWindow: durationpb.New(time.Hour)})
+	_, err = ChangeSettings(queue, defaultSettings(queue), &api.Settings{DedupWindow: durationpb.New(time.Hour)})
 	assert.ErrorContains(t, err, "cannot be turned on or off")
 }

@@ -138,7 +138,7 @@ func TestDirectoryServesOneNodeAtATime(t *testing.T) {
 	first, conn := startLocal(t, c)
 	_, err := Start(t.Context(), c)
 	require.ErrorContains(t, err, "in use by another busd")
-	_, err = api.NewAdminClient(conn).CreateQueue(t.Context(), &api.CreateEntityRequest{Name: "q"})
+	_, err = api.NewAdminClient(conn).CreateEntity(t.Context(), &api.CreateEntityRequest{Name: "q"})
 	require.NoError(t, err)
 	require.NoError(t, first.Close())
 
@@ -153,7 +153,7 @@ func TestDirectoryServesOneNodeAtATime(t *testing.T) {
 func TestBadManifestStopsTheStartAndHarmsNothing(t *testing.T) {
 	c := localConfig(t)
 	n, conn := startLocal(t, c)
-	_, err := api.NewAdminClient(conn).CreateQueue(t.Context(), &api.CreateEntityRequest{Name: "q"})
+	_, err := api.NewAdminClient(conn).CreateEntity(t.Context(), &api.CreateEntityRequest{Name: "q"})
 	require.NoError(t, err)
 	require.NoError(t, n.Close())
 	path := filepath.Join(c.DataDir, manifestName)
@@ -177,7 +177,7 @@ func TestBadManifestStopsTheStartAndHarmsNothing(t *testing.T) {
 
 	require.NoError(t, os.WriteFile(path, whole, 0o600))
 	_, conn = startLocal(t, c)
-	_, err = api.NewAdminClient(conn).GetQueue(t.Context(), &api.GetEntityRequest{Name: "q"})
+	_, err = api.NewAdminClient(conn).GetEntity(t.Context(), &api.GetEntityRequest{Name: "q"})
 	require.NoError(t, err)
 }
 

@@ -46,7 +46,7 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(b.Close)
 	require.NoError(t, b.AwaitStores(t.Context()))
 	r := serve(t, b)
-	_, err := r.CreateQueue(r.ctx, &api.CreateEntityRequest{Name: "q"})
+	_, err := r.CreateEntity(r.ctx, &api.CreateEntityRequest{Name: "q"})
 	require.NoError(t, err)
 	return r
 }
@@ -77,7 +77,7 @@ func (r *rig) send(messages ...*api.Message) []*api.SendResult {
 
 func (r *rig) counts() *api.Counts {
 	r.t.Helper()
-	queue, err := r.broker.GetQueue("q")
+	queue, err := r.broker.GetEntity(api.Kind_KIND_QUEUE, "q")
 	require.NoError(r.t, err)
 	return queue.Counts
 }
@@ -139,16 +139,16 @@ func TestPlainCallsCarryAMessageThrough(t *testing.T) {
 func TestPlainAdminCalls(t *testing.T) {
 	r := newRig(t)
 	r.send(&api.Message{})
-	_, err := r.CreateQueue(r.ctx, &api.CreateEntityRequest{Name: "q"})
+	_, err := r.CreateEntity(r.ctx, &api.CreateEntityRequest{Name: "q"})
 	requireStatus(t, err, codes.AlreadyExists, api.ErrAlreadyExists, "q")
-	_, err = r.UpdateQueue(r.ctx, &api.UpdateEntityRequest{Name: "q", Settings: &api.Settings{MaxDeliveries: new(uint32(3))}})
+	_, err = r.UpdateEntity(r.ctx, &api.UpdateEntityRequest{Name: "q", Settings: &api.Settings{MaxDeliveries: new(uint32(3))}})
 	require.NoError(t, err)
-	_, err = r.UpdateQueue(r.ctx, &api.UpdateEntityRequest{Name: "q"})
+	_, err = r.UpdateEntity(r.ctx, &api.UpdateEntityRequest{Name: "q"})
 	require.NoError(t, err)
-	list, err := r.ListQueues(r.ctx, &api.ListQueuesRequest{})
+	list, err := r.ListEntities(r.ctx, &api.ListEntitiesRequest{})
 	require.NoError(t, err)
-	assert.EqualValues(t, 3, list.Queues[0].Settings.GetMaxDeliveries())
-	purge, err := r.PurgeQueue(r.ctx, &api.PurgeEntityRequest{Name: "q"})
+	assert.EqualValues(t, 3, list.Entities[0].Settings.GetMaxDeliveries())
+	purge, err := r.PurgeEntity(r.ctx, &api.PurgeEntityRequest{Name: "q"})
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, purge.Purged)
 
@@ -158,9 +158,9 @@ func TestPlainAdminCalls(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, api.StoreState_STORE_STATE_DISABLED, stores.Stores[1].State)
 
-	_, err = r.DeleteQueue(r.ctx, &api.DeleteEntityRequest{Name: "q"})
+	_, err = r.DeleteEntity(r.ctx, &api.DeleteEntityRequest{Name: "q"})
 	require.NoError(t, err)
-	_, err = r.GetQueue(r.ctx, &api.GetEntityRequest{Name: "q"})
+	_, err = r.GetEntity(r.ctx, &api.GetEntityRequest{Name: "q"})
 	requireStatus(t, err, codes.NotFound, api.ErrNotFound, `"q"`)
 }
 
@@ -237,7 +237,7 @@ func TestReflectionDescribesTheAPI(t *testing.T) {
 
 func TestDrainAnswersWhatItTookAndEndsTheRest(t *testing.T) {
 	r := newRig(t)
-	_, err := r.CreateQueue(r.ctx, &api.CreateEntityRequest{Name: "idle"})
+	_, err := r.CreateEntity(r.ctx, &api.CreateEntityRequest{Name: "idle"})
 	require.NoError(t, err)
 	var polling, sending, stopping errgroup.Group
 	polling.Go(func() error {
