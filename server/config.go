@@ -29,6 +29,9 @@ type Config struct {
 	Listen string
 	// HTTP is the address of /healthz, /readyz and /metrics. Default none.
 	HTTP string
+	// Topology is a file of entities, which is applied before the node takes clients.
+	// A mistake in it fails the start. Nothing is deleted. Default none.
+	Topology string
 	// StallTimeout is how long a disk call may take before its store counts as failed. Default 5 s.
 	StallTimeout time.Duration
 	// Logger defaults to one that discards.

@@ -16,6 +16,7 @@ import (
 	"github.com/busd/busd/broker"
 	"github.com/busd/busd/server/rpc"
 	"github.com/busd/busd/store"
+	"github.com/busd/busd/topology"
 )
 
 // A Node is a running broker.
@@ -32,7 +33,7 @@ type Node struct {
 }
 
 // Start runs a node, and returns once each of its stores is serving or known to
-// be down. ctx bounds only that wait.
+// be down, and its topology has been applied. ctx bounds only that wait.
 func Start(ctx context.Context, c Config) (*Node, error) {
 	n := &Node{}
 	n.close = sync.OnceValue(func() (err error) {
@@ -52,6 +53,13 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 func (n *Node) start(ctx context.Context, c Config) error {
 	if err := c.check(); err != nil {
 		return err
+	}
+	var entities *topology.File
+	if c.Topology != "" {
+		var err error
+		if entities, err = topology.Read(c.Topology); err != nil {
+			return err
+		}
 	}
 	if err := store.MakeDir(vfs.Default, filepath.Clean(c.DataDir)); err != nil {
 		return err
@@ -89,6 +97,11 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	}
 	if err := n.broker.AwaitStores(ctx); err != nil {
 		return err
+	}
+	if entities != nil {
+		if err := n.applyTopology(ctx, entities, c.Logger); err != nil {
+			return err
+		}
 	}
 
 	front := rpc.New(n.broker, c.Logger)

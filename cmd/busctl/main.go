@@ -29,6 +29,8 @@ type commands struct {
 	Peek         peekCommand          `cmd:"" help:"Print messages without taking them."`
 	Cancel       cancelCommand        `cmd:"" help:"Remove scheduled messages before their time."`
 	Session      sessionCommands      `cmd:"" help:"List sessions, and manage their state."`
+	Apply        applyCommand         `cmd:"" help:"Create and update entities to match a file."`
+	Export       exportCommand        `cmd:"" help:"Print all entities as a file that apply reads."`
 	Store        storeCommands        `cmd:"" help:"List stores, and take them out of service or back in."`
 	Bench        benchCommand         `cmd:"" help:"Measure how fast messages are sent, received and completed."`
 }

@@ -1,0 +1,117 @@
+package topology
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/busd/busd/api"
+)
+
+// check has the broker check a change. If that refuses, it is asked about each
+// setting and rule alone, which gives every mistake and its line.
+func (p *planner) check(ctx context.Context, e *entity, c *Change, kept []*api.Rule) {
+	try := func(name string, settings *api.Settings, rules ...*api.Rule) error {
+		switch {
+		case p.failure != nil:
+			return nil
+		case c.Action == Update && settings != nil:
+			return p.refusal(p.broker.Update(ctx, &api.UpdateEntityRequest{Name: name, Kind: e.kind, Settings: settings, ValidateOnly: true}))
+		}
+		return p.refusal(p.broker.Create(ctx, &api.CreateEntityRequest{Name: name, Kind: e.kind, Settings: settings, Rules: rules, ValidateOnly: true}))
+	}
+	name := e.name
+	if err := try(name, c.settings); err != nil {
+		if badName := try(name, nil); badName != nil {
+			p.problems.addf(e.line, "%v", badName)
+			name = standIn[e.kind]
+			err = try(name, c.settings)
+		}
+		before := len(p.problems)
+		for _, s := range setIn(c.settings) {
+			alone := &api.Settings{}
+			s.copy(alone, c.settings)
+			if err := try(name, alone); err != nil {
+				p.problems.addf(e.lines[s.key], "%s: %v", s.key, err)
+			}
+		}
+		if err != nil && len(p.problems) == before {
+			p.problems.addf(e.line, "%v", err)
+		}
+	}
+	if len(c.add) == 0 {
+		return
+	}
+	if err := try(name, nil, slices.Concat(kept, c.add)...); err != nil {
+		before := len(p.problems)
+		for _, r := range e.rules {
+			if err := try(name, nil, r.Rule); err != nil {
+				p.problems.addf(r.line, "%v", err)
+			}
+		}
+		if len(p.problems) == before {
+			p.problems.addf(e.line, "%v", err)
+		}
+	}
+}
+
+// standIn has good names, under which the rest of an entity with a bad one is checked.
+var standIn = map[api.Kind]string{queue: "q", topic: "t", subscription: api.SubscriptionName("t", "s")}
+
+// refusal returns an error that is the file's fault, and records any other.
+func (p *planner) refusal(err error) error {
+	if err == nil || errors.Is(err, api.ErrInvalidArgument) || errors.Is(err, api.ErrTooLarge) || errors.Is(err, api.ErrLimitExceeded) {
+		return err
+	}
+	p.failure = err
+	return nil
+}
+
+// checkTargets checks where an entity will forward, which the broker cannot before the targets exist.
+func (p *planner) checkTargets(e *entity, old *api.Entity, c *Change) {
+	parent, _, _ := api.SplitSubscription(e.name)
+	for _, s := range settings {
+		if !s.isTarget() {
+			continue
+		}
+		target, line := s.format(old.GetSettings()), e.line
+		changed := c.settings.ProtoReflect().Has(s.field)
+		if given, ok := e.lines[s.key]; ok {
+			target, line = s.format(e.settings), given
+		}
+		listed, exists := p.want[fold(target)] != nil, p.have[fold(target)] != nil
+		_, _, toSubscription := api.SplitSubscription(target)
+		switch {
+		case target == "":
+		case p.prune && exists && !listed:
+			p.problems.addf(line, `%s: %q forwards to %q, which --prune would delete; list that, or write %[1]s: ""`, s.key, e.name, target)
+		case !changed:
+		case strings.EqualFold(target, e.name) || strings.EqualFold(target, parent):
+			p.problems.addf(line, "%s: %.300q cannot forward to itself or its own topic", s.key, e.name)
+		case toSubscription:
+			p.problems.addf(line, "%s: %.300q is a subscription; forward to a queue or topic", s.key, target)
+		case !listed && !exists:
+			p.problems.addf(line, "%s: there is no queue or topic %.300q, in the file or on the broker", s.key, target)
+		}
+	}
+}
+
+// checkLimits counts what there will be before anything is pruned, since that comes last.
+func (p *planner) checkLimits() {
+	entities, added := len(p.have), map[string]int{}
+	for _, c := range p.Changes {
+		if c.Action != Create {
+			continue
+		}
+		line := p.want[fold(c.Name)].line
+		if entities++; entities == api.MaxEntities+1 {
+			p.problems.addf(line, "there would be more than %d entities, which is the limit", api.MaxEntities)
+		}
+		if parent, _, ok := api.SplitSubscription(fold(c.Name)); ok {
+			if added[parent]++; int(p.have[parent].GetSubscriptions())+added[parent] == api.MaxSubscriptions+1 {
+				p.problems.addf(line, "%.300q would have more than %d subscriptions, which is the limit", parent, api.MaxSubscriptions)
+			}
+		}
+	}
+}

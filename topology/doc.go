@@ -1,0 +1,7 @@
+// Package topology reads and writes files that describe queues, topics,
+// subscriptions and rules, and brings a broker in line with one.
+//
+// [Read] gives a [File], [File.Plan] checks it and finds what differs, and
+// [Plan.Apply] makes the changes. [Export] is the reverse. The package serves busd
+// and busctl, and is not public API.
+package topology
