@@ -107,6 +107,7 @@ func TestAbandonedMessageIsItsSessionsNext(t *testing.T) {
 }
 
 func TestNoMessagePassesOneThatItsHandlerFailedToSettle(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, client.Sessions())
 	r.fillSessions(10, "a")
 	impatient := r.dial(r.proxy.addr(), client.RetryFor(0))
@@ -212,6 +213,7 @@ func TestDeadHolderCountsADeliveryOnlyForThePoisonMessage(t *testing.T) {
 }
 
 func TestMessagesAfterARedeliveryAreSettledOneByOne(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, client.Sessions())
 	r.fillSessions(8, "a")
 	s := r.accept("a")

@@ -109,6 +109,7 @@ func (r *rig) awaitEmpty() {
 }
 
 func TestProcessKeepsOrder(t *testing.T) {
+	t.Parallel()
 	for name, options := range modes {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -218,6 +219,7 @@ func TestRenewalGoesOnAfterAnOutageLongerThanTheRetryTime(t *testing.T) {
 }
 
 func TestProcessCarriesOnOverARestart(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, client.Fragments(4))
 	r.fill(1000)
 	handle, letGo := r.blockFrom(300)
@@ -253,6 +255,7 @@ func TestProcessLosesNothingOverCutConnections(t *testing.T) {
 }
 
 func TestProcessDrains(t *testing.T) {
+	t.Parallel()
 	for name, options := range modes {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, client.Fragments(4))

@@ -171,6 +171,7 @@ func TestOrderHoldsWhenAReceiverShedsItsPrefetch(t *testing.T) {
 }
 
 func TestClosingLosesNothingAndLeavesNothingLocked(t *testing.T) {
+	t.Parallel()
 	const total = 2000
 	for name, options := range modes {
 		for how, closeIt := range map[string]func(*rig, *client.Receiver){
@@ -199,6 +200,7 @@ func TestClosingLosesNothingAndLeavesNothingLocked(t *testing.T) {
 }
 
 func TestClosingEndsTheCallsThatWait(t *testing.T) {
+	t.Parallel()
 	for name, call := range map[string]func(context.Context, *client.Receiver) ([]*client.Received, error){
 		"receive": func(ctx context.Context, r *client.Receiver) ([]*client.Received, error) { return r.Receive(ctx, 1) },
 		"fetch": func(ctx context.Context, r *client.Receiver) ([]*client.Received, error) {
@@ -251,6 +253,7 @@ func TestSettlingOnADeletedQueueSurelyFails(t *testing.T) {
 }
 
 func TestPrefetchIsBoundedInBytes(t *testing.T) {
+	t.Parallel()
 	const total, size, bound = 12, 4 << 20, 32 << 20
 	r := newRig(t, client.MaxMessageSize(size))
 	receiver := r.Receiver("q")

@@ -52,6 +52,7 @@ func (r *rig) requireOnceInOrder(ids []string) {
 }
 
 func TestRetriesNeitherDuplicateNorReorder(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name      string
 		fragments int
@@ -105,6 +106,7 @@ func TestRetriesNeitherDuplicateNorReorder(t *testing.T) {
 }
 
 func TestSendsRideOutAGracefulRestart(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	var done atomic.Bool
 	var sent atomic.Int64
@@ -126,6 +128,7 @@ func TestSendsRideOutAGracefulRestart(t *testing.T) {
 }
 
 func TestSettlementWhoseReplyWasLostSucceeds(t *testing.T) {
+	t.Parallel()
 	for name, outcome := range map[string]client.Outcome{
 		"complete": client.Complete, "abandon": client.Abandon, "release": client.Release, "dead-letter": client.DeadLetter("why", ""),
 	} {
@@ -160,6 +163,7 @@ func TestSettlementAfterARestartHasLostItsLock(t *testing.T) {
 }
 
 func TestCallsGiveUpAfterTheRetryTime(t *testing.T) {
+	t.Parallel()
 	const retryFor = 100 * time.Millisecond
 	r := newRig(t)
 	c := r.dial(r.proxy.addr(), client.RetryFor(retryFor))
@@ -262,6 +266,7 @@ func newFaultyRig(t *testing.T, broken *atomic.Bool, settings ...client.Setting)
 }
 
 func TestStoreFailsMidStream(t *testing.T) {
+	t.Parallel()
 	var broken atomic.Bool
 	r := newFaultyRig(t, &broken, client.Fragments(2))
 	queue, err := r.Queues().Get(r.ctx, "q")

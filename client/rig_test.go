@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -21,6 +22,12 @@ import (
 
 // patience is how long a test waits for something that must happen.
 const patience = 20 * time.Second
+
+// Most tests spend their time waiting for locks and timers, so more run at once than there are cores.
+func TestMain(m *testing.M) {
+	check(flag.Set("test.parallel", "8"))
+	m.Run()
+}
 
 // A rig is a node with the queue "q", and a client that reaches it through a proxy.
 type rig struct {
