@@ -127,6 +127,9 @@ func (r *request) end(cmd *pb.Settle, s *list, k lock, how *api.Settlement) {
 	r.ends = append(r.ends, ending{s, k})
 	if k.hold != nil {
 		r.write(s, k.hold)
+		if k.returning { // so that the holder's next receive meets it, and waits
+			k.hold.From = min(k.hold.From, k.counter())
+		}
 	}
 	if action == api.Action_ACTION_COMPLETE {
 		how = nil
