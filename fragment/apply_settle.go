@@ -42,6 +42,10 @@ func (a *applier) change(r *openRun, mask uint64, how *api.Settlement) {
 		r.Live &^= mask
 		return
 	}
+	if how.Action == api.Action_ACTION_RELEASE { // within a transaction
+		r.returned |= mask
+		return
+	}
 	for m := range each(r.Run, mask) {
 		m.setProperties(how.Properties)
 		switch how.Action {
@@ -54,8 +58,6 @@ func (a *applier) change(r *openRun, mask uint64, how *api.Settlement) {
 				m.countDelivery()
 			}
 			a.deadLetter(r, m, how.DeadLetterReason, how.DeadLetterDescription)
-		default: // a release, within a transaction
-			r.returned |= m.bit()
 		}
 	}
 }

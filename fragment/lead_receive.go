@@ -84,11 +84,9 @@ func (l *Leader) hand(s *list, m message, k lock, h *Haul) {
 	h.Found, h.Bytes = append(h.Found, found), h.Bytes-found.Size()
 }
 
-// TakeDeferred locks deferred messages, all or none. Those of a session need its token.
+// TakeDeferred locks deferred messages, all or none. The counters must be distinct,
+// and those of a session need its token.
 func (l *Leader) TakeDeferred(id ID, consumer uint64, counters []uint64, session *Token, h *Haul) *api.Error {
-	if len(slices.Compact(slices.Sorted(slices.Values(counters)))) < len(counters) {
-		return api.ErrInvalidArgument.Withf("a sequence number is given twice")
-	}
 	c, err := l.acquire(id, consumer)
 	if err != nil {
 		return err
