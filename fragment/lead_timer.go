@@ -22,7 +22,7 @@ func (l *Leader) wakeAt(due int64) {
 }
 
 func (l *Leader) tick() {
-	if due := l.due.Load(); due == 0 || due > l.store.Now() {
+	if due := l.due.Load(); due == 0 || due > l.store.Now() || !l.configured.Load() {
 		return
 	}
 	l.due.Store(0)
@@ -59,7 +59,8 @@ func (l *Leader) sweepIfDue(f *fragment, now int64) {
 	cmd := command(f.id)
 	cmd.Kind = &pb.Command_Sweep{Sweep: sweep}
 	f.sweeping = true
-	l.queue.push(&request{cmd: cmd})
+	// Counted, or after a long stop one entry would sweep every fragment, and be too large to apply.
+	l.queue.push(&request{cmd: cmd, copies: int(min(f.size, sweepBudget*deadLetterBytes))})
 }
 
 // expireLocks abandons the messages whose locks have run out, through the log,

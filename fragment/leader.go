@@ -37,6 +37,8 @@ type Leader struct {
 	// due is a time before which no fragment has anything to do; 0 for never.
 	due   atomic.Int64
 	bytes atomic.Int64
+	// Timers wait until configured, since the stored definitions may be out of date or, after a repair, stand-ins.
+	configured atomic.Bool
 
 	settling   sync.RWMutex
 	committing sync.Mutex
@@ -45,7 +47,8 @@ type Leader struct {
 	fragments map[ID]*fragment
 }
 
-// NewLeader reads the store's directory. The leader works once it is Run.
+// NewLeader reads the store's directory. The leader works once it is Run, and
+// its timers fire once Configure has been called.
 func NewLeader(s *Store, hooks Hooks) (*Leader, error) {
 	var directories map[ID]*directory
 	err := s.View(func(r store.Reader) {
@@ -143,6 +146,7 @@ func (l *Leader) Configure(placements []Placement) error {
 			return result.err
 		}
 	}
+	l.configured.Store(true)
 	return nil
 }
 
