@@ -34,10 +34,10 @@ func newRotation() rotation {
 func (r *rotation) offer(id string) {
 	switch _, queued := r.queued[id]; {
 	case queued:
+	case r.scanning && len(r.queue) > scanStep: // so that the scan gets half of the turns
+		r.missed = true
 	case len(r.queue) < maxQueued:
 		r.push(strings.Clone(id))
-	case r.scanning:
-		r.missed = true
 	default:
 		r.scanning, r.queue = true, append(r.queue, turn{scan: true})
 	}
