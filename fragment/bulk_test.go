@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/catalog/catalogpb"
 )
 
 // fill sends messages in batches of a size.
@@ -19,7 +20,7 @@ func (r *rig) fill(id ID, batches, batchSize, messageBytes int) {
 		b := &Batch{Fragment: id, Done: func(_ []Outcome, err *api.Error) { results <- err }}
 		for range batchSize {
 			sent++
-			b.Messages = append(b.Messages, encode(fmt.Sprint("m", sent), messageBytes))
+			r.add(b, &api.Message{Id: fmt.Sprint("m", sent)}, messageBytes)
 		}
 		all = append(all, b)
 	}
@@ -32,24 +33,39 @@ func (r *rig) fill(id ID, batches, batchSize, messageBytes int) {
 // A small command can copy many messages. An entry with too many could never be applied.
 func TestMassDeadLetteringIsSpreadOverEntries(t *testing.T) {
 	const messages, size = 8 * maxChanges, 8 << 10
-	r, id := newRig(t), ID{Entity: 1}
-	r.create(id, &api.Settings{MaxDeliveries: new(uint32(1))})
+	r := newRig(t)
+	id := r.createQueue(&api.Settings{MaxDeliveries: new(uint32(1))}).id
 	r.fill(id, 1, messages, size)
-	require.Len(t, r.take(id, Main, messages), messages)
+	require.Len(t, r.take(id, List{}, messages), messages)
 
 	before := r.entries
 	r.advance(time.Minute)
 	require.GreaterOrEqual(t, r.entries-before, messages*size/maxEntryBytes)
-	require.EqualValues(t, messages, r.Counts(id).DeadLetter)
+	require.EqualValues(t, messages, r.Counts(id, 0).DeadLetter)
+	r.checkInvariants()
+}
+
+func TestSweepsOfManyFragmentsAreSpreadOverEntries(t *testing.T) {
+	const queues, messages, size = 24, 64, 4 << 10
+	r := newRig(t)
+	for range queues {
+		r.fill(r.createQueue(&api.Settings{TimeToLive: seconds(1), DeadLetterOnExpiry: new(true)}).id, 1, messages, size)
+	}
+	resume := r.stall()
+	before := r.entries
+	r.clock.Advance(time.Second)
+	r.tick()
+	resume()
+	r.advance(0)
+	require.GreaterOrEqual(t, r.entries-before, queues*messages*size/maxEntryBytes)
 	r.checkInvariants()
 }
 
 func TestLargeFragmentIsDroppedInSteps(t *testing.T) {
-	r, id := newRig(t), ID{Entity: 1}
-	entity := r.create(id, nil).CloneVT()
-	r.fill(id, 2*sweepBudget+1, 1, 0)
-	entity.Version, entity.Deleted = 2, true
-	r.configure(id, entity)
+	r := newRig(t)
+	q := r.createQueue(nil)
+	r.fill(q.id, 2*sweepBudget+1, 1, 0)
+	r.change(q, func(entity *catalogpb.Entity) { entity.Deleted = true })
 
 	before := r.entries
 	r.advance(time.Second)

@@ -2,6 +2,7 @@ package fragment
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync"
@@ -21,14 +22,15 @@ import (
 // A rig is a leader on a real store, with a clock that moves only when told.
 type rig struct {
 	*Leader
-	t     *testing.T
-	opts  store.Options
-	clock *clockwork.FakeClock
-	stop  func()
+	t        *testing.T
+	opts     store.Options
+	clock    *clockwork.FakeClock
+	stop     func()
+	entities uint64
 
 	// These change only while the test waits for the log.
-	entries int
-	blobs   map[store.BlobID]bool // those that the machine has been seen to own
+	entries, ruleErrors int
+	blobs               map[store.BlobID]bool // those that the machine has been seen to own
 }
 
 func newRig(t *testing.T) *rig {
@@ -40,7 +42,8 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) open() {
+// open starts a leader, and gives it definitions as a catalog would.
+func (r *rig) open(placements ...Placement) {
 	machine := NewMachine()
 	s, err := store.Open(r.opts, func(tx *store.Tx) []Result {
 		r.entries++
@@ -50,7 +53,9 @@ func (r *rig) open() {
 		return machine(tx)
 	})
 	require.NoError(r.t, err)
-	leader, err := NewLeader(s, Hooks{Announce: func(ID, List) {}, Committed: func(int, time.Duration) {}})
+	leader, err := NewLeader(s, Hooks{
+		Announce: func(ID, List) {}, Committed: func(int, time.Duration) {}, RuleErrors: func(n int) { r.ruleErrors += n },
+	})
 	require.NoError(r.t, err)
 
 	ctx, cancel := context.WithCancel(context.Background())
@@ -62,6 +67,8 @@ func (r *rig) open() {
 		require.NoError(r.t, s.Close())
 	})
 	require.NoError(r.t, r.clock.BlockUntilContext(ctx, 1))
+	r.tick() // a tick may come first
+	require.NoError(r.t, r.Configure(placements))
 }
 
 func (r *rig) restart() {
@@ -69,20 +76,26 @@ func (r *rig) restart() {
 	r.open()
 }
 
-// advance moves the clock by at least a tick, and waits until nothing is due.
+// advance moves the clock, and waits until nothing is due.
 func (r *rig) advance(d time.Duration) {
 	r.clock.Advance(d)
 	require.Eventually(r.t, r.idle, 20*time.Second, time.Millisecond)
 }
 
 func (r *rig) idle() bool {
+	r.tick() // what one tick does can make work for the next
 	idle, now := true, r.store.Now()
 	for _, f := range r.all() {
 		f.mu.Lock()
-		idle = idle && (f.timerDue == 0 || f.timerDue > now)
-		for _, s := range f.lists {
+		idle = idle && !f.sweeping && (f.timerDue == 0 || f.timerDue > now)
+		for s := range f.locking {
 			for _, k := range s.locks {
-				idle = idle && k.until > now
+				idle = idle && !k.settling() && k.expiry() > now
+			}
+			if s.hasSessions() {
+				for h := range s.sessions.Holds() {
+					idle = idle && h.Active(now)
+				}
 			}
 		}
 		f.mu.Unlock()
@@ -90,37 +103,87 @@ func (r *rig) idle() bool {
 	return idle
 }
 
-func (r *rig) create(id ID, chosen *api.Settings) *catalogpb.Entity {
-	settings, err := catalog.NewSettings(chosen)
+// stall keeps requests from the log until resume is called.
+func (r *rig) stall() (resume func()) {
+	stalled, resumed := make(chan struct{}), make(chan struct{})
+	r.queue.push(&request{cmd: command(ID{}), done: func(*Result) {
+		close(stalled)
+		<-resumed
+	}})
+	<-stalled
+	resume = sync.OnceFunc(func() { close(resumed) })
+	r.t.Cleanup(resume)
+	return resume
+}
+
+// A site is a queue, topic or subscription, on one fragment.
+type site struct {
+	*catalogpb.Entity
+	id       ID
+	consumer uint64
+}
+
+func (s site) list(kind Kind) List { return List{Consumer: s.consumer, Kind: kind} }
+
+// create gives an entity its id and its default settings, and places it.
+func (r *rig) create(index uint32, entity *catalogpb.Entity) site {
+	if entity.Topic != 0 {
+		entity.Kind = api.Kind_KIND_SUBSCRIPTION
+	}
+	settings, err := catalog.NewSettings(entity.Kind, cmp.Or(entity.Settings, &api.Settings{}))
 	require.NoError(r.t, err)
-	entity := &catalogpb.Entity{Id: id.Entity, Version: 1, Settings: settings}
-	r.configure(id, entity)
-	return entity
+	r.entities++
+	entity.Id, entity.Settings, entity.Stores = r.entities, settings, make([]uint32, max(settings.GetFragments(), 1))
+	id, consumer := Locate(entity, index)
+	return r.change(site{entity, id, consumer}, func(*catalogpb.Entity) {})
 }
 
-func (r *rig) configure(id ID, entity *catalogpb.Entity) {
-	require.NoError(r.t, r.Configure(map[ID]*catalogpb.Entity{id: entity}))
+func (r *rig) createQueue(settings *api.Settings) site {
+	return r.create(0, &catalogpb.Entity{Kind: api.Kind_KIND_QUEUE, Settings: settings})
 }
 
-func (r *rig) append(b *Batch) (outcomes []Outcome, err *api.Error) {
+// change gives the fragment the next version of an entity.
+func (r *rig) change(s site, edit func(*catalogpb.Entity)) site {
+	s.Entity = s.CloneVT()
+	s.Version++
+	edit(s.Entity)
+	require.NoError(r.t, r.Configure([]Placement{{s.Entity, s.id.Index}}))
+	return s
+}
+
+func sqlRule(name, sql, action string) *api.Rule {
+	return &api.Rule{Name: name, Filter: &api.Rule_Sql{Sql: sql}, Action: action}
+}
+
+func (r *rig) append(b *Batch) ([]Outcome, *api.Error) {
+	return await(&b.Done, func() { r.Append([]*Batch{b}) })
+}
+
+func (r *rig) transact(t *Transaction) ([]Outcome, *api.Error) {
+	return await(&t.Done, func() { r.Commit([]*Transaction{t}) })
+}
+
+func await(callback *func([]Outcome, *api.Error), start func()) (outcomes []Outcome, err *api.Error) {
 	done := make(chan struct{})
-	b.Done = func(o []Outcome, e *api.Error) {
+	*callback = func(o []Outcome, e *api.Error) {
 		outcomes, err = o, e
 		close(done)
 	}
-	r.Append([]*Batch{b})
+	start()
 	<-done
 	return outcomes, err
 }
 
+func newHaul() *Haul { return &Haul{Bytes: api.MaxFrameBytes} }
+
 func (r *rig) take(id ID, name List, n int) []*api.Delivery {
-	haul := &Haul{Bytes: api.MaxFrameBytes}
+	haul := newHaul()
 	r.Take(id, name, n, haul)
 	return r.loadAll(haul.Found)
 }
 
 func (r *rig) peek(id ID, name List, from uint64, n int) []*api.Delivery {
-	found, err := r.Peek(id, name, from, n)
+	found, err := r.Peek(id, name, from, n, nil)
 	require.Nil(r.t, err)
 	return r.loadAll(found)
 }
@@ -132,30 +195,50 @@ func (r *rig) loadAll(found []Found) []*api.Delivery {
 	return deliveries
 }
 
-func (r *rig) settle(id ID, how *api.Settlement, retry bool, tokens ...Token) []Settlement {
+func settlementsOf(how *api.Settlement, tokens ...Token) []Settlement {
 	settlements := make([]Settlement, len(tokens))
 	for i, token := range tokens {
 		settlements[i] = Settlement{Settlement: how, Token: token}
 	}
+	return settlements
+}
+
+var complete = &api.Settlement{Action: api.Action_ACTION_COMPLETE}
+
+func (r *rig) settle(s site, how *api.Settlement, retry bool, tokens ...Token) []Settlement {
+	return r.settleEach(s, settlementsOf(how, tokens...), retry)
+}
+
+func (r *rig) settleEach(s site, settlements []Settlement, retry bool) []Settlement {
 	var pending sync.WaitGroup
-	r.Settle(id.Entity, settlements, retry, &pending)
+	r.Settle(s.id.Entity, s.consumer, settlements, retry, &pending)
 	pending.Wait()
 	return settlements
 }
 
-// encode makes a message of at least a size, whose every byte follows from its name.
-func encode(name string, size int) []byte {
+// bodyOf makes a body whose every byte follows from a name.
+func bodyOf(name string, size int) []byte {
 	var seed [32]byte
 	copy(seed[:], name)
 	block := make([]byte, 251) // a prime, so that no two blobs of a message are alike
 	_, _ = rand.NewChaCha8(seed).Read(block)
-	filler := bytes.Repeat(block, size/len(block)+1)
-	return append([]byte(name+":"), filler...)[:max(size, len(name)+1)]
+	return bytes.Repeat(block, size/len(block)+1)[:size]
 }
 
-// nameOf checks a delivery's bytes, and returns the name in them.
-func (r *rig) nameOf(d *api.Delivery) string {
-	name, _, _ := bytes.Cut(d.EncodedMessage, []byte(":"))
-	require.True(r.t, bytes.Equal(encode(string(name), len(d.EncodedMessage)), d.EncodedMessage), "message %d has changed", d.Sequence)
-	return string(name)
+// add encodes a message into a batch, with a body of a size.
+func (r *rig) add(b *Batch, m *api.Message, size int) {
+	m.Body = bodyOf(m.Id, size)
+	encoded, err := m.MarshalVT()
+	require.NoError(r.t, err)
+	b.Messages, b.Timed = append(b.Messages, encoded), b.Timed || m.TimeToLive != nil || m.ScheduledAt != nil
 }
+
+// messageOf decodes a delivery, and checks its body.
+func (r *rig) messageOf(d *api.Delivery) *api.Message {
+	m := &api.Message{}
+	require.NoError(r.t, m.UnmarshalVT(d.EncodedMessage))
+	require.True(r.t, bytes.Equal(bodyOf(m.Id, len(m.Body)), m.Body), "message %d has changed", d.Sequence)
+	return m
+}
+
+func integer(n int) *api.Value { return &api.Value{Kind: &api.Value_Int64{Int64: int64(n)}} }

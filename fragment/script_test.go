@@ -10,9 +10,9 @@ import (
 	"github.com/cockroachdb/datadriven"
 	"github.com/dustin/go-humanize"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
-	"github.com/busd/busd/catalog/catalogpb"
 )
 
 // TestScripts runs the delivery rules in testdata, each on a store of its own,
@@ -20,7 +20,7 @@ import (
 // nothing prints "ok". To rewrite the expected output, run with -rewrite.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		s := &script{rig: newRig(t), queues: map[string]*catalogpb.Entity{}, tokens: map[string]Token{}}
+		s := &script{rig: newRig(t), sites: map[string]site{}, tokens: map[string]Token{}, holds: map[string]Token{}}
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			run, known := directives[d.Cmd]
 			require.True(t, known, "%s: there is no directive %q", d.Pos, d.Cmd)
@@ -38,9 +38,10 @@ func TestScripts(t *testing.T) {
 // A script is what lasts from one directive to the next.
 type script struct {
 	*rig
-	queues map[string]*catalogpb.Entity
-	// tokens are named t1, t2 and so on as they are granted.
-	tokens map[string]Token
+	sites   map[string]site
+	repairs uint64
+	// tokens are named t1, t2 and so on as they are granted, and the holds on sessions h1, h2.
+	tokens, holds map[string]Token
 }
 
 // A call is one directive, with its arguments and output.
@@ -61,26 +62,34 @@ func (c *call) failed(err *api.Error) bool {
 	return err != nil
 }
 
-// subject is the first argument: a queue's name, for most directives.
+// subject is the first argument: an entity's name, for most directives.
 func (c *call) subject() string {
 	c.used[c.data.CmdArgs[0].Key] = true
 	return c.data.CmdArgs[0].Key
 }
 
-func (c *call) entity() *catalogpb.Entity {
-	require.Contains(c.t, c.queues, c.subject(), c.data.Pos)
-	return c.queues[c.subject()]
+func (c *call) named(name string) site {
+	require.Contains(c.t, c.sites, name, c.data.Pos)
+	return c.sites[name]
 }
 
-func (c *call) fragment() ID { return ID{Entity: c.entity().Id} }
+func (c *call) site() site   { return c.named(c.subject()) }
+func (c *call) fragment() ID { return c.site().id }
 
-// list is the dead-letter queue if the flag dead-letters is given.
+// list is the main one, unless a flag or outbox=<target> names another.
 func (c *call) list() List {
-	if c.flag("dead-letters") {
-		return DeadLetters
+	switch {
+	case c.flag("dead-letters"):
+		return c.site().list(DeadLetters)
+	case c.flag("transfer-dead-letters"):
+		return c.site().list(TransferDeadLetters)
+	case c.flag("outbox"):
+		return c.outbox(c.named(c.text("outbox")))
 	}
-	return Main
+	return c.site().list(Main)
 }
+
+func (c *call) outbox(target site) List { return List{c.site().consumer, Outbox, target.Id} }
 
 func (c *call) flag(key string) bool {
 	c.used[key] = true
@@ -110,4 +119,24 @@ func (c *call) duration(text string) time.Duration {
 	d, err := api.ParseDuration(text)
 	require.NoError(c.t, err, c.data.Pos)
 	return d
+}
+
+// span reads a duration that may be left out. Where there is one for each message, "-" leaves it out.
+func (c *call) span(key string, position int) *durationpb.Duration {
+	if text := cell(c.values(key), position); text != "" && text != "-" {
+		return durationpb.New(c.duration(text))
+	}
+	return nil
+}
+
+// counters reads seq=(...).
+func (c *call) counters() (counters []uint64) {
+	c.used["seq"] = true
+	c.data.ScanArgs(c.t, "seq", &counters)
+	return counters
+}
+
+// fromNow words a time, as a wait.
+func (c *call) fromNow(micros int64) string {
+	return time.UnixMicro(micros).Sub(c.clock.Now()).String()
 }
