@@ -30,6 +30,7 @@ func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
 
 type duration struct{ time.Duration }
 
+//nolint:unparam // the signature is that of encoding.TextMarshaler
 func (d duration) MarshalText() ([]byte, error) { return []byte(api.FormatDuration(d.Duration)), nil }
 
 func (d *duration) UnmarshalText(text []byte) (err error) {

@@ -172,7 +172,7 @@ func FuzzDecodeMessage(f *testing.F) {
 	for written := range everyKind {
 		f.Add([]byte(`{"id":"a","body":"\u001b\u009b","properties":{"p":` + written + `}}`))
 	}
-	f.Add([]byte(`{"ttl":"1d0.5s","scheduled_at":"2030-01-31T09:30:00+01:00"}`))
+	f.Add([]byte(`{"ttl":"1d0.5s","scheduled_at":"2030-01-31 09:30:00+01:00"}`))
 	for line := range badLines {
 		f.Add([]byte(line))
 	}

@@ -19,7 +19,7 @@ type ruleView struct {
 
 type correlationView struct {
 	// Fields are named as in a message's line.
-	Fields     map[string]string   `json:",inline"`
+	Fields     map[string]string   `json:",embed"`
 	Properties map[string]property `json:"properties,omitzero"`
 
 	text string

@@ -93,7 +93,7 @@ func parseValue(typeName, text string) (*client.Value, error) {
 		id, err := uuid.Parse(text)
 		value, ok = &client.Value{Kind: &api.Value_Uuid{Uuid: id[:]}}, err == nil
 	case "timestamp":
-		t, err := time.Parse(time.RFC3339Nano, text)
+		t, err := time.Parse(time.RFC3339Nano, strings.Replace(text, " ", "T", 1)) // RFC 3339 allows either
 		value, hint = client.ValueOf(t), "one such as 2026-01-31T09:30:00Z"
 		ok = err == nil && value.GetTimestamp().IsValid()
 	case "duration":

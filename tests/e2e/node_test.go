@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
@@ -103,9 +104,14 @@ func (n *node) feed(input, words string) *process {
 // The JSON that scripts rely on. Decoding checks the spelling and type of each field.
 type (
 	counts struct {
-		Active     int `json:"active"`
-		Locked     int `json:"locked"`
-		DeadLetter int `json:"dead_letter"`
+		Active             int `json:"active"`
+		Locked             int `json:"locked"`
+		DeadLetter         int `json:"dead_letter"`
+		Scheduled          int `json:"scheduled"`
+		Deferred           int `json:"deferred"`
+		Retrying           int `json:"retrying"`
+		Transfer           int `json:"transfer"`
+		TransferDeadLetter int `json:"transfer_dead_letter"`
 	}
 	queueJSON struct {
 		Name      string `json:"name"`
@@ -131,12 +137,17 @@ type (
 		Retryable bool   `json:"retryable"`
 	}
 	messageJSON struct {
-		ID               string `json:"id"`
-		Body             string `json:"body"`
-		Sequence         string `json:"sequence"`
-		Fragment         int    `json:"fragment"`
-		DeliveryCount    int    `json:"delivery_count"`
-		DeadLetterReason string `json:"dead_letter_reason"`
+		ID               string    `json:"id"`
+		Body             string    `json:"body"`
+		Sequence         string    `json:"sequence"`
+		Fragment         int       `json:"fragment"`
+		DeliveryCount    int       `json:"delivery_count"`
+		DeadLetterReason string    `json:"dead_letter_reason"`
+		DeadLetterSource string    `json:"dead_letter_source"`
+		Session          string    `json:"session"`
+		State            string    `json:"state"`
+		ExpiresAt        time.Time `json:"expires_at"`
+		DueAt            time.Time `json:"due_at"`
 	}
 )
 

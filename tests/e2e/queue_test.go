@@ -19,13 +19,13 @@ func TestQueueCommands(t *testing.T) {
 	assert.Len(t, decode[queueJSON](t, created.stdout.String()).Fragments, 8)
 	assert.Contains(t, created.stderr.String(), "8 fragments share 4 stores")
 	assert.Contains(t, n.run("queue --json update wide --max-deliveries 3"),
-		`"settings":{"fragments":8,"lock":"30s","max_deliveries":3,"dedup_window":"7d","max_message_size":2048}`)
+		`"settings":{"fragments":8,"sessions":false,"lock":"30s","max_deliveries":3,"dedup_window":"7d","max_message_size":2048,`)
 
 	n.run("queue create plain")
 	n.fill("plain", numbered(3, `{"id":"m%d"}`))
 	n.run("receive plain --settle dead-letter")
 	assert.Contains(t, n.run("queue show plain --json"), `"counts":{"active":2,"locked":0,"scheduled":0,"deferred":0,"dead_letter":1`)
-	assert.Regexp(t, `^NAME .*\nplain +1 +2 +0 +1\nwide +8 +0 +0 +0\n$`, n.run("queue list"))
+	assert.Regexp(t, `^NAME .*\nplain +1 +2 +0 +1 +0 +active\nwide +8 +0 +0 +0 +0 +active\n$`, n.run("queue list"))
 
 	assert.JSONEq(t, `{"name":"plain","purged":1,"unavailable_fragments":[]}`, n.run("queue purge plain --dlq --json"))
 	assert.Equal(t, counts{Active: 2}, n.queue("plain").Counts)
@@ -43,6 +43,8 @@ func TestExitCodes(t *testing.T) {
 		"queue create q": "already exists", "queue create r --fragments 257": "256", "queue create a*b": "a*b",
 		"queue show nope": "nope", "queue update nope --lock 1m": "nope", "queue purge nope": "nope", "queue delete nope": "nope",
 		"send nope a": "nope", "receive nope": "nope", "peek nope": "nope", "store disable 9": "no store 9",
+		"topic show q": "not a topic", "subscription create q s": "not a topic", "cancel q 7": "7", "receive q --sequence 7": "not deferred",
+		"receive q --any-session": "no sessions", "session list q": "no sessions", "rule test q": "no rules", "receive q --send-to nope": "nope",
 		"send q a --key k --session s": "differ", "send q a --key \xff": "UTF-8", "send q --file no-such-file": "no-such-file",
 	} {
 		assert.Contains(t, n.fail(1, words), cause, words)
@@ -52,6 +54,12 @@ func TestExitCodes(t *testing.T) {
 		"send q a --file -": "body or --file", "send q --file - --key k": "each line", "send q a --prop n:int8=300": "int8",
 		"receive q --count 0": "1 or more", "receive q --wait 5": "not a duration", "receive q --settle eat": "eat",
 		"receive q --dlq --settle dead-letter": "--dlq", "bench --size big": "not a size", "queue list --server nowhere": "host:port",
+		"topic create t --lock 1m": "--lock", "subscription create t s --fragments 2": "--fragments", "subscription show t": "TOPIC NAME",
+		"queue update q --status off": "send-disabled", "send q a --delay 1s --at 2030-01-01T00:00:00Z": "together", "send q a --at noon": "timestamp",
+		"send q a --atomic": "--file", "cancel q x": "sequence number", "receive q --session s --any-session": "together",
+		"receive q --retry-after 1s --settle none": "--retry-after", "receive q --send-to q --settle defer": "--send-to",
+		"peek q --dlq --transfer-dlq": "together", "receive q --dlq --any-session": "no sessions", "rule list q": "TOPIC/subscriptions/NAME",
+		"rule add t/subscriptions/s r --filter 1=1 --subject a": "one filter", "session state set q s": "state or --file",
 		"queue list --\x1b[2J": `\x1b[2J`,
 	} {
 		assert.Contains(t, n.fail(2, words), cause, words)

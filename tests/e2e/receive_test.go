@@ -112,3 +112,19 @@ func TestLocksOutlastASlowReader(t *testing.T) {
 	assert.Equal(t, total-1, strings.Count(string(text), "\n"))
 	assert.Zero(t, n.queue("q").Counts)
 }
+
+func TestSendToKeepsOrderAndLosesNothing(t *testing.T) {
+	n := newNode(t)
+	n.run("queue create from --dedup-window 1h")
+	n.run("queue create to")
+	n.fill("from", numbered(70, `{"id":"m%d"}`))
+	assert.Contains(t, n.fail(1, "receive from --send-to from"), "detects duplicates")
+	moved := n.messages("receive from --count 100 --wait 0s --send-to to")
+	n.awaitCounts("to", counts{Active: 70})
+	assert.Equal(t, ids(moved), ids(n.messages("peek to --count 100")))
+
+	n.run("queue create small --max-message-size 1KiB")
+	n.run("send from", strings.Repeat("x", 2048))
+	assert.Contains(t, n.fail(1, "receive from --send-to small"), "limit is 1.0 KiB")
+	n.awaitCounts("from", counts{Active: 1})
+}

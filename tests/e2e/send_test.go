@@ -98,3 +98,29 @@ func TestALongSendShowsProgress(t *testing.T) {
 		return strings.Contains(screen.String(), " message")
 	}, patience, poll)
 }
+
+func TestTimesRoundTrip(t *testing.T) {
+	n := newNode(t)
+	n.run("queue create from")
+	n.run("queue create to")
+	n.run("send from past --at 2001-02-03T04:05:06+01:00 --ttl 36h")
+	n.run("send from future --at", "2101-02-03 04:05:06Z")
+	assert.Contains(t, n.run("peek from"), "state=scheduled due_at=2101-02-03T04:05:06Z")
+	n.fill("to", n.run("peek from --json"))
+	assert.Equal(t, counts{Active: 1, Scheduled: 1}, n.queue("to").Counts)
+	assert.Contains(t, n.run("receive to --json"), `"ttl":"1d12h","scheduled_at":"2001-02-03T03:05:06Z","body":"past"`)
+}
+
+func TestAnAtomicSendIsAllOrNothing(t *testing.T) {
+	n := newNode(t)
+	n.run("queue create q --fragments 4 --max-message-size 1KiB")
+	good := numbered(3, `{"id":"m%d","key":"k"}`)
+	for last, cause := range map[string]string{
+		`{"key":`: "line 4", `{"key":"other"}`: "one key", `{"key":"k","body":"` + strings.Repeat("x", 2048) + `"}`: "limit is 1.0 KiB",
+		numbered(10_000, `{"id":"n%d","key":"k"}`): "up to 10000",
+	} {
+		assert.Regexp(t, "nothing was sent: .*"+cause, n.feed(good+last, "send q --atomic --file -").exits(1).stderr.String())
+	}
+	assert.Zero(t, n.queue("q").Counts)
+	assert.Equal(t, "Sent 3 messages.\n", n.feed(good, "send q --atomic --file -").exits(0).stdout.String())
+}
