@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"strings"
 	"sync"
 
 	"github.com/busd/busd/api"
@@ -60,7 +61,11 @@ func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) erro
 	go read(m, stream, func(g *api.Credit, done func()) error {
 		defer done()
 		c.grant(g)
-		once.Do(func() { opening <- g })
+		once.Do(func() {
+			first := g.CloneVT() // it outlives g's bytes, and a clone shares strings
+			first.Entity = strings.Clone(g.Entity)
+			opening <- first
+		})
 		return nil
 	}, end)
 
