@@ -2,6 +2,7 @@ package broker
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
 
 	"github.com/busd/busd/api"
@@ -47,13 +48,23 @@ func (b *Broker) AddToTransaction(token []byte, work *api.Work) (*api.Transactio
 	return open, err
 }
 
-// Rollback forgets an open transaction.
+// Rollback forgets an open transaction. It fails for one that has been committed.
 func (b *Broker) Rollback(token []byte) error {
 	id, _, err := parseTransactionToken(token)
+	if err == nil {
+		err = b.transactions.Rollback(id)
+	}
 	if err != nil {
 		return err
 	}
-	return b.transactions.Rollback(id)
+	// It is not open now, so this only asks for its result, which may be from before a restart.
+	switch _, err := b.commitOpen(token, nil); {
+	case err == nil:
+		return api.ErrNotAllowed.Withf("the transaction has been committed")
+	case errors.Is(err, api.ErrStoreUnavailable) && api.AsError(err).OutcomeUnknown:
+		return err
+	}
+	return nil
 }
 
 func (b *Broker) commitOpen(token []byte, last *api.Work) (*api.CommitResponse, error) {
