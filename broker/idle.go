@@ -52,13 +52,17 @@ func (b *Broker) tidy(ctx context.Context, ticker clockwork.Ticker) {
 		case <-ticker.Chan():
 		}
 		b.transactions.Expire()
-		b.mu.RLock()
-		entities := slices.Collect(maps.Values(b.byID))
-		b.mu.RUnlock()
-		for _, e := range entities {
-			if e.idle() {
-				b.deleteIdle(e)
-			}
+		b.deleteAllIdle()
+	}
+}
+
+func (b *Broker) deleteAllIdle() {
+	b.mu.RLock()
+	entities := slices.Collect(maps.Values(b.byID))
+	b.mu.RUnlock()
+	for _, e := range entities {
+		if e.idle() {
+			b.deleteIdle(e)
 		}
 	}
 }

@@ -20,6 +20,8 @@ const patience = 20 * time.Second
 type node struct {
 	*Broker
 	t *testing.T
+	// width is how many fragments add gives an entity.
+	width uint32
 }
 
 func newNode(t *testing.T, stores int) *node {
@@ -33,7 +35,7 @@ func foundNode(t *testing.T, opts Options) *node {
 }
 
 func openNode(t *testing.T, opts Options) *node {
-	n := &node{Open(opts), t}
+	n := &node{Broker: Open(opts), t: t}
 	t.Cleanup(func() { n.Close() })
 	require.NoError(t, n.AwaitStores(t.Context()))
 	return n

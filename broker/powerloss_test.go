@@ -22,6 +22,7 @@ const (
 	ready     fate = "ready"
 	abandoned fate = "ready, after one delivery"
 	dead      fate = "dead letter"
+	moved     fate = "in another entity"
 )
 
 // A ledger has the fates that each message may have: the one last acknowledged,
@@ -117,7 +118,9 @@ func (n *node) fates() map[string]fate {
 	return fates
 }
 
-func TestPowerLossAtEachSyncKeepsAllThatWasAcknowledged(t *testing.T) {
+// atEachSync records a node's work, and checks a node started from each outage.
+// The work's setup is not recorded.
+func atEachSync(t *testing.T, setup func(*node), work func(*recorder, *node), check func(outage, *testing.T, *node)) {
 	r := &recorder{outage: outage{fs: vfs.NewCrashableMem(), ledger: ledger{}}}
 	watched := errorfs.Wrap(r.fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData || op.Kind == errorfs.OpFileSyncTo {
@@ -127,17 +130,89 @@ func TestPowerLossAtEachSyncKeepsAllThatWasAcknowledged(t *testing.T) {
 	}))
 	opts := Options{Dir: "/data", NodeID: "test", Stores: 2, FS: watched}
 	n := foundNode(t, opts)
+	setup(n)
 	r.locked(func() { r.random = rand.New(rand.NewPCG(1, 2)) })
-	r.work(n)
+	work(r, n)
 	n.Close()
 	require.Greater(t, len(r.outages), 20)
 
 	for i, o := range r.outages {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			opts.FS = o.fs
-			o.check(t, openNode(t, opts))
+			check(o, t, openNode(t, opts))
 		})
 	}
+}
+
+func TestPowerLossAtEachSyncKeepsAllThatWasAcknowledged(t *testing.T) {
+	atEachSync(t, func(*node) {}, (*recorder).work, outage.check)
+}
+
+// requireFates checks that each message is in one place, and one that its ledger allows.
+func (o outage) requireFates(n *node, places map[fate][]*api.Delivery) {
+	fates := map[string]fate{}
+	for place, deliveries := range places {
+		for _, id := range n.ids(deliveries) {
+			require.NotContains(n.t, fates, id, "it is stored twice")
+			require.Contains(n.t, o.ledger, id)
+			fates[id] = place
+		}
+	}
+	for id, allowed := range o.ledger {
+		require.Contains(n.t, allowed, fates[id], id)
+	}
+}
+
+func (n *node) awaitTransfers(names ...string) {
+	for _, name := range names {
+		n.await(name+" has passed all on", func() bool {
+			e := n.get(name)
+			return e.Counts.Transfer+e.Counts.DeadLetter == 0 && (e.Counts.Active == 0 || e.Settings.GetForwardTo() == "")
+		})
+	}
+}
+
+func TestPowerLossAtEachSyncForwardsExactlyOnce(t *testing.T) {
+	atEachSync(t, func(n *node) {
+		n.addQueue("end", &api.Settings{Fragments: new(uint32(2)), MaxMessageBytes: new(uint32(1024))})
+		n.addTopic("t", nil)
+		n.subscribe(subA, forwardTo("end"))
+		n.addQueue("q", &api.Settings{Fragments: new(uint32(2)), ForwardTo: new("t")})
+	}, func(r *recorder, n *node) {
+		batch := append(scattered("m", 4), &api.Message{Id: "keyless"})
+		r.move(moved, idsOf(batch), func() {
+			r.move(dead, []string{"large"}, func() { n.post("q", append(batch, &api.Message{Id: "large", Body: make([]byte, 2000)})...) })
+		})
+		n.awaitTransfers("q", subA)
+	}, func(o outage, _ *testing.T, n *node) {
+		n.awaitTransfers("q", subA)
+		o.requireFates(n, map[fate][]*api.Delivery{moved: n.look("end", mainQueue), dead: n.look(subA, transferDead)})
+	})
+}
+
+func TestPowerLossAtEachSyncKeepsTransactionsWhole(t *testing.T) {
+	batch := scattered("m", 4)
+	atEachSync(t, func(n *node) {
+		n.addQueue("end", fragments(3))
+		n.addQueue("q", &api.Settings{Fragments: new(uint32(2)), ForwardDeadLettersTo: new("end")})
+		n.post("q", batch...)
+	}, func(r *recorder, n *node) {
+		r.move(ready, idsOf(batch), func() {})
+		for i, d := range n.receive(len(batch)) {
+			m := n.decode(d)
+			work := &api.Work{Settlements: completing(d), SendsVia: via("end", m)}
+			if i == 0 {
+				work = &api.Work{Settlements: settlements(api.Action_ACTION_DEAD_LETTER, d)}
+			}
+			r.move(moved, []string{m.Id}, func() { require.NoError(t, n.commit("q", work)) })
+		}
+		n.awaitTransfers("q")
+	}, func(o outage, _ *testing.T, n *node) {
+		n.awaitTransfers("q")
+		if len(o.ledger) > 0 {
+			o.requireFates(n, map[fate][]*api.Delivery{ready: n.look("q", mainQueue), moved: n.look("end", mainQueue)})
+		}
+	})
 }
 
 func (o outage) check(t *testing.T, n *node) {

@@ -81,8 +81,14 @@ func (n *node) waitForOne(receivers int) <-chan received {
 			results <- received{response, err}
 		}()
 	}
-	n.await("a receiver waits", func() bool { return len(r.hub.front) == 1 && len(r.hub.candidates(nil)) == 0 })
+	n.awaitWaiter()
 	return results
+}
+
+func (n *node) awaitWaiter() {
+	r, err := n.subqueue("q", mainQueue)
+	require.NoError(n.t, err)
+	n.await("a receiver waits", func() bool { return len(r.hub.front) == 1 && len(r.hub.candidates(nil)) == 0 })
 }
 
 func TestWaitingReceiversAreWoken(t *testing.T) {
@@ -139,7 +145,7 @@ func TestBadSettlementsFailAlone(t *testing.T) {
 		{&api.Settlement{LockToken: altered(1)}, api.ErrLockLost, `not from "q"`},
 		{&api.Settlement{LockToken: altered(15)}, api.ErrLockLost, "expired or was already settled"},
 		{&api.Settlement{LockToken: token, Action: 9}, api.ErrInvalidArgument, "there is no action 9"},
-		{&api.Settlement{LockToken: token, DeadLetterReason: strings.Repeat("r", 4097)}, api.ErrInvalidArgument, "4097 characters, limit is 4096"},
+		{&api.Settlement{LockToken: token, DeadLetterReason: strings.Repeat("r", 4097)}, api.ErrInvalidArgument, "limit is 4096 characters"},
 	}
 	request := &api.SettleRequest{Entity: "q"}
 	for _, c := range bad {

@@ -40,6 +40,21 @@ func TestLoadSeesEveryChange(t *testing.T) {
 	assert.False(t, loaded.Disabled(1))
 }
 
+func TestDeletedTopicTakesItsSubscriptions(t *testing.T) {
+	c := newCatalog(t)
+	parent := &pb.Entity{Name: "t", Kind: topic}
+	require.NoError(t, c.Put(parent))
+	require.NoError(t, c.Put(&pb.Entity{Name: "t/subscriptions/a", Kind: subscription, Topic: parent.Id}))
+	parent = parent.CloneVT()
+	parent.Deleted = true
+	require.NoError(t, c.Put(parent))
+
+	loaded, err := Load(c.store)
+	require.NoError(t, err)
+	assert.Len(t, c.Entities(), 1)
+	assert.Len(t, loaded.Entities(), 1)
+}
+
 func TestPlacement(t *testing.T) {
 	c, all := newCatalog(t), []uint32{0, 1, 2, 3}
 	assert.Equal(t, all, c.Place(4, all, nil), "a store for each")

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -45,6 +46,29 @@ func TestEveryBadSettingIsReportedAtOnce(t *testing.T) {
 		"max message size is 104,857,601 bytes, and must be from 1.0 KiB to 100 MiB",
 	} {
 		assert.ErrorContains(t, err, says)
+	}
+}
+
+func TestSettingsDependOnTheKind(t *testing.T) {
+	for says, c := range map[string]struct {
+		kind   api.Kind
+		chosen *api.Settings
+	}{
+		"a topic has no setting lock duration":               {topic, &api.Settings{LockDuration: durationpb.New(time.Minute)}},
+		"a subscription has no setting max size bytes":       {subscription, &api.Settings{MaxSizeBytes: new(uint64(1))}},
+		"a queue has no setting dead letter on filter error": {queue, &api.Settings{DeadLetterOnFilterError: new(true)}},
+		"a topic cannot be receive-disabled":                 {topic, &api.Settings{Status: new(api.Status_STATUS_RECEIVE_DISABLED)}},
+		"a subscription cannot be send-disabled":             {subscription, &api.Settings{Status: new(api.Status_STATUS_SEND_DISABLED)}},
+		"with sessions cannot forward":                       {queue, &api.Settings{Sessions: new(true), ForwardTo: new("x")}},
+		"retry factor is NaN":                                {queue, &api.Settings{RetryFactor: new(math.NaN())}},
+		"time to live is":                                    {topic, &api.Settings{TimeToLive: durationpb.New(-time.Second)}},
+	} {
+		_, err := NewSettings(c.kind, c.chosen)
+		assert.ErrorContains(t, err, says)
+
+		defaults := defaultSettings(c.kind)
+		_, err = ChangeSettings(c.kind, defaults, defaults)
+		assert.NoError(t, err, "what is read can be written back")
 	}
 }
 
