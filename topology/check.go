@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/busd/busd/api"
 )
@@ -68,9 +67,8 @@ func (p *planner) refusal(err error) error {
 	return nil
 }
 
-// checkTargets checks where an entity will forward, which the broker cannot before the targets exist.
+// checkTargets checks that an entity's forward targets will exist, which the broker cannot know.
 func (p *planner) checkTargets(e *entity, old *api.Entity, c *Change) {
-	parent, _, _ := api.SplitSubscription(e.name)
 	for _, s := range settings {
 		if !s.isTarget() {
 			continue
@@ -86,12 +84,7 @@ func (p *planner) checkTargets(e *entity, old *api.Entity, c *Change) {
 		case target == "":
 		case p.prune && exists && !listed:
 			p.problems.addf(line, `%s: %q forwards to %q, which --prune would delete; list that, or write %[1]s: ""`, s.key, e.name, target)
-		case !changed:
-		case strings.EqualFold(target, e.name) || strings.EqualFold(target, parent):
-			p.problems.addf(line, "%s: %.300q cannot forward to itself or its own topic", s.key, e.name)
-		case toSubscription:
-			p.problems.addf(line, "%s: %.300q is a subscription; forward to a queue or topic", s.key, target)
-		case !listed && !exists:
+		case changed && !listed && !exists && !toSubscription: // the broker refuses a subscription by its name
 			p.problems.addf(line, "%s: there is no queue or topic %.300q, in the file or on the broker", s.key, target)
 		}
 	}
