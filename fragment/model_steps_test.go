@@ -67,6 +67,9 @@ func (m *model) receive(c *modelConsumer) {
 	}
 	want := c.where(func(x *modelMessage) bool { return x.kind == kind && x.ready() })
 	m.lockAll(want[:min(n, len(want))], m.take(c.id, c.list(kind), n), nil)
+	if len(want) <= n {
+		m.awaited.Store(listID{c.id, c.list(kind)}, true)
+	}
 }
 
 func (m *model) lockAll(want []*modelMessage, got []*api.Delivery, h *modelHold) {
@@ -90,12 +93,36 @@ func (c *modelConsumer) deliverable() map[string][]*modelMessage {
 	return sessions
 }
 
+func (c *modelConsumer) unheld() map[string][]*modelMessage {
+	waiting := c.deliverable()
+	for _, h := range c.holds {
+		delete(waiting, h.session)
+	}
+	return waiting
+}
+
+// checkAnnouncements requires that no receiver would still be waiting when there is something for it.
+func (m *model) checkAnnouncements() {
+	for _, c := range m.consumers {
+		for _, kind := range []Kind{Main, DeadLetters} {
+			switch _, awaited := m.awaited.Load(listID{c.id, c.list(kind)}); {
+			case !awaited:
+			case kind == Main && c.Settings.GetSessions():
+				require.Zero(m.t, len(c.unheld()), "sessions were not announced")
+			default:
+				require.Zero(m.t, len(c.where(func(x *modelMessage) bool { return x.kind == kind && x.ready() })), "messages were not announced")
+			}
+		}
+	}
+}
+
 func (m *model) receiveFromSession(c *modelConsumer, n int) {
 	if len(c.holds) == 0 {
 		m.accept(c)
 		return
 	}
 	h, haul := pick(m, c.holds), newHaul()
+	h.oneByOne = m.chance(2)
 	_, err := m.TakeFromSession(c.id.Entity, c.consumer, h.token, n, h.oneByOne, haul)
 	require.Nil(m.t, err)
 	want := c.deliverable()[h.session]
@@ -113,18 +140,16 @@ func (m *model) accept(c *modelConsumer) {
 		granted, err = m.AcceptSession(c.id, c.consumer, name, "")
 		require.Equal(m.t, slices.ContainsFunc(c.holds, func(h *modelHold) bool { return h.session == name }), err != nil)
 	} else {
-		waiting := c.deliverable()
-		for _, h := range c.holds {
-			delete(waiting, h.session)
-		}
+		waiting := c.unheld()
 		if granted = m.AcceptNextSession(c.id, c.consumer, ""); granted == nil {
 			require.Empty(m.t, slices.Collect(maps.Keys(waiting)))
+			m.awaited.Store(listID{c.id, c.list(Main)}, true)
 		} else {
 			require.NotEmpty(m.t, waiting[granted.Id])
 		}
 	}
 	if granted != nil {
-		c.holds = append(c.holds, &modelHold{granted.Id, Token(granted.Token), m.now() + modelLock.Microseconds(), m.chance(2)})
+		c.holds = append(c.holds, &modelHold{session: granted.Id, token: Token(granted.Token), until: m.now() + modelLock.Microseconds()})
 	}
 }
 
@@ -278,6 +303,7 @@ func (m *model) wait(*modelConsumer) { m.pass(time.Duration(1+m.random.IntN(6)) 
 
 func (m *model) reopen(*modelConsumer) {
 	m.restart()
+	m.AnnounceAll()
 	for _, c := range m.consumers {
 		for _, x := range c.where((*modelMessage).locked) {
 			m.unlock(c, x, release)

@@ -112,6 +112,7 @@ func (m *model) run(n int) {
 			m.pass(time.Second)
 		}
 		m.checkCounts()
+		m.checkAnnouncements()
 	}
 	m.audit(nil)
 }

@@ -28,6 +28,9 @@ type rig struct {
 	stop     func()
 	entities uint64
 
+	// awaited has the lists that a receiver has found empty, until they are announced.
+	awaited sync.Map
+
 	// These change only while the test waits for the log.
 	entries, ruleErrors int
 	blobs               map[store.BlobID]bool // those that the machine has been seen to own
@@ -54,7 +57,8 @@ func (r *rig) open(placements ...Placement) {
 	})
 	require.NoError(r.t, err)
 	leader, err := NewLeader(s, Hooks{
-		Announce: func(ID, List) {}, Committed: func(int, time.Duration) {}, RuleErrors: func(n int) { r.ruleErrors += n },
+		Announce:  func(id ID, list List) { r.awaited.Delete(listID{id, list}) },
+		Committed: func(int, time.Duration) {}, RuleErrors: func(n int) { r.ruleErrors += n },
 	})
 	require.NoError(r.t, err)
 
