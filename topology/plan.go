@@ -80,7 +80,7 @@ type planner struct {
 
 // Plan checks the whole file against a broker, and changes nothing. With prune,
 // the plan deletes the entities that the file lacks, and the rules that a list of
-// rules lacks. If the file is at fault the error is [Mistakes].
+// rules lacks. If the file is at fault the error is [FileErrors].
 func (f *File) Plan(ctx context.Context, b Broker, prune bool) (*Plan, error) {
 	existing, err := b.List(ctx)
 	if err != nil {

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// Mistakes is the error of a file that cannot be applied. Each reads FILE:LINE: cause.
-type Mistakes []string
+// FileErrors are the mistakes that keep a file from being applied. Each reads FILE:LINE: cause.
+type FileErrors []string
 
-func (m Mistakes) Error() string { return strings.Join(m, "\n") }
+func (e FileErrors) Error() string { return strings.Join(e, "\n") }
 
 type problem struct {
 	line int
@@ -29,7 +29,7 @@ func (p *problems) err(path string) error {
 		return nil
 	}
 	byLine := func(a, b problem) int { return cmp.Or(cmp.Compare(a.line, b.line), cmp.Compare(a.text, b.text)) }
-	var all Mistakes
+	var all FileErrors
 	// An alias repeats the mistakes of its anchor.
 	for _, one := range slices.Compact(slices.SortedFunc(slices.Values(*p), byLine)) {
 		all = append(all, fmt.Sprintf("%s:%d: %s", path, one.line, one.text))

@@ -41,7 +41,7 @@ func (cmd *applyCommand) Run(ctx context.Context, c *client.Client, out *output)
 		return err
 	}
 	plan, err := file.Plan(ctx, remoteBroker{c}, cmd.Prune)
-	if mistakes, ok := errors.AsType[topology.Mistakes](err); ok {
+	if mistakes, ok := errors.AsType[topology.FileErrors](err); ok {
 		for _, mistake := range mistakes {
 			fmt.Fprint(out.stderr, linef("%s", mistake))
 		}
