@@ -105,7 +105,7 @@ func (n *node) blockForwarding() {
 }
 
 func TestTransferWaitsForRoomAtTheTargetThatItHad(t *testing.T) {
-	inEachShape(t, func(t *testing.T, n *node) {
+	inEachShape(t, func(_ *testing.T, n *node) {
 		n.blockForwarding()
 		n.addQueue("next", nil)
 		n.update("q", forwardTo("next"))
@@ -137,7 +137,7 @@ func TestWaitingTransfersEndWithTheirSourceOrBroker(t *testing.T) {
 }
 
 func TestTransferWaitsForAStore(t *testing.T) {
-	n := newTimedNode(t, 2)
+	n := newTimedNode(t)
 	target := n.addQueue("end", nil).Fragments[0].Store
 	n.addQueue("q", forwardTo("end"))
 	n.setEnabled(target, false)
@@ -184,6 +184,25 @@ func TestForwardedDeadLettersNameTheirSource(t *testing.T) {
 		}
 		_, err := n.Receiver(subA, deadLetters, nil)
 		require.ErrorIs(t, err, api.ErrNotAllowed)
+	})
+}
+
+func TestForwardedDeadLetterIsNotDroppedAsExpiredOrDuplicate(t *testing.T) {
+	inEachShape(t, func(t *testing.T, n *node) {
+		n.addQueue("retry", nil)
+		n.addQueue("work", &api.Settings{
+			DedupWindow: durationpb.New(time.Hour), MaxDeliveries: new(uint32(1)), ForwardDeadLettersTo: new("retry"),
+		})
+		n.update("retry", forwardTo("work"))
+		n.post("work", &api.Message{Id: "m", TimeToLive: durationpb.New(time.Hour)})
+		first := n.take("work", mainQueue, nil, 1)
+		require.NotZero(t, first[0].ExpiresUnixMicros)
+		n.end("work", api.Action_ACTION_ABANDON, first...)
+
+		n.awaitCounts("work", &api.Counts{Active: 1})
+		again := n.take("work", mainQueue, nil, 1)[0]
+		require.Equal(t, "work", again.DeadLetterSource)
+		require.Zero(t, again.ExpiresUnixMicros)
 	})
 }
 

@@ -64,7 +64,7 @@ func (a *applier) store(cmd *pb.Append, blobs []*pb.Blob, outcomes []Outcome) {
 				continue
 			}
 			o.Sequence = api.Sequence(a.id.Index, a.header.Counter+1)
-			if len(cmd.Identities) > 0 {
+			if len(cmd.Identities) > 0 && !e.revived() {
 				if o.Sequence, o.Duplicate = history.Admit(cmd.Identities[i], o.Sequence); o.Duplicate {
 					continue
 				}

@@ -112,8 +112,12 @@ func (e *enqueuer) deliver(m message, consumer, counter uint64, fields *api.Mess
 		}
 		extend(&to.run.Sessions, to.position, strings.Clone(*fields.SessionId)) // or the run would pin its bytes in memory
 	}
+	own := fields.TimeToLive
+	if e.revived() {
+		own = nil
+	}
 	var expires int64
-	for _, ttl := range []*durationpb.Duration{fields.TimeToLive, e.settings(0).GetTimeToLive(), settings.GetTimeToLive()} {
+	for _, ttl := range []*durationpb.Duration{own, e.settings(0).GetTimeToLive(), settings.GetTimeToLive()} {
 		if d := ttl.AsDuration(); d > 0 {
 			expires = earliest(expires, e.Time+d.Microseconds())
 		}
@@ -121,6 +125,10 @@ func (e *enqueuer) deliver(m message, consumer, counter uint64, fields *api.Mess
 	extend(&to.run.Expires, to.position, expires)
 	return to, true
 }
+
+// revived reports whether the messages are dead letters that were forwarded. Their
+// own time to live, or the record of their first sending, would lose them here.
+func (e *enqueuer) revived() bool { return e.source.History.GetDeadLetterSource() != "" }
 
 // reject dead-letters a copy on arrival, under a number of its own.
 func (e *enqueuer) reject(m message, consumer uint64, reason, description string) {
