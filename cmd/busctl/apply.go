@@ -32,7 +32,12 @@ func (applyCommand) Help() string {
 	      - name: large
 	        rules:
 	          - name: over-100
-	            filter: total > 100`
+	            filter: total > 100
+
+Examples:
+
+	busctl apply topology.yaml --dry-run
+	busctl apply topology.yaml`
 }
 
 func (cmd *applyCommand) Run(ctx context.Context, c *client.Client, out *output) error {
