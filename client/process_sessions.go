@@ -23,6 +23,10 @@ const (
 // abandoned is the session's next. [Received.Session] gives the session's state.
 //
 // Sessions take turns, so none starves however few are worked on at once.
+//
+// If the process dies, each session that it held counts a delivery for its oldest
+// unsettled message. That may be one whose completion had not yet left, unless
+// [MaxPrefetch] is 0: then each is settled before the next is handled.
 func (c *Client) ProcessSessions(ctx context.Context, entity string, handle Handler, options ...ReceiveOption) error {
 	from := c.source(entity, append([]ReceiveOption{Concurrency(defaultSessions)}, options...))
 	p := &sessionProcessor{crew: &crew{source: &from, handler: handle}, lookout: make(chan struct{}, 1)}
@@ -73,7 +77,7 @@ func (p *sessionProcessor) work(taking, handling context.Context) *Error {
 	// The worker goes on while the last settlements are synced.
 	defer p.background.Go(func() { _ = s.Close(p.client.open) }) // or it expires
 
-	began, handled, careful := time.Now(), 0, false
+	began, handled, careful := time.Now(), 0, p.maxPrefetch == 0
 	for len(messages) > 0 && taking.Err() == nil {
 		for _, m := range messages {
 			// If this process dies, the oldest unsettled message is blamed. After a sign of that,

@@ -212,23 +212,29 @@ func TestDeadHolderCountsADeliveryOnlyForThePoisonMessage(t *testing.T) {
 	}, client.Sessions(), client.LockDuration(time.Second), client.MaxDeliveries(2))
 }
 
-func TestMessagesAfterARedeliveryAreSettledOneByOne(t *testing.T) {
+func TestMessagesAreSettledOneByOneAfterARedeliveryOrWithoutPrefetch(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, client.Sessions())
-	r.fillSessions(8, "a")
+	run := func(options ...client.ReceiveOption) {
+		p := r.processSessions(r.Client, func(ctx context.Context, m *client.Received) error {
+			page, err := r.direct.Peek(ctx, "q", nil, 1)
+			if err == nil && page.Messages[0].ID != m.ID {
+				return fmt.Errorf("a death on %s would be blamed on %s", m.ID, page.Messages[0].ID)
+			}
+			return err
+		}, options...)
+		r.awaitEmpty()
+		p.finish(t)
+		assert.Empty(t, p.errs)
+	}
+	r.fillSessions(20, "a")
+	run(client.MaxPrefetch(0))
+
+	r.fillSessions(3, "a")
 	s := r.accept("a")
 	require.NoError(t, r.fetch(s, "a/0")[0].Abandon(r.ctx))
 	require.NoError(t, s.Close(r.ctx))
-	p := r.processSessions(r.Client, func(ctx context.Context, m *client.Received) error {
-		page, err := r.direct.Peek(ctx, "q", nil, 1)
-		if err == nil && m.ID <= "a/4" && page.Messages[0].ID != m.ID {
-			return fmt.Errorf("a death on %s would be blamed on %s", m.ID, page.Messages[0].ID)
-		}
-		return err
-	})
-	r.awaitEmpty()
-	p.finish(t)
-	assert.Empty(t, p.errs)
+	run()
 }
 
 func TestStoppingProcessSessionsLeavesNothingLocked(t *testing.T) {
@@ -289,4 +295,26 @@ func TestProcessSessionsCarriesOnOverARestart(t *testing.T) {
 			require.Equal(t, each-1, previous, "session %s", session)
 		}
 	}, client.Sessions())
+}
+
+func TestProcessSessionsGoesOnWithOneStoreDown(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, client.Sessions(), client.Fragments(2))
+	down, up := keyFor(0, 2), keyFor(1, 2)
+	r.fillSessions(10, down, up)
+	queue, err := r.Queues().Get(r.ctx, "q")
+	require.NoError(t, err)
+	_, err = r.SetStoreEnabled(r.ctx, queue.Fragments[0].Store, false)
+	require.NoError(t, err)
+	_, err = r.AcceptSession(r.ctx, "q", down)
+	requireError(t, err, client.ErrStoreUnavailable, surelyFailed)
+
+	p := r.processSessions(r.Client, succeed)
+	r.await("the other's are handled", func() bool { return p.handled() == 10 })
+	_, err = r.SetStoreEnabled(r.ctx, queue.Fragments[0].Store, true)
+	require.NoError(t, err)
+	r.await("all are handled", func() bool { return p.handled() == 20 })
+	p.drain(t)
+	assert.Equal(t, numbered(10), numbersIn(down, p.ids))
+	r.requireReleased(0)
 }

@@ -109,7 +109,6 @@ func (r *rig) awaitEmpty() {
 }
 
 func TestProcessKeepsOrder(t *testing.T) {
-	t.Parallel()
 	for name, options := range modes {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -255,7 +254,6 @@ func TestProcessLosesNothingOverCutConnections(t *testing.T) {
 }
 
 func TestProcessDrains(t *testing.T) {
-	t.Parallel()
 	for name, options := range modes {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, client.Fragments(4))

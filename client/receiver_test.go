@@ -171,7 +171,6 @@ func TestOrderHoldsWhenAReceiverShedsItsPrefetch(t *testing.T) {
 }
 
 func TestClosingLosesNothingAndLeavesNothingLocked(t *testing.T) {
-	t.Parallel()
 	const total = 2000
 	for name, options := range modes {
 		for how, closeIt := range map[string]func(*rig, *client.Receiver){
@@ -253,7 +252,6 @@ func TestSettlingOnADeletedQueueSurelyFails(t *testing.T) {
 }
 
 func TestPrefetchIsBoundedInBytes(t *testing.T) {
-	t.Parallel()
 	const total, size, bound = 12, 4 << 20, 32 << 20
 	r := newRig(t, client.MaxMessageSize(size))
 	receiver := r.Receiver("q")

@@ -25,7 +25,7 @@ const patience = 20 * time.Second
 
 // Most tests spend their time waiting for locks and timers, so more run at once than there are cores.
 func TestMain(m *testing.M) {
-	check(flag.Set("test.parallel", "8"))
+	check(flag.Set("test.parallel", "6"))
 	m.Run()
 }
 
@@ -266,7 +266,7 @@ func (r *rig) requireUntouched(n int) {
 // await polls on the test's own goroutine, so that condition may use require.
 func (r *rig) await(what string, condition func() bool) {
 	r.t.Helper()
-	for began := time.Now(); !condition(); time.Sleep(2 * time.Millisecond) {
+	for began := time.Now(); !condition(); time.Sleep(5 * time.Millisecond) {
 		require.Less(r.t, time.Since(began), patience, "waiting until %s", what)
 	}
 }

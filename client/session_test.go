@@ -229,7 +229,7 @@ func TestSessionsAreListedOverPages(t *testing.T) {
 		require.NoError(t, s.Close(r.ctx))
 
 		all := r.sessions()
-		require.Equal(t, 1501, len(all))
+		require.Len(t, all, 1501)
 		assert.Equal(t, "packer", all["7"].Holder)
 		assert.EqualValues(t, 2, all["1499"].Backlog)
 		assert.EqualValues(t, 3, all["state only"].StateBytes)

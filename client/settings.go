@@ -58,7 +58,7 @@ func MaxMessageSize(bytes int) Setting {
 // MaxSize refuses sends to a queue or topic while it holds so many bytes.
 func MaxSize(bytes uint64) Setting { return func(c *choices) { c.MaxSizeBytes = &bytes } }
 
-// Sessions, at creation, delivers a queue's or subscription's messages by session.
+// Sessions delivers a queue's or subscription's messages by session. It is fixed at creation.
 func Sessions() Setting { return func(c *choices) { c.Sessions = new(true) } }
 
 // TimeToLive is the longest that a message sent from now on lives.
@@ -69,8 +69,8 @@ func TimeToLive(d time.Duration) Setting {
 // DeadLetterOnExpiry keeps expired messages as dead letters. By default they are dropped.
 func DeadLetterOnExpiry(on bool) Setting { return func(c *choices) { c.DeadLetterOnExpiry = &on } }
 
-// DeadLetterOnFilterError, the default, dead-letters a message on which a rule
-// fails. When it is off, that rule does not match.
+// DeadLetterOnFilterError dead-letters a message on which a rule fails, and is on
+// by default. When it is off, that rule does not match.
 func DeadLetterOnFilterError(on bool) Setting {
 	return func(c *choices) { c.DeadLetterOnFilterError = &on }
 }
