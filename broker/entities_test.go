@@ -23,15 +23,16 @@ const (
 	transferDead = api.Subqueue_SUBQUEUE_TRANSFER_DEAD_LETTER
 )
 
-func newTimedNode(t *testing.T, stores int) *node {
-	return foundNode(t, Options{Stores: stores, FS: vfs.NewMem(), Clock: clockwork.NewFakeClock()})
+// newTimedNode has two stores.
+func newTimedNode(t *testing.T) *node {
+	return foundNode(t, Options{Stores: 2, FS: vfs.NewMem(), Clock: clockwork.NewFakeClock()})
 }
 
 // inEachShape runs a test with 1 and with 4 as the number of fragments that its entities get.
 func inEachShape(t *testing.T, test func(t *testing.T, n *node)) {
 	for name, width := range map[string]uint32{"plain": 1, "partitioned": 4} {
 		t.Run(name, func(t *testing.T) {
-			n := newTimedNode(t, 2)
+			n := newTimedNode(t)
 			n.width = width
 			test(t, n)
 		})

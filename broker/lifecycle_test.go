@@ -19,7 +19,7 @@ func (n *node) scheduled(after time.Duration, messages ...*api.Message) []*api.M
 }
 
 func TestEachMessageIsInOneCount(t *testing.T) {
-	inEachShape(t, func(t *testing.T, n *node) {
+	inEachShape(t, func(_ *testing.T, n *node) {
 		retry := &api.Settings{RetryDelay: durationpb.New(time.Hour)}
 		n.addQueue("q", retry)
 		n.addTopic("t", nil)
@@ -153,7 +153,7 @@ func TestUseKeepsAnEntityFromBeingDeleted(t *testing.T) {
 }
 
 func TestEntityWithAStoreDownIsNotIdle(t *testing.T) {
-	n := newTimedNode(t, 2)
+	n := newTimedNode(t)
 	n.addQueue("q", &api.Settings{Fragments: new(uint32(2)), AutoDeleteOnIdle: durationpb.New(time.Hour)})
 	n.setEnabled(1, false)
 	require.Len(t, n.idleFor(2*time.Hour), 1)
@@ -187,7 +187,7 @@ func TestScheduledMessagesCanBeCancelledAcrossFragments(t *testing.T) {
 }
 
 func TestScheduleWaitsForItsStore(t *testing.T) {
-	n := newTimedNode(t, 2)
+	n := newTimedNode(t)
 	n.create(fragments(4))
 	numbers := n.post("q", n.scheduled(time.Hour, scattered("m", 4)...)...)
 	n.setEnabled(1, false)

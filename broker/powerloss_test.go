@@ -167,7 +167,7 @@ func (n *node) awaitTransfers(names ...string) {
 	for _, name := range names {
 		n.await(name+" has passed all on", func() bool {
 			e := n.get(name)
-			return e.Counts.Transfer+e.Counts.DeadLetter == 0 && (e.Counts.Active == 0 || e.Settings.GetForwardTo() == "")
+			return e.Counts.Transfer+e.Counts.DeadLetter == 0 && (e.Counts.Active+e.Counts.Locked == 0 || e.Settings.GetForwardTo() == "")
 		})
 	}
 }

@@ -166,7 +166,7 @@ func TestSessionListingPages(t *testing.T) {
 }
 
 func TestSessionsWithAStoreDown(t *testing.T) {
-	n := newTimedNode(t, 2)
+	n := newTimedNode(t)
 	n.width = 4
 	n.addQueue("q", withSessions())
 	up, down := keyIn(0, 0), keyIn(1, 0)

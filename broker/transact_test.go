@@ -218,7 +218,7 @@ func TestFullEntityTakesOnlyTransactionsThatDrainIt(t *testing.T) {
 }
 
 func TestTransactionsWithAStoreDown(t *testing.T) {
-	n := newTimedNode(t, 2)
+	n := newTimedNode(t)
 	n.create(fragments(4))
 	up, down := keyIn(0, 0), keyIn(1, 0)
 	n.setEnabled(1, false)
