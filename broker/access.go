@@ -60,10 +60,12 @@ type quota struct {
 	entity *entity
 	// limit is 0 for none, and stored counts the fragments that are up.
 	limit, stored, claimed int64
+	// released is the entity's from before stored was read, so that what arrives later still counts.
+	released int64
 }
 
 func (e *entity) quota() quota {
-	q := quota{entity: e, limit: int64(min(e.settings().GetMaxSizeBytes(), 1<<62))}
+	q := quota{entity: e, limit: int64(min(e.settings().GetMaxSizeBytes(), 1<<62)), released: e.released.Load()}
 	for index := uint32(0); q.limit > 0 && index < e.fragments(); index++ {
 		if leader := e.leader(index); leader != nil {
 			q.stored += int64(leader.Size(e.id(index)))
@@ -76,8 +78,8 @@ func (q *quota) claim(bytes int) *api.Error {
 	if q.limit == 0 {
 		return nil
 	}
-	if size := q.stored + q.entity.arriving.Add(int64(bytes)); size-int64(bytes) >= q.limit {
-		q.entity.arriving.Add(-int64(bytes))
+	if size := q.stored + q.entity.claimed.Add(int64(bytes)) - q.released; size-int64(bytes) >= q.limit {
+		q.entity.claimed.Add(-int64(bytes))
 		return api.ErrEntityFull.Withf("%q is full: with this it would be %s; receive or purge messages, or raise max-size",
 			q.entity.name(), api.OverLimit(int(size), int(q.limit)))
 	}
@@ -88,7 +90,7 @@ func (q *quota) claim(bytes int) *api.Error {
 // release is called once the fragments count the messages, or have refused them.
 func (q *quota) release() {
 	if q.claimed > 0 {
-		q.entity.arriving.Add(-q.claimed)
+		q.entity.released.Add(q.claimed)
 		q.claimed = 0
 	}
 }

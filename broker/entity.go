@@ -2,12 +2,14 @@ package broker
 
 import (
 	"cmp"
+	"slices"
 	"sync/atomic"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/fragment"
+	"github.com/busd/busd/store"
 )
 
 // An entity is a live queue, topic or subscription on this node.
@@ -21,8 +23,9 @@ type entity struct {
 	hubs [fragment.TransferDeadLetters + 1]*hub
 	// turn rotates the keyless sends that have no sender to number them.
 	turn atomic.Uint64
-	// arriving is the size of the messages on their way to an entity that has a maximum size.
-	arriving atomic.Int64
+	// claimed is the size of all the messages that have set out for an entity with a
+	// maximum size, and released that of those that have arrived or failed.
+	claimed, released atomic.Int64
 	// lastUsed is in Unix nanoseconds, and waiting counts the receivers that are.
 	lastUsed, waiting atomic.Int64
 }
@@ -92,6 +95,13 @@ func (e *entity) down() (indexes []uint32) {
 		}
 	}
 	return indexes
+}
+
+// opening reports whether a fragment is about to be available.
+func (e *entity) opening() bool {
+	return slices.ContainsFunc(e.down(), func(index uint32) bool {
+		return e.slot(index).keeper.Status().State == store.Opening || e.leader(index) != nil
+	})
 }
 
 // checkReachable fails if every fragment is down, when "no messages" would mislead.

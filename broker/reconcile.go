@@ -59,8 +59,19 @@ func (b *Broker) put(definition *catalogpb.Entity) error {
 	return nil
 }
 
-// spread takes definitions to the fragments that are up, and then to requests.
+// spread takes definitions to the fragments that are up, and then to requests. A
+// deletion goes to requests first, so that none meets an entity that is half gone.
 func (b *Broker) spread(definitions ...*catalogpb.Entity) {
+	publish := func(deleted bool) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for _, definition := range definitions {
+			if definition.Deleted == deleted {
+				b.publish(definition)
+			}
+		}
+	}
+	publish(true)
 	var spreading sync.WaitGroup
 	for _, slot := range b.stores {
 		if leader := slot.leader.Load(); leader != nil {
@@ -72,11 +83,7 @@ func (b *Broker) spread(definitions ...*catalogpb.Entity) {
 		}
 	}
 	spreading.Wait()
-	b.mu.Lock()
-	for _, definition := range definitions {
-		b.publish(definition)
-	}
-	b.mu.Unlock()
+	publish(false)
 	b.forgetDropped(definitions)
 }
 

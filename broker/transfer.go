@@ -152,8 +152,15 @@ func (p pump) attempt(found []fragment.Found, deliveries []*api.Delivery) []*api
 		return refusals
 	}
 	target.touch()
+	// A full target would seem to have room while its fragments open, or are being deleted.
+	if target.settings().GetMaxSizeBytes() > 0 && target.opening() {
+		return nil
+	}
 	room := target.quota()
 	defer room.release()
+	if target.definition().Deleted {
+		return nil
+	}
 
 	// A batch has one history, so a fragment's next batch waits for the next attempt.
 	parts := map[uint32]*part{}
