@@ -50,8 +50,8 @@ func TestColumnKeepsEveryValue(t *testing.T) {
 
 func TestBackoff(t *testing.T) {
 	settings := &api.Settings{RetryDelay: seconds(1), RetryMaxDelay: seconds(100), RetryFactor: new(3.0), RetryJitter: new(0.5)}
-	for n, want := range map[uint32]time.Duration{1: 1, 2: 3, 3: 9, 4: 27, 5: 81, 6: 100, math.MaxInt32: 100} {
-		require.Equal(t, want*time.Second, backoff(settings, n, 0), "after %d", n)
-		require.Equal(t, want*1500*time.Millisecond, backoff(settings, n, math.MaxUint64), "after %d, with the most jitter", n)
+	for n, want := range map[uint32]int{1: 1, 2: 3, 3: 9, 4: 27, 5: 81, 6: 100, math.MaxInt32: 100} {
+		require.Equal(t, time.Duration(want)*time.Second, backoff(settings, n, 0), "after %d", n)
+		require.Equal(t, time.Duration(want)*1500*time.Millisecond, backoff(settings, n, math.MaxUint64), "after %d, with the most jitter", n)
 	}
 }

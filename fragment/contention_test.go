@@ -58,8 +58,8 @@ func TestContendedMessagesAreCompletedOnceOrDeadLettered(t *testing.T) {
 				require.True(t, !sessions || slices.IsSorted(completed), "a session is out of order: %v", completed)
 				all = append(all, completed...)
 			}
-			require.Equal(t, batches*batchSize, len(all))
-			require.Equal(t, len(all), len(slices.Compact(slices.Sorted(slices.Values(all)))))
+			require.Len(t, all, batches*batchSize)
+			require.Len(t, slices.Compact(slices.Sorted(slices.Values(all))), len(all))
 			r.advance(time.Second)
 			r.checkInvariants()
 		})

@@ -108,9 +108,9 @@ func (m *model) checkAnnouncements() {
 			switch _, awaited := m.awaited.Load(listID{c.id, c.list(kind)}); {
 			case !awaited:
 			case kind == Main && c.Settings.GetSessions():
-				require.Zero(m.t, len(c.unheld()), "sessions were not announced")
+				require.Empty(m.t, c.unheld(), "sessions were not announced")
 			default:
-				require.Zero(m.t, len(c.where(func(x *modelMessage) bool { return x.kind == kind && x.ready() })), "messages were not announced")
+				require.Empty(m.t, c.where(func(x *modelMessage) bool { return x.kind == kind && x.ready() }), "messages were not announced")
 			}
 		}
 	}
@@ -338,7 +338,7 @@ func (m *model) forward(c *modelConsumer) {
 
 	haul := newHaul()
 	m.Take(c.id, List{c.consumer, Outbox, 1}, maxWindow, haul)
-	require.Equal(m.t, len(want), len(haul.Found))
+	require.Len(m.t, haul.Found, len(want))
 	for i, d := range m.loadAll(haul.Found) {
 		require.Equal(m.t, want[i].sent.Id, m.messageOf(d).Id)
 		require.Equal(m.t, api.Sequence(modelFragment, want[i].counter), d.EnqueuedSequence)

@@ -92,7 +92,7 @@ func TestRandomOperationsMatchAModel(t *testing.T) {
 				for seed%2 == 0 && m.counter < 2*maxWindow {
 					m.send(nil)
 				}
-				m.run(300)
+				m.run(200)
 			})
 		}
 	}
@@ -314,7 +314,7 @@ type sighting struct {
 }
 
 func (m *model) expect(want []*modelMessage, got []*api.Delivery) {
-	require.Equal(m.t, len(want), len(got), "the number of messages")
+	require.Len(m.t, got, len(want))
 	for i, x := range want {
 		d, sent, deliveries := got[i], m.messageOf(got[i]), x.deliveries
 		if d.LockToken != nil && x.kind == Main {

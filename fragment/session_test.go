@@ -36,7 +36,7 @@ func TestNoMessageOvertakesOneThatIsBeingAbandoned(t *testing.T) {
 	resume := r.stall()
 	var pending sync.WaitGroup
 	r.Settle(q.Id, 0, settlementsOf(abandon, first.Token), false, &pending)
-	require.Zero(t, len(r.takeOne(q, granted)))
+	require.Empty(t, r.takeOne(q, granted))
 	resume()
 	pending.Wait()
 	require.Equal(t, first.Sequence(), r.takeOne(q, granted)[0].Sequence())
