@@ -25,7 +25,7 @@ type config struct {
 	Rows          []string      `default:"peers,backlog,features" enum:"${rows}" placeholder:"ROW" help:"Groups or rows to measure, of ${enum} (default all)."`
 	Brokers       []string      `default:"${brokers}" enum:"${brokers}" placeholder:"NAME" help:"What to run (default ${default})."`
 	Rounds        int           `default:"3" help:"Rounds of each row that has no fixed size."`
-	Duration      time.Duration `default:"3s" help:"How long a flow sends."`
+	Duration      time.Duration `default:"5s" help:"How long a flow sends."`
 	Backlog       int           `default:"${backlog}" help:"Messages in a backlog; backlog-128-x10 has ten times as many."`
 	Sessions      int           `default:"${sessions}" help:"Sessions in the rows sessions and sessions-interleaved."`
 	BacklogRounds int           `default:"1" help:"Rounds of each row that has a backlog or sessions."`

@@ -36,6 +36,10 @@ func (e *entity) add(p *part, m *api.Message, encoded []byte, position int) {
 	p.Timed = p.Timed || m.TimeToLive != nil || m.ScheduledAt != nil
 }
 
+func (p *part) grow(n int) {
+	p.Messages, p.Slots, p.positions = slices.Grow(p.Messages, n), slices.Grow(p.Slots, n), slices.Grow(p.positions, n)
+}
+
 // seal is called after the last add.
 func (p *part) seal() {
 	if len(p.Slots) > 0 && slices.Max(p.Slots) == 0 {

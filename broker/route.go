@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"iter"
+	"math/bits"
 	"slices"
 
 	"github.com/busd/busd/api"
@@ -30,16 +31,23 @@ func (e *entity) route(m *api.Message) (index uint32, fixed bool) {
 // owner is the fragment of a slot.
 func (e *entity) owner(slot uint32) uint32 { return slot % e.fragments() }
 
-// evenLaps is how many times a sender goes round the fragments one send at a time.
-const evenLaps = 32
+const (
+	// evenLaps is how many times a sender goes round the fragments before its turns grow.
+	evenLaps = 16
+	// maxStride bounds the sends that share a turn.
+	maxStride = 2048
+)
 
 // turns yields each message's position and its turn in the rotation, as a pure
-// function of the frame. A batch takes one turn. So do neighbouring sends of a
-// frame, which then share a run and an fsync, but only as many as are few beside
-// all that their sender has sent: the spread stays even for a sender of any size.
+// function of the frame. A batch takes one turn, and so does a send that comes
+// alone. Sends that come fast enough to share frames also share turns, and so runs
+// and fsyncs, but only as many as are few beside all that their sender has sent:
+// the spread stays even for a sender of any size.
 func (s *Sending) turns() iter.Seq2[int, uint64] {
-	sends := cmp.Or(len(s.frame.BatchSizes), len(s.frame.Messages), 1)
-	stride := min(uint64(sends), 1+s.frame.Number/(evenLaps*uint64(s.entity.fragments())))
+	stride := uint64(1)
+	if cmp.Or(len(s.frame.BatchSizes), len(s.frame.Messages)) > 1 {
+		stride = min(uint64(1)<<bits.Len64(s.frame.Number/(2*evenLaps*uint64(s.entity.fragments()))), maxStride)
+	}
 	return func(yield func(int, uint64) bool) {
 		var first uint64
 		if s.sender != nil {

@@ -102,6 +102,11 @@ func (s *Sending) share(shares []*share, index uint32, ordered bool, turn uint64
 	if shares[index] == nil {
 		shares[index] = &share{ordered: ordered, turn: turn}
 		shares[index].Fragment = s.entity.id(index)
+		if expected := len(s.frame.Messages); ordered {
+			shares[index].grow(2 * expected / len(shares))
+		} else if len(s.shares) == 0 {
+			shares[index].grow(expected)
+		}
 		s.shares = append(s.shares, shares[index])
 	}
 	return shares[index]

@@ -6,8 +6,9 @@ import (
 )
 
 // Place chooses a store for each of n fragments. Each gets its own while there
-// are enough, and beyond that they share evenly. Stores that are up go first,
-// and among them those with the fewest fragments.
+// are enough, and beyond that neighbours share evenly, so that a sender's
+// rotation stays with one store for a while. Stores that are up go first, and
+// among them those with the fewest fragments.
 func (c *Catalog) Place(n uint32, up, down []uint32) []uint32 {
 	byLoad := func(stores []uint32) []uint32 {
 		return slices.SortedStableFunc(slices.Values(stores), func(a, b uint32) int { return cmp.Compare(c.load[a], c.load[b]) })
@@ -15,7 +16,7 @@ func (c *Catalog) Place(n uint32, up, down []uint32) []uint32 {
 	order := append(byLoad(up), byLoad(down)...)
 	placed := make([]uint32, n)
 	for i := range placed {
-		placed[i] = order[i%len(order)]
+		placed[i] = order[i*min(len(order), len(placed))/len(placed)]
 	}
 	return placed
 }

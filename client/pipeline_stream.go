@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
@@ -128,6 +129,10 @@ func (p *pipeline[Op, _, _]) write(resend []*frame[Op], send func(*frame[Op], ui
 		}
 		select {
 		case <-p.wake:
+			// An answer wakes many callers at once. Those that are ready to run go first,
+			// or the quickest would have a frame, and an fsync, to itself.
+			runtime.Gosched()
+			runtime.Gosched()
 		case <-ended:
 			return false
 		case <-ticker.C:

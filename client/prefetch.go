@@ -12,6 +12,8 @@ const (
 	// all that was prefetched goes back for other receivers.
 	staleAfter       = 250 * time.Millisecond
 	maxPrefetchBytes = 32 << 20
+	// No more is taken while so many settlements are unconfirmed.
+	maxSettling = 2048
 )
 
 // prefetcher decides how much credit a receiver gives. It is guarded by the receiver's mutex.
@@ -35,8 +37,8 @@ type prefetcher struct {
 func (r *Receiver) shortfall() int {
 	ahead := min(max(r.pace, r.lastPace), r.maxPrefetch)
 	have := r.credit + len(r.buffer)
-	short := min(r.demand+ahead, max(r.demand, r.maxPrefetch)+r.concurrency-r.settling) - have
-	if short <= 0 || have >= r.demand && short < ahead/4 {
+	short := min(r.demand+ahead, max(r.demand, r.maxPrefetch)+r.concurrency) - have
+	if short <= 0 || r.settling >= maxSettling || have >= r.demand && short < ahead/4 {
 		return 0
 	}
 	return short

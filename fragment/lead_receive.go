@@ -62,6 +62,7 @@ func (l *Leader) Take(id ID, name List, n int, h *Haul) (more bool) {
 	if name.Kind == Outbox {
 		until = forever
 	}
+	h.Found = slices.Grow(h.Found, max(min(n, s.ready(), maxWindow), 0))
 	for ; s.ready() > 0; n-- {
 		if n == 0 || h.Bytes <= 0 {
 			return true
