@@ -3170,7 +3170,7 @@ type CommitRequest_Token struct {
 }
 
 type CommitRequest_Id struct {
-	// 16 random bytes, for a transaction that is all in this request.
+	// 16 unique bytes, best a ULID, for a transaction that is all in this request.
 	Id []byte `protobuf:"bytes,2,opt,name=id,proto3,oneof"`
 }
 

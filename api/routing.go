@@ -13,7 +13,10 @@ const Slots = 4096
 
 // SlotOf gives a key's slot: xxhash64 of its bytes, with seed 0, modulo [Slots].
 // Stored data depends on it.
-func SlotOf(key string) uint32 { return uint32(xxhash.Sum64String(key) % Slots) }
+func SlotOf(key string) uint32 { return KeyHash(key) % Slots }
+
+// KeyHash is the low 32 bits of that hash, but with the top one set, so that it is never 0.
+func KeyHash(key string) uint32 { return uint32(xxhash.Sum64String(key)) | 1<<31 }
 
 const counterBits = 48
 
@@ -26,14 +29,17 @@ func FragmentOf(sequence uint64) uint32 { return uint32(sequence >> counterBits)
 // CounterOf gives a sequence number's position within its fragment.
 func CounterOf(sequence uint64) uint64 { return sequence & (1<<counterBits - 1) }
 
-// NewMessageID returns a ULID. Unlike [ulid.Make] it is seeded by the operating
+// NewID returns a ULID, for a message or a transaction. Ids that rise with time
+// are the cheapest to remember. Unlike [ulid.Make] it is seeded by the operating
 // system, since two senders that chose one id would lose a message as a duplicate.
-func NewMessageID() string {
-	var id ulid.ULID
+func NewID() (id ulid.ULID) {
 	binary.BigEndian.PutUint64(id[:8], ulid.Now()<<16|rand.Uint64()>>48)
 	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
-	return id.String()
+	return id
 }
+
+// NewMessageID returns a [NewID] as text.
+func NewMessageID() string { return NewID().String() }
 
 // RoutingKey is the message's session id or, failing that, its partition key.
 func (m *Message) RoutingKey() (key string, keyed bool) {

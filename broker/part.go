@@ -21,10 +21,10 @@ type part struct {
 
 // add gives a part a message, with what its fragment must know of it.
 func (e *entity) add(p *part, m *api.Message, encoded []byte, position int) {
-	var slot uint32
+	var hash uint32
 	key, keyed := e.key(m)
 	if keyed {
-		slot = 1 + api.SlotOf(key)
+		hash = api.KeyHash(key)
 	}
 	if e.deduplicates() {
 		if e.fragments() == 1 {
@@ -32,18 +32,18 @@ func (e *entity) add(p *part, m *api.Message, encoded []byte, position int) {
 		}
 		p.Identities = append(p.Identities, dedup.Identity(key, m.Id))
 	}
-	p.Messages, p.Slots, p.positions = append(p.Messages, encoded), append(p.Slots, slot), append(p.positions, uint32(position))
+	p.Messages, p.Hashes, p.positions = append(p.Messages, encoded), append(p.Hashes, hash), append(p.positions, uint32(position))
 	p.Timed = p.Timed || m.TimeToLive != nil || m.ScheduledAt != nil
 }
 
 func (p *part) grow(n int) {
-	p.Messages, p.Slots, p.positions = slices.Grow(p.Messages, n), slices.Grow(p.Slots, n), slices.Grow(p.positions, n)
+	p.Messages, p.Hashes, p.positions = slices.Grow(p.Messages, n), slices.Grow(p.Hashes, n), slices.Grow(p.positions, n)
 }
 
 // seal is called after the last add.
 func (p *part) seal() {
-	if len(p.Slots) > 0 && slices.Max(p.Slots) == 0 {
-		p.Slots = nil
+	if len(p.Hashes) > 0 && slices.Max(p.Hashes) == 0 {
+		p.Hashes = nil
 	}
 }
 

@@ -206,10 +206,7 @@ func (c *commit) checkKeys(leader *fragment.Leader, work *api.Work) *api.Error {
 	if root.fragments() == 1 || lone {
 		return nil
 	}
-	keys, err := c.settledKeys()
-	if err != nil {
-		return err
-	}
+	var keys []txn.Key
 	if c.Session != nil {
 		if c.Session.Fragment() != c.Fragment.Index {
 			return errSpansFragments
@@ -224,7 +221,11 @@ func (c *commit) checkKeys(leader *fragment.Leader, work *api.Work) *api.Error {
 		key, keyed := root.key(m)
 		keys = append(keys, txn.Key{Text: key, Keyed: keyed, Send: true})
 	}
-	return txn.CheckKeys(keys)
+	settled, err := c.settledKeys(leader, keys)
+	if err != nil {
+		return err
+	}
+	return txn.CheckKeys(append(settled, keys...))
 }
 
 var errKeyChanged = api.ErrNotAllowed.Withf(
@@ -235,22 +236,26 @@ var errSpansFragments = api.ErrNotAllowed.Withf(
 
 // settledKeys reads the keys that the settled messages were sent with. One that a
 // rule's action has set says nothing of where its message lies.
-func (c *commit) settledKeys() (keys []txn.Key, _ *api.Error) {
+func (c *commit) settledKeys(leader *fragment.Leader, others []txn.Key) (keys []txn.Key, err *api.Error) {
 	found := make([]fragment.Found, len(c.Settlements))
 	for i, s := range c.Settlements {
 		if s.Token.Fragment() != c.Fragment.Index {
 			return nil, errSpansFragments
 		}
-		leader, err := c.entity.reach(c.Fragment.Index)
-		if err == nil {
-			found[i], err = leader.Locked(c.Fragment.Entity, c.Consumer, s.Token)
-		}
-		if err != nil {
+		if found[i], err = leader.Locked(c.Fragment.Entity, c.Consumer, s.Token); err != nil {
 			return nil, err
 		}
 	}
-	// One at a time, since each may be large.
+	// One at a time, since each may be large; and not at all where the hash shows a key in hand.
 	for one := range slices.Chunk(found, 1) {
+		known := others
+		if len(keys) > 0 {
+			known = keys
+		}
+		if len(known) > 0 && known[0].Keyed && api.KeyHash(known[0].Text) == one[0].KeyHash() {
+			keys = append(keys, txn.Key{Text: known[0].Text, Keyed: true})
+			continue
+		}
 		deliveries, _ := fragment.Load(one)
 		if len(deliveries) == 0 {
 			return nil, api.ErrLockLost.Withf("the message is gone")

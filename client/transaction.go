@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"slices"
 	"strings"
 
@@ -108,10 +107,9 @@ func (t *Transaction) Commit(ctx context.Context) ([]SendResult, error) {
 		}
 	}
 
-	id := make([]byte, 16)
-	rand.Read(id)
+	id := api.NewID()
 	op := &commit{done: make(chan struct{}), request: api.CommitRequest{
-		Transaction: &api.CommitRequest_Id{Id: id}, Entity: t.entity, Work: &t.work,
+		Transaction: &api.CommitRequest_Id{Id: id[:]}, Entity: t.entity, Work: &t.work,
 	}}
 	op.items, op.bytes = 1, op.request.SizeVT()
 	if err := t.client.committer.add(ctx, op); err != nil {

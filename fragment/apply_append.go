@@ -43,13 +43,14 @@ func (a *applier) append(cmd *pb.Append, blobs []*pb.Blob) {
 // store numbers and stores the messages that have no outcome yet and are no duplicates.
 func (a *applier) store(cmd *pb.Append, blobs []*pb.Blob, outcomes []Outcome) {
 	history, past := a.history(), cmd.Transfer.GetHistory().CloneVT()
+	history.Expect(cmd.Identities)
 	var admitted [][]byte
 	start := 0
 	for _, length := range cmd.RunLengths {
 		end := start + int(length)
 		source := &pb.Run{
 			Sizes: cmd.Sizes[start:end], Enqueued: a.Time, History: past,
-			Slots: part(cmd.Slots, start, end), Origins: part(cmd.Transfer.GetOrigins(), start, end),
+			Hashes: part(cmd.Hashes, start, end), Origins: part(cmd.Transfer.GetOrigins(), start, end),
 		}
 		source.Blobs, blobs = cutBlobs(blobs, total(source.Sizes))
 		e := a.enqueuer(source, cmd.Timed)
@@ -99,6 +100,6 @@ func cutBlobs(blobs []*pb.Blob, bytes int) (taken, rest []*pb.Blob) {
 	return blobs[:n:n], blobs[n:]
 }
 
-func (a *applier) history() dedup.History {
-	return dedup.History{Tx: a.Tx, Prefix: a.id.key(dataSpace, 0, dedupKind), Window: a.settings(0).GetDedupWindow().AsDuration()}
+func (a *applier) history() *dedup.History {
+	return &dedup.History{Tx: a.Tx, Prefix: a.id.key(dataSpace, 0, dedupKind), Window: a.settings(0).GetDedupWindow().AsDuration()}
 }

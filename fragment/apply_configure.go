@@ -24,7 +24,7 @@ func (a *applier) configure(entity *catalogpb.Entity) {
 	if entity.Version <= old.GetVersion() || old.GetDeleted() || old == nil && entity.Deleted || consumer != 0 && !a.alive(0) {
 		return
 	}
-	entity = entity.CloneVT() // the command's strings would pin the whole log entry
+	entity = a.known.share(entity.CloneVT()) // the command's strings would pin the whole log entry
 	a.definitions[consumer] = entity
 	a.result.defined = append(a.result.defined, entity)
 	a.Put(a.id.definitionKey(consumer), entity)
@@ -66,6 +66,9 @@ func (a *applier) dropStep() {
 		a.Delete(key)
 	}
 	if consumer == 0 {
+		for number := range a.definitions {
+			delete(a.known, number)
+		}
 		a.free(a.header.Staged)
 		a.directory = nil
 		return

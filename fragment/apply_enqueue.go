@@ -25,7 +25,7 @@ const (
 type enqueuer struct {
 	spreader
 	topic bool
-	// data is the run's bytes, if its messages must be decoded.
+	// data is the run's bytes, if its messages must be decoded. Nothing may keep them.
 	data    []byte
 	decoded api.Message
 	copies  []filter.Copy
@@ -34,7 +34,7 @@ type enqueuer struct {
 func (a *applier) enqueuer(source *pb.Run, timed bool) *enqueuer {
 	e := &enqueuer{spreader: spreader{applier: a, source: source}, topic: a.entity().Kind == api.Kind_KIND_TOPIC}
 	if timed || e.topic || a.settings(0).GetSessions() {
-		e.data = a.read(message{source, 0}, message{source, len(source.Sizes) - 1})
+		e.data = a.read(source, allOf(len(source.Sizes)), a.scratch[:0])
 	}
 	a.headerChanged = true
 	return e

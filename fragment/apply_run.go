@@ -66,7 +66,7 @@ func (a *applier) save(r *openRun) {
 		a.Delete(r.key)
 		a.release(r.Run)
 	} else {
-		a.Put(r.key, r.Run)
+		a.PutHot(r.key, r.Run)
 	}
 }
 
@@ -135,7 +135,7 @@ func (a *applier) share(source *pb.Run, runs []*pb.Run, stays bool) {
 			sharing.Runs = 1
 		}
 		sharing.Runs += added
-		a.Put(key, sharing)
+		a.PutHot(key, sharing)
 		source.Shared = true
 	}
 	for _, run := range runs {
@@ -152,7 +152,7 @@ func (a *applier) release(run *pb.Run) {
 		key, sharing := a.id.sharingKey(run.Blobs[0].Id), &pb.Sharing{}
 		if a.Get(key, sharing); sharing.Runs > 1 {
 			sharing.Runs--
-			a.Put(key, sharing)
+			a.PutHot(key, sharing)
 			return
 		}
 		a.Delete(key)
@@ -166,11 +166,11 @@ func (a *applier) free(blobs []*pb.Blob) {
 	}
 }
 
-// read returns the bytes from one message of a run through another.
-func (a *applier) read(first, last message) []byte {
-	data := readBytes(a.Reader, first, last)
-	if data == nil {
-		a.Failf("blob %d is missing", first.run.Blobs[0].Id)
+// read appends the bytes of a run's messages that are in mask.
+func (a *applier) read(run *pb.Run, mask uint64, data []byte) []byte {
+	data, ok := readBytes(a.Reader, run, mask, data)
+	if !ok {
+		a.Failf("blob %d is missing", run.Blobs[0].Id)
 	}
 	return data
 }

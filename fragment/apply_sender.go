@@ -81,7 +81,7 @@ func (a *applier) remember(sender *pb.Sender, origin *pb.Origin, outcomes []Outc
 		a.watchSender(origin.Sender, a.Time)
 	}
 	sender.LastSeen = a.Time
-	a.Put(a.senderKey(origin.Sender), sender)
+	a.PutHot(a.senderKey(origin.Sender), sender)
 }
 
 func (a *applier) watchSender(id []byte, lastSeen int64) {

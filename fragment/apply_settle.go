@@ -138,7 +138,7 @@ func (a *applier) deadLetter(r *openRun, m message, reason, description string) 
 		s.finish()
 		return
 	}
-	dead.Blobs, dead.Offset = blobRecords(a.NewBlob(a.read(m, m))), 0
+	dead.Blobs, dead.Offset = blobRecords(a.NewBlob(a.read(r.Run, m.bit(), nil))), 0
 	a.insert(list, dead)
 }
 

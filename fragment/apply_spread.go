@@ -40,7 +40,7 @@ func (s *spreader) place(from message, list List, counter uint64) message {
 	to := message{v.Run, from.position - v.start}
 	v.Sizes = s.source.Sizes[v.start : from.position+1]
 	v.Live |= to.bit()
-	extend(&v.Slots, to.position, cell(s.source.Slots, from.position))
+	extend(&v.Hashes, to.position, cell(s.source.Hashes, from.position))
 	extend(&v.Origins, to.position, cell(s.source.Origins, from.position))
 	to.setEdit(from.edit())
 	return to

@@ -176,7 +176,7 @@ func (c *call) batch(ids []string) *Batch {
 		c.add(b, m, c.number("size", 0))
 		if c.site().Settings.DedupWindow.AsDuration() > 0 {
 			key := cmp.Or(c.text("key"), id)
-			b.Slots, b.Identities = append(b.Slots, api.SlotOf(key)), append(b.Identities, dedup.Identity(key, id))
+			b.Hashes, b.Identities = append(b.Hashes, api.KeyHash(key)), append(b.Identities, dedup.Identity(key, id))
 		}
 		if b.Origin != nil {
 			b.Origin.Positions = append(b.Origin.Positions, uint32(position))

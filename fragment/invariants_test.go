@@ -37,7 +37,7 @@ func (r *rig) census() *census {
 		stored: map[string]uint64{}, derived: map[string]uint64{}, lastRun: map[listID]uint64{},
 	}
 	require.NoError(r.t, r.store.View(func(reader store.Reader) {
-		c.directories = readDirectories(reader, []byte{directorySpace}, []byte{directorySpace + 1})
+		c.directories = readDirectories(reader, []byte{directorySpace}, []byte{directorySpace + 1}, definitions{})
 		for _, d := range c.directories {
 			c.own(d.header.Staged...)
 		}

@@ -14,8 +14,8 @@ type Batch struct {
 	Fragment ID
 	// Messages are encoded and not empty, and must not change until Done.
 	Messages [][]byte
-	// Slots and Identities have an item for each message, or none.
-	Slots      []uint32
+	// Hashes and Identities have an item for each message, or none.
+	Hashes     []uint32
 	Identities [][]byte
 	// Origin, if set, makes it safe to send the batch again.
 	Origin *pb.Origin
@@ -40,8 +40,8 @@ func (l *Leader) Append(batches []*Batch) {
 // request cuts the batch into runs and blobs.
 func (b *Batch) request() *request {
 	cmd := &pb.Append{
-		Sizes: make([]uint32, len(b.Messages)),
-		Slots: b.Slots, Identities: b.Identities, Origin: b.Origin, Timed: b.Timed, Transfer: b.Transfer,
+		Sizes:  make([]uint32, len(b.Messages)),
+		Hashes: b.Hashes, Identities: b.Identities, Origin: b.Origin, Timed: b.Timed, Transfer: b.Transfer,
 	}
 	r := &request{cmd: command(b.Fragment), done: func(result *Result) { b.Done(result.outcomes, result.err) }}
 	r.cmd.Kind = &pb.Command_Append{Append: cmd}

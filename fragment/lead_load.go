@@ -50,14 +50,17 @@ func (l *Leader) load(found []Found) ([][]byte, *api.Error) {
 }
 
 func (m message) follows(previous message) bool {
-	return m.run == previous.run && m.position == previous.position+1
+	return m.run == previous.run && m.position > previous.position
 }
 
-// readStretch reads neighbours in one run with one lookup and one copy.
+// readStretch reads messages of one run with one lookup.
 func readStretch(r store.Reader, stretch []Found, encoded [][]byte) {
-	first, last := &stretch[0], &stretch[len(stretch)-1]
-	data := readBytes(r, first.message, last.message)
-	if data == nil {
+	first, mask := &stretch[0], uint64(0)
+	for i := range stretch {
+		mask |= stretch[i].bit()
+	}
+	data, ok := readBytes(r, first.run, mask, nil)
+	if !ok {
 		if r.Get(first.id.runKey(first.list, lastCounter(first.run)), &pb.Run{}) {
 			r.Failf("a blob of message %d is missing", first.Sequence())
 		}

@@ -44,6 +44,9 @@ type Haul struct {
 	LockDuration time.Duration
 }
 
+// KeyHash is [api.KeyHash] of the key that it was sent with, or 0.
+func (f *Found) KeyHash() uint32 { return cell(f.run.Hashes, f.position) }
+
 // History is what the message brings from other entities. It may be nil.
 func (f *Found) History() *pb.History { return f.run.History }
 

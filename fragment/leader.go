@@ -52,7 +52,7 @@ type Leader struct {
 func NewLeader(s *Store, hooks Hooks) (*Leader, error) {
 	var directories map[ID]*directory
 	err := s.View(func(r store.Reader) {
-		directories = readDirectories(r, []byte{directorySpace}, []byte{directorySpace + 1})
+		directories = readDirectories(r, []byte{directorySpace}, []byte{directorySpace + 1}, definitions{})
 	})
 	if err != nil {
 		return nil, err

@@ -73,8 +73,21 @@ func newDirectory() *directory {
 // entity is the queue or topic.
 func (d *directory) entity() *catalogpb.Entity { return d.definitions[0] }
 
+// definitions lets the fragments of an entity share one copy of its definition.
+type definitions map[uint64]*catalogpb.Entity
+
+func (known definitions) share(entity *catalogpb.Entity) *catalogpb.Entity {
+	if same := known[entity.Id]; same != nil && same.Version == entity.Version && same.Updated == entity.Updated {
+		return same
+	}
+	if known[entity.Id] = entity; entity.Deleted {
+		delete(known, entity.Id)
+	}
+	return entity
+}
+
 // readDirectories decodes the directories between two keys.
-func readDirectories(r store.Reader, from, to []byte) map[ID]*directory {
+func readDirectories(r store.Reader, from, to []byte, known definitions) map[ID]*directory {
 	found := map[ID]*directory{}
 	for key, value := range r.Scan(from, to) {
 		id, consumer, kind := parseKey(key)
@@ -83,8 +96,9 @@ func readDirectories(r store.Reader, from, to []byte) map[ID]*directory {
 		}
 		switch d := found[id]; kind {
 		case definitionKind:
-			d.definitions[consumer] = &catalogpb.Entity{}
-			r.Decode(value, d.definitions[consumer])
+			entity := &catalogpb.Entity{}
+			r.Decode(value, entity)
+			d.definitions[consumer] = known.share(entity)
 		case headerKind:
 			r.Decode(value, d.header)
 		case tallyKind:
@@ -98,7 +112,7 @@ func readDirectories(r store.Reader, from, to []byte) map[ID]*directory {
 
 // NewMachine returns the state machine of one store's fragments.
 func NewMachine() store.Machine[[]Result] {
-	directories := map[ID]*directory{}
+	directories, known, scratch := map[ID]*directory{}, definitions{}, make([]byte, maxRunBytes)
 	return func(tx *store.Tx) []Result {
 		var entry pb.Entry
 		if err := entry.UnmarshalVTUnsafe(tx.Command); err != nil || entry.Behaviour != behaviour {
@@ -112,10 +126,10 @@ func NewMachine() store.Machine[[]Result] {
 			id := ID{cmd.Entity, cmd.Fragment}
 			if directories[id] == nil {
 				from, to := id.span(directorySpace, 0)
-				directories[id] = readDirectories(tx.Reader, from, to)[id]
+				directories[id] = readDirectories(tx.Reader, from, to, known)[id]
 			}
 			if appliers[id] == nil {
-				appliers[id] = &applier{Tx: tx, id: id, directory: directories[id], changed: map[List]*Result{}}
+				appliers[id] = &applier{Tx: tx, id: id, directory: directories[id], changed: map[List]*Result{}, known: known, scratch: scratch}
 			}
 			a := appliers[id]
 			a.result = &results[i]
@@ -142,6 +156,9 @@ type applier struct {
 	// changed has the lists whose tallies have changed, with the last result to say so.
 	changed map[List]*Result
 	result  *Result
+
+	known   definitions
+	scratch []byte
 }
 
 var errDeleted = api.ErrNotFound.Withf("the entity has been deleted")

@@ -42,7 +42,7 @@ func Mending(repair uint64, report func(ID, Mended)) store.Mending {
 
 func renumber(m *store.Mender, floor uint64) map[ID]*directory {
 	m.Put(numberingKey, &pb.Numbering{Floor: floor})
-	directories := readDirectories(m.Reader, []byte{directorySpace}, []byte{directorySpace + 1})
+	directories := readDirectories(m.Reader, []byte{directorySpace}, []byte{directorySpace + 1}, definitions{})
 	for id, d := range directories {
 		d.header.Counter, d.header.OutboxCounter = max(d.header.Counter, floor), max(d.header.OutboxCounter, floor)
 		m.Put(id.headerKey(), d.header)

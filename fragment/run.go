@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -95,20 +96,32 @@ func findMessage(r store.Reader, id ID, list List, counter uint64) (message, boo
 	return message{}, false
 }
 
-// readBytes returns a copy of the bytes from one message of a run through another,
-// or nil if a blob is gone.
-func readBytes(r store.Reader, first, last message) (data []byte) {
-	use := func(blob []byte) { data = append(data, blob[first.offset():last.offset()+last.size()]...) }
-	if len(first.run.Blobs) > 1 {
-		data = make([]byte, 0, first.size())
-		use = func(part []byte) { data = append(data, part...) }
+// readBytes appends the bytes of a run's messages that are in mask, and reports
+// whether its blobs are there.
+func readBytes(r store.Reader, run *pb.Run, mask uint64, data []byte) (_ []byte, ok bool) {
+	size := 0
+	for m := range each(run, mask) {
+		size += m.size()
 	}
-	for _, blob := range first.run.Blobs {
-		if !r.Blob(store.BlobID(blob.Id), use) {
-			return nil
+	data = slices.Grow(data, size)
+	use := func(blob []byte) {
+		offset := run.Offset
+		for position, size := range run.Sizes {
+			if mask&(1<<position) != 0 {
+				data = append(data, blob[offset:][:size]...)
+			}
+			offset += size
 		}
 	}
-	return data
+	if len(run.Blobs) > 1 {
+		use = func(part []byte) { data = append(data, part...) }
+	}
+	for _, blob := range run.Blobs {
+		if !r.Blob(store.BlobID(blob.Id), use) {
+			return nil, false
+		}
+	}
+	return data, true
 }
 
 // decode decodes a message as its edit leaves it. It was checked when it was sent.

@@ -27,6 +27,7 @@ type fsm[R any] struct {
 	// orphans are blobs that the state has freed and the log still needs, in order of id.
 	orphans []Blob
 	garbage garbage
+	recent  recent
 }
 
 func openFSM[R any](d *disk, machine Machine[R]) (_ *fsm[R], err error) {
@@ -58,7 +59,7 @@ func (f *fsm[R]) Apply(entry *raft.Log) (result any) {
 	tx := &Tx{
 		Reader: f.reader(batch), Time: max(head.Time, f.applied.Time), Term: entry.Term, Command: bytes.Clone(head.Command),
 		Blobs: make([]Blob, len(head.BlobSizes)),
-		disk:  f.disk, batch: batch, index: entry.Index, blobs: len(head.BlobSizes),
+		disk:  f.disk, recent: &f.recent, batch: batch, index: entry.Index, blobs: len(head.BlobSizes),
 	}
 	for i, size := range head.BlobSizes {
 		tx.Blobs[i] = Blob{blobID(entry.Index, i+1), size}

@@ -13,11 +13,12 @@ type Tx struct {
 	// Blobs are the entry's blobs. The machine owns each until it frees it.
 	Blobs []Blob
 
-	disk  *disk
-	batch *pebble.Batch
-	index uint64
-	blobs int
-	freed []Blob
+	disk   *disk
+	recent *recent
+	batch  *pebble.Batch
+	index  uint64
+	blobs  int
+	freed  []Blob
 }
 
 // A Blob is a reference to a blob.
@@ -26,11 +27,35 @@ type Blob struct {
 	Size uint32
 }
 
+// Get is [Reader.Get], and quicker for a record from [Tx.PutHot].
+func (tx *Tx) Get(key []byte, into Record) bool {
+	value, ok := tx.recent.get(key)
+	if ok {
+		tx.fence.check(into.UnmarshalVTUnsafe(value))
+	}
+	return ok || tx.Reader.Get(key, into)
+}
+
 // Put stores a record.
-func (tx *Tx) Put(key []byte, record Record) { tx.disk.put(tx.batch, stateKey(key), record) }
+func (tx *Tx) Put(key []byte, record Record) {
+	tx.recent.forget(key)
+	tx.disk.put(tx.batch, stateKey(key), record)
+}
+
+// PutHot stores a record that will soon be read again.
+func (tx *Tx) PutHot(key []byte, record Record) {
+	value := make([]byte, record.SizeVT())
+	_, err := record.MarshalToSizedBufferVT(value)
+	tx.fence.check(err)
+	tx.recent.put(key, value)
+	tx.fence.check(tx.batch.Set(stateKey(key), value, nil))
+}
 
 // Delete removes a record, if it is there.
-func (tx *Tx) Delete(key []byte) { tx.fence.check(tx.batch.Delete(stateKey(key), nil)) }
+func (tx *Tx) Delete(key []byte) {
+	tx.recent.forget(key)
+	tx.fence.check(tx.batch.Delete(stateKey(key), nil))
+}
 
 // NewBlob writes a blob that the machine owns.
 func (tx *Tx) NewBlob(data []byte) Blob {

@@ -339,7 +339,7 @@ type Append struct {
 	// How many messages each run has. A run takes blobs until it has all their bytes.
 	RunLengths []uint32 `protobuf:"varint,3,rep,packed,name=run_lengths,json=runLengths,proto3" json:"run_lengths,omitempty"`
 	// For each message, as in Run; empty if none has a key.
-	Slots []uint32 `protobuf:"varint,4,rep,packed,name=slots,proto3" json:"slots,omitempty"`
+	Hashes []uint32 `protobuf:"fixed32,4,rep,packed,name=hashes,proto3" json:"hashes,omitempty"`
 	// For each message; empty without duplicate detection.
 	Identities [][]byte `protobuf:"bytes,5,rep,name=identities,proto3" json:"identities,omitempty"`
 	Origin     *Origin  `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
@@ -404,9 +404,9 @@ func (x *Append) GetRunLengths() []uint32 {
 	return nil
 }
 
-func (x *Append) GetSlots() []uint32 {
+func (x *Append) GetHashes() []uint32 {
 	if x != nil {
-		return x.Slots
+		return x.Hashes
 	}
 	return nil
 }
@@ -1108,13 +1108,13 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\btransact\x18\v \x01(\v2\x17.busd.fragment.TransactH\x00R\btransactB\x06\n" +
 	"\x04kind\"\x1f\n" +
 	"\x05Stage\x12\x16\n" +
-	"\x06staged\x18\x01 \x01(\rR\x06staged\"\xb4\x02\n" +
+	"\x06staged\x18\x01 \x01(\rR\x06staged\"\xb6\x02\n" +
 	"\x06Append\x12\x16\n" +
 	"\x06staged\x18\x01 \x01(\rR\x06staged\x12\x14\n" +
 	"\x05sizes\x18\x02 \x03(\rR\x05sizes\x12\x1f\n" +
 	"\vrun_lengths\x18\x03 \x03(\rR\n" +
-	"runLengths\x12\x14\n" +
-	"\x05slots\x18\x04 \x03(\rR\x05slots\x12\x1e\n" +
+	"runLengths\x12\x16\n" +
+	"\x06hashes\x18\x04 \x03(\aR\x06hashes\x12\x1e\n" +
 	"\n" +
 	"identities\x18\x05 \x03(\fR\n" +
 	"identities\x12-\n" +

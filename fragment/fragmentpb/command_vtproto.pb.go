@@ -5,6 +5,7 @@
 package fragmentpb
 
 import (
+	binary "encoding/binary"
 	fmt "fmt"
 	protohelpers "github.com/planetscale/vtprotobuf/protohelpers"
 	api "github.com/busd/busd/api"
@@ -183,10 +184,10 @@ func (m *Append) CloneVT() *Append {
 		copy(tmpContainer, rhs)
 		r.RunLengths = tmpContainer
 	}
-	if rhs := m.Slots; rhs != nil {
+	if rhs := m.Hashes; rhs != nil {
 		tmpContainer := make([]uint32, len(rhs))
 		copy(tmpContainer, rhs)
-		r.Slots = tmpContainer
+		r.Hashes = tmpContainer
 	}
 	if rhs := m.Identities; rhs != nil {
 		tmpContainer := make([][]byte, len(rhs))
@@ -892,14 +893,23 @@ func (m *Append) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			dAtA[i] = 0x2a
 		}
 	}
-	if len(m.Slots) > 0 {
+	if len(m.Hashes) > 0 {
+		for iNdEx := len(m.Hashes) - 1; iNdEx >= 0; iNdEx-- {
+			i -= 4
+			binary.LittleEndian.PutUint32(dAtA[i:], uint32(m.Hashes[iNdEx]))
+		}
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Hashes)*4))
+		i--
+		dAtA[i] = 0x22
+	}
+	if len(m.RunLengths) > 0 {
 		var pksize2 int
-		for _, num := range m.Slots {
+		for _, num := range m.RunLengths {
 			pksize2 += protohelpers.SizeOfVarint(uint64(num))
 		}
 		i -= pksize2
 		j1 := i
-		for _, num := range m.Slots {
+		for _, num := range m.RunLengths {
 			for num >= 1<<7 {
 				dAtA[j1] = uint8(uint64(num)&0x7f | 0x80)
 				num >>= 7
@@ -910,16 +920,16 @@ func (m *Append) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		}
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(pksize2))
 		i--
-		dAtA[i] = 0x22
+		dAtA[i] = 0x1a
 	}
-	if len(m.RunLengths) > 0 {
+	if len(m.Sizes) > 0 {
 		var pksize4 int
-		for _, num := range m.RunLengths {
+		for _, num := range m.Sizes {
 			pksize4 += protohelpers.SizeOfVarint(uint64(num))
 		}
 		i -= pksize4
 		j3 := i
-		for _, num := range m.RunLengths {
+		for _, num := range m.Sizes {
 			for num >= 1<<7 {
 				dAtA[j3] = uint8(uint64(num)&0x7f | 0x80)
 				num >>= 7
@@ -929,26 +939,6 @@ func (m *Append) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			j3++
 		}
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(pksize4))
-		i--
-		dAtA[i] = 0x1a
-	}
-	if len(m.Sizes) > 0 {
-		var pksize6 int
-		for _, num := range m.Sizes {
-			pksize6 += protohelpers.SizeOfVarint(uint64(num))
-		}
-		i -= pksize6
-		j5 := i
-		for _, num := range m.Sizes {
-			for num >= 1<<7 {
-				dAtA[j5] = uint8(uint64(num)&0x7f | 0x80)
-				num >>= 7
-				j5++
-			}
-			dAtA[j5] = uint8(num)
-			j5++
-		}
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(pksize6))
 		i--
 		dAtA[i] = 0x12
 	}
@@ -1830,12 +1820,8 @@ func (m *Append) SizeVT() (n int) {
 		}
 		n += 1 + protohelpers.SizeOfVarint(uint64(l)) + l
 	}
-	if len(m.Slots) > 0 {
-		l = 0
-		for _, e := range m.Slots {
-			l += protohelpers.SizeOfVarint(uint64(e))
-		}
-		n += 1 + protohelpers.SizeOfVarint(uint64(l)) + l
+	if len(m.Hashes) > 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(len(m.Hashes)*4)) + len(m.Hashes)*4
 	}
 	if len(m.Identities) > 0 {
 		for _, b := range m.Identities {
@@ -2951,23 +2937,14 @@ func (m *Append) UnmarshalVT(dAtA []byte) error {
 				return fmt.Errorf("proto: wrong wireType = %d for field RunLengths", wireType)
 			}
 		case 4:
-			if wireType == 0 {
+			if wireType == 5 {
 				var v uint32
-				for shift := uint(0); ; shift += 7 {
-					if shift >= 64 {
-						return protohelpers.ErrIntOverflow
-					}
-					if iNdEx >= l {
-						return io.ErrUnexpectedEOF
-					}
-					b := dAtA[iNdEx]
-					iNdEx++
-					v |= uint32(b&0x7F) << shift
-					if b < 0x80 {
-						break
-					}
+				if (iNdEx + 4) > l {
+					return io.ErrUnexpectedEOF
 				}
-				m.Slots = append(m.Slots, v)
+				v = uint32(binary.LittleEndian.Uint32(dAtA[iNdEx:]))
+				iNdEx += 4
+				m.Hashes = append(m.Hashes, v)
 			} else if wireType == 2 {
 				var packedLen int
 				for shift := uint(0); ; shift += 7 {
@@ -2995,36 +2972,21 @@ func (m *Append) UnmarshalVT(dAtA []byte) error {
 					return io.ErrUnexpectedEOF
 				}
 				var elementCount int
-				var count int
-				for _, integer := range dAtA[iNdEx:postIndex] {
-					if integer < 128 {
-						count++
-					}
-				}
-				elementCount = count
-				if elementCount != 0 && len(m.Slots) == 0 {
-					m.Slots = make([]uint32, 0, elementCount)
+				elementCount = packedLen / 4
+				if elementCount != 0 && len(m.Hashes) == 0 {
+					m.Hashes = make([]uint32, 0, elementCount)
 				}
 				for iNdEx < postIndex {
 					var v uint32
-					for shift := uint(0); ; shift += 7 {
-						if shift >= 64 {
-							return protohelpers.ErrIntOverflow
-						}
-						if iNdEx >= l {
-							return io.ErrUnexpectedEOF
-						}
-						b := dAtA[iNdEx]
-						iNdEx++
-						v |= uint32(b&0x7F) << shift
-						if b < 0x80 {
-							break
-						}
+					if (iNdEx + 4) > l {
+						return io.ErrUnexpectedEOF
 					}
-					m.Slots = append(m.Slots, v)
+					v = uint32(binary.LittleEndian.Uint32(dAtA[iNdEx:]))
+					iNdEx += 4
+					m.Hashes = append(m.Hashes, v)
 				}
 			} else {
-				return fmt.Errorf("proto: wrong wireType = %d for field Slots", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Hashes", wireType)
 			}
 		case 5:
 			if wireType != 2 {
@@ -5747,23 +5709,14 @@ func (m *Append) UnmarshalVTUnsafe(dAtA []byte) error {
 				return fmt.Errorf("proto: wrong wireType = %d for field RunLengths", wireType)
 			}
 		case 4:
-			if wireType == 0 {
+			if wireType == 5 {
 				var v uint32
-				for shift := uint(0); ; shift += 7 {
-					if shift >= 64 {
-						return protohelpers.ErrIntOverflow
-					}
-					if iNdEx >= l {
-						return io.ErrUnexpectedEOF
-					}
-					b := dAtA[iNdEx]
-					iNdEx++
-					v |= uint32(b&0x7F) << shift
-					if b < 0x80 {
-						break
-					}
+				if (iNdEx + 4) > l {
+					return io.ErrUnexpectedEOF
 				}
-				m.Slots = append(m.Slots, v)
+				v = uint32(binary.LittleEndian.Uint32(dAtA[iNdEx:]))
+				iNdEx += 4
+				m.Hashes = append(m.Hashes, v)
 			} else if wireType == 2 {
 				var packedLen int
 				for shift := uint(0); ; shift += 7 {
@@ -5791,36 +5744,21 @@ func (m *Append) UnmarshalVTUnsafe(dAtA []byte) error {
 					return io.ErrUnexpectedEOF
 				}
 				var elementCount int
-				var count int
-				for _, integer := range dAtA[iNdEx:postIndex] {
-					if integer < 128 {
-						count++
-					}
-				}
-				elementCount = count
-				if elementCount != 0 && len(m.Slots) == 0 {
-					m.Slots = make([]uint32, 0, elementCount)
+				elementCount = packedLen / 4
+				if elementCount != 0 && len(m.Hashes) == 0 {
+					m.Hashes = make([]uint32, 0, elementCount)
 				}
 				for iNdEx < postIndex {
 					var v uint32
-					for shift := uint(0); ; shift += 7 {
-						if shift >= 64 {
-							return protohelpers.ErrIntOverflow
-						}
-						if iNdEx >= l {
-							return io.ErrUnexpectedEOF
-						}
-						b := dAtA[iNdEx]
-						iNdEx++
-						v |= uint32(b&0x7F) << shift
-						if b < 0x80 {
-							break
-						}
+					if (iNdEx + 4) > l {
+						return io.ErrUnexpectedEOF
 					}
-					m.Slots = append(m.Slots, v)
+					v = uint32(binary.LittleEndian.Uint32(dAtA[iNdEx:]))
+					iNdEx += 4
+					m.Hashes = append(m.Hashes, v)
 				}
 			} else {
-				return fmt.Errorf("proto: wrong wireType = %d for field Slots", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Hashes", wireType)
 			}
 		case 5:
 			if wireType != 2 {

@@ -284,8 +284,8 @@ type Run struct {
 	Timer int64 `protobuf:"varint,10,opt,name=timer,proto3" json:"timer,omitempty"`
 	// Column: the deliveries that have ended and count.
 	Deliveries []uint32 `protobuf:"varint,11,rep,packed,name=deliveries,proto3" json:"deliveries,omitempty"`
-	// Column: 1 + the slot of its key, or 0 without one.
-	Slots []uint32 `protobuf:"varint,12,rep,packed,name=slots,proto3" json:"slots,omitempty"`
+	// Column: api.KeyHash of its routing key, which gives its slot; 0 without one.
+	Hashes []uint32 `protobuf:"fixed32,12,rep,packed,name=hashes,proto3" json:"hashes,omitempty"`
 	// Column: when a scheduled or retrying message becomes active.
 	Due []int64 `protobuf:"varint,13,rep,packed,name=due,proto3" json:"due,omitempty"`
 	// Column: when it expires.
@@ -408,9 +408,9 @@ func (x *Run) GetDeliveries() []uint32 {
 	return nil
 }
 
-func (x *Run) GetSlots() []uint32 {
+func (x *Run) GetHashes() []uint32 {
 	if x != nil {
-		return x.Slots
+		return x.Hashes
 	}
 	return nil
 }
@@ -1057,7 +1057,7 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"ready_from\x18\x05 \x01(\x04R\treadyFrom\"*\n" +
 	"\x04Blob\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\rR\x04size\"\xd8\x04\n" +
+	"\x04size\x18\x02 \x01(\rR\x04size\"\xda\x04\n" +
 	"\x03Run\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04live\x18\x02 \x01(\x04R\x04live\x12\x14\n" +
@@ -1072,8 +1072,8 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	" \x01(\x03R\x05timer\x12\x1e\n" +
 	"\n" +
 	"deliveries\x18\v \x03(\rR\n" +
-	"deliveries\x12\x14\n" +
-	"\x05slots\x18\f \x03(\rR\x05slots\x12\x10\n" +
+	"deliveries\x12\x16\n" +
+	"\x06hashes\x18\f \x03(\aR\x06hashes\x12\x10\n" +
 	"\x03due\x18\r \x03(\x03R\x03due\x12\x18\n" +
 	"\aexpires\x18\x0e \x03(\x03R\aexpires\x12\x1a\n" +
 	"\bsessions\x18\x0f \x03(\tR\bsessions\x12\x18\n" +

@@ -5,6 +5,7 @@
 package fragmentpb
 
 import (
+	binary "encoding/binary"
 	fmt "fmt"
 	protohelpers "github.com/planetscale/vtprotobuf/protohelpers"
 	api "github.com/busd/busd/api"
@@ -129,10 +130,10 @@ func (m *Run) CloneVT() *Run {
 		copy(tmpContainer, rhs)
 		r.Deliveries = tmpContainer
 	}
-	if rhs := m.Slots; rhs != nil {
+	if rhs := m.Hashes; rhs != nil {
 		tmpContainer := make([]uint32, len(rhs))
 		copy(tmpContainer, rhs)
-		r.Slots = tmpContainer
+		r.Hashes = tmpContainer
 	}
 	if rhs := m.Due; rhs != nil {
 		tmpContainer := make([]int64, len(rhs))
@@ -766,14 +767,23 @@ func (m *Run) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x6a
 	}
-	if len(m.Slots) > 0 {
+	if len(m.Hashes) > 0 {
+		for iNdEx := len(m.Hashes) - 1; iNdEx >= 0; iNdEx-- {
+			i -= 4
+			binary.LittleEndian.PutUint32(dAtA[i:], uint32(m.Hashes[iNdEx]))
+		}
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Hashes)*4))
+		i--
+		dAtA[i] = 0x62
+	}
+	if len(m.Deliveries) > 0 {
 		var pksize8 int
-		for _, num := range m.Slots {
+		for _, num := range m.Deliveries {
 			pksize8 += protohelpers.SizeOfVarint(uint64(num))
 		}
 		i -= pksize8
 		j7 := i
-		for _, num := range m.Slots {
+		for _, num := range m.Deliveries {
 			for num >= 1<<7 {
 				dAtA[j7] = uint8(uint64(num)&0x7f | 0x80)
 				num >>= 7
@@ -783,26 +793,6 @@ func (m *Run) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			j7++
 		}
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(pksize8))
-		i--
-		dAtA[i] = 0x62
-	}
-	if len(m.Deliveries) > 0 {
-		var pksize10 int
-		for _, num := range m.Deliveries {
-			pksize10 += protohelpers.SizeOfVarint(uint64(num))
-		}
-		i -= pksize10
-		j9 := i
-		for _, num := range m.Deliveries {
-			for num >= 1<<7 {
-				dAtA[j9] = uint8(uint64(num)&0x7f | 0x80)
-				num >>= 7
-				j9++
-			}
-			dAtA[j9] = uint8(num)
-			j9++
-		}
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(pksize10))
 		i--
 		dAtA[i] = 0x5a
 	}
@@ -854,22 +844,22 @@ func (m *Run) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		}
 	}
 	if len(m.Sizes) > 0 {
-		var pksize12 int
+		var pksize10 int
 		for _, num := range m.Sizes {
-			pksize12 += protohelpers.SizeOfVarint(uint64(num))
+			pksize10 += protohelpers.SizeOfVarint(uint64(num))
 		}
-		i -= pksize12
-		j11 := i
+		i -= pksize10
+		j9 := i
 		for _, num := range m.Sizes {
 			for num >= 1<<7 {
-				dAtA[j11] = uint8(uint64(num)&0x7f | 0x80)
+				dAtA[j9] = uint8(uint64(num)&0x7f | 0x80)
 				num >>= 7
-				j11++
+				j9++
 			}
-			dAtA[j11] = uint8(num)
-			j11++
+			dAtA[j9] = uint8(num)
+			j9++
 		}
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(pksize12))
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(pksize10))
 		i--
 		dAtA[i] = 0x1a
 	}
@@ -1608,12 +1598,8 @@ func (m *Run) SizeVT() (n int) {
 		}
 		n += 1 + protohelpers.SizeOfVarint(uint64(l)) + l
 	}
-	if len(m.Slots) > 0 {
-		l = 0
-		for _, e := range m.Slots {
-			l += protohelpers.SizeOfVarint(uint64(e))
-		}
-		n += 1 + protohelpers.SizeOfVarint(uint64(l)) + l
+	if len(m.Hashes) > 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(len(m.Hashes)*4)) + len(m.Hashes)*4
 	}
 	if len(m.Due) > 0 {
 		l = 0
@@ -2809,23 +2795,14 @@ func (m *Run) UnmarshalVT(dAtA []byte) error {
 				return fmt.Errorf("proto: wrong wireType = %d for field Deliveries", wireType)
 			}
 		case 12:
-			if wireType == 0 {
+			if wireType == 5 {
 				var v uint32
-				for shift := uint(0); ; shift += 7 {
-					if shift >= 64 {
-						return protohelpers.ErrIntOverflow
-					}
-					if iNdEx >= l {
-						return io.ErrUnexpectedEOF
-					}
-					b := dAtA[iNdEx]
-					iNdEx++
-					v |= uint32(b&0x7F) << shift
-					if b < 0x80 {
-						break
-					}
+				if (iNdEx + 4) > l {
+					return io.ErrUnexpectedEOF
 				}
-				m.Slots = append(m.Slots, v)
+				v = uint32(binary.LittleEndian.Uint32(dAtA[iNdEx:]))
+				iNdEx += 4
+				m.Hashes = append(m.Hashes, v)
 			} else if wireType == 2 {
 				var packedLen int
 				for shift := uint(0); ; shift += 7 {
@@ -2853,36 +2830,21 @@ func (m *Run) UnmarshalVT(dAtA []byte) error {
 					return io.ErrUnexpectedEOF
 				}
 				var elementCount int
-				var count int
-				for _, integer := range dAtA[iNdEx:postIndex] {
-					if integer < 128 {
-						count++
-					}
-				}
-				elementCount = count
-				if elementCount != 0 && len(m.Slots) == 0 {
-					m.Slots = make([]uint32, 0, elementCount)
+				elementCount = packedLen / 4
+				if elementCount != 0 && len(m.Hashes) == 0 {
+					m.Hashes = make([]uint32, 0, elementCount)
 				}
 				for iNdEx < postIndex {
 					var v uint32
-					for shift := uint(0); ; shift += 7 {
-						if shift >= 64 {
-							return protohelpers.ErrIntOverflow
-						}
-						if iNdEx >= l {
-							return io.ErrUnexpectedEOF
-						}
-						b := dAtA[iNdEx]
-						iNdEx++
-						v |= uint32(b&0x7F) << shift
-						if b < 0x80 {
-							break
-						}
+					if (iNdEx + 4) > l {
+						return io.ErrUnexpectedEOF
 					}
-					m.Slots = append(m.Slots, v)
+					v = uint32(binary.LittleEndian.Uint32(dAtA[iNdEx:]))
+					iNdEx += 4
+					m.Hashes = append(m.Hashes, v)
 				}
 			} else {
-				return fmt.Errorf("proto: wrong wireType = %d for field Slots", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Hashes", wireType)
 			}
 		case 13:
 			if wireType == 0 {
@@ -5602,23 +5564,14 @@ func (m *Run) UnmarshalVTUnsafe(dAtA []byte) error {
 				return fmt.Errorf("proto: wrong wireType = %d for field Deliveries", wireType)
 			}
 		case 12:
-			if wireType == 0 {
+			if wireType == 5 {
 				var v uint32
-				for shift := uint(0); ; shift += 7 {
-					if shift >= 64 {
-						return protohelpers.ErrIntOverflow
-					}
-					if iNdEx >= l {
-						return io.ErrUnexpectedEOF
-					}
-					b := dAtA[iNdEx]
-					iNdEx++
-					v |= uint32(b&0x7F) << shift
-					if b < 0x80 {
-						break
-					}
+				if (iNdEx + 4) > l {
+					return io.ErrUnexpectedEOF
 				}
-				m.Slots = append(m.Slots, v)
+				v = uint32(binary.LittleEndian.Uint32(dAtA[iNdEx:]))
+				iNdEx += 4
+				m.Hashes = append(m.Hashes, v)
 			} else if wireType == 2 {
 				var packedLen int
 				for shift := uint(0); ; shift += 7 {
@@ -5646,36 +5599,21 @@ func (m *Run) UnmarshalVTUnsafe(dAtA []byte) error {
 					return io.ErrUnexpectedEOF
 				}
 				var elementCount int
-				var count int
-				for _, integer := range dAtA[iNdEx:postIndex] {
-					if integer < 128 {
-						count++
-					}
-				}
-				elementCount = count
-				if elementCount != 0 && len(m.Slots) == 0 {
-					m.Slots = make([]uint32, 0, elementCount)
+				elementCount = packedLen / 4
+				if elementCount != 0 && len(m.Hashes) == 0 {
+					m.Hashes = make([]uint32, 0, elementCount)
 				}
 				for iNdEx < postIndex {
 					var v uint32
-					for shift := uint(0); ; shift += 7 {
-						if shift >= 64 {
-							return protohelpers.ErrIntOverflow
-						}
-						if iNdEx >= l {
-							return io.ErrUnexpectedEOF
-						}
-						b := dAtA[iNdEx]
-						iNdEx++
-						v |= uint32(b&0x7F) << shift
-						if b < 0x80 {
-							break
-						}
+					if (iNdEx + 4) > l {
+						return io.ErrUnexpectedEOF
 					}
-					m.Slots = append(m.Slots, v)
+					v = uint32(binary.LittleEndian.Uint32(dAtA[iNdEx:]))
+					iNdEx += 4
+					m.Hashes = append(m.Hashes, v)
 				}
 			} else {
-				return fmt.Errorf("proto: wrong wireType = %d for field Slots", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Hashes", wireType)
 			}
 		case 13:
 			if wireType == 0 {
