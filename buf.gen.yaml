@@ -8,4 +8,7 @@ plugins:
     opt: paths=source_relative
   - local: [go, tool, -modfile=tools/go.mod, protoc-gen-go-vtproto]
     out: .
-    opt: [paths=source_relative, features=marshal+unmarshal+unmarshal_unsafe+size+clone]
+    opt:
+      - paths=source_relative
+      - features=marshal+unmarshal+unmarshal_unsafe+size+clone+pool
+      - pool=github.com/busd/busd/api.ReceiveResponse

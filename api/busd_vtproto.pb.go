@@ -16,6 +16,7 @@ import (
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	io "io"
 	math "math"
+	sync "sync"
 	unsafe "unsafe"
 )
 
@@ -502,7 +503,7 @@ func (m *ReceiveResponse) CloneVT() *ReceiveResponse {
 	if m == nil {
 		return (*ReceiveResponse)(nil)
 	}
-	r := new(ReceiveResponse)
+	r := ReceiveResponseFromVTPool()
 	r.LockDuration = (*durationpb.Duration)((*durationpb1.Duration)(m.LockDuration).CloneVT())
 	if rhs := m.Deliveries; rhs != nil {
 		tmpContainer := make([]*Delivery, len(rhs))
@@ -6374,6 +6375,31 @@ func (m *SetStoreEnabledRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error
 	return len(dAtA) - i, nil
 }
 
+var vtprotoPool_ReceiveResponse = sync.Pool{
+	New: func() interface{} {
+		return &ReceiveResponse{}
+	},
+}
+
+func (m *ReceiveResponse) ResetVT() {
+	if m != nil {
+		for _, mm := range m.Deliveries {
+			mm.Reset()
+		}
+		f0 := m.Deliveries[:0]
+		m.Reset()
+		m.Deliveries = f0
+	}
+}
+func (m *ReceiveResponse) ReturnToVTPool() {
+	if m != nil {
+		m.ResetVT()
+		vtprotoPool_ReceiveResponse.Put(m)
+	}
+}
+func ReceiveResponseFromVTPool() *ReceiveResponse {
+	return vtprotoPool_ReceiveResponse.Get().(*ReceiveResponse)
+}
 func (m *Error) SizeVT() (n int) {
 	if m == nil {
 		return 0
@@ -10969,7 +10995,14 @@ func (m *ReceiveResponse) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Deliveries = append(m.Deliveries, &Delivery{})
+			if len(m.Deliveries) == cap(m.Deliveries) {
+				m.Deliveries = append(m.Deliveries, &Delivery{})
+			} else {
+				m.Deliveries = m.Deliveries[:len(m.Deliveries)+1]
+				if m.Deliveries[len(m.Deliveries)-1] == nil {
+					m.Deliveries[len(m.Deliveries)-1] = &Delivery{}
+				}
+			}
 			if err := m.Deliveries[len(m.Deliveries)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
@@ -22436,7 +22469,14 @@ func (m *ReceiveResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Deliveries = append(m.Deliveries, &Delivery{})
+			if len(m.Deliveries) == cap(m.Deliveries) {
+				m.Deliveries = append(m.Deliveries, &Delivery{})
+			} else {
+				m.Deliveries = m.Deliveries[:len(m.Deliveries)+1]
+				if m.Deliveries[len(m.Deliveries)-1] == nil {
+					m.Deliveries[len(m.Deliveries)-1] = &Delivery{}
+				}
+			}
 			if err := m.Deliveries[len(m.Deliveries)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}

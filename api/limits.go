@@ -42,6 +42,8 @@ const (
 	MaxSubscriptions = 10_000
 	MaxRules         = 10_000
 	MaxRuleBytes     = 2 << 20
+	// MaxActions is how many rules of one topic can have an action, each of which can make a copy.
+	MaxActions = 4_000
 	// MaxHops is how many times a message can be forwarded or sent via an entity.
 	MaxHops = 4
 	// MaxDelay bounds a retry's delay, and the durations among an entity's settings.

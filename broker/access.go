@@ -29,6 +29,13 @@ func (e *entity) checkFit(m *api.Message) *api.Error {
 var errNeedsSession = api.ErrInvalidArgument.Withf("the queue has sessions, so a message needs a session id")
 
 func (e *entity) checkReceivable(kind fragment.Kind) error {
+	if err := e.checkOpen(); err != nil || e.forwardsTo(kind) == "" {
+		return err
+	}
+	return api.ErrNotAllowed.Withf("%q forwards these messages to %q; receive them there", e.name(), e.forwardsTo(kind))
+}
+
+func (e *entity) checkOpen() error {
 	definition := e.definition()
 	switch status := definition.Settings.GetStatus(); {
 	case definition.Deleted:
@@ -37,8 +44,6 @@ func (e *entity) checkReceivable(kind fragment.Kind) error {
 		return api.ErrNotAllowed.Withf("%q is a topic; receive from %s", e.name(), api.SubscriptionName(e.name(), "NAME"))
 	case status == api.Status_STATUS_DISABLED || status == api.Status_STATUS_RECEIVE_DISABLED:
 		return api.ErrDisabled.Withf("%q is disabled for receiving", e.name())
-	case e.forwardsTo(kind) != "":
-		return api.ErrNotAllowed.Withf("%q forwards these messages to %q; receive them there", e.name(), e.forwardsTo(kind))
 	}
 	return nil
 }

@@ -84,6 +84,28 @@ func (b *Broker) place(definition *catalogpb.Entity) error {
 	}
 	definition.Name = api.SubscriptionName(topic.name(), subscription)
 	definition.Topic, definition.Stores = topic.definition().Id, topic.definition().Stores
+	return topic.checkActions(definition)
+}
+
+// checkActions bounds the copies that one message of a topic can yield, given a subscription's next definition.
+func (e *entity) checkActions(next *catalogpb.Entity) error {
+	actions := func(definition *catalogpb.Entity) (n int) {
+		for _, rule := range definition.Rules {
+			if rule.Action != "" {
+				n++
+			}
+		}
+		return n
+	}
+	n := actions(next)
+	for _, subscription := range e.allSubscriptions() {
+		if definition := subscription.definition(); definition.Id != next.Id {
+			n += actions(definition)
+		}
+	}
+	if n > api.MaxActions {
+		return api.ErrLimitExceeded.Withf("%q would have %d rules with actions, limit is %d", e.name(), n, api.MaxActions)
+	}
 	return nil
 }
 
@@ -146,7 +168,7 @@ func (b *Broker) UpdateEntity(request *api.UpdateEntityRequest) (*api.Entity, er
 func (b *Broker) ChangeRules(request *api.ChangeRulesRequest) (*api.Entity, error) {
 	return described(b.edit(api.Kind_KIND_SUBSCRIPTION, request.Subscription, func(definition *catalogpb.Entity) (err error) {
 		definition.Rules, err = catalog.ChangeRules(definition.Rules, request.Remove, request.Add)
-		return err
+		return cmp.Or(err, b.entityByID(definition.Topic).checkActions(definition))
 	}))
 }
 

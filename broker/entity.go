@@ -193,7 +193,7 @@ func (b *Broker) withdraw(e *entity) {
 
 func (b *Broker) announce(id fragment.ID, list fragment.List) {
 	switch e := b.entityByID(cmp.Or(list.Consumer, id.Entity)); {
-	case e == nil || list.Kind == fragment.Scheduled:
+	case e == nil || list.Kind != fragment.Outbox && int(list.Kind) >= len(e.hubs):
 	case list.Kind == fragment.Outbox:
 		b.pumps.wake(e, id.Index, list)
 	default:

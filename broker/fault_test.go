@@ -178,6 +178,22 @@ func TestFullStoreRefusesSendsAndCanBeDrained(t *testing.T) {
 	require.Equal(t, n.sendTo(1, 1), n.drain())
 }
 
+func TestFullStoreKeepsASendersChainAndFirstResults(t *testing.T) {
+	t.Parallel()
+	n, disk := newFaultyNode(t, "/data/stores/1")
+	first := n.frame(1, n.keyedTo(1))
+	stored := n.pipeline(n.stream(1), first)[0]
+	disk.free.Store(100 << 20)
+	n.awaitState(api.StoreState_STORE_STATE_FULL)
+
+	results := n.pipeline(n.stream(2), first, n.frame(2, n.keyedTo(1)), n.frame(3, n.keyedTo(1)))
+	require.Equal(t, stored.Sequence, results[0].Sequence)
+	for _, refused := range results[1:] {
+		requireError(t, refused.Error, api.ErrDiskFull)
+		require.False(t, refused.Error.OutcomeUnknown)
+	}
+}
+
 func TestFillingStoreRefusesItsLargestQueueFirst(t *testing.T) {
 	t.Parallel()
 	n, disk := newFaultyNode(t, "/data/stores/1")

@@ -74,12 +74,22 @@ func (e *entity) idle() bool {
 	}
 	// Work that is pending, or cannot be seen, keeps it; and so does forwarding.
 	counts := e.describe().Counts
-	forwards := func(c *entity) bool { return c.settings().GetForwardTo() != "" }
-	if counts.Scheduled+counts.Locked+counts.Retrying+counts.Transfer > 0 || len(e.down()) > 0 || slices.ContainsFunc(e.consumers(), forwards) {
+	busy := func(c *entity) bool { return c.settings().GetForwardTo() != "" || c.hasHolder() }
+	if counts.Scheduled+counts.Locked+counts.Retrying+counts.Transfer > 0 || len(e.down()) > 0 || slices.ContainsFunc(e.consumers(), busy) {
 		e.touch()
 		return false
 	}
 	return true
+}
+
+func (e *entity) hasHolder() bool {
+	_, consumer := e.place()
+	for index := range e.fragments() {
+		if leader := e.leader(index); leader != nil && leader.HasHolder(e.id(index), consumer) {
+			return true
+		}
+	}
+	return false
 }
 
 var errInUse = errors.New("it is in use again")

@@ -191,10 +191,10 @@ func TestScheduleWaitsForItsStore(t *testing.T) {
 	n.create(fragments(4))
 	numbers := n.post("q", n.scheduled(time.Hour, scattered("m", 4)...)...)
 	n.setEnabled(1, false)
-	failures, err := n.CancelScheduled("q", numbers[:2])
+	failures, err := n.CancelScheduled("q", numbers[1:3])
 	require.NoError(t, err)
 	require.Len(t, failures, 1)
-	requireError(t, failures[0].Error, api.ErrStoreUnavailable, "fragment 1")
+	requireError(t, failures[0].Error, api.ErrStoreUnavailable, "fragment 2")
 	n.pass(time.Hour + time.Second)
 	n.awaitCounts("q", &api.Counts{Active: 1})
 	n.setEnabled(1, true)
@@ -228,4 +228,16 @@ func TestDeferredMessagesAreReceivedAllOrNone(t *testing.T) {
 		n.end("q", api.Action_ACTION_COMPLETE, response.Deliveries...)
 		n.awaitCounts("q", &api.Counts{Active: 4})
 	})
+}
+
+func TestHeldSessionKeepsAnIdleQueue(t *testing.T) {
+	t.Parallel()
+	n := newTimedNode(t)
+	settings := deletedAfter(5 * time.Second)
+	settings.Sessions = new(true)
+	n.addQueue("q", settings)
+	held := n.held("q", n.accept("q", new("a")))
+	require.Equal(t, []string{"q"}, n.idleFor(10*time.Second))
+	require.NoError(t, held.Close())
+	require.Empty(t, n.idleFor(10*time.Second))
 }

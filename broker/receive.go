@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -47,30 +48,67 @@ func (b *Broker) subqueue(name string, subqueue api.Subqueue) (*Receiver, error)
 // Receiver looks up a subqueue. The main one of an entity with sessions needs a session's token.
 func (b *Broker) Receiver(name string, subqueue api.Subqueue, sessionToken []byte) (*Receiver, error) {
 	r, err := b.subqueue(name, subqueue)
-	if err == nil {
-		err = r.entity.checkReceivable(r.list.Kind)
+	if err != nil {
+		return nil, err
 	}
+	return r, cmp.Or(r.entity.checkReceivable(r.list.Kind), r.join(sessionToken))
+}
+
+// DeferredReceiver is for [Receiver.ReceiveDeferred], which works even on an entity
+// that forwards, since its deferred messages stay.
+func (b *Broker) DeferredReceiver(name string, sessionToken []byte) (*Receiver, error) {
+	r, err := b.subqueue(name, api.Subqueue_SUBQUEUE_MAIN)
+	if err != nil {
+		return nil, err
+	}
+	return r, cmp.Or(r.entity.checkOpen(), r.join(sessionToken))
+}
+
+func (r *Receiver) join(sessionToken []byte) (err error) {
 	switch {
-	case err != nil:
 	case len(sessionToken) > 0 && r.list.Kind != fragment.Main:
 		err = api.ErrNotAllowed.Withf("a dead-letter queue has no sessions")
 	case len(sessionToken) > 0:
-		r.session, err = b.Session(name, sessionToken)
+		r.session, err = r.entity.broker.Session(r.entity.name(), sessionToken)
 	case r.list.Kind == fragment.Main && r.entity.settings().GetSessions():
 		err = api.ErrNotAllowed.Withf("%q has sessions; accept one, and receive from that", r.entity.name())
 	}
-	return r, err
+	return err
 }
 
 // Receive locks up to n messages, and stops at the one that passes maxBytes.
 // It waits for the first until ctx ends, and then returns none.
 func (r *Receiver) Receive(ctx context.Context, n, maxBytes int) (*api.ReceiveResponse, error) {
+	return r.receive(ctx, n, maxBytes, fragment.Load)
+}
+
+// Lend is like Receive, but the messages' bytes are valid only while use runs.
+func (r *Receiver) Lend(ctx context.Context, n, maxBytes int, use func(*api.ReceiveResponse) error) error {
+	var lent *[]byte
+	response, err := r.receive(ctx, n, maxBytes, func(found []fragment.Found) ([]*api.Delivery, bool) {
+		lent = api.Buffers.Get(fragment.StoredBytes(found))
+		deliveries, whole := fragment.LoadInto(*lent, found)
+		if !whole {
+			lent = nil
+		}
+		return deliveries, whole
+	})
+	if lent != nil {
+		defer api.Buffers.Put(lent)
+	}
+	if err != nil {
+		return err
+	}
+	return use(response)
+}
+
+func (r *Receiver) receive(ctx context.Context, n, maxBytes int, load func([]fragment.Found) ([]*api.Delivery, bool)) (*api.ReceiveResponse, error) {
 	for {
 		haul := &fragment.Haul{Bytes: min(maxBytes, MaxResponseBytes)}
 		if err := r.await(ctx, n, haul); err != nil {
 			return nil, err
 		}
-		deliveries, _ := fragment.Load(haul.Found)
+		deliveries, _ := load(haul.Found)
 		if len(deliveries) > 0 || len(haul.Found) == 0 {
 			r.entity.broker.metrics.delivered.Add(float64(len(deliveries)))
 			return &api.ReceiveResponse{Deliveries: deliveries, LockDuration: durationpb.New(haul.LockDuration)}, nil

@@ -169,20 +169,20 @@ func TestSessionsWithAStoreDown(t *testing.T) {
 	n := newTimedNode(t)
 	n.width = 4
 	n.addQueue("q", withSessions())
-	up, down := keyIn(0, 0), keyIn(1, 0)
+	up, down := keyIn(0, 0), keyIn(2, 0)
 	n.post("q", append(inSession(up, 2), inSession(down, 2)...)...)
 	old := n.accept("q", &down)
 	require.NoError(t, n.held("q", old).SetState([]byte("kept")))
 	n.setEnabled(1, false)
 
 	_, err := n.AcceptSession(ended(), "q", &down, "")
-	requireError(t, err, api.ErrStoreUnavailable, "fragment 1")
+	requireError(t, err, api.ErrStoreUnavailable, "fragment 2")
 	require.Equal(t, up, n.accept("q", nil).GetId())
 	page, err := n.ListSessions(&api.ListSessionsRequest{Entity: "q"})
 	require.NoError(t, err)
 	require.Len(t, page.Sessions, 1)
 	require.EqualValues(t, 2, page.Sessions[0].Backlog)
-	require.Equal(t, []uint32{1, 3}, page.UnavailableFragments)
+	require.Equal(t, []uint32{2, 3}, page.UnavailableFragments)
 
 	waiting := n.waitToAccept(1)
 	n.setEnabled(1, true)

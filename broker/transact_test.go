@@ -220,11 +220,11 @@ func TestFullEntityTakesOnlyTransactionsThatDrainIt(t *testing.T) {
 func TestTransactionsWithAStoreDown(t *testing.T) {
 	n := newTimedNode(t)
 	n.create(fragments(4))
-	up, down := keyIn(0, 0), keyIn(1, 0)
+	up, down := keyIn(0, 0), keyIn(2, 0)
 	n.setEnabled(1, false)
 	blocked := transaction("q", &api.Work{Sends: keyed(down)})
 	_, err := n.Commit(blocked)
-	requireError(t, err, api.ErrStoreUnavailable, "fragment 1")
+	requireError(t, err, api.ErrStoreUnavailable, "fragment 2")
 	require.NoError(t, n.commit("q", &api.Work{Sends: keyed(up), SendsVia: via("q", keyed(down)...)}))
 	n.awaitCounts("q", &api.Counts{Active: 1, Transfer: 1})
 

@@ -233,3 +233,18 @@ func TestLostCatalogIsRestoredWithItsRulesAndTransfers(t *testing.T) {
 	require.Equal(t, []string{"m1", "m2", "m3", "meanwhile"}, n.ids(n.look(subA, mainQueue)))
 	require.Equal(t, []string{"q", "t", subA}, n.names(&api.ListEntitiesRequest{}))
 }
+
+func TestDeferredMessagesStayReachableOnceTheirQueueForwards(t *testing.T) {
+	inEachShape(t, func(t *testing.T, n *node) {
+		n.addQueue("q", nil)
+		n.addQueue("end", nil)
+		sequences := n.post("q", &api.Message{Id: "m"})
+		n.end("q", api.Action_ACTION_DEFER, n.take("q", mainQueue, nil, 1)...)
+		n.update("q", forwardTo("end"))
+		r, err := n.DeferredReceiver("q", nil)
+		require.NoError(t, err)
+		response, err := r.ReceiveDeferred(sequences)
+		require.NoError(t, err)
+		require.Equal(t, []string{"m"}, n.ids(response.Deliveries))
+	})
+}

@@ -14,9 +14,10 @@ func (c *Catalog) Place(n uint32, up, down []uint32) []uint32 {
 		return slices.SortedStableFunc(slices.Values(stores), func(a, b uint32) int { return cmp.Compare(c.load[a], c.load[b]) })
 	}
 	order := append(byLoad(up), byLoad(down)...)
-	placed := make([]uint32, n)
-	for i := range placed {
-		placed[i] = order[i*min(len(order), len(placed))/len(placed)]
+	var placed []uint32
+	for i, store := range order {
+		share := (int(n) + len(order) - 1 - i) / len(order)
+		placed = append(placed, slices.Repeat([]uint32{store}, share)...)
 	}
 	return placed
 }

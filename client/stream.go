@@ -112,13 +112,12 @@ func (r *Receiver) fill(credit *api.Credit) bool {
 }
 
 func (r *Receiver) read(stream api.Messaging_ReceiveStreamClient) error {
-	for {
-		var response api.ReceiveResponse
-		frame := api.Borrowed{Into: &response}
+	for response := new(api.ReceiveResponse); ; response.ResetVT() {
+		frame := api.Borrowed{Into: response}
 		if err := stream.RecvMsg(&frame); err != nil {
 			return err
 		}
-		messages, failure := r.decode(&response)
+		messages, failure := r.decode(response)
 		if frame.Return(); failure != nil {
 			return failure
 		}

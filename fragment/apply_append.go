@@ -28,6 +28,14 @@ func (a *applier) append(cmd *pb.Append, blobs []*pb.Blob) {
 			return
 		}
 	}
+	if cmd.Refusal != nil {
+		for i := range outcomes {
+			if !outcomes[i].decided() {
+				a.result.err = cmd.Refusal.CloneVT()
+				outcomes[i].Err = a.result.err
+			}
+		}
+	}
 	if cmd.Transfer != nil {
 		a.acceptTransfer(cmd.Transfer, outcomes)
 	}

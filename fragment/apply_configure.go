@@ -41,7 +41,7 @@ func (a *applier) configure(entity *catalogpb.Entity) {
 // nextDue is when the fragment next needs a sweep; 0 for never.
 func (d *directory) nextDue() int64 {
 	if len(d.header.Dropping) > 0 {
-		return 1 // long ago
+		return longAgo
 	}
 	return d.header.NextDue
 }

@@ -45,7 +45,12 @@ func (e *enqueuer) number() uint64 {
 	return e.header.Counter
 }
 
+// enqueue takes a new message, which must not pass any that are waiting to be copied out.
 func (e *enqueuer) enqueue(m message) {
+	e.dispatch(m, e.topic && (*e.copied > maxCopied || e.tallies[List{Kind: overflow}].GetMessages() > 0))
+}
+
+func (e *enqueuer) dispatch(m message, postpone bool) {
 	if e.data != nil {
 		decode(e.Reader, e.data[m.offset()-int(e.source.Offset):][:m.size()], nil, &e.decoded)
 	}
@@ -55,9 +60,13 @@ func (e *enqueuer) enqueue(m message) {
 		extend(&to.run.Due, to.position, at.AsTime().UnixMicro())
 		return
 	}
-	if e.topic {
+	switch {
+	case postpone:
+		to := e.place(m, List{Kind: overflow}, counter)
+		extend(&to.run.Due, to.position, longAgo)
+	case e.topic:
 		e.fanOut(m, counter)
-	} else {
+	default:
 		e.deliver(m, 0, counter, &e.decoded)
 	}
 }
@@ -79,7 +88,9 @@ func (e *enqueuer) fanOut(m message, counter uint64) {
 			e.reject(m, c.Subscription, filter.RuleActionException, "on a partitioned topic, an action cannot give a session id other than the message's key")
 		case c.Edited != nil:
 			if to, ok := e.deliver(m, c.Subscription, e.number(), c.Edited); ok {
-				to.setEdit(&pb.Edit{Header: c.Edited.CloneVT()})
+				edit := difference(&e.decoded, c.Edited)
+				to.setEdit(edit)
+				*e.copied += 2 * edit.SizeVT()
 			}
 		default:
 			e.deliver(m, c.Subscription, counter, &e.decoded)

@@ -39,7 +39,7 @@ func (a *applier) save(r *openRun) {
 	if len(r.Sessions) > 0 {
 		news |= r.wasRetrying &^ r.Live // those that waited behind it can go on
 	}
-	if news != 0 && r.list.Kind != Scheduled {
+	if news != 0 && !r.list.Kind.timed() {
 		a.result.arrivals = append(a.result.arrivals, arrival{r.list, r.Run, news})
 	}
 	t := a.tally(r.list)
@@ -112,7 +112,7 @@ func (r *openRun) nextDue() (due int64) {
 	}
 	for m := range each(r.Run, r.Live) {
 		due = earliest(due, m.expires())
-		if r.list.Kind == Scheduled || m.in(r.Retrying) {
+		if r.list.Kind.timed() || m.in(r.Retrying) {
 			due = earliest(due, m.due())
 		}
 	}

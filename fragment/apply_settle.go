@@ -2,7 +2,6 @@ package fragment
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"time"
 
@@ -60,21 +59,6 @@ func (a *applier) change(r *openRun, mask uint64, how *api.Settlement) {
 			a.deadLetter(r, m, how.DeadLetterReason, how.DeadLetterDescription)
 		}
 	}
-}
-
-// setProperties keeps earlier changes only while they fit beside the new.
-func (m message) setProperties(properties map[string]*api.Value) {
-	if len(properties) == 0 {
-		return
-	}
-	changes := (&pb.Edit{Properties: properties}).CloneVT() // or the run would pin the log entry
-	merged := &pb.Edit{Properties: map[string]*api.Value{}}
-	maps.Copy(merged.Properties, m.edit().GetProperties())
-	if maps.Copy(merged.Properties, changes.Properties); merged.SizeVT() > 2*api.MaxHeaderBytes {
-		merged = changes
-	}
-	merged.Header = m.edit().GetHeader()
-	m.setEdit(merged)
 }
 
 func (m message) countDelivery() {

@@ -2,6 +2,14 @@ package fragment
 
 import pb "github.com/busd/busd/fragment/fragmentpb"
 
+const (
+	// runCost is about what a run takes in memory while its entry is applied.
+	runCost = 1 << 10
+	// Past maxCopied, a topic's messages wait for later entries to be copied out.
+	// Without it, a small batch and many subscriptions would make an entry too large to apply.
+	maxCopied = 16 << 20
+)
+
 // A spreader deals the messages of one run out to new runs that refer to the same
 // bytes. So a body is stored once, however many lists have it.
 type spreader struct {
@@ -30,6 +38,7 @@ func (s *spreader) place(from message, list List, counter uint64) message {
 			First: counter, Offset: uint32(from.offset()), Enqueued: s.source.Enqueued, History: s.source.History,
 		}}
 		s.cuttings = append(s.cuttings, v)
+		*s.copied += runCost
 		if len(s.cuttings) > 1 {
 			if s.growing == nil {
 				s.growing = map[List]*cutting{s.cuttings[0].list: s.cuttings[0]}

@@ -13,6 +13,9 @@ import (
 // sweeps again while anything is due.
 const sweepBudget = 2048
 
+// longAgo is a time that is always due.
+const longAgo int64 = 1
+
 // A run whose expired message is locked is looked at again after recheckMicros.
 const recheckMicros = 250_000
 
@@ -62,6 +65,9 @@ func (a *applier) sweep(cmd *pb.Sweep) {
 		} else {
 			a.fire(timer)
 		}
+		if *a.copied > maxCopied {
+			budget = 0
+		}
 		from = key // firing sets no earlier timer
 	}
 }
@@ -106,7 +112,7 @@ func (a *applier) fireRun(key []byte, before int64, cmd *pb.Sweep) (cost int) {
 		return 0
 	}
 	r := a.open(list, run)
-	if r.Timer = 0; list.Kind == Scheduled {
+	if r.Timer = 0; list.Kind.timed() {
 		a.activate(r, before)
 	} else {
 		a.age(r, cmd)
@@ -121,10 +127,11 @@ func (a *applier) activate(r *openRun, through int64) {
 	e := a.enqueuer(r.Run, true)
 	byTime := func(a, b message) int { return cmp.Compare(a.due(), b.due()) }
 	for _, m := range slices.SortedStableFunc(each(r.Run, r.Live), byTime) {
-		if m.due() <= through {
-			e.enqueue(m)
-			r.Live &^= m.bit()
+		if m.due() > through || *a.copied > maxCopied && r.Live != r.wasLive {
+			break
 		}
+		e.dispatch(m, false)
+		r.Live &^= m.bit()
 	}
 	e.finish()
 }

@@ -115,8 +115,8 @@ func (c *census) countRun(at listID, key []byte, run *pb.Run) {
 	sum.messages, sum.deferred, sum.retrying = sum.messages+int(count(run.Live)), sum.deferred+int(count(run.Deferred)), sum.retrying+int(count(run.Retrying))
 	for m := range each(run, run.Live) {
 		sum.bytes += int64(m.size())
-		timed = timed || m.expires() != 0 || m.in(run.Retrying) || at.list.Kind == Scheduled
-		if len(m.edit().GetHeader().GetBody()) > 0 {
+		timed = timed || m.expires() != 0 || m.in(run.Retrying) || at.list.Kind.timed()
+		if len(m.edit().GetFields().GetBody()) > 0 {
 			c.t.Errorf("the edit of message %d holds its body", m.counter())
 		}
 		if len(run.Sessions) > 0 && !m.in(run.Deferred) {

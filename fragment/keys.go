@@ -46,7 +46,12 @@ const (
 	Outbox    Kind = 4
 	// sessionStates has no messages, only a tally.
 	sessionStates Kind = 5
+	// overflow holds a topic's messages whose copies did not fit in the entry that stored them.
+	overflow Kind = 6
 )
+
+// timed reports whether a list's messages wait for a timer to enqueue them.
+func (k Kind) timed() bool { return k == Scheduled || k == overflow }
 
 func (l List) sibling(kind Kind) List { return List{Consumer: l.Consumer, Kind: kind} }
 

@@ -141,10 +141,17 @@ func (l *Leader) admit(r *request, ahead int) *api.Error {
 		return errStopped
 	}
 	// A transaction that settles may free as much as it takes, and so helps to drain a full disk.
-	if r.bytes > 0 && r.cmd.GetAppend().GetStaged() == 0 && len(r.ends) == 0 {
-		return l.checkRoom(ID{r.cmd.Entity, r.cmd.Fragment}, ahead+r.bytes)
+	cmd := r.cmd.GetAppend()
+	if r.bytes == 0 || cmd.GetStaged() > 0 || len(r.ends) > 0 {
+		return nil
 	}
-	return nil
+	err := l.checkRoom(ID{r.cmd.Entity, r.cmd.Fragment}, ahead+r.bytes)
+	if err != nil && cmd.GetOrigin() != nil {
+		r.blobs = nil
+		r.cmd.Kind = &pb.Command_Append{Append: &pb.Append{Sizes: cmd.Sizes, Origin: cmd.Origin, Refusal: err}}
+		return nil
+	}
+	return err
 }
 
 func (l *Leader) refuse(r *request, err *api.Error) {

@@ -12,6 +12,19 @@ import (
 // that have left their list since, and those of a store that has stopped; whole
 // is false if one has.
 func Load(found []Found) (deliveries []*api.Delivery, whole bool) {
+	return LoadInto(make([]byte, StoredBytes(found)), found)
+}
+
+// StoredBytes is the size of the buffer that [LoadInto] needs.
+func StoredBytes(found []Found) (bytes int) {
+	for i := range found {
+		bytes += found[i].size()
+	}
+	return bytes
+}
+
+// LoadInto is [Load] with the caller's buffer. Unless whole, that may still be written to.
+func LoadInto(buffer []byte, found []Found) (deliveries []*api.Delivery, whole bool) {
 	deliveries, whole = make([]*api.Delivery, len(found)), true
 	storage := make([]api.Delivery, len(found))
 	var visited []*Leader
@@ -21,7 +34,7 @@ func Load(found []Found) (deliveries []*api.Delivery, whole bool) {
 			continue
 		}
 		visited = append(visited, l)
-		encoded, err := l.load(found)
+		encoded, err := l.load(buffer, found)
 		whole = whole && err == nil
 		for j, data := range encoded {
 			if data != nil {
@@ -34,16 +47,18 @@ func Load(found []Found) (deliveries []*api.Delivery, whole bool) {
 }
 
 // load reads the messages that are this leader's.
-func (l *Leader) load(found []Found) ([][]byte, *api.Error) {
+func (l *Leader) load(buffer []byte, found []Found) ([][]byte, *api.Error) {
 	return view(l, func(r store.Reader) [][]byte {
 		encoded := make([][]byte, len(found))
 		for start, end := 0, 1; start < len(found); start, end = end, end+1 {
 			for end < len(found) && found[end].follows(found[end-1].message) {
 				end++
 			}
+			size := StoredBytes(found[start:end])
 			if found[start].leader == l {
-				readStretch(r, found[start:end], encoded[start:end])
+				readStretch(r, found[start:end], buffer[:0:size], encoded[start:end])
 			}
+			buffer = buffer[size:]
 		}
 		return encoded
 	})
@@ -54,12 +69,12 @@ func (m message) follows(previous message) bool {
 }
 
 // readStretch reads messages of one run with one lookup.
-func readStretch(r store.Reader, stretch []Found, encoded [][]byte) {
+func readStretch(r store.Reader, stretch []Found, buffer []byte, encoded [][]byte) {
 	first, mask := &stretch[0], uint64(0)
 	for i := range stretch {
 		mask |= stretch[i].bit()
 	}
-	data, ok := readBytes(r, first.run, mask, nil)
+	data, ok := readBytes(r, first.run, mask, buffer)
 	if !ok {
 		if r.Get(first.id.runKey(first.list, lastCounter(first.run)), &pb.Run{}) {
 			r.Failf("a blob of message %d is missing", first.Sequence())

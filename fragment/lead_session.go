@@ -156,6 +156,16 @@ func (l *Leader) RenewSession(entity, consumer uint64, token Token) (renewed *ap
 	return renewed, err
 }
 
+// HasHolder reports whether any session of a consumer is locked.
+func (l *Leader) HasHolder(id ID, consumer uint64) bool {
+	c, err := l.acquire(id, consumer)
+	if err != nil {
+		return false
+	}
+	defer c.release()
+	return c.sessions != nil && c.sessions.Held() > 0
+}
+
 // SessionID gives the session that a token locks.
 func (l *Leader) SessionID(entity, consumer uint64, token Token) (name string, err *api.Error) {
 	err = l.withHold(entity, consumer, token, func(_ *list, h *session.Hold) { name = h.ID })

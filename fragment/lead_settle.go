@@ -93,8 +93,10 @@ func (l *Leader) settleSome(entity, consumer uint64, settlements []Settlement, r
 		case item.Action == api.Action_ACTION_RELEASE:
 			l.release(s, k)
 		default:
-			r.end(cmd, s, k, item.Settlement)
-			logged = true
+			if item.Err = k.checkEdit(item.Properties); item.Err == nil {
+				r.end(cmd, s, k, item.Settlement)
+				logged = true
+			}
 		}
 	}
 	if !logged {

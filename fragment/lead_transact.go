@@ -107,6 +107,9 @@ func (l *Leader) checkLocks(c *consumer, t *Transaction, now int64) ([]ending, *
 		if err != nil {
 			return nil, l.explain(s, item.Token, err)
 		}
+		if err := k.checkEdit(item.Properties); err != nil {
+			return nil, err
+		}
 		if seen[item.Token] {
 			return nil, api.ErrInvalidArgument.Withf("the transaction settles one message twice")
 		}

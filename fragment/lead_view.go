@@ -194,7 +194,7 @@ func (c *consumer) count(counts *api.Counts) {
 			counts.DeadLetter += uint64(s.messages)
 		case TransferDeadLetters:
 			counts.TransferDeadLetter += uint64(s.messages)
-		case Scheduled:
+		case Scheduled, overflow:
 			counts.Scheduled += uint64(s.messages)
 		case Outbox:
 			counts.Transfer += uint64(s.messages)

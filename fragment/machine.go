@@ -121,7 +121,7 @@ func NewMachine() store.Machine[[]Result] {
 		results := make([]Result, len(entry.Commands))
 		blobs := blobRecords(tx.Blobs...)
 		// A directory is written once for the whole entry, however many commands change it.
-		appliers := map[ID]*applier{}
+		appliers, copied := map[ID]*applier{}, 0
 		for i, cmd := range entry.Commands {
 			id := ID{cmd.Entity, cmd.Fragment}
 			if directories[id] == nil {
@@ -129,7 +129,7 @@ func NewMachine() store.Machine[[]Result] {
 				directories[id] = readDirectories(tx.Reader, from, to, known)[id]
 			}
 			if appliers[id] == nil {
-				appliers[id] = &applier{Tx: tx, id: id, directory: directories[id], changed: map[List]*Result{}, known: known, scratch: scratch}
+				appliers[id] = &applier{Tx: tx, id: id, directory: directories[id], changed: map[List]*Result{}, known: known, scratch: scratch, copied: &copied}
 			}
 			a := appliers[id]
 			a.result = &results[i]
@@ -159,6 +159,8 @@ type applier struct {
 
 	known   definitions
 	scratch []byte
+	// copied is about how much memory the new runs of the whole entry take.
+	copied *int
 }
 
 var errDeleted = api.ErrNotFound.Withf("the entity has been deleted")

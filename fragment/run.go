@@ -2,11 +2,8 @@ package fragment
 
 import (
 	"iter"
-	"maps"
 	"math"
 	"slices"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
@@ -122,22 +119,4 @@ func readBytes(r store.Reader, run *pb.Run, mask uint64, data []byte) (_ []byte,
 		}
 	}
 	return data, true
-}
-
-// decode decodes a message as its edit leaves it. It was checked when it was sent.
-func decode(r store.Reader, encoded []byte, edit *pb.Edit, into *api.Message) {
-	into.Reset()
-	if err := into.UnmarshalVTUnsafe(encoded); err != nil {
-		r.Failf("a stored message is unreadable: %v", err)
-	}
-	if header := edit.GetHeader(); header != nil {
-		body := into.Body
-		into.Reset()
-		proto.Merge(into, header)
-		into.Body = body
-	}
-	if len(edit.GetProperties()) > 0 && into.Properties == nil {
-		into.Properties = map[string]*api.Value{}
-	}
-	maps.Copy(into.Properties, edit.GetProperties())
 }

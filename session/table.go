@@ -51,6 +51,9 @@ func (t *Table) Find(nonce uint64) *Hold { return t.byNonce[nonce] }
 // Holds yields the holds that have not ended.
 func (t *Table) Holds() iter.Seq[*Hold] { return maps.Values(t.byNonce) }
 
+// Held counts the holds that have not ended.
+func (t *Table) Held() int { return len(t.byNonce) }
+
 // Grant locks a session that has no holder.
 func (t *Table) Grant(id, holder string, nonce uint64, until int64) *Hold {
 	h := &Hold{

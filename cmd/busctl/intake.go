@@ -36,6 +36,8 @@ type reception struct {
 	client  *client.Client
 	list    listing
 	printed int
+	// targetDedups is set if the entity of --send-to detects duplicates.
+	targetDedups bool
 	// open are the intakes that have not been finished.
 	open []*intake
 }

@@ -98,6 +98,9 @@ func (r *reception) settle(ctx context.Context, in *intake) (err error) {
 func (r *reception) sendOn(ctx context.Context, messages []*client.Received) error {
 	byFragment := map[int][]*client.Received{}
 	for _, m := range messages {
+		if r.targetDedups && (r.dead() || m.DeadLetterSource != "") {
+			return fmt.Errorf("%q detects duplicates, and could drop the dead letter %q if it came through there; send it again with a new id", *r.SendTo, m.ID)
+		}
 		byFragment[m.Fragment()] = append(byFragment[m.Fragment()], m)
 	}
 	var fragments errgroup.Group
@@ -124,10 +127,11 @@ func (r *reception) checkTarget(ctx context.Context) error {
 		return fmt.Errorf("--send-to: %w", err)
 	}
 	topic, _, _ := api.SplitSubscription(r.Entity)
+	r.targetDedups = target.Settings.GetDedupWindow().AsDuration() > 0
 	switch {
 	case target.Kind == api.Kind_KIND_SUBSCRIPTION:
 		return errors.New("--send-to takes a queue or topic, not a subscription")
-	case strings.EqualFold(target.Name, cmp.Or(topic, r.Entity)) && target.Settings.GetDedupWindow().AsDuration() > 0:
+	case strings.EqualFold(target.Name, cmp.Or(topic, r.Entity)) && r.targetDedups:
 		return fmt.Errorf("%q detects duplicates, and could drop the messages that are sent back to it; send them again with new ids", target.Name)
 	}
 	return nil

@@ -348,7 +348,10 @@ type Append struct {
 	// Set for messages from another fragment's outbox.
 	Transfer *Transfer `protobuf:"bytes,8,opt,name=transfer,proto3" json:"transfer,omitempty"`
 	// Set for messages that are sent via this fragment, and go to this outbox.
-	Outbox        *List `protobuf:"bytes,9,opt,name=outbox,proto3" json:"outbox,omitempty"`
+	Outbox *List `protobuf:"bytes,9,opt,name=outbox,proto3" json:"outbox,omitempty"`
+	// If set, the command has no blobs and stores nothing. It is logged to keep its
+	// sender's chain whole, and so that a first attempt's result wins over it.
+	Refusal       *api.Error `protobuf:"bytes,10,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -442,6 +445,13 @@ func (x *Append) GetTransfer() *Transfer {
 func (x *Append) GetOutbox() *List {
 	if x != nil {
 		return x.Outbox
+	}
+	return nil
+}
+
+func (x *Append) GetRefusal() *api.Error {
+	if x != nil {
+		return x.Refusal
 	}
 	return nil
 }
@@ -1108,7 +1118,7 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\btransact\x18\v \x01(\v2\x17.busd.fragment.TransactH\x00R\btransactB\x06\n" +
 	"\x04kind\"\x1f\n" +
 	"\x05Stage\x12\x16\n" +
-	"\x06staged\x18\x01 \x01(\rR\x06staged\"\xb6\x02\n" +
+	"\x06staged\x18\x01 \x01(\rR\x06staged\"\xe0\x02\n" +
 	"\x06Append\x12\x16\n" +
 	"\x06staged\x18\x01 \x01(\rR\x06staged\x12\x14\n" +
 	"\x05sizes\x18\x02 \x03(\rR\x05sizes\x12\x1f\n" +
@@ -1121,7 +1131,9 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\x06origin\x18\x06 \x01(\v2\x15.busd.fragment.OriginR\x06origin\x12\x14\n" +
 	"\x05timed\x18\a \x01(\bR\x05timed\x123\n" +
 	"\btransfer\x18\b \x01(\v2\x17.busd.fragment.TransferR\btransfer\x12+\n" +
-	"\x06outbox\x18\t \x01(\v2\x13.busd.fragment.ListR\x06outbox\"N\n" +
+	"\x06outbox\x18\t \x01(\v2\x13.busd.fragment.ListR\x06outbox\x12(\n" +
+	"\arefusal\x18\n" +
+	" \x01(\v2\x0e.busd.v1.ErrorR\arefusal\"N\n" +
 	"\x04List\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\x04R\x04kind\x12\x16\n" +
@@ -1198,9 +1210,9 @@ var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Transact)(nil),         // 13: busd.fragment.Transact
 	nil,                      // 14: busd.fragment.Transfer.RefusalsEntry
 	(*catalogpb.Entity)(nil), // 15: busd.catalog.Entity
-	(*History)(nil),          // 16: busd.fragment.History
-	(*api.Settlement)(nil),   // 17: busd.v1.Settlement
-	(*api.Error)(nil),        // 18: busd.v1.Error
+	(*api.Error)(nil),        // 16: busd.v1.Error
+	(*History)(nil),          // 17: busd.fragment.History
+	(*api.Settlement)(nil),   // 18: busd.v1.Settlement
 }
 var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	1,  // 0: busd.fragment.Entry.commands:type_name -> busd.fragment.Command
@@ -1215,21 +1227,22 @@ var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	6,  // 9: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
 	5,  // 10: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
 	4,  // 11: busd.fragment.Append.outbox:type_name -> busd.fragment.List
-	14, // 12: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
-	16, // 13: busd.fragment.Transfer.history:type_name -> busd.fragment.History
-	4,  // 14: busd.fragment.Settle.list:type_name -> busd.fragment.List
-	8,  // 15: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
-	4,  // 16: busd.fragment.Settle.forward:type_name -> busd.fragment.List
-	17, // 17: busd.fragment.Change.how:type_name -> busd.v1.Settlement
-	10, // 18: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
-	18, // 19: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
-	1,  // 20: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
-	18, // 21: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	16, // 12: busd.fragment.Append.refusal:type_name -> busd.v1.Error
+	14, // 13: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
+	17, // 14: busd.fragment.Transfer.history:type_name -> busd.fragment.History
+	4,  // 15: busd.fragment.Settle.list:type_name -> busd.fragment.List
+	8,  // 16: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
+	4,  // 17: busd.fragment.Settle.forward:type_name -> busd.fragment.List
+	18, // 18: busd.fragment.Change.how:type_name -> busd.v1.Settlement
+	10, // 19: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
+	16, // 20: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
+	1,  // 21: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
+	16, // 22: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_fragment_fragmentpb_command_proto_init() }

@@ -459,10 +459,11 @@ func (x *Run) GetHistory() *History {
 
 type Edit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// From a rule's action: all of the message but its body.
-	Header *api.Message `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
-	// From settlements.
+	// Set if any changed: all of the message but its body and properties.
+	Fields *api.Message `protobuf:"bytes,1,opt,name=fields,proto3" json:"fields,omitempty"`
+	// Set once the removed are gone.
 	Properties    map[string]*api.Value `protobuf:"bytes,2,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Removed       []string              `protobuf:"bytes,3,rep,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -497,9 +498,9 @@ func (*Edit) Descriptor() ([]byte, []int) {
 	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *Edit) GetHeader() *api.Message {
+func (x *Edit) GetFields() *api.Message {
 	if x != nil {
-		return x.Header
+		return x.Fields
 	}
 	return nil
 }
@@ -507,6 +508,13 @@ func (x *Edit) GetHeader() *api.Message {
 func (x *Edit) GetProperties() map[string]*api.Value {
 	if x != nil {
 		return x.Properties
+	}
+	return nil
+}
+
+func (x *Edit) GetRemoved() []string {
+	if x != nil {
+		return x.Removed
 	}
 	return nil
 }
@@ -1083,12 +1091,13 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\n" +
 	"EditsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
-	"\x05value\x18\x02 \x01(\v2\x13.busd.fragment.EditR\x05value:\x028\x01\"\xc4\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.busd.fragment.EditR\x05value:\x028\x01\"\xde\x01\n" +
 	"\x04Edit\x12(\n" +
-	"\x06header\x18\x01 \x01(\v2\x10.busd.v1.MessageR\x06header\x12C\n" +
+	"\x06fields\x18\x01 \x01(\v2\x10.busd.v1.MessageR\x06fields\x12C\n" +
 	"\n" +
 	"properties\x18\x02 \x03(\v2#.busd.fragment.Edit.PropertiesEntryR\n" +
-	"properties\x1aM\n" +
+	"properties\x12\x18\n" +
+	"\aremoved\x18\x03 \x03(\tR\aremoved\x1aM\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ValueR\x05value:\x028\x01\"\xb1\x01\n" +
@@ -1170,7 +1179,7 @@ var file_fragment_fragmentpb_state_proto_depIdxs = []int32{
 	2,  // 1: busd.fragment.Run.blobs:type_name -> busd.fragment.Blob
 	13, // 2: busd.fragment.Run.edits:type_name -> busd.fragment.Run.EditsEntry
 	5,  // 3: busd.fragment.Run.history:type_name -> busd.fragment.History
-	16, // 4: busd.fragment.Edit.header:type_name -> busd.v1.Message
+	16, // 4: busd.fragment.Edit.fields:type_name -> busd.v1.Message
 	14, // 5: busd.fragment.Edit.properties:type_name -> busd.fragment.Edit.PropertiesEntry
 	15, // 6: busd.fragment.Source.refused:type_name -> busd.fragment.Source.RefusedEntry
 	9,  // 7: busd.fragment.Sender.receipts:type_name -> busd.fragment.Receipt

@@ -82,25 +82,27 @@ func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) erro
 		c.add(0, maxCredit)
 	}
 
-	for {
-		messages, bytes := c.await(ctx)
-		if messages == 0 {
-			return endOf(ctx)
-		}
-		response, err := receiver.Receive(ctx, messages, bytes)
-		if err != nil {
-			return err
-		}
+	push := func(response *api.ReceiveResponse) error {
 		if len(response.Deliveries) == 0 {
-			continue
+			return nil
 		}
 		var sent int64
 		for _, d := range response.Deliveries {
 			sent += int64(len(d.EncodedMessage))
 		}
 		c.add(-int64(len(response.Deliveries)), -sent)
-		if err := stream.Send(response); err != nil {
+		err := stream.Send(response)
+		if err != nil {
 			receiver.Release(response.Deliveries)
+		}
+		return err
+	}
+	for {
+		messages, bytes := c.await(ctx)
+		if messages == 0 {
+			return endOf(ctx)
+		}
+		if err := receiver.Lend(ctx, messages, bytes, push); err != nil {
 			return err
 		}
 	}

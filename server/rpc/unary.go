@@ -65,7 +65,7 @@ func (m *messaging) Receive(call context.Context, r *api.ReceiveRequest) (*api.R
 }
 
 func (m *messaging) ReceiveDeferred(call context.Context, r *api.ReceiveDeferredRequest) (*api.ReceiveResponse, error) {
-	receiver, err := m.broker.Receiver(r.Entity, api.Subqueue_SUBQUEUE_MAIN, r.SessionToken)
+	receiver, err := m.broker.DeferredReceiver(r.Entity, r.SessionToken)
 	if err != nil {
 		return nil, err
 	}
