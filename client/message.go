@@ -42,51 +42,8 @@ type Properties = map[string]*Value
 // GetInt64. Types without a Go counterpart are set through its Kind.
 type Value = api.Value
 
-// A Scalar is a Go type that a property can have.
-type Scalar interface {
-	string | bool | int | int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 |
-		float32 | float64 | []byte | time.Time | time.Duration
-}
-
 // ValueOf makes a property's value. An int becomes an int64.
-func ValueOf[T Scalar](v T) *Value {
-	value := &Value{}
-	switch v := any(v).(type) {
-	case string:
-		value.Kind = &api.Value_Text{Text: v}
-	case bool:
-		value.Kind = &api.Value_Bool{Bool: v}
-	case int:
-		value.Kind = &api.Value_Int64{Int64: int64(v)}
-	case int8:
-		value.Kind = &api.Value_Int8{Int8: int32(v)}
-	case int16:
-		value.Kind = &api.Value_Int16{Int16: int32(v)}
-	case int32:
-		value.Kind = &api.Value_Int32{Int32: v}
-	case int64:
-		value.Kind = &api.Value_Int64{Int64: v}
-	case uint8:
-		value.Kind = &api.Value_Uint8{Uint8: uint32(v)}
-	case uint16:
-		value.Kind = &api.Value_Uint16{Uint16: uint32(v)}
-	case uint32:
-		value.Kind = &api.Value_Uint32{Uint32: v}
-	case uint64:
-		value.Kind = &api.Value_Uint64{Uint64: v}
-	case float32:
-		value.Kind = &api.Value_Float{Float: v}
-	case float64:
-		value.Kind = &api.Value_Double{Double: v}
-	case []byte:
-		value.Kind = &api.Value_Binary{Binary: v}
-	case time.Time:
-		value.Kind = &api.Value_Timestamp{Timestamp: timestamppb.New(v)}
-	case time.Duration:
-		value.Kind = &api.Value_Duration{Duration: durationpb.New(v)}
-	}
-	return value
-}
+func ValueOf[T api.Scalar](v T) *Value { return api.ValueOf(v) }
 
 // toWire shares the body and properties with m.
 func (m *Message) toWire(id string, wire *api.Message) {

@@ -98,7 +98,7 @@ var mistakes = map[string]string{
 	inRule("filter: a=1, correlation: {to: b}"):                "not both",
 	inRule("correlation: {label: b}"):                          "its keys are correlation-id, message-id, to",
 	inRule("parameters: {zip: 01234}"):                         "could be text or a number",
-	inRule("parameters: {n: 9223372036854775808}"):             "whole number of 64 bits",
+	inRule("parameters: {n: 9223372036854775808}"):             "does not fit the type int64",
 	inRule("parameters: {n: {type: int}}"):                     "needs both keys",
 	inRule("parameters: {n: {type: int, value: 1}}"):           "the types are string, bool, int8",
 }

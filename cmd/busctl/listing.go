@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/busd/busd/api"
 	"github.com/busd/busd/client"
 )
 
@@ -80,7 +81,7 @@ func describeFields(m *client.Stored) string {
 func describeProperties(properties map[string]property) string {
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		typeName, text := formatValue(properties[name].value)
+		typeName, text := api.FormatValue(properties[name].value)
 		if typeName != impliedType(text) && typeName != "null" {
 			name += ":" + typeName
 		}

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/busd/busd/api"
 	"github.com/busd/busd/client"
 )
 
@@ -61,7 +62,7 @@ type instant time.Time
 func (t instant) MarshalText() ([]byte, error) { return time.Time(t).UTC().MarshalText() }
 
 func (t *instant) UnmarshalText(text []byte) error {
-	value, err := parseValue("timestamp", string(text))
+	value, err := api.ParseValue("timestamp", string(text))
 	if err != nil {
 		return fmt.Errorf("%w, or with an offset in place of the Z", err)
 	}

@@ -54,7 +54,7 @@ func (p property) MarshalJSONTo(e *jsontext.Encoder) error {
 			return e.WriteToken(jsontext.Float(v.Double))
 		}
 	}
-	name, text := formatValue(p.value)
+	name, text := api.FormatValue(p.value)
 	return json.MarshalEncode(e, typedValue{name, &text})
 }
 
@@ -68,7 +68,7 @@ func (p *property) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 		if typed.Value == nil {
 			return errPropertyShape
 		}
-		p.value, err = parseValue(typed.Type, *typed.Value)
+		p.value, err = api.ParseValue(typed.Type, *typed.Value)
 		return err
 	}
 	token, err := d.ReadToken()
@@ -83,7 +83,7 @@ func (p *property) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	case '[':
 		err = errPropertyShape
 	default:
-		p.value, err = parseValue(impliedType(token.String()), token.String())
+		p.value, err = api.ParseValue(impliedType(token.String()), token.String())
 	}
 	return err
 }
@@ -120,7 +120,7 @@ func propertyFlags(option string, flags []string) (client.Properties, error) {
 			return nil, fmt.Errorf("%s %q is given twice", option, name)
 		}
 		var err error
-		if properties[name], err = parseValue(typeName, text); err != nil {
+		if properties[name], err = api.ParseValue(typeName, text); err != nil {
 			return nil, fmt.Errorf("%s %q: %w", option, name, err)
 		}
 	}

@@ -1,4 +1,4 @@
-package main
+package api
 
 import (
 	"encoding/base64"
@@ -13,37 +13,35 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/durationpb"
-
-	"github.com/busd/busd/api"
-	"github.com/busd/busd/client"
 )
 
-const typeNames = "string, bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, " +
+// ValueTypeNames lists the types that [ParseValue] reads.
+const ValueTypeNames = "string, bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, " +
 	"float, double, char, binary, uuid, uri, timestamp, duration and decimal"
 
-// formatValue gives a value's type and text, from which [parseValue] restores it exactly.
-func formatValue(value *client.Value) (typeName, text string) {
+// FormatValue gives a value's type and text, from which [ParseValue] restores it exactly.
+func FormatValue(value *Value) (typeName, text string) {
 	switch v := value.GetKind().(type) {
 	case nil:
 		return "null", "null"
-	case *api.Value_Text:
+	case *Value_Text:
 		return "string", v.Text
-	case *api.Value_Float:
+	case *Value_Float:
 		return "float", formatFloat(float64(v.Float), uint64(math.Float32bits(v.Float)), 32)
-	case *api.Value_Double:
+	case *Value_Double:
 		return "double", formatFloat(v.Double, math.Float64bits(v.Double), 64)
-	case *api.Value_Char:
+	case *Value_Char:
 		return "char", string(rune(v.Char))
-	case *api.Value_Binary:
+	case *Value_Binary:
 		return "binary", base64.StdEncoding.EncodeToString(v.Binary)
-	case *api.Value_Uuid:
+	case *Value_Uuid:
 		id, _ := uuid.FromBytes(v.Uuid) // the broker has checked its length
 		return "uuid", id.String()
-	case *api.Value_Timestamp:
+	case *Value_Timestamp:
 		return "timestamp", v.Timestamp.AsTime().Format(time.RFC3339Nano)
-	case *api.Value_Duration:
+	case *Value_Duration:
 		return "duration", strings.Trim(protojson.Format(v.Duration), `"`) // it may not fit a time.Duration
-	case *api.Value_Decimal:
+	case *Value_Decimal:
 		return "decimal", "0x" + hex.EncodeToString(v.Decimal)
 	default:
 		m := value.ProtoReflect()
@@ -52,17 +50,18 @@ func formatValue(value *client.Value) (typeName, text string) {
 	}
 }
 
-func parseValue(typeName, text string) (*client.Value, error) {
-	var value *client.Value
+// ParseValue reads a value as people write it, given the name of its type.
+func ParseValue(typeName, text string) (*Value, error) {
+	var value *Value
 	var ok bool
 	hint := ""
 	switch typeName {
 	case "string":
-		value, ok = client.ValueOf(text), true
+		value, ok = ValueOf(text), true
 	case "uri":
-		value, ok = &client.Value{Kind: &api.Value_Uri{Uri: text}}, true
+		value, ok = &Value{Kind: &Value_Uri{Uri: text}}, true
 	case "bool":
-		value, ok, hint = client.ValueOf(text == "true"), text == "true" || text == "false", "true or false"
+		value, ok, hint = ValueOf(text == "true"), text == "true" || text == "false", "true or false"
 	case "int8":
 		value, ok = parseSigned[int8](text)
 	case "int16":
@@ -85,27 +84,27 @@ func parseValue(typeName, text string) (*client.Value, error) {
 		value, ok = parseFloat(text, 64, math.Float64frombits)
 	case "char":
 		r, _ := utf8.DecodeRuneInString(text)
-		value, ok, hint = &client.Value{Kind: &api.Value_Char{Char: uint32(r)}}, string(r) == text, "one character"
+		value, ok, hint = &Value{Kind: &Value_Char{Char: uint32(r)}}, string(r) == text, "one character"
 	case "binary":
 		bytes, err := base64.StdEncoding.DecodeString(text)
-		value, ok, hint = client.ValueOf(bytes), err == nil, "base64"
+		value, ok, hint = ValueOf(bytes), err == nil, "base64"
 	case "uuid":
 		id, err := uuid.Parse(text)
-		value, ok = &client.Value{Kind: &api.Value_Uuid{Uuid: id[:]}}, err == nil
+		value, ok = &Value{Kind: &Value_Uuid{Uuid: id[:]}}, err == nil
 	case "timestamp":
 		t, err := time.Parse(time.RFC3339Nano, strings.Replace(text, " ", "T", 1)) // RFC 3339 allows either
-		value, hint = client.ValueOf(t), "one such as 2026-01-31T09:30:00Z"
+		value, hint = ValueOf(t), "one such as 2026-01-31T09:30:00Z"
 		ok = err == nil && value.GetTimestamp().IsValid()
 	case "duration":
-		value, ok = parseDuration(text)
+		value, ok = parseDurationValue(text)
 		hint = "one such as 1.5s, 5m or 7d"
 	case "decimal":
 		digits, prefixed := strings.CutPrefix(text, "0x")
 		bytes, err := hex.DecodeString(digits)
-		value, hint = &client.Value{Kind: &api.Value_Decimal{Decimal: bytes}}, "0x and the 4, 8 or 16 bytes of an IEEE 754 decimal"
+		value, hint = &Value{Kind: &Value_Decimal{Decimal: bytes}}, "0x and the 4, 8 or 16 bytes of an IEEE 754 decimal"
 		ok = prefixed && err == nil && (len(bytes) == 4 || len(bytes) == 8 || len(bytes) == 16)
 	default:
-		return nil, fmt.Errorf("unknown type %.40q; the types are %s", typeName, typeNames)
+		return nil, fmt.Errorf("unknown type %.40q; the types are %s", typeName, ValueTypeNames)
 	}
 	switch {
 	case ok:
@@ -117,14 +116,14 @@ func parseValue(typeName, text string) (*client.Value, error) {
 	}
 }
 
-func parseSigned[T int8 | int16 | int32 | int64](text string) (*client.Value, bool) {
+func parseSigned[T int8 | int16 | int32 | int64](text string) (*Value, bool) {
 	n, err := strconv.ParseInt(text, 10, 64)
-	return client.ValueOf(T(n)), err == nil && int64(T(n)) == n
+	return ValueOf(T(n)), err == nil && int64(T(n)) == n
 }
 
-func parseUnsigned[T uint8 | uint16 | uint32 | uint64](text string) (*client.Value, bool) {
+func parseUnsigned[T uint8 | uint16 | uint32 | uint64](text string) (*Value, bool) {
 	n, err := strconv.ParseUint(text, 10, 64)
-	return client.ValueOf(T(n)), err == nil && uint64(T(n)) == n
+	return ValueOf(T(n)), err == nil && uint64(T(n)) == n
 }
 
 // quietNaN is what "NaN" stands for, by bit size. Any other NaN is written with its bits.
@@ -137,23 +136,23 @@ func formatFloat(f float64, bits uint64, bitSize int) string {
 	return strconv.FormatFloat(f, 'g', -1, bitSize)
 }
 
-func parseFloat[T float32 | float64](text string, bitSize int, fromBits func(uint64) T) (*client.Value, bool) {
+func parseFloat[T float32 | float64](text string, bitSize int, fromBits func(uint64) T) (*Value, bool) {
 	if digits, ok := strings.CutPrefix(text, "NaN:"); ok {
 		bits, err := strconv.ParseUint(digits, 16, bitSize)
-		return client.ValueOf(fromBits(bits)), err == nil && math.IsNaN(float64(fromBits(bits)))
+		return ValueOf(fromBits(bits)), err == nil && math.IsNaN(float64(fromBits(bits)))
 	}
 	f, err := strconv.ParseFloat(text, bitSize)
 	if math.IsNaN(f) {
-		return client.ValueOf(fromBits(quietNaN[bitSize])), true
+		return ValueOf(fromBits(quietNaN[bitSize])), true
 	}
-	return client.ValueOf(T(f)), err == nil
+	return ValueOf(T(f)), err == nil
 }
 
-func parseDuration(text string) (*client.Value, bool) {
+func parseDurationValue(text string) (*Value, bool) {
 	seconds := &durationpb.Duration{}
 	if protojson.Unmarshal([]byte(strconv.Quote(text)), seconds) == nil {
-		return &client.Value{Kind: &api.Value_Duration{Duration: seconds}}, true
+		return &Value{Kind: &Value_Duration{Duration: seconds}}, true
 	}
-	d, err := api.ParseDuration(text)
-	return client.ValueOf(d), err == nil
+	d, err := ParseDuration(text)
+	return ValueOf(d), err == nil
 }
