@@ -15,8 +15,11 @@ const (
 	// With few frames in flight, whatever arrives meanwhile shares the next. So
 	// frames grow with the load, and nothing waits for a frame to fill.
 	maxFramesInFlight = 2
-	maxFrameItems     = 2048
-	maxFrameBytes     = 1 << 20
+	// A full frame has nothing to gain by waiting, and more of those may be in
+	// flight. They are small, so that each hop works on one while the next arrives.
+	maxFullFramesInFlight = 16
+	maxFrameItems         = 1024
+	maxFrameBytes         = 128 << 10
 	// Callers wait while this much is queued.
 	maxQueuedItems = 1 << 16
 	maxQueuedBytes = 16 << 20
@@ -47,6 +50,7 @@ type frame[Op operation] struct {
 	// number counts the pipeline's operations from 1, up to this frame's first.
 	number   uint64
 	ops      []Op
+	bytes    int
 	made     time.Time
 	attempts atomic.Int32
 	// epoch is that of the last stream that it was sent on.
@@ -127,18 +131,19 @@ func (p *pipeline[Op, _, _]) add(ctx context.Context, ops ...Op) *Error {
 	if err := p.await(ctx, hasRoom); err != nil {
 		return withOutcome(err, false)
 	}
-	if !p.running {
-		p.running = true
-		go p.run()
-	} else if len(p.queue) == 0 && len(p.unanswered) < maxFramesInFlight {
-		signal(p.wake)
-	}
+	wasDue := p.frameDue()
 	for _, op := range ops {
 		p.queuedItems += op.state().items
 		p.queuedBytes += op.state().bytes
 	}
 	p.queue = append(p.queue, ops...)
 	p.added += uint64(len(ops))
+	if !p.running {
+		p.running = true
+		go p.run()
+	} else if !wasDue && p.frameDue() {
+		signal(p.wake)
+	}
 	return nil
 }
 
@@ -165,22 +170,37 @@ func (p *pipeline[Op, _, _]) dequeue() (op Op, wanted bool) {
 	return op, op.state().claimed.CompareAndSwap(false, true)
 }
 
+// frameDue must be called with mu held.
+func (p *pipeline[Op, _, _]) frameDue() bool {
+	if p.queuedBytes >= maxFrameBytes || p.queuedItems >= maxFrameItems {
+		return len(p.unanswered) < maxFullFramesInFlight && p.unansweredBytes() < maxQueuedBytes
+	}
+	return len(p.queue) > 0 && len(p.unanswered) < maxFramesInFlight
+}
+
+func (p *pipeline[Op, _, _]) unansweredBytes() (bytes int) {
+	for _, f := range p.unanswered {
+		bytes += f.bytes
+	}
+	return bytes
+}
+
 // nextFrame returns a new frame, if one may be sent now, and the oldest without an answer.
 func (p *pipeline[Op, _, _]) nextFrame() (_ *frame[Op], oldest uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.queue) == 0 || len(p.unanswered) >= maxFramesInFlight {
+	if !p.frameDue() {
 		return nil, 0
 	}
 	defer p.progressed()
 	f := &frame[Op]{number: p.framed + 1, ops: make([]Op, 0, min(len(p.queue), maxFrameItems)), made: time.Now()}
-	for items, bytes := 0, 0; len(p.queue) > 0; {
+	for items := 0; len(p.queue) > 0; {
 		next := p.queue[0].state()
-		if len(f.ops) > 0 && (items+next.items > maxFrameItems || bytes+next.bytes > maxFrameBytes) {
+		if len(f.ops) > 0 && (items+next.items > maxFrameItems || f.bytes+next.bytes > maxFrameBytes) {
 			break
 		}
 		if op, wanted := p.dequeue(); wanted {
-			f.ops, items, bytes = append(f.ops, op), items+next.items, bytes+next.bytes
+			f.ops, items, f.bytes = append(f.ops, op), items+next.items, f.bytes+next.bytes
 		}
 	}
 	if len(f.ops) == 0 {

@@ -160,7 +160,7 @@ func (p *pipeline[Op, _, Response]) answer(response *Response) {
 	defer p.mu.Unlock()
 	p.unanswered = slices.Delete(p.unanswered, 0, 1)
 	p.progressed()
-	if len(p.queue) > 0 {
+	if p.frameDue() {
 		signal(p.wake)
 	}
 }

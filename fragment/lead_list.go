@@ -18,7 +18,7 @@ type list struct {
 	name List
 	*consumer
 	tally
-	locks map[uint64]lock // by counter
+	locks lockTable
 	// lockedAside counts the locks on messages that are deferred or retrying.
 	lockedAside int
 
@@ -32,12 +32,11 @@ type list struct {
 
 // ready may be too low for a moment, since a load can see a message before it is counted.
 func (s *list) ready() int {
-	return s.messages - s.deferred - s.retrying - (len(s.locks) - s.lockedAside)
+	return s.messages - s.deferred - s.retrying - (s.locks.count - s.lockedAside)
 }
 
 func (s *list) locked(m message) bool {
-	_, locked := s.locks[m.counter()]
-	return locked
+	return s.locks.get(m.counter()).exists()
 }
 
 // offer tells the window of a ready message, which a load may have seen already.

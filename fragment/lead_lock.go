@@ -23,6 +23,7 @@ type lock struct {
 
 const forever = math.MaxInt64
 
+func (k lock) exists() bool   { return k.run != nil }
 func (k lock) settling() bool { return k.until == 0 }
 
 func (k lock) expiry() int64 {
@@ -34,14 +35,11 @@ func (k lock) expiry() int64 {
 
 // lock and unlock must be called with the fragment's mutex held.
 func (l *Leader) lock(s *list, k lock) (nonce uint64) {
-	if len(s.locks) == 0 {
+	if s.locks.count == 0 {
 		s.fragment.locking[s] = struct{}{}
-		if s.locks == nil {
-			s.locks = map[uint64]lock{}
-		}
 	}
 	k.nonce = l.locks.issue()
-	s.locks[k.counter()] = k
+	s.locks.put(k)
 	if !k.in(ready(k.run)) {
 		s.lockedAside++
 	}
@@ -53,7 +51,7 @@ func (l *Leader) lock(s *list, k lock) (nonce uint64) {
 }
 
 func (s *list) unlock(k lock) {
-	delete(s.locks, k.counter())
+	s.locks.remove(k.counter())
 	if !k.in(ready(k.run)) {
 		s.lockedAside--
 	}
@@ -87,7 +85,7 @@ func (l *Leader) held(s *list, token Token, now int64) (lock, *api.Error) {
 	if !token.inTerm(l.store.Term()) {
 		return lock{}, errLockVoid
 	}
-	k := s.locks[token.counter()]
+	k := s.locks.get(token.counter())
 	switch {
 	case k.settling() || k.nonce&nonceMask != token.nonce(s.entity.Id):
 		return lock{}, errLockUnknown
@@ -142,7 +140,7 @@ func (l *Leader) Renew(entity, consumer uint64, token Token) (until int64, durat
 			k.hold.Until = until
 		} else {
 			k.until = until
-			s.locks[k.counter()] = k
+			s.locks.put(k)
 		}
 	})
 	return until, duration, err

@@ -77,11 +77,11 @@ func (l *Leader) deliverable(s *list, name string, from uint64, n int, yield fun
 		start, want := from, n
 		read, _ := view(l, func(r store.Reader) []message { return readSession(r, id, list, name, start, want) })
 		for _, m := range read {
-			k, locked := s.locks[m.counter()]
+			k := s.locks.get(m.counter())
 			switch from = m.counter() + 1; {
-			case locked && k.returning:
+			case k.returning:
 				return
-			case locked || m.expired(now):
+			case k.exists() || m.expired(now):
 			case m.in(m.run.Retrying) || !yield(m):
 				return
 			}
@@ -193,7 +193,7 @@ func (l *Leader) CloseSession(entity, consumer uint64, token Token) *api.Error {
 func (l *Leader) endHold(s *list, h *session.Hold, blamed int) {
 	var abandoned []lock
 	for _, counter := range slices.Sorted(maps.Keys(h.Locked)) {
-		switch k := s.locks[counter]; {
+		switch k := s.locks.get(counter); {
 		case k.settling():
 		case len(abandoned) < blamed:
 			abandoned = append(abandoned, k)

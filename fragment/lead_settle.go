@@ -75,6 +75,7 @@ func (l *Leader) settleSome(entity, consumer uint64, settlements []Settlement, r
 		return nil, 1
 	}
 	r, cmd := newSettle(s)
+	r.ends = make([]ending, 0, min(len(settlements), maxRunMessages))
 	now, logged, n := l.store.Now(), false, 0
 	for ; n < len(settlements) && len(cmd.Changes) < maxChanges && r.copies < maxEntryBytes; n++ {
 		item := &settlements[n]
@@ -125,7 +126,7 @@ type sessionWrite struct {
 func (r *request) end(cmd *pb.Settle, s *list, k lock, how *api.Settlement) {
 	action := how.GetAction()
 	k.until, k.returning = 0, action == api.Action_ACTION_ABANDON || action == api.Action_ACTION_RELEASE
-	s.locks[k.counter()] = k
+	s.locks.put(k)
 	r.ends = append(r.ends, ending{s, k})
 	if k.hold != nil {
 		r.write(s, k.hold)

@@ -46,9 +46,9 @@ func (l *Leader) sweepIfDue(f *fragment, now int64) {
 	sweep := &pb.Sweep{Through: now}
 	for s := range f.locking {
 		var counters []uint64
-		for counter, k := range s.locks {
+		for k := range s.locks.all() {
 			if k.expired(now) {
-				counters = append(counters, counter)
+				counters = append(counters, k.counter())
 			}
 		}
 		if len(counters) > 0 { // only a main list's messages expire
@@ -70,7 +70,7 @@ func (l *Leader) expireLocks(f *fragment, now int64) {
 	for s := range f.locking {
 		holds := s.hasSessions() && l.expireHolds(s, now)
 		var expired []lock
-		for _, k := range s.locks {
+		for k := range s.locks.all() {
 			if !k.settling() && k.until <= now {
 				expired = append(expired, k)
 			} else {
@@ -78,7 +78,7 @@ func (l *Leader) expireLocks(f *fragment, now int64) {
 			}
 		}
 		l.abandonAll(s, expired)
-		if len(s.locks) == 0 && !holds {
+		if s.locks.count == 0 && !holds {
 			delete(f.locking, s)
 		}
 	}

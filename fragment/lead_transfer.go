@@ -41,7 +41,7 @@ func (l *Leader) Clear(found []Found, refusals []*api.Error) *api.Error {
 		if refusal := refusals[i]; refusal != nil {
 			how = &api.Settlement{Action: api.Action_ACTION_DEAD_LETTER, DeadLetterReason: refusal.Code, DeadLetterDescription: refusal.Message}
 		}
-		r.end(cmd, s, s.locks[f.counter()], how)
+		r.end(cmd, s, s.locks.get(f.counter()), how)
 	}
 	c.release()
 	return l.commit(r)[0].err

@@ -187,7 +187,7 @@ func (c *consumer) count(counts *api.Counts) {
 		switch name.Kind {
 		case Main:
 			counts.Active += uint64(max(s.ready(), 0))
-			counts.Locked += uint64(len(s.locks) - s.lockedAside)
+			counts.Locked += uint64(s.locks.count - s.lockedAside)
 			counts.Deferred += uint64(s.deferred)
 			counts.Retrying += uint64(s.retrying)
 		case DeadLetters:

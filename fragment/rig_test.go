@@ -93,7 +93,7 @@ func (r *rig) idle() bool {
 		f.mu.Lock()
 		idle = idle && !f.sweeping && (f.timerDue == 0 || f.timerDue > now)
 		for s := range f.locking {
-			for _, k := range s.locks {
+			for k := range s.locks.all() {
 				idle = idle && !k.settling() && k.expiry() > now
 			}
 			if s.hasSessions() {

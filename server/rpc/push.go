@@ -17,6 +17,9 @@ type credit struct {
 	granted         chan struct{}
 }
 
+// A push is small, so that its receiver works on one while the next is read.
+const pushBytes = 128 << 10
+
 // maxCredit keeps the sums from overflowing, and stands for no limit on bytes.
 const maxCredit = math.MaxInt64 / 4
 
@@ -102,7 +105,7 @@ func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) erro
 		if messages == 0 {
 			return endOf(ctx)
 		}
-		if err := receiver.Lend(ctx, messages, bytes, push); err != nil {
+		if err := receiver.Lend(ctx, messages, min(bytes, pushBytes), push); err != nil {
 			return err
 		}
 	}
