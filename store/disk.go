@@ -16,11 +16,12 @@ import (
 // newDisk and abandon, may never return: call them under guard.
 type disk struct {
 	*fence
-	opts    Options
-	fs      *fencedFS
-	witness *witnessFS
-	space   *space
-	db      *pebble.DB
+	opts     Options
+	fs       *fencedFS
+	witness  *witnessFS
+	space    *space
+	segments *segments
+	db       *pebble.DB
 	// cache is set while Pebble runs. A fence strands its goroutines and memtables.
 	cache atomic.Pointer[pebble.Cache]
 }
@@ -63,29 +64,59 @@ func (d *disk) create() (err error) {
 }
 
 func (d *disk) openPebble(create bool) (err error) {
-	if d.space, err = newSpace(d.fs, d.opts.Dir, d.opts.MemTableBytes); err != nil {
+	d.space = newSpace(d.fs, d.opts.Dir, d.opts.MemTableBytes)
+	if !create && d.space.nearlyFull() {
+		if err := d.removeStrayTables(); err != nil {
+			return err
+		}
+	}
+	if err := d.space.prepare(); err != nil {
 		return err
 	}
 	// Memtables are charged to the cache: two in use and one spare.
 	d.cache.Store(pebble.NewCache(int64(3*d.space.memTable) + 2<<20))
+	defer func() {
+		if err != nil {
+			d.cache.Swap(nil).Unref()
+		}
+	}()
+	var levels [][]pebble.SSTableInfo
+	if !create { // opening flushes the WAL, which must keep to the segments already
+		if levels, err = d.peekTables(); err != nil {
+			return err
+		}
+	}
+	table := d.space.tableBytes()
+	d.segments = newSegments(2*uint64(table), stacksOf(levels))
+
 	o := pebbleOptions()
-	o.FS = d.witness
+	o.ErrorIfNotExists = !create
+	o.Experimental.SpanPolicyFunc = d.segments.spanPolicy
+	o.LBaseMaxBytes = 8 * table
+	for level := range o.TargetFileSizes {
+		o.TargetFileSizes[level] = table
+	}
+	d.db, err = d.start(o)
+	return err
+}
+
+func (d *disk) start(o *pebble.Options) (*pebble.DB, error) {
+	o.FS = sharedFS{d.witness}
 	o.Cache = d.cache.Load()
 	o.MemTableSize = d.space.memTable
-	o.ErrorIfNotExists = !create
 	o.Logger = pebbleLogger{d.opts.Logger, d.fence}
 	o.EventListener = &pebble.EventListener{
 		BackgroundError: d.trip,
 		DataCorruption:  d.foundCorruption,
 	}
-	if d.db, err = pebble.Open(d.opts.Dir, o); err != nil {
-		d.cache.Swap(nil).Unref()
-		if errors.Is(err, fs.ErrNotExist) {
-			return damaged("%w from %s: %w", errMissingTable, d.opts.Dir, err)
-		}
-		return damaged("%w", err) // the fence stops every I/O error, so the files are at fault
+	db, err := pebble.Open(d.opts.Dir, o)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, damaged("%w from %s: %w", errMissingTable, d.opts.Dir, err)
 	}
-	return nil
+	if err != nil {
+		return nil, damaged("%w", err) // the fence stops every I/O error, so the files are at fault
+	}
+	return db, nil
 }
 
 // pebbleOptions holds the choices that shape the files.
@@ -96,22 +127,11 @@ func pebbleOptions() *pebble.Options {
 		L0StopWritesThreshold: 64,
 		MaxManifestFileSize:   8 << 20,
 	}
-	o.TargetFileSizes[0] = 16 << 20
 	o.Levels[0] = pebble.LevelOptions{
 		BlockSize:      8 << 10,
 		IndexBlockSize: 8 << 10,
 		FilterPolicy:   bloom.FilterPolicy(10),
 		Compression:    func() *sstable.CompressionProfile { return sstable.NoCompression },
-	}
-	// Blobs get tables of their own. Their keys only rise, so those tables sink
-	// through the levels without being rewritten along with the state.
-	o.Experimental.SpanPolicyFunc = func(start []byte) (pebble.SpanPolicy, []byte, error) {
-		for _, boundary := range []byte{entrySpace, entrySpace + 1} {
-			if start[0] < boundary {
-				return pebble.SpanPolicy{}, []byte{boundary}, nil
-			}
-		}
-		return pebble.SpanPolicy{}, nil, nil
 	}
 	return o
 }

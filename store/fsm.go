@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/hashicorp/raft"
@@ -26,7 +27,10 @@ type fsm[R any] struct {
 	applied *storepb.Applied
 	// orphans are blobs that the state has freed and the log still needs, in order of id.
 	orphans []Blob
-	garbage garbage
+	// freed counts the bytes of the blobs deleted since opening. It takes in
+	// freeing only after the commit, or the reclaimer could flush too early.
+	freed   atomic.Uint64
+	freeing uint64
 	recent  recent
 }
 
@@ -70,6 +74,10 @@ func (f *fsm[R]) Apply(entry *raft.Log) (result any) {
 		tx.freed = tx.Blobs
 	}
 
+	if tx.blobs > len(head.BlobSizes) {
+		f.segments.filled.Add(uint64(batch.Len()))
+	}
+
 	// The applied entry stays, since raft reads its term.
 	f.trim(batch, min(head.Floor, entry.Index))
 	for _, blob := range tx.freed {
@@ -78,6 +86,7 @@ func (f *fsm[R]) Apply(entry *raft.Log) (result any) {
 	f.applied.Index, f.applied.Term, f.applied.Time = entry.Index, entry.Term, tx.Time
 	f.put(batch, appliedKey, f.applied)
 	f.commit(batch, pebble.NoSync)
+	f.freed.Store(f.freeing)
 	return result
 }
 
@@ -97,7 +106,7 @@ func (f *fsm[R]) trim(batch *pebble.Batch, floor uint64) {
 func (f *fsm[R]) free(batch *pebble.Batch, blob Blob) {
 	if blob.ID.index() < f.applied.FirstIndex {
 		f.check(batch.DeleteSized(blobKey(blob.ID), blob.Size, nil))
-		f.garbage.add(blob.ID, blob.Size)
+		f.freeing += uint64(blob.Size)
 		return
 	}
 	f.check(batch.Set(orphanKey(blob.ID), binary.BigEndian.AppendUint32(nil, blob.Size), nil))

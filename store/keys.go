@@ -5,19 +5,20 @@ import "encoding/binary"
 // The keys of a store. Numbers are big-endian.
 //
 //	a                        storepb.Applied
+//	b <index:44> <0:20>      storepb.LogRecord
 //	c <machine's key>        the replicated state
 //	d <blob id>              size of a blob that only the log still needs
-//	e <index:44> <0:20>      storepb.LogRecord
 //	e <index:44> <n:20>      the entry's n-th blob
 //	v <raft's key>           term and vote, which never leave this replica
 //
-// One span, from "a" to the blobs of some entry, is all that a replica needs to
-// continue from that entry.
+// Blobs lie apart from all else and their keys only rise, so the tables of a
+// growing backlog never overlap.
 const (
 	appliedSpace = 'a'
+	logSpace     = 'b'
 	stateSpace   = 'c'
 	orphanSpace  = 'd'
-	entrySpace   = 'e'
+	blobSpace    = 'e'
 	voteSpace    = 'v'
 )
 
@@ -38,10 +39,13 @@ func (id BlobID) keyIn(space byte) []byte {
 
 func blobOfKey(key []byte) BlobID { return BlobID(binary.BigEndian.Uint64(key[1:])) }
 
-func blobKey(id BlobID) []byte   { return id.keyIn(entrySpace) }
+func blobKey(id BlobID) []byte   { return id.keyIn(blobSpace) }
 func orphanKey(id BlobID) []byte { return id.keyIn(orphanSpace) }
-func logKey(index uint64) []byte { return blobKey(blobID(index, 0)) }
+func logKey(index uint64) []byte { return blobID(index, 0).keyIn(logSpace) }
 func voteKey(name []byte) []byte { return append([]byte{voteSpace}, name...) }
+
+// keyAfter returns the least key above key.
+func keyAfter(key []byte) []byte { return append(key[:len(key):len(key)], 0) }
 
 func stateKey(key []byte) []byte {
 	return append(append(make([]byte, 0, 1+len(key)), stateSpace), key...)

@@ -20,7 +20,7 @@ type raftLog struct {
 func openLog(d *disk, applied *storepb.Applied) (*raftLog, error) {
 	l := &raftLog{disk: d}
 	l.first.Store(applied.FirstIndex)
-	it, err := d.db.NewIter(&pebble.IterOptions{LowerBound: logKey(applied.Index), UpperBound: []byte{entrySpace + 1}})
+	it, err := d.db.NewIter(&pebble.IterOptions{LowerBound: logKey(applied.Index), UpperBound: []byte{logSpace + 1}})
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,9 @@ func (l *raftLog) StoreLogs(entries []*raft.Log) error {
 			l.check(err)
 			blobs, err := splitBlobs(entry.Data[end:], head.BlobSizes)
 			l.check(err)
+			l.segments.add(blobID(entry.Index, 0), 0) // the machine's own blobs may have filled the segment
 			for i, blob := range blobs {
+				l.segments.add(blobID(entry.Index, i+1), len(blob))
 				l.check(b.Set(blobKey(blobID(entry.Index, i+1)), blob, nil))
 			}
 			record.Data = entry.Data[:end]
@@ -90,8 +92,10 @@ func (l *raftLog) StoreLogs(entries []*raft.Log) error {
 // its log as it applies, so raft never asks for anything but a suffix.
 func (l *raftLog) DeleteRange(from, to uint64) error {
 	b := l.db.NewBatch()
-	for key := range l.reader(l.db).scan(logKey(from), logKey(to+1)) {
-		l.check(b.Delete(key, nil))
+	for _, space := range []byte{logSpace, blobSpace} {
+		for key := range l.reader(l.db).scan(blobID(from, 0).keyIn(space), blobID(to+1, 0).keyIn(space)) {
+			l.check(b.Delete(key, nil))
+		}
 	}
 	l.commit(b, pebble.Sync)
 	l.last.Store(from - 1)

@@ -89,13 +89,13 @@ func span(from, to uint64) (numbers []uint64) {
 func stored(t *testing.T, s *Store[uint64]) (entries, blobs, orphans int) {
 	t.Helper()
 	require.NoError(t, s.View(func(r Reader) {
-		for key := range r.scan([]byte{orphanSpace}, []byte{entrySpace + 1}) {
-			switch id := blobOfKey(key); {
-			case key[0] == orphanSpace:
+		for key := range r.scan([]byte{logSpace}, []byte{blobSpace + 1}) {
+			switch key[0] {
+			case orphanSpace:
 				orphans++
-			case id == blobID(id.index(), 0):
+			case logSpace:
 				entries++
-			default:
+			case blobSpace:
 				blobs++
 			}
 		}

@@ -2,64 +2,59 @@ package store
 
 import (
 	"cmp"
-	"sync"
+	"slices"
+	"sync/atomic"
 	"time"
 )
 
 // Pebble gives space back only as later writes drive it to compact. The
-// reclaimer does so when the writes have stopped, or the disk is short of room.
+// reclaimer does so when the deletions have stopped, or the disk is short of room.
+// It learns what is dead from the tables, so a restart forgets nothing.
 const (
 	reclaimEvery    = time.Second
-	reclaimMinBytes = 1 << 20
+	reclaimMinBytes = 64 << 10
+	// A stack is worth rewriting when this share of it is dead.
+	worthWithRoom, worthWhenShort = 0.5, 0.1
 )
 
-// garbage sums the blobs deleted since space was last reclaimed.
-type garbage struct {
-	mu          sync.Mutex
-	bytes       uint64
-	first, last BlobID
-}
-
-func (g *garbage) add(id BlobID, size uint32) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.bytes += uint64(size)
-	g.first, g.last = min(cmp.Or(g.first, id), id), max(g.last, id)
-}
-
-func (g *garbage) span() (bytes uint64, from, to []byte) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.bytes, blobKey(g.first), blobKey(g.last + 1)
-}
-
-func (g *garbage) reclaimed(bytes uint64) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.bytes -= bytes; g.bytes == 0 {
-		g.first, g.last = 0, 0
+// reclaimer returns the step to run at each tick. freed counts the bytes of deleted blobs.
+func (d *disk) reclaimer(freed *atomic.Uint64) func() {
+	var before, flushed uint64
+	return func() {
+		now, room := freed.Load(), d.space.room()
+		quiet, worth := now == before, worthWithRoom
+		before = now
+		short := room.Free < 2*room.Reserve
+		if short {
+			worth = worthWhenShort
+		}
+		if (quiet || short) && now-flushed >= uint64(min(d.space.tableBytes(), 1<<20)) {
+			d.check(d.db.Flush()) // deletions count only once they are in a table
+			flushed = now
+		}
+		levels, err := d.db.SSTables()
+		d.check(err)
+		stacks := stacksOf(levels)
+		d.segments.merge(stacks)
+		if quiet || short {
+			d.compactDeadest(stacks, worth)
+		}
 	}
 }
 
-// reclaimer returns the step to run at each tick.
-func (d *disk) reclaimer(g *garbage) func() {
-	var before uint64
-	return func() {
-		dead, from, to := g.span()
-		room, quiet := d.space.room(), dead == before
-		before = dead
-		if dead < reclaimMinBytes || (!quiet && room.Free > 2*room.Reserve) {
+// compactDeadest works for about one tick. Each step makes room for the next.
+func (d *disk) compactDeadest(stacks []stack, worth float64) {
+	share := func(s stack) float64 { return float64(s.dead) / float64(s.size) }
+	stacks = slices.DeleteFunc(stacks, func(s stack) bool { return s.dead < reclaimMinBytes || share(s) < worth })
+	slices.SortFunc(stacks, func(a, b stack) int { return cmp.Compare(share(b), share(a)) })
+	began := time.Now()
+	for _, s := range stacks {
+		if time.Since(began) > reclaimEvery {
 			return
 		}
-		used, err := d.db.EstimateDiskUsage(from, to)
-		d.check(err)
-		// Compacting rewrites what is live in the span, which must be worth it and fit.
-		if live := used - min(used, dead); live > dead || live > uint64(room.Free)/2 {
-			return
+		d.space.measure()
+		if live := s.size - min(s.size, s.dead); live <= uint64(d.space.room().Free)/2 {
+			d.check(d.db.Compact(d.ctx, s.first, keyAfter(s.last), false))
 		}
-		if used > 0 {
-			d.check(d.db.Compact(d.ctx, from, to, false))
-		}
-		g.reclaimed(dead)
 	}
 }

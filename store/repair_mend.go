@@ -12,7 +12,7 @@ import (
 // replay applies the gathered entries that the state has not seen, since they may
 // have been acknowledged. It stops at the first that is missing or does not fit the state.
 func replay[R any](d *disk, machine Machine[R]) (gaps []string) {
-	trial := &disk{fence: newFence(), db: d.db} // its fence stops only the replay
+	trial := &disk{fence: newFence(), db: d.db, segments: d.segments} // its fence stops only the replay
 	f := &fsm[R]{disk: trial, log: &raftLog{disk: trial}, machine: machine, applied: d.readApplied()}
 	next := f.applied.Index + 1
 	var replaying sync.WaitGroup
@@ -27,8 +27,10 @@ func replay[R any](d *disk, machine Machine[R]) (gaps []string) {
 	replaying.Wait()
 
 	left := map[uint64]bool{}
-	for key := range d.reader(d.db).scan(logKey(next), []byte{entrySpace + 1}) {
-		left[blobOfKey(key).index()] = true
+	for _, space := range []byte{logSpace, blobSpace} {
+		for key := range d.reader(d.db).scan(blobID(next, 0).keyIn(space), []byte{space + 1}) {
+			left[blobOfKey(key).index()] = true
+		}
 	}
 	switch {
 	case len(left) == 0:
@@ -88,13 +90,14 @@ func (d *disk) mend(mend func(*Mender)) {
 	for key := range r.scan([]byte{orphanSpace}, []byte{orphanSpace + 1}) {
 		d.delete(key)
 	}
-	for key, value := range r.scan([]byte{entrySpace}, []byte{entrySpace + 1}) {
+	for key := range r.scan([]byte{logSpace}, []byte{logSpace + 1}) {
+		applied.Index = max(applied.Index, blobOfKey(key).index())
+		d.delete(key)
+	}
+	for key, value := range r.scan([]byte{blobSpace}, []byte{blobSpace + 1}) {
 		id := blobOfKey(key)
-		if applied.Index = max(applied.Index, id.index()); id == blobID(id.index(), 0) {
-			d.delete(key)
-		} else {
-			d.check(d.db.Set(orphanKey(id), binary.BigEndian.AppendUint32(nil, uint32(len(value))), pebble.NoSync))
-		}
+		applied.Index = max(applied.Index, id.index())
+		d.check(d.db.Set(orphanKey(id), binary.BigEndian.AppendUint32(nil, uint32(len(value))), pebble.NoSync))
 	}
 	d.lend(mend)
 	for key := range r.scan([]byte{orphanSpace}, []byte{orphanSpace + 1}) {

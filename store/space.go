@@ -34,29 +34,50 @@ type space struct {
 	unmeasured atomic.Int64
 }
 
-// newSpace checks that the disk has room for Pebble to open, and takes writes.
-// A fault met here strands nothing.
-func newSpace(base vfs.FS, dir string, memTable uint64) (*space, error) {
+func newSpace(base vfs.FS, dir string, memTable uint64) *space {
 	s := &space{fs: base, dir: dir}
 	total := s.measure()
 	s.reserve = min(total/4, maxReserve)
 	s.memTable = min(memTable, max(uint64(total)/128, 256<<10))
+	return s
+}
 
-	if s.free.Load() < s.ballastBytes() {
-		if err := base.Remove(base.PathJoin(dir, ballastName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
+// prepare checks that the disk has room for Pebble to open, and takes writes.
+// A fault met here strands nothing.
+func (s *space) prepare() error {
+	if s.nearlyFull() {
+		if err := s.fs.Remove(s.fs.PathJoin(s.dir, ballastName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 		s.measure()
 	}
 	if free := s.free.Load(); free < int64(s.memTable) {
-		return nil, fmt.Errorf("the disk is full: %s is free in %s, and opening needs %s",
-			humanize.IBytes(uint64(free)), dir, humanize.IBytes(s.memTable))
+		return fmt.Errorf("the disk is full: %s is free in %s, and opening needs %s",
+			humanize.IBytes(uint64(free)), s.dir, humanize.IBytes(s.memTable))
 	}
-	probe := base.PathJoin(dir, probeName)
-	return s, errors.Join(writeFile(base, probe, make([]byte, 4096)), base.Remove(probe))
+	probe := s.fs.PathJoin(s.dir, probeName)
+	return errors.Join(writeFile(s.fs, probe, make([]byte, 4096)), s.fs.Remove(probe))
 }
 
 func (s *space) ballastBytes() int64 { return 3 * int64(s.memTable) }
+
+func (s *space) nearlyFull() bool {
+	s.measure()
+	return s.free.Load() < s.ballastBytes()
+}
+
+// tableBytes is small enough for many stores to compact at once within the reserve.
+func (s *space) tableBytes() int64 { return max(s.reserve/64, 128<<10) }
+
+// sharedFS shows Pebble a part of the free room. Pebble widens a compaction to
+// half of what it sees, and other stores may be doing the same.
+type sharedFS struct{ vfs.FS }
+
+func (s sharedFS) GetDiskUsage(path string) (vfs.DiskUsage, error) {
+	usage, err := s.FS.GetDiskUsage(path)
+	usage.AvailBytes /= 8
+	return usage, err
+}
 
 // measure returns the size of the disk.
 func (s *space) measure() int64 {

@@ -54,7 +54,7 @@ func (s *Store[R]) open(machine Machine[R]) error {
 			d.space.measure()
 			d.check(errors.Join(d.witness.checkPresent(), d.witness.sync(), d.space.keepBallast()))
 		})
-		s.every(reclaimEvery, d.reclaimer(&f.garbage))
+		s.every(reclaimEvery, d.reclaimer(&f.freed))
 	})
 }
 

@@ -56,13 +56,51 @@ func (d *disk) checkTables(limit uint64) error {
 		if checked += table.Size; checked > limit {
 			break
 		}
-		name := table.BackingSSTNum.String() + ".sst"
+		name := tableName(table)
 		// Open saw every table, so one that is gone has been compacted since.
 		if err := checkTable(d.fs, d.witness.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return d.suspect(name, err)
 		}
 	}
 	return nil
+}
+
+func tableName(table pebble.SSTableInfo) string { return table.BackingSSTNum.String() + ".sst" }
+
+// peekTables lists the tables that the MANIFEST names, by level, and needs no room.
+func (d *disk) peekTables() ([][]pebble.SSTableInfo, error) {
+	o := pebbleOptions()
+	o.ReadOnly = true
+	db, err := d.start(o)
+	if err != nil {
+		return nil, err
+	}
+	levels, err := db.SSTables()
+	return levels, errors.Join(err, db.Close())
+}
+
+// removeStrayTables deletes what an unfinished compaction left. Pebble would, but
+// only after it has opened, for which it needs room.
+func (d *disk) removeStrayTables() error {
+	levels, err := d.peekTables()
+	if err != nil {
+		return err
+	}
+	named := map[string]bool{}
+	for _, table := range slices.Concat(levels...) {
+		named[tableName(table)] = true
+	}
+	// Or a power loss could bring back a MANIFEST that names them.
+	if err := d.witness.syncManifests(); err != nil {
+		return err
+	}
+	names, err := d.fs.List(d.opts.Dir)
+	for _, name := range names {
+		if isTable(name) && !named[name] {
+			err = errors.Join(err, d.witness.Remove(d.witness.path(name)))
+		}
+	}
+	return err
 }
 
 func checkTable(fs vfs.FS, path string) error {

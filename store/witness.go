@@ -196,6 +196,23 @@ func (w *witnessFS) sync() error {
 	return w.write(true)
 }
 
+// syncManifests makes lasting whatever the last opening wrote to them. Pebble must not be running.
+func (w *witnessFS) syncManifests() error {
+	for name := range w.record.Files {
+		if !isManifest(name) {
+			continue
+		}
+		f, err := w.OpenReadWrite(w.path(name), vfs.WriteCategoryUnspecified)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(f.Sync(), f.Close()); err != nil {
+			return err
+		}
+	}
+	return syncDir(w.FS, w.dir)
+}
+
 func (w *witnessFS) note(name string, synced *storepb.SyncedFile) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
