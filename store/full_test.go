@@ -3,10 +3,12 @@ package store
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/assert"
@@ -152,4 +154,18 @@ func TestStrayTableMakesWayForOpening(t *testing.T) {
 	require.False(t, exists(d, stray))
 	require.Equal(t, span(1, 20), items(t, s))
 	require.NoError(t, s.Close())
+}
+
+func TestTablesOfABacklogNeverOverlap(t *testing.T) {
+	t.Parallel()
+	stores, _ := newSmallDisk(1).fillToReserve(t)
+	d := stores[0].disk
+	levels, err := d.db.SSTables()
+	require.NoError(t, err)
+	blobTables := slices.DeleteFunc(slices.Concat(levels...), func(table pebble.SSTableInfo) bool {
+		return table.Smallest.UserKey[0] != blobSpace
+	})
+	require.NotEmpty(t, blobTables)
+	require.Len(t, stacksOf(levels), len(blobTables))
+	require.NoError(t, stores[0].Close())
 }
