@@ -25,12 +25,14 @@ type smallDisk struct {
 	vfs.FS
 	mem    vfs.FS
 	stores int
+	// margin is room that it reports as free, and yet refuses.
+	margin uint64
 }
 
 func newSmallDisk(stores int) *smallDisk {
 	d := &smallDisk{mem: vfs.NewMem(), stores: stores}
 	d.FS = errorfs.Wrap(d.mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if op.Kind == errorfs.OpFileWrite && d.free() == 0 {
+		if op.Kind == errorfs.OpFileWrite && d.free() <= d.margin {
 			return syscall.ENOSPC
 		}
 		return nil
@@ -95,6 +97,7 @@ func (d *smallDisk) fillToReserve(t *testing.T) (stores []*Store[uint64], n uint
 func TestStoresThatShareAFullDiskDrain(t *testing.T) {
 	t.Parallel()
 	d := newSmallDisk(4)
+	d.margin = smallDiskBytes / 8 // half of the reserve must be enough
 	stores, n := d.fillToReserve(t)
 	var draining sync.WaitGroup
 	for _, s := range stores {
