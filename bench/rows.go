@@ -67,9 +67,9 @@ func ratio(over string, atLeast float64) []line {
 	return []line{{metric: flowRate}, {metric: flowRate, over: over, atLeast: atLeast}}
 }
 
-func waitingRow(name string, w waiting, p plan) row {
+func waitingRow(name string, w waiting) row {
 	return row{
-		name: "waiting-" + name, title: w.title + " waiting", workload: w.run, size: 1024, backlogs: 1, setups: alone(p),
+		name: "waiting-" + name, title: w.title + " waiting", workload: w.run, size: 1024, backlogs: 1, setups: busdAlone,
 		lines: append(ratio("flow-1k", 0.8), line{metric: peakMemory, under: 400}, line{metric: firstMessage, under: 1}),
 	}
 }
@@ -141,8 +141,8 @@ var featureRows = []row{
 }
 
 var waitingRows = []row{
-	waitingRow("scheduled", waitingScheduled, plan{}),
-	waitingRow("deferred", waitingDeferred, plan{}),
-	waitingRow("sessions", waitingSessions, plan{}),
-	waitingRow("dedup", waitingDedup, deduplicated),
+	waitingRow("scheduled", waitingScheduled),
+	waitingRow("deferred", waitingDeferred),
+	waitingRow("sessions", waitingSessions),
+	waitingRow("dedup", waitingDedup),
 }

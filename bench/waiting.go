@@ -26,8 +26,8 @@ var (
 	waitingDedup     = waiting{title: "dedup records", park: parkIDs, verify: resendIDs}
 )
 
-// beside ends the name of the queue that has the waiting sessions.
-const beside = "-sessions"
+// beside ends the name of the queue that has the waiting sessions or dedup records.
+const beside = "-beside"
 
 func (w waiting) run(t *trial) (result, error) {
 	if err := t.open(); err != nil {
@@ -112,12 +112,16 @@ func parkSessions(t *trial) error {
 }
 
 // parkIDs passes the backlog through the queue, which keeps only the ids.
+// parkIDs leaves only the records: the messages are purged.
 func parkIDs(t *trial) error {
-	defer t.receive()()
-	if err := t.pump(t.paced(maxLag, t.upTo(t.Backlog))); err != nil {
+	if err := t.park(beside, deduplicated); err != nil {
 		return err
 	}
-	return t.awaitEmpty()
+	purged, err := t.busd().pub.Queues().Purge(t.ctx, t.busd().name+beside)
+	if err == nil && purged.Purged != uint64(t.Backlog) {
+		err = fmt.Errorf("%d messages were stored, not %d", purged.Purged, t.Backlog)
+	}
+	return err
 }
 
 func fetchFromSession(t *trial) error {
@@ -152,8 +156,15 @@ func peekParked(suffix string, state client.State) func(*trial) error {
 }
 
 func resendIDs(t *trial) error {
+	to := t.busd().target
+	to.name += beside
+	q, err := deduplicated.open(t.ctx, to)
+	if err != nil {
+		return err
+	}
+	defer q.Close()
 	resent := 0
-	return t.busd().pump(t.ctx, func(n int) [][]byte {
+	return q.(*busdQueue).pump(t.ctx, func(n int) [][]byte {
 		t.steps.Add(1)
 		bodies := makeBodies(resent, min(n, t.Backlog-resent), minSize)
 		resent += len(bodies)

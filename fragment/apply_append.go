@@ -108,6 +108,8 @@ func cutBlobs(blobs []*pb.Blob, bytes int) (taken, rest []*pb.Blob) {
 	return blobs[:n:n], blobs[n:]
 }
 
-func (a *applier) history() *dedup.History {
-	return &dedup.History{Tx: a.Tx, Prefix: a.id.key(dataSpace, 0, dedupKind), Window: a.settings(0).GetDedupWindow().AsDuration()}
+func (a *applier) history() dedup.History {
+	return dedup.History{
+		Stretch: &a.stretch, Tx: a.Tx, Prefix: a.id.key(dataSpace, 0, dedupKind), Window: a.settings(0).GetDedupWindow().AsDuration(),
+	}
 }

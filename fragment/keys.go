@@ -101,6 +101,9 @@ const (
 	lastConsumer = math.MaxUint64
 )
 
+// EntityKeyBytes is how much of a key names its space and entity.
+const EntityKeyBytes = 9
+
 var (
 	numberingKey = []byte{0}
 	bigEndian    = binary.BigEndian

@@ -3,6 +3,7 @@ package fragment
 import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/dedup"
 	"github.com/busd/busd/filter"
 	pb "github.com/busd/busd/fragment/fragmentpb"
 	"github.com/busd/busd/store"
@@ -63,7 +64,8 @@ type directory struct {
 	header      *pb.Header
 	tallies     map[List]*pb.Tally
 	// rules are compiled when a topic first needs them.
-	rules *filter.Index
+	rules   *filter.Index
+	stretch dedup.Stretch
 }
 
 func newDirectory() *directory {

@@ -88,6 +88,8 @@ func (d *disk) openPebble(create bool) (err error) {
 	}
 	table := d.space.tableBytes()
 	d.segments = newSegments(2*uint64(table), stacksOf(levels))
+	d.segments.state.groupBytes = d.opts.GroupBytes
+	d.segments.state.survey(levels)
 
 	o := pebbleOptions()
 	o.ErrorIfNotExists = !create
@@ -123,7 +125,7 @@ func (d *disk) start(o *pebble.Options) (*pebble.DB, error) {
 func pebbleOptions() *pebble.Options {
 	o := &pebble.Options{
 		FormatMajorVersion:    pebble.FormatValueSeparation,
-		L0CompactionThreshold: 4,
+		L0CompactionThreshold: 8,
 		L0StopWritesThreshold: 64,
 		MaxManifestFileSize:   8 << 20,
 	}

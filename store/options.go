@@ -16,6 +16,8 @@ type Options struct {
 	Identity string
 	// MemTableBytes sizes each memtable, and the cache with them. Default 4 MiB.
 	MemTableBytes uint64
+	// GroupBytes, if set, says that keys which share so many leading bytes are used together.
+	GroupBytes int
 	// StallTimeout is how long a disk call may take before the store is fenced. Default 5 s.
 	StallTimeout time.Duration
 	// FS defaults to the real file system.

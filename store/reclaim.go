@@ -36,6 +36,7 @@ func (d *disk) reclaimer(freed *atomic.Uint64) func() {
 		d.check(err)
 		stacks := stacksOf(levels)
 		d.segments.merge(stacks)
+		d.segments.state.survey(levels)
 		if quiet || short {
 			d.compactDeadest(stacks, worth)
 		}

@@ -13,6 +13,9 @@ import (
 // crosses. Otherwise one small table of deletions could span the whole backlog,
 // and compacting it would need room for a copy of all that is live.
 type segments struct {
+	// state has the cuts among the other keys.
+	state islands
+
 	limit  uint64
 	filled atomic.Uint64 // bytes in the last segment
 
@@ -68,7 +71,7 @@ func (s *segments) merge(stacks []stack) {
 func (s *segments) spanPolicy(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
 	switch {
 	case start[0] < blobSpace:
-		end = []byte{blobSpace}
+		end = s.state.end(start, []byte{blobSpace})
 	case start[0] == blobSpace:
 		s.mu.Lock()
 		defer s.mu.Unlock()
