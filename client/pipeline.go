@@ -19,7 +19,9 @@ const (
 	// flight. They are small, so that each hop works on one while the next arrives.
 	maxFullFramesInFlight = 16
 	maxFrameItems         = 1024
-	maxFrameBytes         = 128 << 10
+	smallFrameBytes       = 128 << 10
+	// Where the broker deals each frame out to many fragments, their shares would be too small.
+	largeFrameBytes = 1 << 20
 	// Callers wait while this much is queued.
 	maxQueuedItems = 1 << 16
 	maxQueuedBytes = 16 << 20
@@ -64,6 +66,8 @@ func (f *frame[Op]) resent() bool { return f.attempts.Load() > 1 }
 type protocol[Op operation, Request, Response any] interface {
 	open(context.Context) (grpc.BidiStreamingClient[Request, Response], error)
 	request(f *frame[Op], epoch, oldestUnanswered uint64) *Request
+	// frameBytes is the size at which a frame is full.
+	frameBytes() int
 	// answer ends the frame's operations. It must not block.
 	answer(*frame[Op], *Response)
 }
@@ -172,7 +176,7 @@ func (p *pipeline[Op, _, _]) dequeue() (op Op, wanted bool) {
 
 // frameDue must be called with mu held.
 func (p *pipeline[Op, _, _]) frameDue() bool {
-	if p.queuedBytes >= maxFrameBytes || p.queuedItems >= maxFrameItems {
+	if p.queuedBytes >= p.protocol.frameBytes() || p.queuedItems >= maxFrameItems {
 		return len(p.unanswered) < maxFullFramesInFlight && p.unansweredBytes() < maxQueuedBytes
 	}
 	return len(p.queue) > 0 && len(p.unanswered) < maxFramesInFlight
@@ -196,7 +200,7 @@ func (p *pipeline[Op, _, _]) nextFrame() (_ *frame[Op], oldest uint64) {
 	f := &frame[Op]{number: p.framed + 1, ops: make([]Op, 0, min(len(p.queue), maxFrameItems)), made: time.Now()}
 	for items := 0; len(p.queue) > 0; {
 		next := p.queue[0].state()
-		if len(f.ops) > 0 && (items+next.items > maxFrameItems || f.bytes+next.bytes > maxFrameBytes) {
+		if len(f.ops) > 0 && (items+next.items > maxFrameItems || f.bytes+next.bytes > p.protocol.frameBytes()) {
 			break
 		}
 		if op, wanted := p.dequeue(); wanted {

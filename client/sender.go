@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"sync/atomic"
 
 	"github.com/busd/busd/api"
 )
@@ -11,10 +12,12 @@ import (
 // A Sender sends to one entity. Its messages with one key are stored once and in
 // the order sent, through pipelining and its own retries.
 type Sender struct {
-	client   *Client
-	entity   string
-	id       [16]byte
-	pipeline *pipeline[*Pending, api.SendFrame, api.SendResponse]
+	client *Client
+	entity string
+	id     [16]byte
+	// scattered is set while its frames go to several fragments each.
+	scattered atomic.Bool
+	pipeline  *pipeline[*Pending, api.SendFrame, api.SendResponse]
 }
 
 // Sender returns the client's sender for an entity.
@@ -190,8 +193,26 @@ func (s sendProtocol) request(f *frame[*Pending], epoch, oldestUnanswered uint64
 	return request
 }
 
-func (sendProtocol) answer(f *frame[*Pending], response *api.SendResponse) {
-	results := response.Results
+func (s sendProtocol) frameBytes() int {
+	if s.scattered.Load() {
+		return largeFrameBytes
+	}
+	return smallFrameBytes
+}
+
+// A frame that changes fragment more than scatteredMoves times is scattered.
+const scatteredMoves = 4
+
+func (s sendProtocol) answer(f *frame[*Pending], response *api.SendResponse) {
+	results, moves := response.Results, 0
+	for i := 1; i < len(results) && moves <= scatteredMoves; i++ {
+		if api.FragmentOf(results[i].Sequence) != api.FragmentOf(results[i-1].Sequence) {
+			moves++
+		}
+	}
+	if len(results) > 4*scatteredMoves {
+		s.scattered.Store(moves > scatteredMoves)
+	}
 	for _, p := range f.ops {
 		if len(results) < len(p.messages) {
 			p.fail(ErrInternal.Withf("the broker's answer has too few results"))

@@ -32,6 +32,8 @@ func (s settleProtocol) open(ctx context.Context) (api.Messaging_SettleStreamCli
 	return s.client.messaging.SettleStream(ctx)
 }
 
+func (settleProtocol) frameBytes() int { return smallFrameBytes }
+
 func (s settleProtocol) request(f *frame[*settlement], _, _ uint64) *api.SettleRequest {
 	request := &api.SettleRequest{Entity: s.entity, Retry: f.resent(), Settlements: make([]*api.Settlement, len(f.ops))}
 	for i, op := range f.ops {

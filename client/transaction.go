@@ -156,6 +156,8 @@ func (p commitProtocol) open(ctx context.Context) (api.Messaging_CommitStreamCli
 	return p.client.messaging.CommitStream(ctx)
 }
 
+func (commitProtocol) frameBytes() int { return largeFrameBytes }
+
 func (commitProtocol) request(f *frame[*commit], _, _ uint64) *api.CommitFrame {
 	request := &api.CommitFrame{Commits: make([]*api.CommitRequest, len(f.ops))}
 	for i, op := range f.ops {
