@@ -14,7 +14,7 @@ const (
 	maxRunMessages = 64
 	// maxRunBytes bounds what one straggler can pin on disk, and what is read to
 	// deliver it. A larger message is a run by itself.
-	maxRunBytes = 32 << 10
+	maxRunBytes = maxRunMessages * 1100 // a full run of bodies of 1 KiB
 	// A message larger than maxBlobBytes is cut into several blobs.
 	maxBlobBytes = 1<<20 + api.MaxHeaderBytes
 )

@@ -10,7 +10,7 @@ import (
 // Go lets the heap grow by a share of what is live. A broker has little live and
 // much passing through, so it would collect too often; and without cgo, where
 // the memtables are on the heap, it would double them. So the headroom is a fixed
-// amount, plus what a collection has to scan.
+// amount, plus twice what a collection has to scan.
 const heapHeadroom = 48 << 20
 
 // paceCollector sets the next collection's trigger after each one, unless GOGC is set.
@@ -21,7 +21,7 @@ func paceCollector() {
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
 	metrics.Read(heap)
 	live := max(heap[0].Value.Uint64(), 4<<20)
-	headroom := max(heapHeadroom+min(heap[1].Value.Uint64(), live), live/4)
+	headroom := max(heapHeadroom+2*min(heap[1].Value.Uint64(), live), live/4)
 	debug.SetGCPercent(int(100 * headroom / live))
 	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
 }
