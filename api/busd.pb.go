@@ -3234,8 +3234,10 @@ func (x *CommitResponse) GetError() *Error {
 
 // CommitFrame carries independent transactions, each with an id.
 type CommitFrame struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Commits       []*CommitRequest       `protobuf:"bytes,1,rep,name=commits,proto3" json:"commits,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Commits []*CommitRequest       `protobuf:"bytes,1,rep,name=commits,proto3" json:"commits,omitempty"`
+	// None of them has been sent before, so the broker need not look for a first result.
+	FirstAttempt  bool `protobuf:"varint,2,opt,name=first_attempt,json=firstAttempt,proto3" json:"first_attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3275,6 +3277,13 @@ func (x *CommitFrame) GetCommits() []*CommitRequest {
 		return x.Commits
 	}
 	return nil
+}
+
+func (x *CommitFrame) GetFirstAttempt() bool {
+	if x != nil {
+		return x.FirstAttempt
+	}
+	return false
 }
 
 type CommitFrameResponse struct {
@@ -5378,9 +5387,10 @@ const file_api_busd_proto_rawDesc = "" +
 	"\vtransaction\"e\n" +
 	"\x0eCommitResponse\x12-\n" +
 	"\aresults\x18\x01 \x03(\v2\x13.busd.v1.SendResultR\aresults\x12$\n" +
-	"\x05error\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"?\n" +
+	"\x05error\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"d\n" +
 	"\vCommitFrame\x120\n" +
-	"\acommits\x18\x01 \x03(\v2\x16.busd.v1.CommitRequestR\acommits\"L\n" +
+	"\acommits\x18\x01 \x03(\v2\x16.busd.v1.CommitRequestR\acommits\x12#\n" +
+	"\rfirst_attempt\x18\x02 \x01(\bR\ffirstAttempt\"L\n" +
 	"\x13CommitFrameResponse\x125\n" +
 	"\tresponses\x18\x01 \x03(\v2\x17.busd.v1.CommitResponseR\tresponses\"'\n" +
 	"\x0fRollbackRequest\x12\x14\n" +

@@ -26,7 +26,7 @@ func (b *Broker) Commit(request *api.CommitRequest) (*api.CommitResponse, error)
 }
 
 func (b *Broker) commitWhole(request *api.CommitRequest) (*api.CommitResponse, *api.Error) {
-	response := b.StartCommits([]*api.CommitRequest{request}).Wait()[0]
+	response := b.StartCommits(&api.CommitFrame{Commits: []*api.CommitRequest{request}}).Wait()[0]
 	if response.Error != nil {
 		return nil, response.Error
 	}
@@ -48,11 +48,12 @@ type commit struct {
 }
 
 // StartCommits starts transactions that each have an id and all their work.
-func (b *Broker) StartCommits(requests []*api.CommitRequest) *Committing {
-	all := &Committing{commits: make([]commit, len(requests))}
+func (b *Broker) StartCommits(frame *api.CommitFrame) *Committing {
+	all := &Committing{commits: make([]commit, len(frame.Commits))}
 	byLeader := map[*fragment.Leader][]*fragment.Transaction{}
-	for i, request := range requests {
+	for i, request := range frame.Commits {
 		c := &all.commits[i]
+		c.FirstAttempt = frame.FirstAttempt
 		var leader *fragment.Leader
 		if leader, c.err = b.locate(request, c); c.err != nil {
 			continue

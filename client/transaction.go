@@ -159,7 +159,7 @@ func (p commitProtocol) open(ctx context.Context) (api.Messaging_CommitStreamCli
 func (commitProtocol) frameBytes() int { return largeFrameBytes }
 
 func (commitProtocol) request(f *frame[*commit], _, _ uint64) *api.CommitFrame {
-	request := &api.CommitFrame{Commits: make([]*api.CommitRequest, len(f.ops))}
+	request := &api.CommitFrame{Commits: make([]*api.CommitRequest, len(f.ops)), FirstAttempt: !f.resent()}
 	for i, op := range f.ops {
 		request.Commits[i] = &op.request
 	}

@@ -89,8 +89,8 @@ func (a *applier) fire(timer *pb.Timer) {
 	switch kind := timer.Kind.(type) {
 	case *pb.Timer_ForgetSender:
 		a.forgetSender(kind.ForgetSender)
-	case *pb.Timer_ForgetTransaction:
-		a.Delete(a.verdictKey(kind.ForgetTransaction))
+	case *pb.Timer_ForgetVerdicts:
+		a.forgetVerdicts(kind.ForgetVerdicts)
 	case *pb.Timer_DropStaged:
 		a.dropStaged(kind.DropStaged)
 	case *pb.Timer_ForgetDuplicates:

@@ -12,8 +12,9 @@ import (
 // the verdict. Even a refusal is kept, so that a late first attempt cannot commit
 // after its retry has been refused.
 func (a *applier) transact(cmd *pb.Transact, blobs []*pb.Blob) {
-	key, verdict := a.verdictKey(cmd.Id), &txnpb.Verdict{}
-	if a.Get(key, verdict) {
+	era, verdict := uint64(a.Time/retryMemory.Microseconds()), &txnpb.Verdict{}
+	mayHaveOne := !cmd.FirstAttempt || a.header.RetryEra+1 >= era
+	if mayHaveOne && (a.Get(a.verdictKey(era, cmd.Id), verdict) || a.Get(a.verdictKey(era-1, cmd.Id), verdict)) {
 		a.free(blobs)
 		a.result.undone, a.result.err = true, verdict.Refusal
 		for _, sent := range verdict.Sends {
@@ -29,11 +30,36 @@ func (a *applier) transact(cmd *pb.Transact, blobs []*pb.Blob) {
 	for _, o := range a.result.outcomes {
 		verdict.Sends = append(verdict.Sends, &api.SendResult{Sequence: o.Sequence, Duplicate: o.Duplicate})
 	}
-	a.Put(key, verdict)
-	a.setTimer(a.Time+retryMemory.Microseconds(), &pb.Timer{Kind: &pb.Timer_ForgetTransaction{ForgetTransaction: cmd.Id}})
+	a.Put(a.verdictKey(era, cmd.Id), verdict)
+	if !cmd.FirstAttempt && a.header.RetryEra != era {
+		a.header.RetryEra, a.headerChanged = era, true
+	}
+	if a.header.VerdictEra != era {
+		a.header.VerdictEra = era
+		a.forgetVerdictsAt(int64(era+2)*retryMemory.Microseconds(), a.verdictKey(era, nil))
+	}
 }
 
-func (a *applier) verdictKey(id []byte) []byte { return a.id.key(dataSpace, 0, verdictKind, id...) }
+// Verdicts are kept by era, for the rest of theirs and all of the next. So they
+// need one timer for an era, and not one each.
+func (a *applier) verdictKey(era uint64, id []byte) []byte {
+	return append(bigEndian.AppendUint64(a.id.key(dataSpace, 0, verdictKind), era), id...)
+}
+
+func (a *applier) forgetVerdictsAt(due int64, from []byte) {
+	a.setTimer(due, &pb.Timer{Kind: &pb.Timer_ForgetVerdicts{ForgetVerdicts: from}})
+}
+
+func (a *applier) forgetVerdicts(from []byte) {
+	budget := sweepBudget
+	for key := range a.Scan(from, a.verdictKey(bigEndian.Uint64(from[kindOffset+1:])+1, nil)) {
+		if budget--; budget < 0 {
+			a.forgetVerdictsAt(a.Time+1, key) // in a later sweep
+			return
+		}
+		a.Delete(key)
+	}
+}
 
 func (a *applier) setState(cmd *pb.SetState, blobs []*pb.Blob) {
 	var state *sessionpb.State

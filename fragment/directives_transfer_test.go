@@ -11,7 +11,7 @@ import (
 
 // commit <queue> tx= [<action>=(tokens)] [id=(...) and the rest of a send] [via=<target> via-id=(...)] [hold= [state=]]
 func commitTransaction(c *call) {
-	t := &Transaction{ID: []byte(c.text("tx")), Fragment: c.fragment(), Consumer: c.site().consumer}
+	t := &Transaction{ID: []byte(c.text("tx")), Fragment: c.fragment(), Consumer: c.site().consumer, FirstAttempt: c.flag("first")}
 	for action, key := range []string{"complete", "abandon", "release", "dead-letter", "defer"} {
 		t.Settlements = append(t.Settlements, settlementsOf(c.settlement(api.Action(action)), c.namedTokens(key)...)...)
 	}

@@ -75,7 +75,7 @@ func listOf(record *pb.List) List { return List{record.Consumer, Kind(record.Kin
 //	2 <id> 0          s <sender>            Sender
 //	2 <id> 0          t <due:8> <serial:8>  Timer; a run's has the run's key from <consumer> on
 //	2 <id> 0          u <outbox>            Source
-//	2 <id> 0          x <transaction>       txnpb.Verdict
+//	2 <id> 0          x <era:8> <id>        txnpb.Verdict
 //	2 <id> max        z <blob:8>            Sharing
 const (
 	directorySpace = 1

@@ -11,6 +11,8 @@ type Transaction struct {
 	ID       []byte
 	Fragment ID
 	Consumer uint64
+	// FirstAttempt is set if its sender has not sent it before.
+	FirstAttempt bool
 	// Refusal, if set, is the result, unless an earlier attempt has one.
 	Refusal *api.Error
 
@@ -41,7 +43,7 @@ func (l *Leader) Commit(transactions []*Transaction) {
 	defer l.committing.Unlock()
 	requests := make([]*request, len(transactions))
 	for i, t := range transactions {
-		transact := &pb.Transact{Id: t.ID, Refusal: t.Refusal}
+		transact := &pb.Transact{Id: t.ID, Refusal: t.Refusal, FirstAttempt: t.FirstAttempt}
 		r := &request{cmd: command(t.Fragment), done: func(result *Result) { t.Done(result.outcomes, result.err) }}
 		r.cmd.Kind = &pb.Command_Transact{Transact: transact}
 		if transact.Refusal == nil {

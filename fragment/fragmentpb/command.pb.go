@@ -1038,8 +1038,10 @@ type Transact struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The leader's reason to refuse it, which only counts if this is its first attempt.
-	Refusal       *api.Error `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	Steps         []*Command `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	Refusal *api.Error `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Steps   []*Command `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	// Its sender has not sent it before, though a later attempt may have overtaken it.
+	FirstAttempt  bool `protobuf:"varint,4,opt,name=first_attempt,json=firstAttempt,proto3" json:"first_attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1093,6 +1095,13 @@ func (x *Transact) GetSteps() []*Command {
 		return x.Steps
 	}
 	return nil
+}
+
+func (x *Transact) GetFirstAttempt() bool {
+	if x != nil {
+		return x.FirstAttempt
+	}
+	return false
 }
 
 var File_fragment_fragmentpb_command_proto protoreflect.FileDescriptor
@@ -1174,11 +1183,12 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\bcounters\x18\x01 \x03(\x04R\bcounters\"@\n" +
 	"\bSetState\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x18\n" +
-	"\asession\x18\x02 \x01(\tR\asession\"r\n" +
+	"\asession\x18\x02 \x01(\tR\asession\"\x97\x01\n" +
 	"\bTransact\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12(\n" +
 	"\arefusal\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\arefusal\x12,\n" +
-	"\x05steps\x18\x03 \x03(\v2\x16.busd.fragment.CommandR\x05stepsB3Z1github.com/busd/busd/fragment/fragmentpbb\x06proto3"
+	"\x05steps\x18\x03 \x03(\v2\x16.busd.fragment.CommandR\x05steps\x12#\n" +
+	"\rfirst_attempt\x18\x04 \x01(\bR\ffirstAttemptB3Z1github.com/busd/busd/fragment/fragmentpbb\x06proto3"
 
 var (
 	file_fragment_fragmentpb_command_proto_rawDescOnce sync.Once

@@ -40,6 +40,9 @@ type Header struct {
 	DroppedThrough []byte   `protobuf:"bytes,6,opt,name=dropped_through,json=droppedThrough,proto3" json:"dropped_through,omitempty"`
 	// The counter of the last message put in an outbox.
 	OutboxCounter uint64 `protobuf:"varint,7,opt,name=outbox_counter,json=outboxCounter,proto3" json:"outbox_counter,omitempty"`
+	// The eras of the last verdict, and of the last that was not a first attempt's.
+	VerdictEra    uint64 `protobuf:"varint,9,opt,name=verdict_era,json=verdictEra,proto3" json:"verdict_era,omitempty"`
+	RetryEra      uint64 `protobuf:"varint,10,opt,name=retry_era,json=retryEra,proto3" json:"retry_era,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -126,6 +129,20 @@ func (x *Header) GetDroppedThrough() []byte {
 func (x *Header) GetOutboxCounter() uint64 {
 	if x != nil {
 		return x.OutboxCounter
+	}
+	return 0
+}
+
+func (x *Header) GetVerdictEra() uint64 {
+	if x != nil {
+		return x.VerdictEra
+	}
+	return 0
+}
+
+func (x *Header) GetRetryEra() uint64 {
+	if x != nil {
+		return x.RetryEra
 	}
 	return 0
 }
@@ -835,7 +852,7 @@ type Timer struct {
 	//	*Timer_ForgetSender
 	//	*Timer_ForgetDuplicates
 	//	*Timer_DropStaged
-	//	*Timer_ForgetTransaction
+	//	*Timer_ForgetVerdicts
 	Kind          isTimer_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -905,10 +922,10 @@ func (x *Timer) GetDropStaged() uint64 {
 	return 0
 }
 
-func (x *Timer) GetForgetTransaction() []byte {
+func (x *Timer) GetForgetVerdicts() []byte {
 	if x != nil {
-		if x, ok := x.Kind.(*Timer_ForgetTransaction); ok {
-			return x.ForgetTransaction
+		if x, ok := x.Kind.(*Timer_ForgetVerdicts); ok {
+			return x.ForgetVerdicts
 		}
 	}
 	return nil
@@ -931,8 +948,9 @@ type Timer_DropStaged struct {
 	DropStaged uint64 `protobuf:"varint,3,opt,name=drop_staged,json=dropStaged,proto3,oneof"`
 }
 
-type Timer_ForgetTransaction struct {
-	ForgetTransaction []byte `protobuf:"bytes,4,opt,name=forget_transaction,json=forgetTransaction,proto3,oneof"`
+type Timer_ForgetVerdicts struct {
+	// The key from which the verdicts of one era are yet to be removed.
+	ForgetVerdicts []byte `protobuf:"bytes,4,opt,name=forget_verdicts,json=forgetVerdicts,proto3,oneof"`
 }
 
 func (*Timer_ForgetSender) isTimer_Kind() {}
@@ -941,7 +959,7 @@ func (*Timer_ForgetDuplicates) isTimer_Kind() {}
 
 func (*Timer_DropStaged) isTimer_Kind() {}
 
-func (*Timer_ForgetTransaction) isTimer_Kind() {}
+func (*Timer_ForgetVerdicts) isTimer_Kind() {}
 
 type DedupBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1045,7 +1063,7 @@ var File_fragment_fragmentpb_state_proto protoreflect.FileDescriptor
 
 const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1ffragment/fragmentpb/state.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\"\x8f\x02\n" +
+	"\x1ffragment/fragmentpb/state.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\"\xcd\x02\n" +
 	"\x06Header\x12\x18\n" +
 	"\acounter\x18\x01 \x01(\x04R\acounter\x12\x19\n" +
 	"\bnext_due\x18\x02 \x01(\x03R\anextDue\x12\x16\n" +
@@ -1055,7 +1073,11 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"stagedTerm\x12\x1a\n" +
 	"\bdropping\x18\b \x03(\x04R\bdropping\x12'\n" +
 	"\x0fdropped_through\x18\x06 \x01(\fR\x0edroppedThrough\x12%\n" +
-	"\x0eoutbox_counter\x18\a \x01(\x04R\routboxCounter\"\x90\x01\n" +
+	"\x0eoutbox_counter\x18\a \x01(\x04R\routboxCounter\x12\x1f\n" +
+	"\vverdict_era\x18\t \x01(\x04R\n" +
+	"verdictEra\x12\x1b\n" +
+	"\tretry_era\x18\n" +
+	" \x01(\x04R\bretryEra\"\x90\x01\n" +
 	"\x05Tally\x12\x1a\n" +
 	"\bmessages\x18\x01 \x01(\x04R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x1a\n" +
@@ -1123,13 +1145,13 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\aReceipt\x12\x14\n" +
 	"\x05frame\x18\x01 \x01(\x04R\x05frame\x12\x1c\n" +
 	"\tpositions\x18\x02 \x03(\rR\tpositions\x12\x18\n" +
-	"\aresults\x18\x03 \x03(\x04R\aresults\"\xd4\x01\n" +
+	"\aresults\x18\x03 \x03(\x04R\aresults\"\xce\x01\n" +
 	"\x05Timer\x12%\n" +
 	"\rforget_sender\x18\x01 \x01(\fH\x00R\fforgetSender\x12H\n" +
 	"\x11forget_duplicates\x18\x02 \x01(\v2\x19.busd.fragment.DedupBatchH\x00R\x10forgetDuplicates\x12!\n" +
 	"\vdrop_staged\x18\x03 \x01(\x04H\x00R\n" +
-	"dropStaged\x12/\n" +
-	"\x12forget_transaction\x18\x04 \x01(\fH\x00R\x11forgetTransactionB\x06\n" +
+	"dropStaged\x12)\n" +
+	"\x0fforget_verdicts\x18\x04 \x01(\fH\x00R\x0eforgetVerdictsB\x06\n" +
 	"\x04kind\"H\n" +
 	"\n" +
 	"DedupBatch\x12\x1a\n" +
@@ -1203,7 +1225,7 @@ func file_fragment_fragmentpb_state_proto_init() {
 		(*Timer_ForgetSender)(nil),
 		(*Timer_ForgetDuplicates)(nil),
 		(*Timer_DropStaged)(nil),
-		(*Timer_ForgetTransaction)(nil),
+		(*Timer_ForgetVerdicts)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -32,6 +32,8 @@ func (m *Header) CloneVT() *Header {
 	r.Timers = m.Timers
 	r.StagedTerm = m.StagedTerm
 	r.OutboxCounter = m.OutboxCounter
+	r.VerdictEra = m.VerdictEra
+	r.RetryEra = m.RetryEra
 	if rhs := m.Staged; rhs != nil {
 		tmpContainer := make([]*Blob, len(rhs))
 		for k, v := range rhs {
@@ -381,15 +383,15 @@ func (m *Timer_DropStaged) CloneVT() isTimer_Kind {
 	return r
 }
 
-func (m *Timer_ForgetTransaction) CloneVT() isTimer_Kind {
+func (m *Timer_ForgetVerdicts) CloneVT() isTimer_Kind {
 	if m == nil {
-		return (*Timer_ForgetTransaction)(nil)
+		return (*Timer_ForgetVerdicts)(nil)
 	}
-	r := new(Timer_ForgetTransaction)
-	if rhs := m.ForgetTransaction; rhs != nil {
+	r := new(Timer_ForgetVerdicts)
+	if rhs := m.ForgetVerdicts; rhs != nil {
 		tmpBytes := make([]byte, len(rhs))
 		copy(tmpBytes, rhs)
-		r.ForgetTransaction = tmpBytes
+		r.ForgetVerdicts = tmpBytes
 	}
 	return r
 }
@@ -466,6 +468,16 @@ func (m *Header) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.RetryEra != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.RetryEra))
+		i--
+		dAtA[i] = 0x50
+	}
+	if m.VerdictEra != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.VerdictEra))
+		i--
+		dAtA[i] = 0x48
 	}
 	if len(m.Dropping) > 0 {
 		var pksize2 int
@@ -1380,16 +1392,16 @@ func (m *Timer_DropStaged) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	dAtA[i] = 0x18
 	return len(dAtA) - i, nil
 }
-func (m *Timer_ForgetTransaction) MarshalToVT(dAtA []byte) (int, error) {
+func (m *Timer_ForgetVerdicts) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Timer_ForgetTransaction) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *Timer_ForgetVerdicts) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	i := len(dAtA)
-	i -= len(m.ForgetTransaction)
-	copy(dAtA[i:], m.ForgetTransaction)
-	i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.ForgetTransaction)))
+	i -= len(m.ForgetVerdicts)
+	copy(dAtA[i:], m.ForgetVerdicts)
+	i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.ForgetVerdicts)))
 	i--
 	dAtA[i] = 0x22
 	return len(dAtA) - i, nil
@@ -1516,6 +1528,12 @@ func (m *Header) SizeVT() (n int) {
 			l += protohelpers.SizeOfVarint(uint64(e))
 		}
 		n += 1 + protohelpers.SizeOfVarint(uint64(l)) + l
+	}
+	if m.VerdictEra != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.VerdictEra))
+	}
+	if m.RetryEra != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.RetryEra))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -1879,13 +1897,13 @@ func (m *Timer_DropStaged) SizeVT() (n int) {
 	n += 1 + protohelpers.SizeOfVarint(uint64(m.DropStaged))
 	return n
 }
-func (m *Timer_ForgetTransaction) SizeVT() (n int) {
+func (m *Timer_ForgetVerdicts) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
 	var l int
 	_ = l
-	l = len(m.ForgetTransaction)
+	l = len(m.ForgetVerdicts)
 	n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	return n
 }
@@ -2188,6 +2206,44 @@ func (m *Header) UnmarshalVT(dAtA []byte) error {
 				}
 			} else {
 				return fmt.Errorf("proto: wrong wireType = %d for field Dropping", wireType)
+			}
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field VerdictEra", wireType)
+			}
+			m.VerdictEra = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.VerdictEra |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 10:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RetryEra", wireType)
+			}
+			m.RetryEra = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.RetryEra |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
 			}
 		default:
 			iNdEx = preIndex
@@ -4500,7 +4556,7 @@ func (m *Timer) UnmarshalVT(dAtA []byte) error {
 			m.Kind = &Timer_DropStaged{DropStaged: v}
 		case 4:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field ForgetTransaction", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field ForgetVerdicts", wireType)
 			}
 			var byteLen int
 			for shift := uint(0); ; shift += 7 {
@@ -4529,7 +4585,7 @@ func (m *Timer) UnmarshalVT(dAtA []byte) error {
 			}
 			v := make([]byte, postIndex-iNdEx)
 			copy(v, dAtA[iNdEx:postIndex])
-			m.Kind = &Timer_ForgetTransaction{ForgetTransaction: v}
+			m.Kind = &Timer_ForgetVerdicts{ForgetVerdicts: v}
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
@@ -4989,6 +5045,44 @@ func (m *Header) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			} else {
 				return fmt.Errorf("proto: wrong wireType = %d for field Dropping", wireType)
+			}
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field VerdictEra", wireType)
+			}
+			m.VerdictEra = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.VerdictEra |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 10:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RetryEra", wireType)
+			}
+			m.RetryEra = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.RetryEra |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
 			}
 		default:
 			iNdEx = preIndex
@@ -7324,7 +7418,7 @@ func (m *Timer) UnmarshalVTUnsafe(dAtA []byte) error {
 			m.Kind = &Timer_DropStaged{DropStaged: v}
 		case 4:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field ForgetTransaction", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field ForgetVerdicts", wireType)
 			}
 			var byteLen int
 			for shift := uint(0); ; shift += 7 {
@@ -7352,7 +7446,7 @@ func (m *Timer) UnmarshalVTUnsafe(dAtA []byte) error {
 				return io.ErrUnexpectedEOF
 			}
 			v := dAtA[iNdEx:postIndex]
-			m.Kind = &Timer_ForgetTransaction{ForgetTransaction: v}
+			m.Kind = &Timer_ForgetVerdicts{ForgetVerdicts: v}
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex

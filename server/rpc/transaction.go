@@ -27,7 +27,7 @@ func (m *messaging) CommitStream(stream api.Messaging_CommitStreamServer) error 
 		if err := api.CheckBatch(len(frame.Commits), 0); err != nil {
 			return nil, err
 		}
-		committing := m.broker.StartCommits(frame.Commits)
+		committing := m.broker.StartCommits(frame)
 		return func() (*api.CommitFrameResponse, error) {
 			return &api.CommitFrameResponse{Responses: committing.Wait()}, nil
 		}, nil
