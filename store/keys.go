@@ -1,6 +1,9 @@
 package store
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // The keys of a store. Numbers are big-endian.
 //
@@ -45,7 +48,7 @@ func logKey(index uint64) []byte { return blobID(index, 0).keyIn(logSpace) }
 func voteKey(name []byte) []byte { return append([]byte{voteSpace}, name...) }
 
 // keyAfter returns the least key above key.
-func keyAfter(key []byte) []byte { return append(key[:len(key):len(key)], 0) }
+func keyAfter(key []byte) []byte { return append(slices.Clip(key), 0) }
 
 func stateKey(key []byte) []byte {
 	return append(append(make([]byte, 0, 1+len(key)), stateSpace), key...)
