@@ -135,13 +135,14 @@ func (l *Leader) commitLoop() {
 	}
 }
 
-// admit refuses a request that is sure to fail or must not be stored.
+// admit refuses a request that is sure to fail or must not be stored. A sender's
+// append is refused through the log instead, so that its chain stays whole.
 func (l *Leader) admit(r *request, ahead int) *api.Error {
 	if l.store.Err() != nil {
 		return errStopped
 	}
-	// A transaction that settles may free as much as it takes, and so helps to drain a full disk.
 	cmd := r.cmd.GetAppend()
+	// A transaction that settles may free as much as it takes, and so helps to drain a full disk.
 	if r.bytes == 0 || cmd.GetStaged() > 0 || len(r.ends) > 0 {
 		return nil
 	}

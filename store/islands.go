@@ -38,9 +38,7 @@ func (s *islands) survey(levels [][]pebble.SSTableInfo) {
 // end gives the first cut after a key, or else limit.
 func (s *islands) end(start, limit []byte) []byte {
 	if cuts := s.cuts.Load(); cuts != nil {
-		if at, _ := slices.BinarySearchFunc(*cuts, keyAfter(start), bytes.Compare); at < len(*cuts) {
-			return (*cuts)[at]
-		}
+		return cutAfter(*cuts, start, limit)
 	}
 	return limit
 }

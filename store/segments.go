@@ -75,12 +75,17 @@ func (s *segments) spanPolicy(start []byte) (_ pebble.SpanPolicy, end []byte, _ 
 	case start[0] == blobSpace:
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		end = []byte{blobSpace + 1}
-		if at, _ := slices.BinarySearchFunc(s.cuts, keyAfter(start), bytes.Compare); at < len(s.cuts) {
-			end = s.cuts[at]
-		}
+		end = cutAfter(s.cuts, start, []byte{blobSpace + 1})
 	}
 	return pebble.SpanPolicy{}, end, nil
+}
+
+// cutAfter gives the first of some sorted cuts that is after a key, or else limit.
+func cutAfter(cuts [][]byte, key, limit []byte) []byte {
+	if at, _ := slices.BinarySearchFunc(cuts, keyAfter(key), bytes.Compare); at < len(cuts) {
+		return cuts[at]
+	}
+	return limit
 }
 
 // A stack is a set of blob tables that overlap, and so are compacted together.
