@@ -127,7 +127,8 @@ func TestProcessRunsAsManyHandlersAsAsked(t *testing.T) {
 	handle, letGo := r.blockFrom(0)
 	p := r.process(r.Client, handle, client.Concurrency(8))
 	r.await("all are busy", func() bool { return p.handled() >= 8 })
-	assert.EqualValues(t, 8, r.counts().Locked)
+	// Handlers that start one after another look like pace, so a few more may be taken ahead for a moment.
+	r.await("only what is being handled is locked", func() bool { return r.counts().Locked == 8 })
 	assert.Equal(t, 8, p.handled())
 	letGo()
 	r.awaitEmpty()
