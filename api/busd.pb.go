@@ -304,8 +304,12 @@ const (
 	StoreState_STORE_STATE_DISABLED StoreState = 3
 	// It met an I/O error or a hang, and is reopened when the fault clears.
 	StoreState_STORE_STATE_FAILED StoreState = 4
-	// Its files are not what it wrote. It waits to be salvaged or discarded.
+	// Its files are not what it wrote. It is rebuilt from its peers or, with none, waits to be salvaged or discarded.
 	StoreState_STORE_STATE_DAMAGED StoreState = 5
+	// The replica is taking a copy of its leader's.
+	StoreState_STORE_STATE_COPYING StoreState = 6
+	// The replica's node is out of reach or, for a store, it has no leader.
+	StoreState_STORE_STATE_UNREACHABLE StoreState = 7
 )
 
 // Enum value maps for StoreState.
@@ -317,14 +321,18 @@ var (
 		3: "STORE_STATE_DISABLED",
 		4: "STORE_STATE_FAILED",
 		5: "STORE_STATE_DAMAGED",
+		6: "STORE_STATE_COPYING",
+		7: "STORE_STATE_UNREACHABLE",
 	}
 	StoreState_value = map[string]int32{
-		"STORE_STATE_OPENING":  0,
-		"STORE_STATE_SERVING":  1,
-		"STORE_STATE_FULL":     2,
-		"STORE_STATE_DISABLED": 3,
-		"STORE_STATE_FAILED":   4,
-		"STORE_STATE_DAMAGED":  5,
+		"STORE_STATE_OPENING":     0,
+		"STORE_STATE_SERVING":     1,
+		"STORE_STATE_FULL":        2,
+		"STORE_STATE_DISABLED":    3,
+		"STORE_STATE_FAILED":      4,
+		"STORE_STATE_DAMAGED":     5,
+		"STORE_STATE_COPYING":     6,
+		"STORE_STATE_UNREACHABLE": 7,
 	}
 )
 
@@ -355,6 +363,57 @@ func (StoreState) EnumDescriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{5}
 }
 
+type NodeState int32
+
+const (
+	NodeState_NODE_STATE_ACTIVE NodeState = 0
+	// It keeps its replicas, leads none, and is not ready, so that it can be stopped.
+	NodeState_NODE_STATE_DRAINED NodeState = 1
+	// Its replicas are moving to other nodes, after which it is no longer a member.
+	NodeState_NODE_STATE_LEAVING NodeState = 2
+)
+
+// Enum value maps for NodeState.
+var (
+	NodeState_name = map[int32]string{
+		0: "NODE_STATE_ACTIVE",
+		1: "NODE_STATE_DRAINED",
+		2: "NODE_STATE_LEAVING",
+	}
+	NodeState_value = map[string]int32{
+		"NODE_STATE_ACTIVE":  0,
+		"NODE_STATE_DRAINED": 1,
+		"NODE_STATE_LEAVING": 2,
+	}
+)
+
+func (x NodeState) Enum() *NodeState {
+	p := new(NodeState)
+	*p = x
+	return p
+}
+
+func (x NodeState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (NodeState) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[6].Descriptor()
+}
+
+func (NodeState) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[6]
+}
+
+func (x NodeState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use NodeState.Descriptor instead.
+func (NodeState) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{6}
+}
+
 // Error says what failed and what the caller may conclude.
 type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -365,8 +424,10 @@ type Error struct {
 	Retryable bool `protobuf:"varint,3,opt,name=retryable,proto3" json:"retryable,omitempty"`
 	// The request may have taken effect. When false, it surely did not.
 	OutcomeUnknown bool `protobuf:"varint,4,opt,name=outcome_unknown,json=outcomeUnknown,proto3" json:"outcome_unknown,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The node that answered cannot reach most of the others, so another may do better.
+	NodeIsolated  bool `protobuf:"varint,5,opt,name=node_isolated,json=nodeIsolated,proto3" json:"node_isolated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Error) Reset() {
@@ -423,6 +484,13 @@ func (x *Error) GetRetryable() bool {
 func (x *Error) GetOutcomeUnknown() bool {
 	if x != nil {
 		return x.OutcomeUnknown
+	}
+	return false
+}
+
+func (x *Error) GetNodeIsolated() bool {
+	if x != nil {
+		return x.NodeIsolated
 	}
 	return false
 }
@@ -997,7 +1065,9 @@ type SendFrame struct {
 	// Each is an encoded Message, with an id.
 	Messages [][]byte `protobuf:"bytes,6,rep,name=messages,proto3" json:"messages,omitempty"`
 	// How many messages each send has. When empty, each has one.
-	BatchSizes    []uint32 `protobuf:"varint,7,rep,packed,name=batch_sizes,json=batchSizes,proto3" json:"batch_sizes,omitempty"`
+	BatchSizes []uint32 `protobuf:"varint,7,rep,packed,name=batch_sizes,json=batchSizes,proto3" json:"batch_sizes,omitempty"`
+	// Keeps the keyless sends to the fragments on this store, while that is up.
+	Store         *uint32 `protobuf:"varint,8,opt,name=store,proto3,oneof" json:"store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1079,6 +1149,13 @@ func (x *SendFrame) GetBatchSizes() []uint32 {
 		return x.BatchSizes
 	}
 	return nil
+}
+
+func (x *SendFrame) GetStore() uint32 {
+	if x != nil && x.Store != nil {
+		return *x.Store
+	}
+	return 0
 }
 
 type SendResponse struct {
@@ -4936,6 +5013,9 @@ type Store struct {
 	Fragments     uint32 `protobuf:"varint,4,opt,name=fragments,proto3" json:"fragments,omitempty"`
 	MessageBytes  uint64 `protobuf:"varint,5,opt,name=message_bytes,json=messageBytes,proto3" json:"message_bytes,omitempty"`
 	DiskFreeBytes uint64 `protobuf:"varint,6,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
+	// The node that leads it, if one does.
+	Leader        string     `protobuf:"bytes,7,opt,name=leader,proto3" json:"leader,omitempty"`
+	Replicas      []*Replica `protobuf:"bytes,8,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5012,6 +5092,107 @@ func (x *Store) GetDiskFreeBytes() uint64 {
 	return 0
 }
 
+func (x *Store) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
+}
+
+func (x *Store) GetReplicas() []*Replica {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+// Replica is one node's copy of a store.
+type Replica struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Node   string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	State  StoreState             `protobuf:"varint,2,opt,name=state,proto3,enum=busd.v1.StoreState" json:"state,omitempty"`
+	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// It counts toward the majority. One that is new or only follows the catalog does not.
+	Voter bool `protobuf:"varint,4,opt,name=voter,proto3" json:"voter,omitempty"`
+	// How many log entries it is behind the leader.
+	Lag           uint64 `protobuf:"varint,5,opt,name=lag,proto3" json:"lag,omitempty"`
+	DiskFreeBytes uint64 `protobuf:"varint,6,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replica) Reset() {
+	*x = Replica{}
+	mi := &file_api_busd_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replica) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replica) ProtoMessage() {}
+
+func (x *Replica) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replica.ProtoReflect.Descriptor instead.
+func (*Replica) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *Replica) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Replica) GetState() StoreState {
+	if x != nil {
+		return x.State
+	}
+	return StoreState_STORE_STATE_OPENING
+}
+
+func (x *Replica) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Replica) GetVoter() bool {
+	if x != nil {
+		return x.Voter
+	}
+	return false
+}
+
+func (x *Replica) GetLag() uint64 {
+	if x != nil {
+		return x.Lag
+	}
+	return 0
+}
+
+func (x *Replica) GetDiskFreeBytes() uint64 {
+	if x != nil {
+		return x.DiskFreeBytes
+	}
+	return 0
+}
+
 type ListStoresRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -5020,7 +5201,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5032,7 +5213,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5045,7 +5226,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{62}
+	return file_api_busd_proto_rawDescGZIP(), []int{63}
 }
 
 type ListStoresResponse struct {
@@ -5059,7 +5240,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5071,7 +5252,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5084,7 +5265,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{63}
+	return file_api_busd_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -5111,7 +5292,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5123,7 +5304,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5136,7 +5317,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64}
+	return file_api_busd_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -5153,16 +5334,618 @@ func (x *SetStoreEnabledRequest) GetEnabled() bool {
 	return false
 }
 
+type LocateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the nodes alone.
+	Entity        string `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateRequest) Reset() {
+	*x = LocateRequest{}
+	mi := &file_api_busd_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateRequest) ProtoMessage() {}
+
+func (x *LocateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
+func (*LocateRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *LocateRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+type LocateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where clients reach each node that is up and not drained, by name.
+	Addresses map[string]string `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The node that answered.
+	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	// The store of each fragment. It never changes.
+	Stores []uint32 `protobuf:"varint,3,rep,packed,name=stores,proto3" json:"stores,omitempty"`
+	// The node that leads each of those stores, if one does.
+	Leaders map[uint32]string `protobuf:"bytes,4,rep,name=leaders,proto3" json:"leaders,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The entity detects duplicates, and so routes a message without a key by its id.
+	RoutesById bool `protobuf:"varint,5,opt,name=routes_by_id,json=routesById,proto3" json:"routes_by_id,omitempty"`
+	// As in Error.
+	NodeIsolated bool `protobuf:"varint,6,opt,name=node_isolated,json=nodeIsolated,proto3" json:"node_isolated,omitempty"`
+	// How many nodes the cluster has, up or not.
+	Nodes         uint32 `protobuf:"varint,7,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateResponse) Reset() {
+	*x = LocateResponse{}
+	mi := &file_api_busd_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateResponse) ProtoMessage() {}
+
+func (x *LocateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
+func (*LocateResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *LocateResponse) GetAddresses() map[string]string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+func (x *LocateResponse) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *LocateResponse) GetStores() []uint32 {
+	if x != nil {
+		return x.Stores
+	}
+	return nil
+}
+
+func (x *LocateResponse) GetLeaders() map[uint32]string {
+	if x != nil {
+		return x.Leaders
+	}
+	return nil
+}
+
+func (x *LocateResponse) GetRoutesById() bool {
+	if x != nil {
+		return x.RoutesById
+	}
+	return false
+}
+
+func (x *LocateResponse) GetNodeIsolated() bool {
+	if x != nil {
+		return x.NodeIsolated
+	}
+	return false
+}
+
+func (x *LocateResponse) GetNodes() uint32 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
+type Node struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Zone  string                 `protobuf:"bytes,2,opt,name=zone,proto3" json:"zone,omitempty"`
+	// Where clients reach it, and where other nodes do.
+	Address     string    `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	PeerAddress string    `protobuf:"bytes,4,opt,name=peer_address,json=peerAddress,proto3" json:"peer_address,omitempty"`
+	State       NodeState `protobuf:"varint,5,opt,name=state,proto3,enum=busd.v1.NodeState" json:"state,omitempty"`
+	Reachable   bool      `protobuf:"varint,6,opt,name=reachable,proto3" json:"reachable,omitempty"`
+	// How many stores it leads and has a replica of, the catalog aside.
+	Leaders  uint32 `protobuf:"varint,7,opt,name=leaders,proto3" json:"leaders,omitempty"`
+	Replicas uint32 `protobuf:"varint,8,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	// The least on the disks of its replicas.
+	DiskFreeBytes uint64 `protobuf:"varint,9,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Node) Reset() {
+	*x = Node{}
+	mi := &file_api_busd_proto_msgTypes[68]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Node) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Node) ProtoMessage() {}
+
+func (x *Node) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[68]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Node.ProtoReflect.Descriptor instead.
+func (*Node) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{68}
+}
+
+func (x *Node) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Node) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Node) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Node) GetPeerAddress() string {
+	if x != nil {
+		return x.PeerAddress
+	}
+	return ""
+}
+
+func (x *Node) GetState() NodeState {
+	if x != nil {
+		return x.State
+	}
+	return NodeState_NODE_STATE_ACTIVE
+}
+
+func (x *Node) GetReachable() bool {
+	if x != nil {
+		return x.Reachable
+	}
+	return false
+}
+
+func (x *Node) GetLeaders() uint32 {
+	if x != nil {
+		return x.Leaders
+	}
+	return 0
+}
+
+func (x *Node) GetReplicas() uint32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+func (x *Node) GetDiskFreeBytes() uint64 {
+	if x != nil {
+		return x.DiskFreeBytes
+	}
+	return 0
+}
+
+type Cluster struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Nodes   []*Node                `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Stores  []*Store               `protobuf:"bytes,3,rep,name=stores,proto3" json:"stores,omitempty"`
+	Catalog *Store                 `protobuf:"bytes,4,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	// What the cluster has yet to do, for people. Empty when it is at rest.
+	Pending       []string `protobuf:"bytes,5,rep,name=pending,proto3" json:"pending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cluster) Reset() {
+	*x = Cluster{}
+	mi := &file_api_busd_proto_msgTypes[69]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cluster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cluster) ProtoMessage() {}
+
+func (x *Cluster) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[69]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
+func (*Cluster) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{69}
+}
+
+func (x *Cluster) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Cluster) GetNodes() []*Node {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Cluster) GetStores() []*Store {
+	if x != nil {
+		return x.Stores
+	}
+	return nil
+}
+
+func (x *Cluster) GetCatalog() *Store {
+	if x != nil {
+		return x.Catalog
+	}
+	return nil
+}
+
+func (x *Cluster) GetPending() []string {
+	if x != nil {
+		return x.Pending
+	}
+	return nil
+}
+
+type GetClusterRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetClusterRequest) Reset() {
+	*x = GetClusterRequest{}
+	mi := &file_api_busd_proto_msgTypes[70]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetClusterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetClusterRequest) ProtoMessage() {}
+
+func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[70]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
+func (*GetClusterRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{70}
+}
+
+type ChangeClusterRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Change:
+	//
+	//	*ChangeClusterRequest_AddStores
+	//	*ChangeClusterRequest_DrainNode
+	//	*ChangeClusterRequest_ResumeNode
+	//	*ChangeClusterRequest_RemoveNode
+	//	*ChangeClusterRequest_Rebalance
+	Change        isChangeClusterRequest_Change `protobuf_oneof:"change"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeClusterRequest) Reset() {
+	*x = ChangeClusterRequest{}
+	mi := &file_api_busd_proto_msgTypes[71]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeClusterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeClusterRequest) ProtoMessage() {}
+
+func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[71]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
+func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{71}
+}
+
+func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *ChangeClusterRequest) GetAddStores() uint32 {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeClusterRequest_AddStores); ok {
+			return x.AddStores
+		}
+	}
+	return 0
+}
+
+func (x *ChangeClusterRequest) GetDrainNode() string {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeClusterRequest_DrainNode); ok {
+			return x.DrainNode
+		}
+	}
+	return ""
+}
+
+func (x *ChangeClusterRequest) GetResumeNode() string {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeClusterRequest_ResumeNode); ok {
+			return x.ResumeNode
+		}
+	}
+	return ""
+}
+
+func (x *ChangeClusterRequest) GetRemoveNode() string {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeClusterRequest_RemoveNode); ok {
+			return x.RemoveNode
+		}
+	}
+	return ""
+}
+
+func (x *ChangeClusterRequest) GetRebalance() bool {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeClusterRequest_Rebalance); ok {
+			return x.Rebalance
+		}
+	}
+	return false
+}
+
+type isChangeClusterRequest_Change interface {
+	isChangeClusterRequest_Change()
+}
+
+type ChangeClusterRequest_AddStores struct {
+	// How many. Only entities that are created later use them.
+	AddStores uint32 `protobuf:"varint,1,opt,name=add_stores,json=addStores,proto3,oneof"`
+}
+
+type ChangeClusterRequest_DrainNode struct {
+	DrainNode string `protobuf:"bytes,2,opt,name=drain_node,json=drainNode,proto3,oneof"`
+}
+
+type ChangeClusterRequest_ResumeNode struct {
+	// Ends a drain.
+	ResumeNode string `protobuf:"bytes,3,opt,name=resume_node,json=resumeNode,proto3,oneof"`
+}
+
+type ChangeClusterRequest_RemoveNode struct {
+	// The node may be up or lost.
+	RemoveNode string `protobuf:"bytes,4,opt,name=remove_node,json=removeNode,proto3,oneof"`
+}
+
+type ChangeClusterRequest_Rebalance struct {
+	// Moves replicas until the nodes have about as many each.
+	Rebalance bool `protobuf:"varint,5,opt,name=rebalance,proto3,oneof"`
+}
+
+func (*ChangeClusterRequest_AddStores) isChangeClusterRequest_Change() {}
+
+func (*ChangeClusterRequest_DrainNode) isChangeClusterRequest_Change() {}
+
+func (*ChangeClusterRequest_ResumeNode) isChangeClusterRequest_Change() {}
+
+func (*ChangeClusterRequest_RemoveNode) isChangeClusterRequest_Change() {}
+
+func (*ChangeClusterRequest_Rebalance) isChangeClusterRequest_Change() {}
+
+type RecoverClusterRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Every node that is out of reach. They are removed, and can never return with their data.
+	LostNodes []string `protobuf:"bytes,1,rep,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
+	// Says what would be done, and changes nothing.
+	DryRun        bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoverClusterRequest) Reset() {
+	*x = RecoverClusterRequest{}
+	mi := &file_api_busd_proto_msgTypes[72]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoverClusterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoverClusterRequest) ProtoMessage() {}
+
+func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[72]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
+func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{72}
+}
+
+func (x *RecoverClusterRequest) GetLostNodes() []string {
+	if x != nil {
+		return x.LostNodes
+	}
+	return nil
+}
+
+func (x *RecoverClusterRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type RecoverClusterResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For people, a line for each store that has lost its majority.
+	Steps         []string `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoverClusterResponse) Reset() {
+	*x = RecoverClusterResponse{}
+	mi := &file_api_busd_proto_msgTypes[73]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoverClusterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoverClusterResponse) ProtoMessage() {}
+
+func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[73]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
+func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{73}
+}
+
+func (x *RecoverClusterResponse) GetSteps() []string {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
 var File_api_busd_proto protoreflect.FileDescriptor
 
 const file_api_busd_proto_rawDesc = "" +
 	"\n" +
-	"\x0eapi/busd.proto\x12\abusd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"|\n" +
+	"\x0eapi/busd.proto\x12\abusd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x01\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12'\n" +
-	"\x0foutcome_unknown\x18\x04 \x01(\bR\x0eoutcomeUnknown\"\xd0\x04\n" +
+	"\x0foutcome_unknown\x18\x04 \x01(\bR\x0eoutcomeUnknown\x12#\n" +
+	"\rnode_isolated\x18\x05 \x01(\bR\fnodeIsolated\"\xd0\x04\n" +
 	"\aMessage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12#\n" +
@@ -5210,7 +5993,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x04kind\"S\n" +
 	"\vSendRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12,\n" +
-	"\bmessages\x18\x02 \x03(\v2\x10.busd.v1.MessageR\bmessages\"\xd3\x01\n" +
+	"\bmessages\x18\x02 \x03(\v2\x10.busd.v1.MessageR\bmessages\"\xf8\x01\n" +
 	"\tSendFrame\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x16\n" +
 	"\x06sender\x18\x02 \x01(\fR\x06sender\x12\x14\n" +
@@ -5219,7 +6002,9 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x11oldest_unanswered\x18\x05 \x01(\x04R\x10oldestUnanswered\x12\x1a\n" +
 	"\bmessages\x18\x06 \x03(\fR\bmessages\x12\x1f\n" +
 	"\vbatch_sizes\x18\a \x03(\rR\n" +
-	"batchSizes\"=\n" +
+	"batchSizes\x12\x19\n" +
+	"\x05store\x18\b \x01(\rH\x00R\x05store\x88\x01\x01B\b\n" +
+	"\x06_store\"=\n" +
 	"\fSendResponse\x12-\n" +
 	"\aresults\x18\x01 \x03(\v2\x13.busd.v1.SendResultR\aresults\"|\n" +
 	"\n" +
@@ -5555,13 +6340,22 @@ const file_api_busd_proto_rawDesc = "" +
 	"\amatched\x18\x03 \x01(\bR\amatched\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\bR\x06failed\x12$\n" +
-	"\x04copy\x18\x06 \x01(\v2\x10.busd.v1.MessageR\x04copy\"\xc5\x01\n" +
+	"\x04copy\x18\x06 \x01(\v2\x10.busd.v1.MessageR\x04copy\"\x8b\x02\n" +
 	"\x05Store\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.busd.v1.StoreStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1c\n" +
 	"\tfragments\x18\x04 \x01(\rR\tfragments\x12#\n" +
 	"\rmessage_bytes\x18\x05 \x01(\x04R\fmessageBytes\x12&\n" +
+	"\x0fdisk_free_bytes\x18\x06 \x01(\x04R\rdiskFreeBytes\x12\x16\n" +
+	"\x06leader\x18\a \x01(\tR\x06leader\x12,\n" +
+	"\breplicas\x18\b \x03(\v2\x10.busd.v1.ReplicaR\breplicas\"\xb0\x01\n" +
+	"\aReplica\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12)\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x13.busd.v1.StoreStateR\x05state\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05voter\x18\x04 \x01(\bR\x05voter\x12\x10\n" +
+	"\x03lag\x18\x05 \x01(\x04R\x03lag\x12&\n" +
 	"\x0fdisk_free_bytes\x18\x06 \x01(\x04R\rdiskFreeBytes\"\x13\n" +
 	"\x11ListStoresRequest\"f\n" +
 	"\x12ListStoresResponse\x12&\n" +
@@ -5569,7 +6363,58 @@ const file_api_busd_proto_rawDesc = "" +
 	"\acatalog\x18\x02 \x01(\v2\x0e.busd.v1.StoreR\acatalog\"B\n" +
 	"\x16SetStoreEnabledRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
-	"\aenabled\x18\x02 \x01(\bR\aenabled*Z\n" +
+	"\aenabled\x18\x02 \x01(\bR\aenabled\"'\n" +
+	"\rLocateRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\"\x99\x03\n" +
+	"\x0eLocateResponse\x12D\n" +
+	"\taddresses\x18\x01 \x03(\v2&.busd.v1.LocateResponse.AddressesEntryR\taddresses\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n" +
+	"\x06stores\x18\x03 \x03(\rR\x06stores\x12>\n" +
+	"\aleaders\x18\x04 \x03(\v2$.busd.v1.LocateResponse.LeadersEntryR\aleaders\x12 \n" +
+	"\froutes_by_id\x18\x05 \x01(\bR\n" +
+	"routesById\x12#\n" +
+	"\rnode_isolated\x18\x06 \x01(\bR\fnodeIsolated\x12\x14\n" +
+	"\x05nodes\x18\a \x01(\rR\x05nodes\x1a<\n" +
+	"\x0eAddressesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
+	"\fLeadersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x91\x02\n" +
+	"\x04Node\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\x12!\n" +
+	"\fpeer_address\x18\x04 \x01(\tR\vpeerAddress\x12(\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x12.busd.v1.NodeStateR\x05state\x12\x1c\n" +
+	"\treachable\x18\x06 \x01(\bR\treachable\x12\x18\n" +
+	"\aleaders\x18\a \x01(\rR\aleaders\x12\x1a\n" +
+	"\breplicas\x18\b \x01(\rR\breplicas\x12&\n" +
+	"\x0fdisk_free_bytes\x18\t \x01(\x04R\rdiskFreeBytes\"\xaa\x01\n" +
+	"\aCluster\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
+	"\x05nodes\x18\x02 \x03(\v2\r.busd.v1.NodeR\x05nodes\x12&\n" +
+	"\x06stores\x18\x03 \x03(\v2\x0e.busd.v1.StoreR\x06stores\x12(\n" +
+	"\acatalog\x18\x04 \x01(\v2\x0e.busd.v1.StoreR\acatalog\x12\x18\n" +
+	"\apending\x18\x05 \x03(\tR\apending\"\x13\n" +
+	"\x11GetClusterRequest\"\xc8\x01\n" +
+	"\x14ChangeClusterRequest\x12\x1f\n" +
+	"\n" +
+	"add_stores\x18\x01 \x01(\rH\x00R\taddStores\x12\x1f\n" +
+	"\n" +
+	"drain_node\x18\x02 \x01(\tH\x00R\tdrainNode\x12!\n" +
+	"\vresume_node\x18\x03 \x01(\tH\x00R\n" +
+	"resumeNode\x12!\n" +
+	"\vremove_node\x18\x04 \x01(\tH\x00R\n" +
+	"removeNode\x12\x1e\n" +
+	"\trebalance\x18\x05 \x01(\bH\x00R\trebalanceB\b\n" +
+	"\x06change\"O\n" +
+	"\x15RecoverClusterRequest\x12\x1d\n" +
+	"\n" +
+	"lost_nodes\x18\x01 \x03(\tR\tlostNodes\x12\x17\n" +
+	"\adry_run\x18\x02 \x01(\bR\x06dryRun\".\n" +
+	"\x16RecoverClusterResponse\x12\x14\n" +
+	"\x05steps\x18\x01 \x03(\tR\x05steps*Z\n" +
 	"\bSubqueue\x12\x11\n" +
 	"\rSUBQUEUE_MAIN\x10\x00\x12\x18\n" +
 	"\x14SUBQUEUE_DEAD_LETTER\x10\x01\x12!\n" +
@@ -5596,7 +6441,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rSTATUS_ACTIVE\x10\x00\x12\x13\n" +
 	"\x0fSTATUS_DISABLED\x10\x01\x12\x18\n" +
 	"\x14STATUS_SEND_DISABLED\x10\x02\x12\x1b\n" +
-	"\x17STATUS_RECEIVE_DISABLED\x10\x03*\x9f\x01\n" +
+	"\x17STATUS_RECEIVE_DISABLED\x10\x03*\xd5\x01\n" +
 	"\n" +
 	"StoreState\x12\x17\n" +
 	"\x13STORE_STATE_OPENING\x10\x00\x12\x17\n" +
@@ -5604,7 +6449,13 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x10STORE_STATE_FULL\x10\x02\x12\x18\n" +
 	"\x14STORE_STATE_DISABLED\x10\x03\x12\x16\n" +
 	"\x12STORE_STATE_FAILED\x10\x04\x12\x17\n" +
-	"\x13STORE_STATE_DAMAGED\x10\x052\x98\v\n" +
+	"\x13STORE_STATE_DAMAGED\x10\x05\x12\x17\n" +
+	"\x13STORE_STATE_COPYING\x10\x06\x12\x1b\n" +
+	"\x17STORE_STATE_UNREACHABLE\x10\a*R\n" +
+	"\tNodeState\x12\x15\n" +
+	"\x11NODE_STATE_ACTIVE\x10\x00\x12\x16\n" +
+	"\x12NODE_STATE_DRAINED\x10\x01\x12\x16\n" +
+	"\x12NODE_STATE_LEAVING\x10\x022\xd3\v\n" +
 	"\tMessaging\x123\n" +
 	"\x04Send\x12\x14.busd.v1.SendRequest\x1a\x15.busd.v1.SendResponse\x12<\n" +
 	"\aReceive\x12\x17.busd.v1.ReceiveRequest\x1a\x18.busd.v1.ReceiveResponse\x129\n" +
@@ -5627,7 +6478,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"SendStream\x12\x12.busd.v1.SendFrame\x1a\x15.busd.v1.SendResponse(\x010\x01\x12>\n" +
 	"\rReceiveStream\x12\x0f.busd.v1.Credit\x1a\x18.busd.v1.ReceiveResponse(\x010\x01\x12C\n" +
 	"\fSettleStream\x12\x16.busd.v1.SettleRequest\x1a\x17.busd.v1.SettleResponse(\x010\x01\x12F\n" +
-	"\fCommitStream\x12\x14.busd.v1.CommitFrame\x1a\x1c.busd.v1.CommitFrameResponse(\x010\x012\xae\x05\n" +
+	"\fCommitStream\x12\x14.busd.v1.CommitFrame\x1a\x1c.busd.v1.CommitFrameResponse(\x010\x01\x129\n" +
+	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse2\xff\x06\n" +
 	"\x05Admin\x12=\n" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x127\n" +
 	"\tGetEntity\x12\x19.busd.v1.GetEntityRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
@@ -5639,7 +6491,11 @@ const file_api_busd_proto_rawDesc = "" +
 	"\tTestRules\x12\x19.busd.v1.TestRulesRequest\x1a\x1a.busd.v1.TestRulesResponse\x12E\n" +
 	"\n" +
 	"ListStores\x12\x1a.busd.v1.ListStoresRequest\x1a\x1b.busd.v1.ListStoresResponse\x12B\n" +
-	"\x0fSetStoreEnabled\x12\x1f.busd.v1.SetStoreEnabledRequest\x1a\x0e.busd.v1.StoreB#Z!github.com/busd/busd/apib\x06proto3"
+	"\x0fSetStoreEnabled\x12\x1f.busd.v1.SetStoreEnabledRequest\x1a\x0e.busd.v1.Store\x12:\n" +
+	"\n" +
+	"GetCluster\x12\x1a.busd.v1.GetClusterRequest\x1a\x10.busd.v1.Cluster\x12@\n" +
+	"\rChangeCluster\x12\x1d.busd.v1.ChangeClusterRequest\x1a\x10.busd.v1.Cluster\x12Q\n" +
+	"\x0eRecoverCluster\x12\x1e.busd.v1.RecoverClusterRequest\x1a\x1f.busd.v1.RecoverClusterResponseB#Z!github.com/busd/busd/apib\x06proto3"
 
 var (
 	file_api_busd_proto_rawDescOnce sync.Once
@@ -5653,8 +6509,8 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 	return file_api_busd_proto_rawDescData
 }
 
-var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 69)
+var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 80)
 var file_api_busd_proto_goTypes = []any{
 	(Subqueue)(0),                   // 0: busd.v1.Subqueue
 	(MessageState)(0),               // 1: busd.v1.MessageState
@@ -5662,228 +6518,256 @@ var file_api_busd_proto_goTypes = []any{
 	(Kind)(0),                       // 3: busd.v1.Kind
 	(Status)(0),                     // 4: busd.v1.Status
 	(StoreState)(0),                 // 5: busd.v1.StoreState
-	(*Error)(nil),                   // 6: busd.v1.Error
-	(*Message)(nil),                 // 7: busd.v1.Message
-	(*Value)(nil),                   // 8: busd.v1.Value
-	(*SendRequest)(nil),             // 9: busd.v1.SendRequest
-	(*SendFrame)(nil),               // 10: busd.v1.SendFrame
-	(*SendResponse)(nil),            // 11: busd.v1.SendResponse
-	(*SendResult)(nil),              // 12: busd.v1.SendResult
-	(*ReceiveRequest)(nil),          // 13: busd.v1.ReceiveRequest
-	(*ReceiveDeferredRequest)(nil),  // 14: busd.v1.ReceiveDeferredRequest
-	(*CancelScheduledRequest)(nil),  // 15: busd.v1.CancelScheduledRequest
-	(*Credit)(nil),                  // 16: busd.v1.Credit
-	(*ReceiveResponse)(nil),         // 17: busd.v1.ReceiveResponse
-	(*Delivery)(nil),                // 18: busd.v1.Delivery
-	(*Settlement)(nil),              // 19: busd.v1.Settlement
-	(*SettleRequest)(nil),           // 20: busd.v1.SettleRequest
-	(*Failure)(nil),                 // 21: busd.v1.Failure
-	(*SettleResponse)(nil),          // 22: busd.v1.SettleResponse
-	(*RenewRequest)(nil),            // 23: busd.v1.RenewRequest
-	(*RenewResponse)(nil),           // 24: busd.v1.RenewResponse
-	(*PeekRequest)(nil),             // 25: busd.v1.PeekRequest
-	(*PeekResponse)(nil),            // 26: busd.v1.PeekResponse
-	(*AcceptSessionRequest)(nil),    // 27: busd.v1.AcceptSessionRequest
-	(*AcceptSessionResponse)(nil),   // 28: busd.v1.AcceptSessionResponse
-	(*Session)(nil),                 // 29: busd.v1.Session
-	(*SessionRequest)(nil),          // 30: busd.v1.SessionRequest
-	(*CloseSessionResponse)(nil),    // 31: busd.v1.CloseSessionResponse
-	(*SessionState)(nil),            // 32: busd.v1.SessionState
-	(*SetSessionStateRequest)(nil),  // 33: busd.v1.SetSessionStateRequest
-	(*SetSessionStateResponse)(nil), // 34: busd.v1.SetSessionStateResponse
-	(*ListSessionsRequest)(nil),     // 35: busd.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),    // 36: busd.v1.ListSessionsResponse
-	(*SessionInfo)(nil),             // 37: busd.v1.SessionInfo
-	(*Work)(nil),                    // 38: busd.v1.Work
-	(*BeginTransactionRequest)(nil), // 39: busd.v1.BeginTransactionRequest
-	(*Transaction)(nil),             // 40: busd.v1.Transaction
-	(*AddToTransactionRequest)(nil), // 41: busd.v1.AddToTransactionRequest
-	(*CommitRequest)(nil),           // 42: busd.v1.CommitRequest
-	(*CommitResponse)(nil),          // 43: busd.v1.CommitResponse
-	(*CommitFrame)(nil),             // 44: busd.v1.CommitFrame
-	(*CommitFrameResponse)(nil),     // 45: busd.v1.CommitFrameResponse
-	(*RollbackRequest)(nil),         // 46: busd.v1.RollbackRequest
-	(*RollbackResponse)(nil),        // 47: busd.v1.RollbackResponse
-	(*Settings)(nil),                // 48: busd.v1.Settings
-	(*Rule)(nil),                    // 49: busd.v1.Rule
-	(*CorrelationFilter)(nil),       // 50: busd.v1.CorrelationFilter
-	(*Counts)(nil),                  // 51: busd.v1.Counts
-	(*Fragment)(nil),                // 52: busd.v1.Fragment
-	(*Entity)(nil),                  // 53: busd.v1.Entity
-	(*CreateEntityRequest)(nil),     // 54: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),        // 55: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),     // 56: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),    // 57: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),     // 58: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),      // 59: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),     // 60: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),     // 61: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),    // 62: busd.v1.DeleteEntityResponse
-	(*ChangeRulesRequest)(nil),      // 63: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),        // 64: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),       // 65: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),             // 66: busd.v1.RuleVerdict
-	(*Store)(nil),                   // 67: busd.v1.Store
-	(*ListStoresRequest)(nil),       // 68: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),      // 69: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),  // 70: busd.v1.SetStoreEnabledRequest
-	nil,                             // 71: busd.v1.Message.PropertiesEntry
-	nil,                             // 72: busd.v1.Settlement.PropertiesEntry
-	nil,                             // 73: busd.v1.Rule.ParametersEntry
-	nil,                             // 74: busd.v1.CorrelationFilter.PropertiesEntry
-	(*durationpb.Duration)(nil),     // 75: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 76: google.protobuf.Timestamp
+	(NodeState)(0),                  // 6: busd.v1.NodeState
+	(*Error)(nil),                   // 7: busd.v1.Error
+	(*Message)(nil),                 // 8: busd.v1.Message
+	(*Value)(nil),                   // 9: busd.v1.Value
+	(*SendRequest)(nil),             // 10: busd.v1.SendRequest
+	(*SendFrame)(nil),               // 11: busd.v1.SendFrame
+	(*SendResponse)(nil),            // 12: busd.v1.SendResponse
+	(*SendResult)(nil),              // 13: busd.v1.SendResult
+	(*ReceiveRequest)(nil),          // 14: busd.v1.ReceiveRequest
+	(*ReceiveDeferredRequest)(nil),  // 15: busd.v1.ReceiveDeferredRequest
+	(*CancelScheduledRequest)(nil),  // 16: busd.v1.CancelScheduledRequest
+	(*Credit)(nil),                  // 17: busd.v1.Credit
+	(*ReceiveResponse)(nil),         // 18: busd.v1.ReceiveResponse
+	(*Delivery)(nil),                // 19: busd.v1.Delivery
+	(*Settlement)(nil),              // 20: busd.v1.Settlement
+	(*SettleRequest)(nil),           // 21: busd.v1.SettleRequest
+	(*Failure)(nil),                 // 22: busd.v1.Failure
+	(*SettleResponse)(nil),          // 23: busd.v1.SettleResponse
+	(*RenewRequest)(nil),            // 24: busd.v1.RenewRequest
+	(*RenewResponse)(nil),           // 25: busd.v1.RenewResponse
+	(*PeekRequest)(nil),             // 26: busd.v1.PeekRequest
+	(*PeekResponse)(nil),            // 27: busd.v1.PeekResponse
+	(*AcceptSessionRequest)(nil),    // 28: busd.v1.AcceptSessionRequest
+	(*AcceptSessionResponse)(nil),   // 29: busd.v1.AcceptSessionResponse
+	(*Session)(nil),                 // 30: busd.v1.Session
+	(*SessionRequest)(nil),          // 31: busd.v1.SessionRequest
+	(*CloseSessionResponse)(nil),    // 32: busd.v1.CloseSessionResponse
+	(*SessionState)(nil),            // 33: busd.v1.SessionState
+	(*SetSessionStateRequest)(nil),  // 34: busd.v1.SetSessionStateRequest
+	(*SetSessionStateResponse)(nil), // 35: busd.v1.SetSessionStateResponse
+	(*ListSessionsRequest)(nil),     // 36: busd.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),    // 37: busd.v1.ListSessionsResponse
+	(*SessionInfo)(nil),             // 38: busd.v1.SessionInfo
+	(*Work)(nil),                    // 39: busd.v1.Work
+	(*BeginTransactionRequest)(nil), // 40: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),             // 41: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil), // 42: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),           // 43: busd.v1.CommitRequest
+	(*CommitResponse)(nil),          // 44: busd.v1.CommitResponse
+	(*CommitFrame)(nil),             // 45: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),     // 46: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),         // 47: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),        // 48: busd.v1.RollbackResponse
+	(*Settings)(nil),                // 49: busd.v1.Settings
+	(*Rule)(nil),                    // 50: busd.v1.Rule
+	(*CorrelationFilter)(nil),       // 51: busd.v1.CorrelationFilter
+	(*Counts)(nil),                  // 52: busd.v1.Counts
+	(*Fragment)(nil),                // 53: busd.v1.Fragment
+	(*Entity)(nil),                  // 54: busd.v1.Entity
+	(*CreateEntityRequest)(nil),     // 55: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),        // 56: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),     // 57: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),    // 58: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),     // 59: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),      // 60: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),     // 61: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),     // 62: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),    // 63: busd.v1.DeleteEntityResponse
+	(*ChangeRulesRequest)(nil),      // 64: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),        // 65: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),       // 66: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),             // 67: busd.v1.RuleVerdict
+	(*Store)(nil),                   // 68: busd.v1.Store
+	(*Replica)(nil),                 // 69: busd.v1.Replica
+	(*ListStoresRequest)(nil),       // 70: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),      // 71: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),  // 72: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),           // 73: busd.v1.LocateRequest
+	(*LocateResponse)(nil),          // 74: busd.v1.LocateResponse
+	(*Node)(nil),                    // 75: busd.v1.Node
+	(*Cluster)(nil),                 // 76: busd.v1.Cluster
+	(*GetClusterRequest)(nil),       // 77: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),    // 78: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),   // 79: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),  // 80: busd.v1.RecoverClusterResponse
+	nil,                             // 81: busd.v1.Message.PropertiesEntry
+	nil,                             // 82: busd.v1.Settlement.PropertiesEntry
+	nil,                             // 83: busd.v1.Rule.ParametersEntry
+	nil,                             // 84: busd.v1.CorrelationFilter.PropertiesEntry
+	nil,                             // 85: busd.v1.LocateResponse.AddressesEntry
+	nil,                             // 86: busd.v1.LocateResponse.LeadersEntry
+	(*durationpb.Duration)(nil),     // 87: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 88: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	71,  // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	75,  // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	76,  // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
-	76,  // 3: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	75,  // 4: busd.v1.Value.duration:type_name -> google.protobuf.Duration
-	7,   // 5: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
-	12,  // 6: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
-	6,   // 7: busd.v1.SendResult.error:type_name -> busd.v1.Error
+	81,  // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	87,  // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	88,  // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	88,  // 3: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	87,  // 4: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	8,   // 5: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
+	13,  // 6: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
+	7,   // 7: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	0,   // 8: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	75,  // 9: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	87,  // 9: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
 	0,   // 10: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
-	18,  // 11: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	75,  // 12: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
-	7,   // 13: busd.v1.Delivery.message:type_name -> busd.v1.Message
+	19,  // 11: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
+	87,  // 12: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	8,   // 13: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	1,   // 14: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	2,   // 15: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	75,  // 16: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	72,  // 17: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
-	19,  // 18: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
-	6,   // 19: busd.v1.Failure.error:type_name -> busd.v1.Error
-	21,  // 20: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
-	21,  // 21: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	75,  // 22: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	87,  // 16: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	82,  // 17: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	20,  // 18: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
+	7,   // 19: busd.v1.Failure.error:type_name -> busd.v1.Error
+	22,  // 20: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
+	22,  // 21: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
+	87,  // 22: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	0,   // 23: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	18,  // 24: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
-	75,  // 25: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
-	29,  // 26: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
-	18,  // 27: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	75,  // 28: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
-	32,  // 29: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	76,  // 30: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
-	37,  // 31: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	19,  // 32: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
-	7,   // 33: busd.v1.Work.sends:type_name -> busd.v1.Message
-	9,   // 34: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
-	33,  // 35: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
-	38,  // 36: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
-	38,  // 37: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
-	12,  // 38: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
-	6,   // 39: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
-	42,  // 40: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
-	43,  // 41: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	75,  // 42: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	75,  // 43: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	75,  // 44: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	75,  // 45: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	19,  // 24: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
+	87,  // 25: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	30,  // 26: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
+	19,  // 27: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
+	87,  // 28: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	33,  // 29: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
+	88,  // 30: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	38,  // 31: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	20,  // 32: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
+	8,   // 33: busd.v1.Work.sends:type_name -> busd.v1.Message
+	10,  // 34: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
+	34,  // 35: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	39,  // 36: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	39,  // 37: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	13,  // 38: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
+	7,   // 39: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
+	43,  // 40: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	44,  // 41: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	87,  // 42: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	87,  // 43: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	87,  // 44: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	87,  // 45: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
 	4,   // 46: busd.v1.Settings.status:type_name -> busd.v1.Status
-	75,  // 47: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	75,  // 48: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	50,  // 49: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	73,  // 50: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	74,  // 51: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	51,  // 52: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	48,  // 53: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	76,  // 54: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	76,  // 55: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	51,  // 56: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	52,  // 57: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	87,  // 47: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	87,  // 48: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	51,  // 49: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	83,  // 50: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	84,  // 51: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	52,  // 52: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	49,  // 53: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	88,  // 54: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	88,  // 55: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	52,  // 56: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	53,  // 57: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
 	3,   // 58: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	49,  // 59: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	48,  // 60: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	50,  // 59: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	49,  // 60: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
 	3,   // 61: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	49,  // 62: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	50,  // 62: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
 	3,   // 63: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
 	3,   // 64: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	53,  // 65: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	48,  // 66: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	54,  // 65: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	49,  // 66: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
 	3,   // 67: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
 	0,   // 68: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
 	3,   // 69: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
 	3,   // 70: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
-	49,  // 71: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	7,   // 72: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	66,  // 73: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	7,   // 74: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	50,  // 71: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	8,   // 72: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	67,  // 73: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	8,   // 74: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
 	5,   // 75: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	67,  // 76: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	67,  // 77: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	8,   // 78: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	8,   // 79: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	8,   // 80: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	8,   // 81: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	9,   // 82: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	13,  // 83: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	20,  // 84: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	23,  // 85: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	25,  // 86: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	14,  // 87: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	15,  // 88: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	27,  // 89: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	30,  // 90: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	30,  // 91: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	30,  // 92: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	33,  // 93: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	35,  // 94: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	39,  // 95: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	41,  // 96: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	42,  // 97: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	46,  // 98: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	10,  // 99: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	16,  // 100: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	20,  // 101: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	44,  // 102: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	54,  // 103: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	55,  // 104: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	56,  // 105: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	58,  // 106: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	59,  // 107: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	61,  // 108: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	63,  // 109: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	64,  // 110: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	68,  // 111: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	70,  // 112: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	11,  // 113: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	17,  // 114: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	22,  // 115: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	24,  // 116: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	26,  // 117: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	17,  // 118: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	22,  // 119: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	28,  // 120: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	29,  // 121: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	31,  // 122: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	32,  // 123: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	34,  // 124: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	36,  // 125: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	40,  // 126: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	40,  // 127: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	43,  // 128: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	47,  // 129: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	11,  // 130: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	17,  // 131: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	22,  // 132: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	45,  // 133: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	53,  // 134: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	53,  // 135: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	57,  // 136: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	53,  // 137: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	60,  // 138: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	62,  // 139: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	53,  // 140: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	65,  // 141: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	69,  // 142: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	67,  // 143: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	113, // [113:144] is the sub-list for method output_type
-	82,  // [82:113] is the sub-list for method input_type
-	82,  // [82:82] is the sub-list for extension type_name
-	82,  // [82:82] is the sub-list for extension extendee
-	0,   // [0:82] is the sub-list for field type_name
+	69,  // 76: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	5,   // 77: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	68,  // 78: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	68,  // 79: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	85,  // 80: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	86,  // 81: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	6,   // 82: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	75,  // 83: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	68,  // 84: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	68,  // 85: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	9,   // 86: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	9,   // 87: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	9,   // 88: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	9,   // 89: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	10,  // 90: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	14,  // 91: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	21,  // 92: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	24,  // 93: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	26,  // 94: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	15,  // 95: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	16,  // 96: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	28,  // 97: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	31,  // 98: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	31,  // 99: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	31,  // 100: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	34,  // 101: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	36,  // 102: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	40,  // 103: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	42,  // 104: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	43,  // 105: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	47,  // 106: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	11,  // 107: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	17,  // 108: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	21,  // 109: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	45,  // 110: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	73,  // 111: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	55,  // 112: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	56,  // 113: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	57,  // 114: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	59,  // 115: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	60,  // 116: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	62,  // 117: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	64,  // 118: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	65,  // 119: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	70,  // 120: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	72,  // 121: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	77,  // 122: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	78,  // 123: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	79,  // 124: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	12,  // 125: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	18,  // 126: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	23,  // 127: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	25,  // 128: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	27,  // 129: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	18,  // 130: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	23,  // 131: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	29,  // 132: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	30,  // 133: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	32,  // 134: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	33,  // 135: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	35,  // 136: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	37,  // 137: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	41,  // 138: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	41,  // 139: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	44,  // 140: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	48,  // 141: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	12,  // 142: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	18,  // 143: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	23,  // 144: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	46,  // 145: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	74,  // 146: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	54,  // 147: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	54,  // 148: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	58,  // 149: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	54,  // 150: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	61,  // 151: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	63,  // 152: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	54,  // 153: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	66,  // 154: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	71,  // 155: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	68,  // 156: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	76,  // 157: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	76,  // 158: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	80,  // 159: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	125, // [125:160] is the sub-list for method output_type
+	90,  // [90:125] is the sub-list for method input_type
+	90,  // [90:90] is the sub-list for extension type_name
+	90,  // [90:90] is the sub-list for extension extendee
+	0,   // [0:90] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -5913,6 +6797,7 @@ func file_api_busd_proto_init() {
 		(*Value_Duration)(nil),
 		(*Value_Decimal)(nil),
 	}
+	file_api_busd_proto_msgTypes[4].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[19].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[21].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[26].OneofWrappers = []any{}
@@ -5926,13 +6811,20 @@ func file_api_busd_proto_init() {
 		(*Rule_Correlation)(nil),
 	}
 	file_api_busd_proto_msgTypes[44].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[71].OneofWrappers = []any{
+		(*ChangeClusterRequest_AddStores)(nil),
+		(*ChangeClusterRequest_DrainNode)(nil),
+		(*ChangeClusterRequest_ResumeNode)(nil),
+		(*ChangeClusterRequest_RemoveNode)(nil),
+		(*ChangeClusterRequest_Rebalance)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
-			NumEnums:      6,
-			NumMessages:   69,
+			NumEnums:      7,
+			NumMessages:   80,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

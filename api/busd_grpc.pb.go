@@ -43,6 +43,7 @@ const (
 	Messaging_ReceiveStream_FullMethodName    = "/busd.v1.Messaging/ReceiveStream"
 	Messaging_SettleStream_FullMethodName     = "/busd.v1.Messaging/SettleStream"
 	Messaging_CommitStream_FullMethodName     = "/busd.v1.Messaging/CommitStream"
+	Messaging_Locate_FullMethodName           = "/busd.v1.Messaging/Locate"
 )
 
 // MessagingClient is the client API for Messaging service.
@@ -94,6 +95,9 @@ type MessagingClient interface {
 	SettleStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SettleRequest, SettleResponse], error)
 	// CommitStream pipelines commits, with one response to each frame, in order.
 	CommitStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CommitFrame, CommitFrameResponse], error)
+	// Locate lists the nodes, and says which leads each fragment of an entity. Any
+	// node answers any call, and one that goes to the leader saves a hop.
+	Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error)
 }
 
 type messagingClient struct {
@@ -326,6 +330,16 @@ func (c *messagingClient) CommitStream(ctx context.Context, opts ...grpc.CallOpt
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Messaging_CommitStreamClient = grpc.BidiStreamingClient[CommitFrame, CommitFrameResponse]
 
+func (c *messagingClient) Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LocateResponse)
+	err := c.cc.Invoke(ctx, Messaging_Locate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MessagingServer is the server API for Messaging service.
 // All implementations must embed UnimplementedMessagingServer
 // for forward compatibility.
@@ -375,6 +389,9 @@ type MessagingServer interface {
 	SettleStream(grpc.BidiStreamingServer[SettleRequest, SettleResponse]) error
 	// CommitStream pipelines commits, with one response to each frame, in order.
 	CommitStream(grpc.BidiStreamingServer[CommitFrame, CommitFrameResponse]) error
+	// Locate lists the nodes, and says which leads each fragment of an entity. Any
+	// node answers any call, and one that goes to the leader saves a hop.
+	Locate(context.Context, *LocateRequest) (*LocateResponse, error)
 	mustEmbedUnimplementedMessagingServer()
 }
 
@@ -447,6 +464,9 @@ func (UnimplementedMessagingServer) SettleStream(grpc.BidiStreamingServer[Settle
 }
 func (UnimplementedMessagingServer) CommitStream(grpc.BidiStreamingServer[CommitFrame, CommitFrameResponse]) error {
 	return status.Error(codes.Unimplemented, "method CommitStream not implemented")
+}
+func (UnimplementedMessagingServer) Locate(context.Context, *LocateRequest) (*LocateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Locate not implemented")
 }
 func (UnimplementedMessagingServer) mustEmbedUnimplementedMessagingServer() {}
 func (UnimplementedMessagingServer) testEmbeddedByValue()                   {}
@@ -803,6 +823,24 @@ func _Messaging_CommitStream_Handler(srv interface{}, stream grpc.ServerStream) 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Messaging_CommitStreamServer = grpc.BidiStreamingServer[CommitFrame, CommitFrameResponse]
 
+func _Messaging_Locate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LocateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).Locate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_Locate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).Locate(ctx, req.(*LocateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Messaging_ServiceDesc is the grpc.ServiceDesc for Messaging service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -878,6 +916,10 @@ var Messaging_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Rollback",
 			Handler:    _Messaging_Rollback_Handler,
 		},
+		{
+			MethodName: "Locate",
+			Handler:    _Messaging_Locate_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -919,13 +961,16 @@ const (
 	Admin_TestRules_FullMethodName       = "/busd.v1.Admin/TestRules"
 	Admin_ListStores_FullMethodName      = "/busd.v1.Admin/ListStores"
 	Admin_SetStoreEnabled_FullMethodName = "/busd.v1.Admin/SetStoreEnabled"
+	Admin_GetCluster_FullMethodName      = "/busd.v1.Admin/GetCluster"
+	Admin_ChangeCluster_FullMethodName   = "/busd.v1.Admin/ChangeCluster"
+	Admin_RecoverCluster_FullMethodName  = "/busd.v1.Admin/RecoverCluster"
 )
 
 // AdminClient is the client API for Admin service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Admin manages entities and stores.
+// Admin manages entities, stores and nodes.
 type AdminClient interface {
 	// CreateEntity makes a queue, a topic, or a subscription with its rules.
 	CreateEntity(ctx context.Context, in *CreateEntityRequest, opts ...grpc.CallOption) (*Entity, error)
@@ -945,6 +990,13 @@ type AdminClient interface {
 	ListStores(ctx context.Context, in *ListStoresRequest, opts ...grpc.CallOption) (*ListStoresResponse, error)
 	// SetStoreEnabled takes a store out of service or back in. It lasts through restarts.
 	SetStoreEnabled(ctx context.Context, in *SetStoreEnabledRequest, opts ...grpc.CallOption) (*Store, error)
+	// GetCluster describes the nodes and replicas, as the node that answers sees them.
+	GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*Cluster, error)
+	// ChangeCluster returns once the change is recorded. It is done when Cluster.pending is empty.
+	ChangeCluster(ctx context.Context, in *ChangeClusterRequest, opts ...grpc.CallOption) (*Cluster, error)
+	// RecoverCluster puts the stores that have lost their majority for good back in
+	// service, each from its best replica. It can lose acknowledged messages.
+	RecoverCluster(ctx context.Context, in *RecoverClusterRequest, opts ...grpc.CallOption) (*RecoverClusterResponse, error)
 }
 
 type adminClient struct {
@@ -1055,11 +1107,41 @@ func (c *adminClient) SetStoreEnabled(ctx context.Context, in *SetStoreEnabledRe
 	return out, nil
 }
 
+func (c *adminClient) GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*Cluster, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Cluster)
+	err := c.cc.Invoke(ctx, Admin_GetCluster_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) ChangeCluster(ctx context.Context, in *ChangeClusterRequest, opts ...grpc.CallOption) (*Cluster, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Cluster)
+	err := c.cc.Invoke(ctx, Admin_ChangeCluster_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) RecoverCluster(ctx context.Context, in *RecoverClusterRequest, opts ...grpc.CallOption) (*RecoverClusterResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecoverClusterResponse)
+	err := c.cc.Invoke(ctx, Admin_RecoverCluster_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
 //
-// Admin manages entities and stores.
+// Admin manages entities, stores and nodes.
 type AdminServer interface {
 	// CreateEntity makes a queue, a topic, or a subscription with its rules.
 	CreateEntity(context.Context, *CreateEntityRequest) (*Entity, error)
@@ -1079,6 +1161,13 @@ type AdminServer interface {
 	ListStores(context.Context, *ListStoresRequest) (*ListStoresResponse, error)
 	// SetStoreEnabled takes a store out of service or back in. It lasts through restarts.
 	SetStoreEnabled(context.Context, *SetStoreEnabledRequest) (*Store, error)
+	// GetCluster describes the nodes and replicas, as the node that answers sees them.
+	GetCluster(context.Context, *GetClusterRequest) (*Cluster, error)
+	// ChangeCluster returns once the change is recorded. It is done when Cluster.pending is empty.
+	ChangeCluster(context.Context, *ChangeClusterRequest) (*Cluster, error)
+	// RecoverCluster puts the stores that have lost their majority for good back in
+	// service, each from its best replica. It can lose acknowledged messages.
+	RecoverCluster(context.Context, *RecoverClusterRequest) (*RecoverClusterResponse, error)
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -1118,6 +1207,15 @@ func (UnimplementedAdminServer) ListStores(context.Context, *ListStoresRequest) 
 }
 func (UnimplementedAdminServer) SetStoreEnabled(context.Context, *SetStoreEnabledRequest) (*Store, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetStoreEnabled not implemented")
+}
+func (UnimplementedAdminServer) GetCluster(context.Context, *GetClusterRequest) (*Cluster, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCluster not implemented")
+}
+func (UnimplementedAdminServer) ChangeCluster(context.Context, *ChangeClusterRequest) (*Cluster, error) {
+	return nil, status.Error(codes.Unimplemented, "method ChangeCluster not implemented")
+}
+func (UnimplementedAdminServer) RecoverCluster(context.Context, *RecoverClusterRequest) (*RecoverClusterResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RecoverCluster not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -1320,6 +1418,60 @@ func _Admin_SetStoreEnabled_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_GetCluster_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetClusterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).GetCluster(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_GetCluster_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).GetCluster(ctx, req.(*GetClusterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_ChangeCluster_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ChangeClusterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ChangeCluster(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ChangeCluster_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ChangeCluster(ctx, req.(*ChangeClusterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_RecoverCluster_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecoverClusterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).RecoverCluster(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_RecoverCluster_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).RecoverCluster(ctx, req.(*RecoverClusterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1366,6 +1518,18 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetStoreEnabled",
 			Handler:    _Admin_SetStoreEnabled_Handler,
+		},
+		{
+			MethodName: "GetCluster",
+			Handler:    _Admin_GetCluster_Handler,
+		},
+		{
+			MethodName: "ChangeCluster",
+			Handler:    _Admin_ChangeCluster_Handler,
+		},
+		{
+			MethodName: "RecoverCluster",
+			Handler:    _Admin_RecoverCluster_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

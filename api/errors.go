@@ -71,13 +71,16 @@ func (e *Error) Is(target error) bool {
 
 // Withf returns an error like e with another message.
 func (e *Error) Withf(format string, args ...any) *Error {
-	message := strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD")
-	return &Error{Code: e.Code, Message: message, Retryable: e.Retryable, OutcomeUnknown: e.OutcomeUnknown}
+	like := e.CloneVT()
+	like.Message = strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD")
+	return like
 }
 
 // Unsure returns an error like e whose outcome is unknown.
 func (e *Error) Unsure() *Error {
-	return &Error{Code: e.Code, Message: e.Message, Retryable: e.Retryable, OutcomeUnknown: true}
+	like := e.CloneVT()
+	like.OutcomeUnknown = true
+	return like
 }
 
 // GRPCStatus gives the status that carries e to a client.
