@@ -294,6 +294,63 @@ func (Status) EnumDescriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{4}
 }
 
+type Right int32
+
+const (
+	Right_RIGHT_UNSPECIFIED Right = 0
+	Right_RIGHT_SEND        Right = 1
+	Right_RIGHT_LISTEN      Right = 2
+	// Includes every other right.
+	Right_RIGHT_MANAGE Right = 3
+	// Reading /metrics. Only on the namespace.
+	Right_RIGHT_MONITOR Right = 4
+)
+
+// Enum value maps for Right.
+var (
+	Right_name = map[int32]string{
+		0: "RIGHT_UNSPECIFIED",
+		1: "RIGHT_SEND",
+		2: "RIGHT_LISTEN",
+		3: "RIGHT_MANAGE",
+		4: "RIGHT_MONITOR",
+	}
+	Right_value = map[string]int32{
+		"RIGHT_UNSPECIFIED": 0,
+		"RIGHT_SEND":        1,
+		"RIGHT_LISTEN":      2,
+		"RIGHT_MANAGE":      3,
+		"RIGHT_MONITOR":     4,
+	}
+)
+
+func (x Right) Enum() *Right {
+	p := new(Right)
+	*p = x
+	return p
+}
+
+func (x Right) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Right) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[5].Descriptor()
+}
+
+func (Right) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[5]
+}
+
+func (x Right) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Right.Descriptor instead.
+func (Right) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{5}
+}
+
 type StoreState int32
 
 const (
@@ -347,11 +404,11 @@ func (x StoreState) String() string {
 }
 
 func (StoreState) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[5].Descriptor()
+	return file_api_busd_proto_enumTypes[6].Descriptor()
 }
 
 func (StoreState) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[5]
+	return &file_api_busd_proto_enumTypes[6]
 }
 
 func (x StoreState) Number() protoreflect.EnumNumber {
@@ -360,7 +417,7 @@ func (x StoreState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use StoreState.Descriptor instead.
 func (StoreState) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{5}
+	return file_api_busd_proto_rawDescGZIP(), []int{6}
 }
 
 type NodeState int32
@@ -398,11 +455,11 @@ func (x NodeState) String() string {
 }
 
 func (NodeState) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[6].Descriptor()
+	return file_api_busd_proto_enumTypes[7].Descriptor()
 }
 
 func (NodeState) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[6]
+	return &file_api_busd_proto_enumTypes[7]
 }
 
 func (x NodeState) Number() protoreflect.EnumNumber {
@@ -411,7 +468,7 @@ func (x NodeState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeState.Descriptor instead.
 func (NodeState) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{6}
+	return file_api_busd_proto_rawDescGZIP(), []int{7}
 }
 
 // Error says what failed and what the caller may conclude.
@@ -5004,6 +5061,433 @@ func (x *RuleVerdict) GetCopy() *Message {
 	return nil
 }
 
+// A Key grants rights to whoever signs a token with either of its secrets.
+type Key struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A queue or topic; empty for the namespace.
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Rights        []Right                `protobuf:"varint,3,rep,packed,name=rights,proto3,enum=busd.v1.Right" json:"rights,omitempty"`
+	Primary       string                 `protobuf:"bytes,4,opt,name=primary,proto3" json:"primary,omitempty"`
+	Secondary     string                 `protobuf:"bytes,5,opt,name=secondary,proto3" json:"secondary,omitempty"`
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	UpdatedAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Key) Reset() {
+	*x = Key{}
+	mi := &file_api_busd_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Key) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Key) ProtoMessage() {}
+
+func (x *Key) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Key.ProtoReflect.Descriptor instead.
+func (*Key) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *Key) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *Key) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Key) GetRights() []Right {
+	if x != nil {
+		return x.Rights
+	}
+	return nil
+}
+
+func (x *Key) GetPrimary() string {
+	if x != nil {
+		return x.Primary
+	}
+	return ""
+}
+
+func (x *Key) GetSecondary() string {
+	if x != nil {
+		return x.Secondary
+	}
+	return ""
+}
+
+func (x *Key) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Key) GetUpdatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UpdatedAt
+	}
+	return nil
+}
+
+type CreateKeyRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Entity string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Rights []Right                `protobuf:"varint,3,rep,packed,name=rights,proto3,enum=busd.v1.Right" json:"rights,omitempty"`
+	// Each is random unless it is given.
+	Primary       string `protobuf:"bytes,4,opt,name=primary,proto3" json:"primary,omitempty"`
+	Secondary     string `protobuf:"bytes,5,opt,name=secondary,proto3" json:"secondary,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateKeyRequest) Reset() {
+	*x = CreateKeyRequest{}
+	mi := &file_api_busd_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateKeyRequest) ProtoMessage() {}
+
+func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
+func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *CreateKeyRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *CreateKeyRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CreateKeyRequest) GetRights() []Right {
+	if x != nil {
+		return x.Rights
+	}
+	return nil
+}
+
+func (x *CreateKeyRequest) GetPrimary() string {
+	if x != nil {
+		return x.Primary
+	}
+	return ""
+}
+
+func (x *CreateKeyRequest) GetSecondary() string {
+	if x != nil {
+		return x.Secondary
+	}
+	return ""
+}
+
+type ListKeysRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the keys of the namespace, and then those of every entity.
+	Entity string `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	// Lists only the key of this name, which must be on that entity or the namespace, with its secrets.
+	Reveal        string `protobuf:"bytes,2,opt,name=reveal,proto3" json:"reveal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListKeysRequest) Reset() {
+	*x = ListKeysRequest{}
+	mi := &file_api_busd_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListKeysRequest) ProtoMessage() {}
+
+func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
+func (*ListKeysRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *ListKeysRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *ListKeysRequest) GetReveal() string {
+	if x != nil {
+		return x.Reveal
+	}
+	return ""
+}
+
+type ListKeysResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Keys          []*Key                 `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListKeysResponse) Reset() {
+	*x = ListKeysResponse{}
+	mi := &file_api_busd_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListKeysResponse) ProtoMessage() {}
+
+func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
+func (*ListKeysResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{64}
+}
+
+func (x *ListKeysResponse) GetKeys() []*Key {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+type RegenerateKeyRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Entity string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Replaces the secondary secret, and not the primary.
+	Secondary bool `protobuf:"varint,3,opt,name=secondary,proto3" json:"secondary,omitempty"`
+	// Random unless it is given.
+	Secret        string `protobuf:"bytes,4,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RegenerateKeyRequest) Reset() {
+	*x = RegenerateKeyRequest{}
+	mi := &file_api_busd_proto_msgTypes[65]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RegenerateKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RegenerateKeyRequest) ProtoMessage() {}
+
+func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[65]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RegenerateKeyRequest.ProtoReflect.Descriptor instead.
+func (*RegenerateKeyRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{65}
+}
+
+func (x *RegenerateKeyRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *RegenerateKeyRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RegenerateKeyRequest) GetSecondary() bool {
+	if x != nil {
+		return x.Secondary
+	}
+	return false
+}
+
+func (x *RegenerateKeyRequest) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+type DeleteKeyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteKeyRequest) Reset() {
+	*x = DeleteKeyRequest{}
+	mi := &file_api_busd_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteKeyRequest) ProtoMessage() {}
+
+func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteKeyRequest.ProtoReflect.Descriptor instead.
+func (*DeleteKeyRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *DeleteKeyRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *DeleteKeyRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type DeleteKeyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteKeyResponse) Reset() {
+	*x = DeleteKeyResponse{}
+	mi := &file_api_busd_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteKeyResponse) ProtoMessage() {}
+
+func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteKeyResponse.ProtoReflect.Descriptor instead.
+func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{67}
+}
+
 type Store struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -5022,7 +5506,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5034,7 +5518,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5047,7 +5531,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{61}
+	return file_api_busd_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *Store) GetId() uint32 {
@@ -5123,7 +5607,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5135,7 +5619,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5148,7 +5632,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{62}
+	return file_api_busd_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *Replica) GetNode() string {
@@ -5201,7 +5685,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5213,7 +5697,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5226,7 +5710,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{63}
+	return file_api_busd_proto_rawDescGZIP(), []int{70}
 }
 
 type ListStoresResponse struct {
@@ -5240,7 +5724,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5252,7 +5736,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5265,7 +5749,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64}
+	return file_api_busd_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -5292,7 +5776,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5304,7 +5788,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5317,7 +5801,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{65}
+	return file_api_busd_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -5344,7 +5828,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5356,7 +5840,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5369,7 +5853,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{66}
+	return file_api_busd_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *LocateRequest) GetEntity() string {
@@ -5401,7 +5885,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5413,7 +5897,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5426,7 +5910,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{67}
+	return file_api_busd_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *LocateResponse) GetAddresses() map[string]string {
@@ -5498,7 +5982,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5510,7 +5994,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5523,7 +6007,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{68}
+	return file_api_busd_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *Node) GetName() string {
@@ -5603,7 +6087,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5615,7 +6099,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5628,7 +6112,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{69}
+	return file_api_busd_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *Cluster) GetId() string {
@@ -5674,7 +6158,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5686,7 +6170,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5699,7 +6183,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{70}
+	return file_api_busd_proto_rawDescGZIP(), []int{77}
 }
 
 type ChangeClusterRequest struct {
@@ -5718,7 +6202,7 @@ type ChangeClusterRequest struct {
 
 func (x *ChangeClusterRequest) Reset() {
 	*x = ChangeClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5730,7 +6214,7 @@ func (x *ChangeClusterRequest) String() string {
 func (*ChangeClusterRequest) ProtoMessage() {}
 
 func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5743,7 +6227,7 @@ func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
 func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{71}
+	return file_api_busd_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
@@ -5848,7 +6332,7 @@ type RecoverClusterRequest struct {
 
 func (x *RecoverClusterRequest) Reset() {
 	*x = RecoverClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5860,7 +6344,7 @@ func (x *RecoverClusterRequest) String() string {
 func (*RecoverClusterRequest) ProtoMessage() {}
 
 func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5873,7 +6357,7 @@ func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
 func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{72}
+	return file_api_busd_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *RecoverClusterRequest) GetLostNodes() []string {
@@ -5900,7 +6384,7 @@ type RecoverClusterResponse struct {
 
 func (x *RecoverClusterResponse) Reset() {
 	*x = RecoverClusterResponse{}
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5912,7 +6396,7 @@ func (x *RecoverClusterResponse) String() string {
 func (*RecoverClusterResponse) ProtoMessage() {}
 
 func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5925,7 +6409,7 @@ func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
 func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{73}
+	return file_api_busd_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *RecoverClusterResponse) GetSteps() []string {
@@ -6340,7 +6824,37 @@ const file_api_busd_proto_rawDesc = "" +
 	"\amatched\x18\x03 \x01(\bR\amatched\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\bR\x06failed\x12$\n" +
-	"\x04copy\x18\x06 \x01(\v2\x10.busd.v1.MessageR\x04copy\"\x8b\x02\n" +
+	"\x04copy\x18\x06 \x01(\v2\x10.busd.v1.MessageR\x04copy\"\x91\x02\n" +
+	"\x03Key\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
+	"\x06rights\x18\x03 \x03(\x0e2\x0e.busd.v1.RightR\x06rights\x12\x1d\n" +
+	"\aprimary\x18\x04 \x01(\tB\x03\x80\x01\x01R\aprimary\x12!\n" +
+	"\tsecondary\x18\x05 \x01(\tB\x03\x80\x01\x01R\tsecondary\x129\n" +
+	"\n" +
+	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
+	"\n" +
+	"updated_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\"\xa8\x01\n" +
+	"\x10CreateKeyRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
+	"\x06rights\x18\x03 \x03(\x0e2\x0e.busd.v1.RightR\x06rights\x12\x1d\n" +
+	"\aprimary\x18\x04 \x01(\tB\x03\x80\x01\x01R\aprimary\x12!\n" +
+	"\tsecondary\x18\x05 \x01(\tB\x03\x80\x01\x01R\tsecondary\"A\n" +
+	"\x0fListKeysRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x16\n" +
+	"\x06reveal\x18\x02 \x01(\tR\x06reveal\"4\n" +
+	"\x10ListKeysResponse\x12 \n" +
+	"\x04keys\x18\x01 \x03(\v2\f.busd.v1.KeyR\x04keys\"}\n" +
+	"\x14RegenerateKeyRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
+	"\tsecondary\x18\x03 \x01(\bR\tsecondary\x12\x1b\n" +
+	"\x06secret\x18\x04 \x01(\tB\x03\x80\x01\x01R\x06secret\">\n" +
+	"\x10DeleteKeyRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\x13\n" +
+	"\x11DeleteKeyResponse\"\x8b\x02\n" +
 	"\x05Store\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.busd.v1.StoreStateR\x05state\x12\x16\n" +
@@ -6441,7 +6955,14 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rSTATUS_ACTIVE\x10\x00\x12\x13\n" +
 	"\x0fSTATUS_DISABLED\x10\x01\x12\x18\n" +
 	"\x14STATUS_SEND_DISABLED\x10\x02\x12\x1b\n" +
-	"\x17STATUS_RECEIVE_DISABLED\x10\x03*\xd5\x01\n" +
+	"\x17STATUS_RECEIVE_DISABLED\x10\x03*e\n" +
+	"\x05Right\x12\x15\n" +
+	"\x11RIGHT_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"RIGHT_SEND\x10\x01\x12\x10\n" +
+	"\fRIGHT_LISTEN\x10\x02\x12\x10\n" +
+	"\fRIGHT_MANAGE\x10\x03\x12\x11\n" +
+	"\rRIGHT_MONITOR\x10\x04*\xd5\x01\n" +
 	"\n" +
 	"StoreState\x12\x17\n" +
 	"\x13STORE_STATE_OPENING\x10\x00\x12\x17\n" +
@@ -6479,7 +7000,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rReceiveStream\x12\x0f.busd.v1.Credit\x1a\x18.busd.v1.ReceiveResponse(\x010\x01\x12C\n" +
 	"\fSettleStream\x12\x16.busd.v1.SettleRequest\x1a\x17.busd.v1.SettleResponse(\x010\x01\x12F\n" +
 	"\fCommitStream\x12\x14.busd.v1.CommitFrame\x1a\x1c.busd.v1.CommitFrameResponse(\x010\x01\x129\n" +
-	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse2\xff\x06\n" +
+	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse2\xf8\b\n" +
 	"\x05Admin\x12=\n" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x127\n" +
 	"\tGetEntity\x12\x19.busd.v1.GetEntityRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
@@ -6488,7 +7009,11 @@ const file_api_busd_proto_rawDesc = "" +
 	"\vPurgeEntity\x12\x1b.busd.v1.PurgeEntityRequest\x1a\x1c.busd.v1.PurgeEntityResponse\x12K\n" +
 	"\fDeleteEntity\x12\x1c.busd.v1.DeleteEntityRequest\x1a\x1d.busd.v1.DeleteEntityResponse\x12;\n" +
 	"\vChangeRules\x12\x1b.busd.v1.ChangeRulesRequest\x1a\x0f.busd.v1.Entity\x12B\n" +
-	"\tTestRules\x12\x19.busd.v1.TestRulesRequest\x1a\x1a.busd.v1.TestRulesResponse\x12E\n" +
+	"\tTestRules\x12\x19.busd.v1.TestRulesRequest\x1a\x1a.busd.v1.TestRulesResponse\x124\n" +
+	"\tCreateKey\x12\x19.busd.v1.CreateKeyRequest\x1a\f.busd.v1.Key\x12?\n" +
+	"\bListKeys\x12\x18.busd.v1.ListKeysRequest\x1a\x19.busd.v1.ListKeysResponse\x12<\n" +
+	"\rRegenerateKey\x12\x1d.busd.v1.RegenerateKeyRequest\x1a\f.busd.v1.Key\x12B\n" +
+	"\tDeleteKey\x12\x19.busd.v1.DeleteKeyRequest\x1a\x1a.busd.v1.DeleteKeyResponse\x12E\n" +
 	"\n" +
 	"ListStores\x12\x1a.busd.v1.ListStoresRequest\x1a\x1b.busd.v1.ListStoresResponse\x12B\n" +
 	"\x0fSetStoreEnabled\x12\x1f.busd.v1.SetStoreEnabledRequest\x1a\x0e.busd.v1.Store\x12:\n" +
@@ -6509,265 +7034,286 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 	return file_api_busd_proto_rawDescData
 }
 
-var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 80)
+var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 87)
 var file_api_busd_proto_goTypes = []any{
 	(Subqueue)(0),                   // 0: busd.v1.Subqueue
 	(MessageState)(0),               // 1: busd.v1.MessageState
 	(Action)(0),                     // 2: busd.v1.Action
 	(Kind)(0),                       // 3: busd.v1.Kind
 	(Status)(0),                     // 4: busd.v1.Status
-	(StoreState)(0),                 // 5: busd.v1.StoreState
-	(NodeState)(0),                  // 6: busd.v1.NodeState
-	(*Error)(nil),                   // 7: busd.v1.Error
-	(*Message)(nil),                 // 8: busd.v1.Message
-	(*Value)(nil),                   // 9: busd.v1.Value
-	(*SendRequest)(nil),             // 10: busd.v1.SendRequest
-	(*SendFrame)(nil),               // 11: busd.v1.SendFrame
-	(*SendResponse)(nil),            // 12: busd.v1.SendResponse
-	(*SendResult)(nil),              // 13: busd.v1.SendResult
-	(*ReceiveRequest)(nil),          // 14: busd.v1.ReceiveRequest
-	(*ReceiveDeferredRequest)(nil),  // 15: busd.v1.ReceiveDeferredRequest
-	(*CancelScheduledRequest)(nil),  // 16: busd.v1.CancelScheduledRequest
-	(*Credit)(nil),                  // 17: busd.v1.Credit
-	(*ReceiveResponse)(nil),         // 18: busd.v1.ReceiveResponse
-	(*Delivery)(nil),                // 19: busd.v1.Delivery
-	(*Settlement)(nil),              // 20: busd.v1.Settlement
-	(*SettleRequest)(nil),           // 21: busd.v1.SettleRequest
-	(*Failure)(nil),                 // 22: busd.v1.Failure
-	(*SettleResponse)(nil),          // 23: busd.v1.SettleResponse
-	(*RenewRequest)(nil),            // 24: busd.v1.RenewRequest
-	(*RenewResponse)(nil),           // 25: busd.v1.RenewResponse
-	(*PeekRequest)(nil),             // 26: busd.v1.PeekRequest
-	(*PeekResponse)(nil),            // 27: busd.v1.PeekResponse
-	(*AcceptSessionRequest)(nil),    // 28: busd.v1.AcceptSessionRequest
-	(*AcceptSessionResponse)(nil),   // 29: busd.v1.AcceptSessionResponse
-	(*Session)(nil),                 // 30: busd.v1.Session
-	(*SessionRequest)(nil),          // 31: busd.v1.SessionRequest
-	(*CloseSessionResponse)(nil),    // 32: busd.v1.CloseSessionResponse
-	(*SessionState)(nil),            // 33: busd.v1.SessionState
-	(*SetSessionStateRequest)(nil),  // 34: busd.v1.SetSessionStateRequest
-	(*SetSessionStateResponse)(nil), // 35: busd.v1.SetSessionStateResponse
-	(*ListSessionsRequest)(nil),     // 36: busd.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),    // 37: busd.v1.ListSessionsResponse
-	(*SessionInfo)(nil),             // 38: busd.v1.SessionInfo
-	(*Work)(nil),                    // 39: busd.v1.Work
-	(*BeginTransactionRequest)(nil), // 40: busd.v1.BeginTransactionRequest
-	(*Transaction)(nil),             // 41: busd.v1.Transaction
-	(*AddToTransactionRequest)(nil), // 42: busd.v1.AddToTransactionRequest
-	(*CommitRequest)(nil),           // 43: busd.v1.CommitRequest
-	(*CommitResponse)(nil),          // 44: busd.v1.CommitResponse
-	(*CommitFrame)(nil),             // 45: busd.v1.CommitFrame
-	(*CommitFrameResponse)(nil),     // 46: busd.v1.CommitFrameResponse
-	(*RollbackRequest)(nil),         // 47: busd.v1.RollbackRequest
-	(*RollbackResponse)(nil),        // 48: busd.v1.RollbackResponse
-	(*Settings)(nil),                // 49: busd.v1.Settings
-	(*Rule)(nil),                    // 50: busd.v1.Rule
-	(*CorrelationFilter)(nil),       // 51: busd.v1.CorrelationFilter
-	(*Counts)(nil),                  // 52: busd.v1.Counts
-	(*Fragment)(nil),                // 53: busd.v1.Fragment
-	(*Entity)(nil),                  // 54: busd.v1.Entity
-	(*CreateEntityRequest)(nil),     // 55: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),        // 56: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),     // 57: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),    // 58: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),     // 59: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),      // 60: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),     // 61: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),     // 62: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),    // 63: busd.v1.DeleteEntityResponse
-	(*ChangeRulesRequest)(nil),      // 64: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),        // 65: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),       // 66: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),             // 67: busd.v1.RuleVerdict
-	(*Store)(nil),                   // 68: busd.v1.Store
-	(*Replica)(nil),                 // 69: busd.v1.Replica
-	(*ListStoresRequest)(nil),       // 70: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),      // 71: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),  // 72: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),           // 73: busd.v1.LocateRequest
-	(*LocateResponse)(nil),          // 74: busd.v1.LocateResponse
-	(*Node)(nil),                    // 75: busd.v1.Node
-	(*Cluster)(nil),                 // 76: busd.v1.Cluster
-	(*GetClusterRequest)(nil),       // 77: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),    // 78: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),   // 79: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),  // 80: busd.v1.RecoverClusterResponse
-	nil,                             // 81: busd.v1.Message.PropertiesEntry
-	nil,                             // 82: busd.v1.Settlement.PropertiesEntry
-	nil,                             // 83: busd.v1.Rule.ParametersEntry
-	nil,                             // 84: busd.v1.CorrelationFilter.PropertiesEntry
-	nil,                             // 85: busd.v1.LocateResponse.AddressesEntry
-	nil,                             // 86: busd.v1.LocateResponse.LeadersEntry
-	(*durationpb.Duration)(nil),     // 87: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 88: google.protobuf.Timestamp
+	(Right)(0),                      // 5: busd.v1.Right
+	(StoreState)(0),                 // 6: busd.v1.StoreState
+	(NodeState)(0),                  // 7: busd.v1.NodeState
+	(*Error)(nil),                   // 8: busd.v1.Error
+	(*Message)(nil),                 // 9: busd.v1.Message
+	(*Value)(nil),                   // 10: busd.v1.Value
+	(*SendRequest)(nil),             // 11: busd.v1.SendRequest
+	(*SendFrame)(nil),               // 12: busd.v1.SendFrame
+	(*SendResponse)(nil),            // 13: busd.v1.SendResponse
+	(*SendResult)(nil),              // 14: busd.v1.SendResult
+	(*ReceiveRequest)(nil),          // 15: busd.v1.ReceiveRequest
+	(*ReceiveDeferredRequest)(nil),  // 16: busd.v1.ReceiveDeferredRequest
+	(*CancelScheduledRequest)(nil),  // 17: busd.v1.CancelScheduledRequest
+	(*Credit)(nil),                  // 18: busd.v1.Credit
+	(*ReceiveResponse)(nil),         // 19: busd.v1.ReceiveResponse
+	(*Delivery)(nil),                // 20: busd.v1.Delivery
+	(*Settlement)(nil),              // 21: busd.v1.Settlement
+	(*SettleRequest)(nil),           // 22: busd.v1.SettleRequest
+	(*Failure)(nil),                 // 23: busd.v1.Failure
+	(*SettleResponse)(nil),          // 24: busd.v1.SettleResponse
+	(*RenewRequest)(nil),            // 25: busd.v1.RenewRequest
+	(*RenewResponse)(nil),           // 26: busd.v1.RenewResponse
+	(*PeekRequest)(nil),             // 27: busd.v1.PeekRequest
+	(*PeekResponse)(nil),            // 28: busd.v1.PeekResponse
+	(*AcceptSessionRequest)(nil),    // 29: busd.v1.AcceptSessionRequest
+	(*AcceptSessionResponse)(nil),   // 30: busd.v1.AcceptSessionResponse
+	(*Session)(nil),                 // 31: busd.v1.Session
+	(*SessionRequest)(nil),          // 32: busd.v1.SessionRequest
+	(*CloseSessionResponse)(nil),    // 33: busd.v1.CloseSessionResponse
+	(*SessionState)(nil),            // 34: busd.v1.SessionState
+	(*SetSessionStateRequest)(nil),  // 35: busd.v1.SetSessionStateRequest
+	(*SetSessionStateResponse)(nil), // 36: busd.v1.SetSessionStateResponse
+	(*ListSessionsRequest)(nil),     // 37: busd.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),    // 38: busd.v1.ListSessionsResponse
+	(*SessionInfo)(nil),             // 39: busd.v1.SessionInfo
+	(*Work)(nil),                    // 40: busd.v1.Work
+	(*BeginTransactionRequest)(nil), // 41: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),             // 42: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil), // 43: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),           // 44: busd.v1.CommitRequest
+	(*CommitResponse)(nil),          // 45: busd.v1.CommitResponse
+	(*CommitFrame)(nil),             // 46: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),     // 47: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),         // 48: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),        // 49: busd.v1.RollbackResponse
+	(*Settings)(nil),                // 50: busd.v1.Settings
+	(*Rule)(nil),                    // 51: busd.v1.Rule
+	(*CorrelationFilter)(nil),       // 52: busd.v1.CorrelationFilter
+	(*Counts)(nil),                  // 53: busd.v1.Counts
+	(*Fragment)(nil),                // 54: busd.v1.Fragment
+	(*Entity)(nil),                  // 55: busd.v1.Entity
+	(*CreateEntityRequest)(nil),     // 56: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),        // 57: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),     // 58: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),    // 59: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),     // 60: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),      // 61: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),     // 62: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),     // 63: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),    // 64: busd.v1.DeleteEntityResponse
+	(*ChangeRulesRequest)(nil),      // 65: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),        // 66: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),       // 67: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),             // 68: busd.v1.RuleVerdict
+	(*Key)(nil),                     // 69: busd.v1.Key
+	(*CreateKeyRequest)(nil),        // 70: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),         // 71: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),        // 72: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),    // 73: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),        // 74: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),       // 75: busd.v1.DeleteKeyResponse
+	(*Store)(nil),                   // 76: busd.v1.Store
+	(*Replica)(nil),                 // 77: busd.v1.Replica
+	(*ListStoresRequest)(nil),       // 78: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),      // 79: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),  // 80: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),           // 81: busd.v1.LocateRequest
+	(*LocateResponse)(nil),          // 82: busd.v1.LocateResponse
+	(*Node)(nil),                    // 83: busd.v1.Node
+	(*Cluster)(nil),                 // 84: busd.v1.Cluster
+	(*GetClusterRequest)(nil),       // 85: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),    // 86: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),   // 87: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),  // 88: busd.v1.RecoverClusterResponse
+	nil,                             // 89: busd.v1.Message.PropertiesEntry
+	nil,                             // 90: busd.v1.Settlement.PropertiesEntry
+	nil,                             // 91: busd.v1.Rule.ParametersEntry
+	nil,                             // 92: busd.v1.CorrelationFilter.PropertiesEntry
+	nil,                             // 93: busd.v1.LocateResponse.AddressesEntry
+	nil,                             // 94: busd.v1.LocateResponse.LeadersEntry
+	(*durationpb.Duration)(nil),     // 95: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 96: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	81,  // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	87,  // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	88,  // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
-	88,  // 3: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	87,  // 4: busd.v1.Value.duration:type_name -> google.protobuf.Duration
-	8,   // 5: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
-	13,  // 6: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
-	7,   // 7: busd.v1.SendResult.error:type_name -> busd.v1.Error
+	89,  // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	95,  // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	96,  // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	96,  // 3: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	95,  // 4: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	9,   // 5: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
+	14,  // 6: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
+	8,   // 7: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	0,   // 8: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	87,  // 9: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	95,  // 9: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
 	0,   // 10: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
-	19,  // 11: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	87,  // 12: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
-	8,   // 13: busd.v1.Delivery.message:type_name -> busd.v1.Message
+	20,  // 11: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
+	95,  // 12: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	9,   // 13: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	1,   // 14: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	2,   // 15: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	87,  // 16: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	82,  // 17: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
-	20,  // 18: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
-	7,   // 19: busd.v1.Failure.error:type_name -> busd.v1.Error
-	22,  // 20: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
-	22,  // 21: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	87,  // 22: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	95,  // 16: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	90,  // 17: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	21,  // 18: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
+	8,   // 19: busd.v1.Failure.error:type_name -> busd.v1.Error
+	23,  // 20: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
+	23,  // 21: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
+	95,  // 22: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	0,   // 23: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	19,  // 24: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
-	87,  // 25: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
-	30,  // 26: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
-	19,  // 27: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	87,  // 28: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
-	33,  // 29: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	88,  // 30: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
-	38,  // 31: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	20,  // 32: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
-	8,   // 33: busd.v1.Work.sends:type_name -> busd.v1.Message
-	10,  // 34: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
-	34,  // 35: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
-	39,  // 36: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
-	39,  // 37: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
-	13,  // 38: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
-	7,   // 39: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
-	43,  // 40: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
-	44,  // 41: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	87,  // 42: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	87,  // 43: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	87,  // 44: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	87,  // 45: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	20,  // 24: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
+	95,  // 25: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	31,  // 26: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
+	20,  // 27: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
+	95,  // 28: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	34,  // 29: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
+	96,  // 30: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	39,  // 31: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	21,  // 32: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
+	9,   // 33: busd.v1.Work.sends:type_name -> busd.v1.Message
+	11,  // 34: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
+	35,  // 35: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	40,  // 36: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	40,  // 37: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	14,  // 38: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
+	8,   // 39: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
+	44,  // 40: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	45,  // 41: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	95,  // 42: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	95,  // 43: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	95,  // 44: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	95,  // 45: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
 	4,   // 46: busd.v1.Settings.status:type_name -> busd.v1.Status
-	87,  // 47: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	87,  // 48: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	51,  // 49: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	83,  // 50: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	84,  // 51: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	52,  // 52: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	49,  // 53: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	88,  // 54: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	88,  // 55: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	52,  // 56: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	53,  // 57: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	95,  // 47: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	95,  // 48: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	52,  // 49: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	91,  // 50: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	92,  // 51: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	53,  // 52: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	50,  // 53: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	96,  // 54: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	96,  // 55: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	53,  // 56: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	54,  // 57: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
 	3,   // 58: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	50,  // 59: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	49,  // 60: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	51,  // 59: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	50,  // 60: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
 	3,   // 61: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	50,  // 62: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	51,  // 62: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
 	3,   // 63: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
 	3,   // 64: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	54,  // 65: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	49,  // 66: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	55,  // 65: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	50,  // 66: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
 	3,   // 67: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
 	0,   // 68: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
 	3,   // 69: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
 	3,   // 70: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
-	50,  // 71: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	8,   // 72: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	67,  // 73: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	8,   // 74: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
-	5,   // 75: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	69,  // 76: busd.v1.Store.replicas:type_name -> busd.v1.Replica
-	5,   // 77: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	68,  // 78: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	68,  // 79: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	85,  // 80: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	86,  // 81: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	6,   // 82: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	75,  // 83: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	68,  // 84: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	68,  // 85: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	9,   // 86: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	9,   // 87: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	9,   // 88: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	9,   // 89: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	10,  // 90: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	14,  // 91: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	21,  // 92: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	24,  // 93: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	26,  // 94: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	15,  // 95: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	16,  // 96: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	28,  // 97: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	31,  // 98: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	31,  // 99: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	31,  // 100: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	34,  // 101: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	36,  // 102: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	40,  // 103: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	42,  // 104: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	43,  // 105: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	47,  // 106: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	11,  // 107: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	17,  // 108: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	21,  // 109: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	45,  // 110: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	73,  // 111: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	55,  // 112: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	56,  // 113: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	57,  // 114: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	59,  // 115: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	60,  // 116: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	62,  // 117: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	64,  // 118: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	65,  // 119: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	70,  // 120: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	72,  // 121: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	77,  // 122: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	78,  // 123: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	79,  // 124: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	12,  // 125: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	18,  // 126: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	23,  // 127: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	25,  // 128: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	27,  // 129: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	18,  // 130: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	23,  // 131: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	29,  // 132: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	30,  // 133: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	32,  // 134: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	33,  // 135: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	35,  // 136: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	37,  // 137: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	41,  // 138: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	41,  // 139: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	44,  // 140: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	48,  // 141: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	12,  // 142: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	18,  // 143: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	23,  // 144: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	46,  // 145: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	74,  // 146: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	54,  // 147: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	54,  // 148: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	58,  // 149: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	54,  // 150: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	61,  // 151: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	63,  // 152: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	54,  // 153: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	66,  // 154: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	71,  // 155: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	68,  // 156: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	76,  // 157: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	76,  // 158: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	80,  // 159: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	125, // [125:160] is the sub-list for method output_type
-	90,  // [90:125] is the sub-list for method input_type
-	90,  // [90:90] is the sub-list for extension type_name
-	90,  // [90:90] is the sub-list for extension extendee
-	0,   // [0:90] is the sub-list for field type_name
+	51,  // 71: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	9,   // 72: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	68,  // 73: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	9,   // 74: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	5,   // 75: busd.v1.Key.rights:type_name -> busd.v1.Right
+	96,  // 76: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	96,  // 77: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	5,   // 78: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
+	69,  // 79: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	6,   // 80: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	77,  // 81: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	6,   // 82: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	76,  // 83: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	76,  // 84: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	93,  // 85: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	94,  // 86: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	7,   // 87: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	83,  // 88: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	76,  // 89: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	76,  // 90: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	10,  // 91: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	10,  // 92: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	10,  // 93: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	10,  // 94: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	11,  // 95: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	15,  // 96: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	22,  // 97: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	25,  // 98: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	27,  // 99: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	16,  // 100: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	17,  // 101: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	29,  // 102: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	32,  // 103: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	32,  // 104: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	32,  // 105: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	35,  // 106: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	37,  // 107: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	41,  // 108: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	43,  // 109: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	44,  // 110: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	48,  // 111: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	12,  // 112: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	18,  // 113: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	22,  // 114: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	46,  // 115: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	81,  // 116: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	56,  // 117: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	57,  // 118: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	58,  // 119: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	60,  // 120: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	61,  // 121: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	63,  // 122: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	65,  // 123: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	66,  // 124: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	70,  // 125: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	71,  // 126: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	73,  // 127: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	74,  // 128: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	78,  // 129: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	80,  // 130: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	85,  // 131: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	86,  // 132: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	87,  // 133: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	13,  // 134: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	19,  // 135: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	24,  // 136: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	26,  // 137: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	28,  // 138: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	19,  // 139: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	24,  // 140: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	30,  // 141: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	31,  // 142: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	33,  // 143: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	34,  // 144: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	36,  // 145: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	38,  // 146: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	42,  // 147: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	42,  // 148: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	45,  // 149: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	49,  // 150: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	13,  // 151: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	19,  // 152: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	24,  // 153: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	47,  // 154: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	82,  // 155: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	55,  // 156: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	55,  // 157: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	59,  // 158: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	55,  // 159: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	62,  // 160: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	64,  // 161: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	55,  // 162: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	67,  // 163: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	69,  // 164: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	72,  // 165: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	69,  // 166: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	75,  // 167: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	79,  // 168: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	76,  // 169: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	84,  // 170: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	84,  // 171: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	88,  // 172: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	134, // [134:173] is the sub-list for method output_type
+	95,  // [95:134] is the sub-list for method input_type
+	95,  // [95:95] is the sub-list for extension type_name
+	95,  // [95:95] is the sub-list for extension extendee
+	0,   // [0:95] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -6811,7 +7357,7 @@ func file_api_busd_proto_init() {
 		(*Rule_Correlation)(nil),
 	}
 	file_api_busd_proto_msgTypes[44].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[71].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[78].OneofWrappers = []any{
 		(*ChangeClusterRequest_AddStores)(nil),
 		(*ChangeClusterRequest_DrainNode)(nil),
 		(*ChangeClusterRequest_ResumeNode)(nil),
@@ -6823,8 +7369,8 @@ func file_api_busd_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
-			NumEnums:      7,
-			NumMessages:   80,
+			NumEnums:      8,
+			NumMessages:   87,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -959,6 +959,10 @@ const (
 	Admin_DeleteEntity_FullMethodName    = "/busd.v1.Admin/DeleteEntity"
 	Admin_ChangeRules_FullMethodName     = "/busd.v1.Admin/ChangeRules"
 	Admin_TestRules_FullMethodName       = "/busd.v1.Admin/TestRules"
+	Admin_CreateKey_FullMethodName       = "/busd.v1.Admin/CreateKey"
+	Admin_ListKeys_FullMethodName        = "/busd.v1.Admin/ListKeys"
+	Admin_RegenerateKey_FullMethodName   = "/busd.v1.Admin/RegenerateKey"
+	Admin_DeleteKey_FullMethodName       = "/busd.v1.Admin/DeleteKey"
 	Admin_ListStores_FullMethodName      = "/busd.v1.Admin/ListStores"
 	Admin_SetStoreEnabled_FullMethodName = "/busd.v1.Admin/SetStoreEnabled"
 	Admin_GetCluster_FullMethodName      = "/busd.v1.Admin/GetCluster"
@@ -970,7 +974,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Admin manages entities, stores and nodes.
+// Admin manages entities, keys, stores and nodes.
 type AdminClient interface {
 	// CreateEntity makes a queue, a topic, or a subscription with its rules.
 	CreateEntity(ctx context.Context, in *CreateEntityRequest, opts ...grpc.CallOption) (*Entity, error)
@@ -987,6 +991,13 @@ type AdminClient interface {
 	ChangeRules(ctx context.Context, in *ChangeRulesRequest, opts ...grpc.CallOption) (*Entity, error)
 	// TestRules says what each rule would do with a message, and sends nothing.
 	TestRules(ctx context.Context, in *TestRulesRequest, opts ...grpc.CallOption) (*TestRulesResponse, error)
+	// CreateKey adds a shared access key to the namespace, a queue or a topic.
+	CreateKey(ctx context.Context, in *CreateKeyRequest, opts ...grpc.CallOption) (*Key, error)
+	ListKeys(ctx context.Context, in *ListKeysRequest, opts ...grpc.CallOption) (*ListKeysResponse, error)
+	// RegenerateKey replaces one of a key's two secrets, and voids the tokens that it signed.
+	RegenerateKey(ctx context.Context, in *RegenerateKeyRequest, opts ...grpc.CallOption) (*Key, error)
+	// DeleteKey refuses to delete the namespace's last key with Manage.
+	DeleteKey(ctx context.Context, in *DeleteKeyRequest, opts ...grpc.CallOption) (*DeleteKeyResponse, error)
 	ListStores(ctx context.Context, in *ListStoresRequest, opts ...grpc.CallOption) (*ListStoresResponse, error)
 	// SetStoreEnabled takes a store out of service or back in. It lasts through restarts.
 	SetStoreEnabled(ctx context.Context, in *SetStoreEnabledRequest, opts ...grpc.CallOption) (*Store, error)
@@ -1087,6 +1098,46 @@ func (c *adminClient) TestRules(ctx context.Context, in *TestRulesRequest, opts 
 	return out, nil
 }
 
+func (c *adminClient) CreateKey(ctx context.Context, in *CreateKeyRequest, opts ...grpc.CallOption) (*Key, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Key)
+	err := c.cc.Invoke(ctx, Admin_CreateKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) ListKeys(ctx context.Context, in *ListKeysRequest, opts ...grpc.CallOption) (*ListKeysResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListKeysResponse)
+	err := c.cc.Invoke(ctx, Admin_ListKeys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) RegenerateKey(ctx context.Context, in *RegenerateKeyRequest, opts ...grpc.CallOption) (*Key, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Key)
+	err := c.cc.Invoke(ctx, Admin_RegenerateKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) DeleteKey(ctx context.Context, in *DeleteKeyRequest, opts ...grpc.CallOption) (*DeleteKeyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteKeyResponse)
+	err := c.cc.Invoke(ctx, Admin_DeleteKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) ListStores(ctx context.Context, in *ListStoresRequest, opts ...grpc.CallOption) (*ListStoresResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListStoresResponse)
@@ -1141,7 +1192,7 @@ func (c *adminClient) RecoverCluster(ctx context.Context, in *RecoverClusterRequ
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
 //
-// Admin manages entities, stores and nodes.
+// Admin manages entities, keys, stores and nodes.
 type AdminServer interface {
 	// CreateEntity makes a queue, a topic, or a subscription with its rules.
 	CreateEntity(context.Context, *CreateEntityRequest) (*Entity, error)
@@ -1158,6 +1209,13 @@ type AdminServer interface {
 	ChangeRules(context.Context, *ChangeRulesRequest) (*Entity, error)
 	// TestRules says what each rule would do with a message, and sends nothing.
 	TestRules(context.Context, *TestRulesRequest) (*TestRulesResponse, error)
+	// CreateKey adds a shared access key to the namespace, a queue or a topic.
+	CreateKey(context.Context, *CreateKeyRequest) (*Key, error)
+	ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error)
+	// RegenerateKey replaces one of a key's two secrets, and voids the tokens that it signed.
+	RegenerateKey(context.Context, *RegenerateKeyRequest) (*Key, error)
+	// DeleteKey refuses to delete the namespace's last key with Manage.
+	DeleteKey(context.Context, *DeleteKeyRequest) (*DeleteKeyResponse, error)
 	ListStores(context.Context, *ListStoresRequest) (*ListStoresResponse, error)
 	// SetStoreEnabled takes a store out of service or back in. It lasts through restarts.
 	SetStoreEnabled(context.Context, *SetStoreEnabledRequest) (*Store, error)
@@ -1201,6 +1259,18 @@ func (UnimplementedAdminServer) ChangeRules(context.Context, *ChangeRulesRequest
 }
 func (UnimplementedAdminServer) TestRules(context.Context, *TestRulesRequest) (*TestRulesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TestRules not implemented")
+}
+func (UnimplementedAdminServer) CreateKey(context.Context, *CreateKeyRequest) (*Key, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateKey not implemented")
+}
+func (UnimplementedAdminServer) ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListKeys not implemented")
+}
+func (UnimplementedAdminServer) RegenerateKey(context.Context, *RegenerateKeyRequest) (*Key, error) {
+	return nil, status.Error(codes.Unimplemented, "method RegenerateKey not implemented")
+}
+func (UnimplementedAdminServer) DeleteKey(context.Context, *DeleteKeyRequest) (*DeleteKeyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteKey not implemented")
 }
 func (UnimplementedAdminServer) ListStores(context.Context, *ListStoresRequest) (*ListStoresResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListStores not implemented")
@@ -1382,6 +1452,78 @@ func _Admin_TestRules_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_CreateKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).CreateKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_CreateKey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).CreateKey(ctx, req.(*CreateKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_ListKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListKeysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ListKeys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ListKeys_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ListKeys(ctx, req.(*ListKeysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_RegenerateKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RegenerateKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).RegenerateKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_RegenerateKey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).RegenerateKey(ctx, req.(*RegenerateKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_DeleteKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).DeleteKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_DeleteKey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).DeleteKey(ctx, req.(*DeleteKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_ListStores_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListStoresRequest)
 	if err := dec(in); err != nil {
@@ -1510,6 +1652,22 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "TestRules",
 			Handler:    _Admin_TestRules_Handler,
+		},
+		{
+			MethodName: "CreateKey",
+			Handler:    _Admin_CreateKey_Handler,
+		},
+		{
+			MethodName: "ListKeys",
+			Handler:    _Admin_ListKeys_Handler,
+		},
+		{
+			MethodName: "RegenerateKey",
+			Handler:    _Admin_RegenerateKey_Handler,
+		},
+		{
+			MethodName: "DeleteKey",
+			Handler:    _Admin_DeleteKey_Handler,
 		},
 		{
 			MethodName: "ListStores",

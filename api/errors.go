@@ -28,6 +28,12 @@ var (
 	// ErrNotAllowed means that the entity's kind or settings rule the call out.
 	ErrNotAllowed = kind("not_allowed", codes.FailedPrecondition, final)
 	ErrDisabled   = kind("disabled", codes.FailedPrecondition, final)
+	// ErrUnauthenticated means that the call had no valid token, or that its key has been revoked.
+	ErrUnauthenticated = kind("unauthenticated", codes.Unauthenticated, final)
+	// ErrTokenExpired ends a call that has outlived its token. Make it again with a new one.
+	ErrTokenExpired = kind("token_expired", codes.Unauthenticated, retryable)
+	// ErrPermissionDenied means that the token is valid, and lacks a right that the call needs.
+	ErrPermissionDenied = kind("permission_denied", codes.PermissionDenied, final)
 	// ErrEntityFull means that the entity has reached its maximum size.
 	ErrEntityFull       = kind("entity_full", codes.ResourceExhausted, retryable)
 	ErrStoreUnavailable = kind("store_unavailable", codes.Unavailable, retryable)

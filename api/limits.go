@@ -50,6 +50,16 @@ const (
 	MaxDelay = 100 * 365 * day
 )
 
+// Limits on shared access keys.
+const (
+	// MaxKeysEach is for the namespace and for each entity, and MaxKeys for them all.
+	MaxKeysEach     = 12
+	MaxKeys         = 50_000
+	MaxKeyNameChars = 256
+	MaxSecretChars  = 256
+	MaxTokenBytes   = 4 << 10
+)
+
 // Limits on sessions and transactions.
 const (
 	// MaxStateBytes bounds a session's state, if its entity's largest message does not.

@@ -5,6 +5,9 @@ import "strings"
 // DefaultRule is the name of the rule that a subscription gets when it is created with none.
 const DefaultRule = "$Default"
 
+// RootKey is the name of the key that turns authentication on.
+const RootKey = "RootManageSharedAccessKey"
+
 const subscriptionsSegment = "/subscriptions/"
 
 // SubscriptionName gives the entity name of a topic's subscription.
@@ -29,3 +32,6 @@ func (k Kind) Noun() string {
 	}
 	return strings.ToLower(strings.TrimPrefix(k.String(), "KIND_"))
 }
+
+// Noun is the word for a right.
+func (r Right) Noun() string { return strings.ToLower(strings.TrimPrefix(r.String(), "RIGHT_")) }

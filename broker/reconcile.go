@@ -23,6 +23,7 @@ func (b *Broker) serveCatalog(ctx context.Context, s *catalog.Store, ready func(
 	}
 	b.admin.Lock()
 	b.catalog = c
+	b.publishKeys()
 	b.spread(c.Entities()...) // a change that met a fault may have been committed
 	b.loaded.Store(true)
 	for _, slot := range b.stores {
@@ -54,6 +55,9 @@ func (b *Broker) change(call func() error) error {
 func (b *Broker) put(definition *catalogpb.Entity) error {
 	if err := b.catalog.Put(definition); err != nil {
 		return err
+	}
+	if definition.Deleted && len(b.keys.Load().keys.Of(definition.Name)) > 0 {
+		b.publishKeys()
 	}
 	b.spread(definition)
 	return nil

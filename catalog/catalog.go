@@ -13,11 +13,15 @@ import (
 
 // The catalog's keys:
 //
+//	a <0:8>   Authority
 //	e <id:8>  Entity
+//	k <id:8>  KeySet
 //	s <id:8>  StoreSettings
 const (
-	entityKind = 'e'
-	storeKind  = 's'
+	authorityKind = 'a'
+	entityKind    = 'e'
+	keysKind      = 'k'
+	storeKind     = 's'
 )
 
 func key(kind byte, id uint64) []byte { return binary.BigEndian.AppendUint64([]byte{kind}, id) }
@@ -42,6 +46,7 @@ func NewMachine() store.Machine[struct{}] {
 		if settings := cmd.PutStore; settings != nil {
 			tx.Put(key(storeKind, uint64(settings.Id)), settings)
 		}
+		applyKeys(tx, &cmd)
 		return struct{}{}
 	}
 }
@@ -56,6 +61,9 @@ type Catalog struct {
 	// load is how many fragments each store has.
 	load   map[uint32]int
 	lastID uint64
+
+	keySets   map[uint64]*pb.KeySet
+	authority *pb.Authority
 }
 
 // Load reads a catalog.
@@ -72,6 +80,7 @@ func Load(s *Store) (*Catalog, error) {
 			r.Decode(value, &settings)
 			c.disabled[settings.Id] = settings.Disabled
 		}
+		c.loadKeys(r)
 	})
 	if err != nil {
 		return nil, err
@@ -135,6 +144,7 @@ func (c *Catalog) Put(entity *pb.Entity) error {
 	err := c.commit(cmd)
 	if err == nil {
 		c.remember(entity)
+		c.rememberKeys(cmd)
 		for _, id := range cmd.ForgetEntities {
 			delete(c.entities, id)
 		}

@@ -208,19 +208,227 @@ func (x *StoreSettings) GetDisabled() bool {
 	return false
 }
 
+// KeySet is all the keys of one entity, or of the namespace.
+type KeySet struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 0 for the namespace.
+	Entity uint64     `protobuf:"varint,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Keys   []*api.Key `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	// Digests of the root key's revoked secrets, oldest first, so that a flag left
+	// as it was does not bring one back.
+	RevokedRoots  [][]byte `protobuf:"bytes,3,rep,name=revoked_roots,json=revokedRoots,proto3" json:"revoked_roots,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeySet) Reset() {
+	*x = KeySet{}
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeySet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeySet) ProtoMessage() {}
+
+func (x *KeySet) ProtoReflect() protoreflect.Message {
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeySet.ProtoReflect.Descriptor instead.
+func (*KeySet) Descriptor() ([]byte, []int) {
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *KeySet) GetEntity() uint64 {
+	if x != nil {
+		return x.Entity
+	}
+	return 0
+}
+
+func (x *KeySet) GetKeys() []*api.Key {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *KeySet) GetRevokedRoots() [][]byte {
+	if x != nil {
+		return x.RevokedRoots
+	}
+	return nil
+}
+
+// Authority signs the certificates that nodes show to clients.
+type Authority struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In DER, and the key in PKCS #8.
+	Certificate   []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	PrivateKey    []byte `protobuf:"bytes,2,opt,name=private_key,json=privateKey,proto3" json:"private_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Authority) Reset() {
+	*x = Authority{}
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Authority) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Authority) ProtoMessage() {}
+
+func (x *Authority) ProtoReflect() protoreflect.Message {
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Authority.ProtoReflect.Descriptor instead.
+func (*Authority) Descriptor() ([]byte, []int) {
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Authority) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *Authority) GetPrivateKey() []byte {
+	if x != nil {
+		return x.PrivateKey
+	}
+	return nil
+}
+
+type SetRootKeyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Secret        string                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRootKeyRequest) Reset() {
+	*x = SetRootKeyRequest{}
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRootKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRootKeyRequest) ProtoMessage() {}
+
+func (x *SetRootKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRootKeyRequest.ProtoReflect.Descriptor instead.
+func (*SetRootKeyRequest) Descriptor() ([]byte, []int) {
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SetRootKeyRequest) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+type SetRootKeyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Changed       bool                   `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRootKeyResponse) Reset() {
+	*x = SetRootKeyResponse{}
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRootKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRootKeyResponse) ProtoMessage() {}
+
+func (x *SetRootKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRootKeyResponse.ProtoReflect.Descriptor instead.
+func (*SetRootKeyResponse) Descriptor() ([]byte, []int) {
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SetRootKeyResponse) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
 // Command does all that it sets, at once.
 type Command struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	PutEntity      *Entity                `protobuf:"bytes,1,opt,name=put_entity,json=putEntity,proto3" json:"put_entity,omitempty"`
 	ForgetEntities []uint64               `protobuf:"varint,2,rep,packed,name=forget_entities,json=forgetEntities,proto3" json:"forget_entities,omitempty"`
 	PutStore       *StoreSettings         `protobuf:"bytes,3,opt,name=put_store,json=putStore,proto3" json:"put_store,omitempty"`
+	PutKeys        *KeySet                `protobuf:"bytes,4,opt,name=put_keys,json=putKeys,proto3" json:"put_keys,omitempty"`
+	PutAuthority   *Authority             `protobuf:"bytes,5,opt,name=put_authority,json=putAuthority,proto3" json:"put_authority,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -232,7 +440,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -245,7 +453,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{2}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Command) GetPutEntity() *Entity {
@@ -265,6 +473,20 @@ func (x *Command) GetForgetEntities() []uint64 {
 func (x *Command) GetPutStore() *StoreSettings {
 	if x != nil {
 		return x.PutStore
+	}
+	return nil
+}
+
+func (x *Command) GetPutKeys() *KeySet {
+	if x != nil {
+		return x.PutKeys
+	}
+	return nil
+}
+
+func (x *Command) GetPutAuthority() *Authority {
+	if x != nil {
+		return x.PutAuthority
 	}
 	return nil
 }
@@ -289,12 +511,26 @@ const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\x05rules\x18\v \x03(\v2\r.busd.v1.RuleR\x05rules\";\n" +
 	"\rStoreSettings\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x1a\n" +
-	"\bdisabled\x18\x02 \x01(\bR\bdisabled\"\xa1\x01\n" +
+	"\bdisabled\x18\x02 \x01(\bR\bdisabled\"g\n" +
+	"\x06KeySet\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12 \n" +
+	"\x04keys\x18\x02 \x03(\v2\f.busd.v1.KeyR\x04keys\x12#\n" +
+	"\rrevoked_roots\x18\x03 \x03(\fR\frevokedRoots\"S\n" +
+	"\tAuthority\x12 \n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12$\n" +
+	"\vprivate_key\x18\x02 \x01(\fB\x03\x80\x01\x01R\n" +
+	"privateKey\"0\n" +
+	"\x11SetRootKeyRequest\x12\x1b\n" +
+	"\x06secret\x18\x01 \x01(\tB\x03\x80\x01\x01R\x06secret\".\n" +
+	"\x12SetRootKeyResponse\x12\x18\n" +
+	"\achanged\x18\x01 \x01(\bR\achanged\"\x90\x02\n" +
 	"\aCommand\x123\n" +
 	"\n" +
 	"put_entity\x18\x01 \x01(\v2\x14.busd.catalog.EntityR\tputEntity\x12'\n" +
 	"\x0fforget_entities\x18\x02 \x03(\x04R\x0eforgetEntities\x128\n" +
-	"\tput_store\x18\x03 \x01(\v2\x1b.busd.catalog.StoreSettingsR\bputStoreB1Z/github.com/busd/busd/catalog/catalogpbb\x06proto3"
+	"\tput_store\x18\x03 \x01(\v2\x1b.busd.catalog.StoreSettingsR\bputStore\x12/\n" +
+	"\bput_keys\x18\x04 \x01(\v2\x14.busd.catalog.KeySetR\aputKeys\x12<\n" +
+	"\rput_authority\x18\x05 \x01(\v2\x17.busd.catalog.AuthorityR\fputAuthorityB1Z/github.com/busd/busd/catalog/catalogpbb\x06proto3"
 
 var (
 	file_catalog_catalogpb_catalog_proto_rawDescOnce sync.Once
@@ -308,26 +544,34 @@ func file_catalog_catalogpb_catalog_proto_rawDescGZIP() []byte {
 	return file_catalog_catalogpb_catalog_proto_rawDescData
 }
 
-var file_catalog_catalogpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_catalog_catalogpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_catalog_catalogpb_catalog_proto_goTypes = []any{
-	(*Entity)(nil),        // 0: busd.catalog.Entity
-	(*StoreSettings)(nil), // 1: busd.catalog.StoreSettings
-	(*Command)(nil),       // 2: busd.catalog.Command
-	(*api.Settings)(nil),  // 3: busd.v1.Settings
-	(api.Kind)(0),         // 4: busd.v1.Kind
-	(*api.Rule)(nil),      // 5: busd.v1.Rule
+	(*Entity)(nil),             // 0: busd.catalog.Entity
+	(*StoreSettings)(nil),      // 1: busd.catalog.StoreSettings
+	(*KeySet)(nil),             // 2: busd.catalog.KeySet
+	(*Authority)(nil),          // 3: busd.catalog.Authority
+	(*SetRootKeyRequest)(nil),  // 4: busd.catalog.SetRootKeyRequest
+	(*SetRootKeyResponse)(nil), // 5: busd.catalog.SetRootKeyResponse
+	(*Command)(nil),            // 6: busd.catalog.Command
+	(*api.Settings)(nil),       // 7: busd.v1.Settings
+	(api.Kind)(0),              // 8: busd.v1.Kind
+	(*api.Rule)(nil),           // 9: busd.v1.Rule
+	(*api.Key)(nil),            // 10: busd.v1.Key
 }
 var file_catalog_catalogpb_catalog_proto_depIdxs = []int32{
-	3, // 0: busd.catalog.Entity.settings:type_name -> busd.v1.Settings
-	4, // 1: busd.catalog.Entity.kind:type_name -> busd.v1.Kind
-	5, // 2: busd.catalog.Entity.rules:type_name -> busd.v1.Rule
-	0, // 3: busd.catalog.Command.put_entity:type_name -> busd.catalog.Entity
-	1, // 4: busd.catalog.Command.put_store:type_name -> busd.catalog.StoreSettings
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	7,  // 0: busd.catalog.Entity.settings:type_name -> busd.v1.Settings
+	8,  // 1: busd.catalog.Entity.kind:type_name -> busd.v1.Kind
+	9,  // 2: busd.catalog.Entity.rules:type_name -> busd.v1.Rule
+	10, // 3: busd.catalog.KeySet.keys:type_name -> busd.v1.Key
+	0,  // 4: busd.catalog.Command.put_entity:type_name -> busd.catalog.Entity
+	1,  // 5: busd.catalog.Command.put_store:type_name -> busd.catalog.StoreSettings
+	2,  // 6: busd.catalog.Command.put_keys:type_name -> busd.catalog.KeySet
+	3,  // 7: busd.catalog.Command.put_authority:type_name -> busd.catalog.Authority
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_catalog_catalogpb_catalog_proto_init() }
@@ -341,7 +585,7 @@ func file_catalog_catalogpb_catalog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_catalog_catalogpb_catalog_proto_rawDesc), len(file_catalog_catalogpb_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -45,6 +45,22 @@ func (a *admin) TestRules(_ context.Context, r *api.TestRulesRequest) (*api.Test
 	return a.broker.TestRules(r)
 }
 
+func (a *admin) CreateKey(_ context.Context, r *api.CreateKeyRequest) (*api.Key, error) {
+	return a.broker.CreateKey(r)
+}
+
+func (a *admin) ListKeys(_ context.Context, r *api.ListKeysRequest) (*api.ListKeysResponse, error) {
+	return a.broker.ListKeys(r)
+}
+
+func (a *admin) RegenerateKey(_ context.Context, r *api.RegenerateKeyRequest) (*api.Key, error) {
+	return a.broker.RegenerateKey(r)
+}
+
+func (a *admin) DeleteKey(_ context.Context, r *api.DeleteKeyRequest) (*api.DeleteKeyResponse, error) {
+	return a.broker.DeleteKey(r)
+}
+
 func (a *admin) ListStores(context.Context, *api.ListStoresRequest) (*api.ListStoresResponse, error) {
 	return a.broker.ListStores(), nil
 }
