@@ -41,8 +41,9 @@ func checkPath(name string) error {
 			return invalid("%q is not allowed; use ASCII letters, digits and . - _ ~ /", c)
 		}
 	}
-	if !alphanumeric(rune(name[0])) || !alphanumeric(rune(name[len(name)-1])) {
-		return invalid("it must begin and end with a letter or digit")
+	// Wider than Azure documents, but frameworks make names such as Fault--Shop/Order--.
+	if !alphanumeric(rune(name[0])) && name[0] != '_' || strings.ContainsAny(name[len(name)-1:], "./") {
+		return invalid("it must begin with a letter, digit or _, and cannot end with . or /")
 	}
 	segments := strings.Split(Fold(name), "/")
 	for i, segment := range segments {

@@ -10,7 +10,7 @@ import (
 )
 
 func TestCheckName(t *testing.T) {
-	for _, name := range []string{"q", "7", "Orders.v2-eu_1~x", "a/b/c", "subscriptions/a", "a/b/Subscriptions/c", "a/subscriptions", strings.Repeat("n", 260)} {
+	for _, name := range []string{"q", "7", "Orders.v2-eu_1~x", "a/b/c", "_a", "Fault--Shop/Order--", "subscriptions/a", "a/b/Subscriptions/c", "a/subscriptions", strings.Repeat("n", 260)} {
 		assert.NoError(t, CheckName(name))
 	}
 	for name, says := range map[string]string{
@@ -20,8 +20,8 @@ func TestCheckName(t *testing.T) {
 		"café":                   `'é' is not allowed`,
 		"a\x1b[2Jb":              `bad name "a\x1b[2Jb": '\x1b' is not allowed`,
 		"a%sb":                   `bad name "a%sb": '%' is not allowed`,
-		"-a":                     "begin and end with a letter or digit",
-		"a/":                     "begin and end with a letter or digit",
+		"-a":                     "begin with a letter, digit or _",
+		"a/":                     "cannot end with . or /",
 		"a/subscriptions/":       "empty",
 		"a/subscriptions/" + strings.Repeat("n", 51): "up to 50 characters",
 		"a//b":                "between slashes",

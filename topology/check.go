@@ -32,7 +32,7 @@ func (p *planner) check(ctx context.Context, e *entity, c *Change, kept []*api.R
 			alone := &api.Settings{}
 			s.copy(alone, c.settings)
 			if err := try(name, alone); err != nil {
-				p.problems.addf(e.lines[s.key], "%s: %v", s.key, err)
+				p.problems.addf(e.placeOf(s).line, "%s: %v", e.placeOf(s).key, err)
 			}
 		}
 		if err != nil && len(p.problems) == before {
@@ -73,19 +73,19 @@ func (p *planner) checkTargets(e *entity, old *api.Entity, c *Change) {
 		if !s.isTarget() {
 			continue
 		}
-		target, line := s.format(old.GetSettings()), e.line
+		target, at := s.format(old.GetSettings()), e.placeOf(s)
 		changed := c.settings.ProtoReflect().Has(s.field)
-		if given, ok := e.lines[s.key]; ok {
-			target, line = s.format(e.settings), given
+		if _, given := e.places[s.key]; given {
+			target = s.format(e.settings)
 		}
 		listed, exists := p.want[fold(target)] != nil, p.have[fold(target)] != nil
 		_, _, toSubscription := api.SplitSubscription(target)
 		switch {
 		case target == "":
 		case p.prune && exists && !listed:
-			p.problems.addf(line, `%s: %q forwards to %q, which --prune would delete; list that, or write %[1]s: ""`, s.key, e.name, target)
+			p.problems.addf(at.line, `%s: %q forwards to %q, which --prune would delete; list that, or write %[1]s: ""`, at.key, e.name, target)
 		case changed && !listed && !exists && !toSubscription: // the broker refuses a subscription by its name
-			p.problems.addf(line, "%s: there is no queue or topic %.300q, in the file or on the broker", s.key, target)
+			p.problems.addf(at.line, "%s: there is no queue or topic %.300q, in the file or on the broker", at.key, target)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -26,20 +27,30 @@ type entity struct {
 	kind     api.Kind
 	line     int
 	settings *api.Settings
-	// lines is where each setting is, by key.
-	lines map[string]int
+	// places is where each setting is, by key.
+	places map[string]place
 	// ruled tells "rules: []" from no such key.
 	ruled bool
 	rules []rule
 }
+
+// A place is a setting's key as the file's format spells it, and its line.
+type place struct {
+	key  string
+	line int
+}
+
+// placeOf falls back on the entity's own line, for a setting that the file does not spell out.
+func (e *entity) placeOf(s setting) place { return cmp.Or(e.places[s.key], place{s.key, e.line}) }
 
 type rule struct {
 	*api.Rule
 	line int
 }
 
-// Read reads a file. It fails only if that is not usable YAML: other mistakes are
-// kept for [File.Plan], which reports them together with those that the broker finds.
+// Read reads a file of ours or of the Azure emulator's. It fails only if that is not usable
+// YAML or JSON: other mistakes are kept for [File.Plan], which reports them together
+// with those that the broker finds.
 func Read(path string) (*File, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -60,6 +71,10 @@ func Parse(path string, r io.Reader) (*File, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	f, taken := &File{path: path}, names{}
+	if isEmulatorConfig(root) {
+		f.readEmulatorConfig(root)
+		return f, nil
+	}
 	fields := f.problems.fields(root, "the file", "queues", "topics")
 	for _, n := range f.problems.items(fields["queues"]) {
 		f.readEntity(n, queue, "", taken)
@@ -95,12 +110,12 @@ func (p *problems) name(item *yaml.Node, e entry, what string, taken names) (_ s
 
 var childrenKey = map[api.Kind][]string{topic: {"subscriptions"}, subscription: {"rules"}}
 
-func (f *File) readEntity(n *yaml.Node, kind api.Kind, parent string, taken names) {
-	p, what := &f.problems, "a "+kind.Noun()
-	fields := p.fields(n, what, slices.Concat([]string{"name"}, settingKeys(kind), childrenKey[kind])...)
-	e := &entity{kind: kind, line: n.Line, settings: &api.Settings{}, lines: map[string]int{}}
+// addEntity leaves out one whose name is at fault, but returns it so that the rest of it is checked.
+func (f *File) addEntity(n *yaml.Node, name entry, kind api.Kind, parent string, taken names) *entity {
+	p := &f.problems
+	e := &entity{kind: kind, line: n.Line, settings: &api.Settings{}, places: map[string]place{}}
 	var named bool
-	if e.name, named = p.name(n, fields["name"], what, taken); kind == subscription {
+	if e.name, named = p.name(n, name, "a "+kind.Noun(), taken); kind == subscription {
 		named = named && parent != ""
 		if strings.Contains(e.name, "/") {
 			p.addf(n.Line, "bad subscription name %.300q: give its name within the topic, with no slash", e.name)
@@ -111,14 +126,21 @@ func (f *File) readEntity(n *yaml.Node, kind api.Kind, parent string, taken name
 	if named {
 		f.entities = append(f.entities, e)
 	}
+	return e
+}
+
+func (f *File) readEntity(n *yaml.Node, kind api.Kind, parent string, taken names) {
+	p := &f.problems
+	fields := p.fields(n, "a "+kind.Noun(), slices.Concat([]string{"name"}, settingKeys(kind), childrenKey[kind])...)
+	e := f.addEntity(n, fields["name"], kind, parent, taken)
 	for _, s := range settings {
 		text, ok := p.text(fields[s.key])
 		if !ok {
 			continue
 		}
-		e.lines[s.key] = fields[s.key].line
+		e.places[s.key] = place{s.key, fields[s.key].line}
 		if value, err := s.parse(text); err != nil {
-			p.addf(e.lines[s.key], "%s: %v", s.key, err)
+			p.addf(fields[s.key].line, "%s: %v", s.key, err)
 		} else {
 			e.settings.ProtoReflect().Set(s.field, value)
 		}

@@ -141,8 +141,11 @@ func FuzzParse(f *testing.F) {
 	require.NoError(f, err)
 	f.Add(string(example))
 	f.Add(inRule(`parameters: {"<<": "\u202e\n ", a: {type: double, value: -0}, b: {type: char, value: "'"}, c: {type: binary, value: ""}}`))
-	for text := range mistakes {
-		f.Add(text)
+	f.Add(exampleConfig(f))
+	for _, texts := range []map[string]string{mistakes, emulatorMistakes} {
+		for text := range texts {
+			f.Add(text)
+		}
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		entities, err := load(text)
