@@ -2,6 +2,7 @@ package dedup
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/busd/busd/dedup/deduppb"
@@ -10,12 +11,20 @@ import (
 
 // Identity is what makes two messages the same: their id and routing key. The id
 // comes first because ids mostly rise with time, so that recent records lie
-// together and old tables are left alone.
+// together and old tables are left alone. A number at its end follows its count
+// of digits, so that order-10 is above order-9.
+//
+// The bytes that are added can stand nowhere in UTF-8 where they stand here.
 func Identity(key, id string) []byte {
-	if key == id { // the usual case, and no need to say it twice
-		return []byte(id)
+	stem := strings.TrimRightFunc(id, func(r rune) bool { return '0' <= r && r <= '9' })
+	identity := append(make([]byte, 0, len(id)+1), stem...)
+	if number := id[len(stem):]; number != "" {
+		identity = append(append(identity, 0x80+byte(min(len(number), 0x3f))), number...)
 	}
-	return []byte(id + "\xff" + key) // no UTF-8 has that byte
+	if key == id { // the usual case, and no need to say it twice
+		return identity
+	}
+	return append(append(identity, 0xff), key...)
 }
 
 // A History is one fragment's records, as of one log entry.
@@ -29,34 +38,30 @@ type History struct {
 
 // Admit records a message, or returns the sequence number of its first copy.
 func (h History) Admit(identity []byte, sequence uint64) (first uint64, duplicate bool) {
-	if record := h.find(identity); record != nil && h.Tx.Time < h.Expiry(record.Time) {
+	key := slices.Concat(h.Prefix, identity)
+	record := h.find(key)
+	if record != nil && !h.expired(record) {
 		return record.Sequence, true
 	}
-	record := &deduppb.Record{Sequence: sequence, Time: h.Tx.Time}
-	h.Tx.Put(slices.Concat(h.Prefix, identity), record)
-	if h.Stretch.covers(identity) {
-		h.Stretch.records[string(identity)] = record
-	}
+	record = &deduppb.Record{Sequence: sequence, Time: h.Tx.Time}
+	h.Tx.Put(key, record)
+	h.Stretch.set(key, record)
 	return sequence, false
 }
 
-func (h History) find(identity []byte) *deduppb.Record {
-	if h.Stretch.covers(identity) {
-		return h.Stretch.records[string(identity)]
+func (h History) find(key []byte) *deduppb.Record {
+	if h.Stretch.covers(key) {
+		return h.Stretch.get(key)
 	}
-	if record := new(deduppb.Record); h.Tx.Get(slices.Concat(h.Prefix, identity), record) {
+	if record := new(deduppb.Record); h.Tx.Get(key, record) {
 		return record
 	}
 	return nil
 }
 
-// Expiry is when a record made at a given time stops counting.
-func (h History) Expiry(recorded int64) int64 { return recorded + h.Window.Microseconds() }
-
-// Forget drops the record made at a given time, unless a later one has replaced it.
-func (h History) Forget(identity []byte, recorded int64) {
-	if record := h.find(identity); record != nil && record.Time == recorded {
-		h.Tx.Delete(slices.Concat(h.Prefix, identity))
-		delete(h.Stretch.records, string(identity))
-	}
+func (h History) expired(record *deduppb.Record) bool {
+	return record.Time+h.Window.Microseconds() <= h.Tx.Time
 }
+
+// end is above every record's key, since no identity begins so.
+func (h History) end() []byte { return slices.Concat(h.Prefix, []byte{0xff, 0xff}) }

@@ -2,7 +2,6 @@ package dedup
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 
 	"github.com/busd/busd/dedup/deduppb"
@@ -15,20 +14,48 @@ const (
 	lookahead = 64
 )
 
-// A Stretch is a copy of every record between two identities. When ids rise with
-// time, the stretch around the newest has few records or none, and spares
+// A Stretch is a copy of every record between two keys. When ids rise with time,
+// the stretch around the newest has few records or none, and spares
 // [History.Admit] its lookups. The zero value is empty.
 type Stretch struct {
-	records   map[string]*deduppb.Record
+	// records are in order.
+	records   []keyedRecord
 	low, high []byte
 }
 
-func (s *Stretch) covers(identity []byte) bool {
-	return bytes.Compare(s.low, identity) <= 0 && bytes.Compare(identity, s.high) < 0
+type keyedRecord struct {
+	key []byte
+	*deduppb.Record
 }
 
-// pastAll is above every identity, since no UTF-8 begins with this byte.
-var pastAll = []byte{0xff}
+func (s *Stretch) covers(key []byte) bool {
+	return bytes.Compare(s.low, key) <= 0 && bytes.Compare(key, s.high) < 0
+}
+
+func (s *Stretch) search(key []byte) (at int, found bool) {
+	if n := len(s.records); n == 0 || bytes.Compare(s.records[n-1].key, key) < 0 {
+		return n, false
+	}
+	return slices.BinarySearchFunc(s.records, key, func(r keyedRecord, key []byte) int { return bytes.Compare(r.key, key) })
+}
+
+func (s *Stretch) get(key []byte) *deduppb.Record {
+	if at, found := s.search(key); found {
+		return s.records[at].Record
+	}
+	return nil
+}
+
+func (s *Stretch) set(key []byte, record *deduppb.Record) {
+	if !s.covers(key) {
+		return
+	}
+	if at, found := s.search(key); found {
+		s.records[at].Record = record
+	} else {
+		s.records = slices.Insert(s.records, at, keyedRecord{key, record})
+	}
+}
 
 // Expect moves the stretch to some identities. If they are scattered, it covers only the first.
 func (h History) Expect(identities [][]byte) {
@@ -36,10 +63,11 @@ func (h History) Expect(identities [][]byte) {
 	if len(identities) == 0 {
 		return
 	}
-	first, last := slices.MinFunc(identities, bytes.Compare), slices.MaxFunc(identities, bytes.Compare)
+	first := slices.Concat(h.Prefix, slices.MinFunc(identities, bytes.Compare))
+	last := slices.Concat(h.Prefix, slices.MaxFunc(identities, bytes.Compare))
 	if len(s.records) > 2*lookahead && bytes.Compare(s.low, first) < 0 {
-		s.low = bytes.Clone(first)
-		maps.DeleteFunc(s.records, func(identity string, _ *deduppb.Record) bool { return identity < string(first) })
+		at, _ := s.search(first)
+		s.low, s.records = first, slices.Delete(s.records, 0, at)
 	}
 	if len(s.records) > 4*lookahead { // ids that fall with time
 		*s = Stretch{}
@@ -48,18 +76,18 @@ func (h History) Expect(identities [][]byte) {
 		return
 	}
 
-	*s = Stretch{records: map[string]*deduppb.Record{}, low: bytes.Clone(first), high: pastAll}
-	for key, value := range h.Tx.Scan(slices.Concat(h.Prefix, first), slices.Concat(h.Prefix, pastAll)) {
-		identity, budget := key[len(h.Prefix):], len(identities)
-		if bytes.Compare(identity, last) > 0 {
+	*s = Stretch{low: first, high: h.end()}
+	for key, value := range h.Tx.Scan(s.low, s.high) {
+		budget := len(identities)
+		if bytes.Compare(key, last) > 0 {
 			budget = lookahead
 		}
 		if len(s.records) >= budget {
-			s.high = bytes.Clone(identity)
+			s.high = bytes.Clone(key)
 			return
 		}
 		record := &deduppb.Record{}
 		h.Tx.Decode(value, record)
-		s.records[string(identity)] = record
+		s.records = append(s.records, keyedRecord{bytes.Clone(key), record})
 	}
 }

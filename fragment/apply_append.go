@@ -52,8 +52,7 @@ func (a *applier) append(cmd *pb.Append, blobs []*pb.Blob) {
 func (a *applier) store(cmd *pb.Append, blobs []*pb.Blob, outcomes []Outcome) {
 	history, past := a.history(), cmd.Transfer.GetHistory().CloneVT()
 	history.Expect(cmd.Identities)
-	var admitted [][]byte
-	start := 0
+	start, admitted := 0, false
 	for _, length := range cmd.RunLengths {
 		end := start + int(length)
 		source := &pb.Run{
@@ -77,7 +76,7 @@ func (a *applier) store(cmd *pb.Append, blobs []*pb.Blob, outcomes []Outcome) {
 				if o.Sequence, o.Duplicate = history.Admit(cmd.Identities[i], o.Sequence); o.Duplicate {
 					continue
 				}
-				admitted = append(admitted, cmd.Identities[i])
+				admitted = true
 			}
 			e.enqueue(m)
 		}
@@ -85,9 +84,8 @@ func (a *applier) store(cmd *pb.Append, blobs []*pb.Blob, outcomes []Outcome) {
 		a.release(source)
 		start = end
 	}
-	if len(admitted) > 0 {
-		batch := &pb.DedupBatch{Recorded: a.Time, Identities: admitted}
-		a.setTimer(history.Expiry(a.Time), &pb.Timer{Kind: &pb.Timer_ForgetDuplicates{ForgetDuplicates: batch}})
+	if admitted {
+		a.header.DedupPass = history.Plan(a.header.DedupPass)
 	}
 }
 

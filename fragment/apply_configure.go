@@ -43,7 +43,7 @@ func (d *directory) nextDue() int64 {
 	if len(d.header.Dropping) > 0 {
 		return longAgo
 	}
-	return d.header.NextDue
+	return earliest(d.header.NextDue, d.header.DedupPass.GetDue())
 }
 
 // dropStep removes part of a deleted fragment or subscription, and its directory after the last part.

@@ -46,6 +46,9 @@ func (a *applier) sweep(cmd *pb.Sweep) {
 			return
 		}
 	}
+	if pass := a.header.DedupPass; pass != nil && pass.Due <= cmd.Through {
+		a.header.DedupPass = a.history().Step(pass, sweepBudget)
+	}
 	// Starting at NextDue passes over the tombstones of the timers that have fired.
 	from := a.id.timerKey(a.header.NextDue)
 	for budget := sweepBudget; a.header.NextDue != 0; {
@@ -59,7 +62,7 @@ func (a *applier) sweep(cmd *pb.Sweep) {
 			return
 		}
 		a.Delete(key)
-		budget -= 1 + len(timer.GetForgetDuplicates().GetIdentities())
+		budget--
 		if timer.Kind == nil {
 			budget -= a.fireRun(runKey, max(due, min(cmd.Through, next-1)), cmd)
 		} else {
@@ -93,15 +96,6 @@ func (a *applier) fire(timer *pb.Timer) {
 		a.forgetVerdicts(kind.ForgetVerdicts)
 	case *pb.Timer_DropStaged:
 		a.dropStaged(kind.DropStaged)
-	case *pb.Timer_ForgetDuplicates:
-		history, batch := a.history(), kind.ForgetDuplicates
-		if due := history.Expiry(batch.Recorded); due > a.Time { // the window has been widened
-			a.setTimer(due, timer)
-			return
-		}
-		for _, identity := range batch.Identities {
-			history.Forget(identity, batch.Recorded)
-		}
 	}
 }
 

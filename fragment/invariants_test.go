@@ -70,6 +70,8 @@ func (c *census) countRecord(reader store.Reader, key, value []byte) {
 		run := &pb.Run{}
 		reader.Decode(value, run)
 		c.countRun(listID{id, parseList(key)}, key, run)
+	case dedupKind:
+		assert.NotNil(c.t, d.header.DedupPass, "a dedup record would be kept for ever")
 	case sharingKind:
 		var sharing pb.Sharing
 		reader.Decode(value, &sharing)

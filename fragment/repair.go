@@ -201,6 +201,10 @@ func (f remains) mendHeader() {
 			header.Timers = max(header.Timers, bigEndian.Uint64(key[len(key)-8:]))
 		}
 	}
+	for range f.scanKind(dedupKind) {
+		header.DedupPass = &deduppb.Pass{Due: longAgo}
+		break
+	}
 	// The removals go on, and that of the whole fragment comes first.
 	for _, consumer := range slices.Sorted(maps.Keys(f.definitions)) {
 		if !f.alive(consumer) {

@@ -75,6 +75,70 @@ func (x *Record) GetTime() int64 {
 	return 0
 }
 
+// Pass is the next or current walk over a fragment's records, which removes the expired.
+type Pass struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When its next step is due, in Unix microseconds.
+	Due int64 `protobuf:"varint,1,opt,name=due,proto3" json:"due,omitempty"`
+	// The identity that it goes on from; empty if it has not begun.
+	From []byte `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	// Set if a record may outlast it.
+	Repeat        bool `protobuf:"varint,3,opt,name=repeat,proto3" json:"repeat,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pass) Reset() {
+	*x = Pass{}
+	mi := &file_dedup_deduppb_dedup_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pass) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pass) ProtoMessage() {}
+
+func (x *Pass) ProtoReflect() protoreflect.Message {
+	mi := &file_dedup_deduppb_dedup_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pass.ProtoReflect.Descriptor instead.
+func (*Pass) Descriptor() ([]byte, []int) {
+	return file_dedup_deduppb_dedup_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Pass) GetDue() int64 {
+	if x != nil {
+		return x.Due
+	}
+	return 0
+}
+
+func (x *Pass) GetFrom() []byte {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Pass) GetRepeat() bool {
+	if x != nil {
+		return x.Repeat
+	}
+	return false
+}
+
 var File_dedup_deduppb_dedup_proto protoreflect.FileDescriptor
 
 const file_dedup_deduppb_dedup_proto_rawDesc = "" +
@@ -83,7 +147,11 @@ const file_dedup_deduppb_dedup_proto_rawDesc = "" +
 	"busd.dedup\"8\n" +
 	"\x06Record\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04timeB-Z+github.com/busd/busd/dedup/deduppbb\x06proto3"
+	"\x04time\x18\x02 \x01(\x03R\x04time\"D\n" +
+	"\x04Pass\x12\x10\n" +
+	"\x03due\x18\x01 \x01(\x03R\x03due\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\fR\x04from\x12\x16\n" +
+	"\x06repeat\x18\x03 \x01(\bR\x06repeatB-Z+github.com/busd/busd/dedup/deduppbb\x06proto3"
 
 var (
 	file_dedup_deduppb_dedup_proto_rawDescOnce sync.Once
@@ -97,9 +165,10 @@ func file_dedup_deduppb_dedup_proto_rawDescGZIP() []byte {
 	return file_dedup_deduppb_dedup_proto_rawDescData
 }
 
-var file_dedup_deduppb_dedup_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_dedup_deduppb_dedup_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_dedup_deduppb_dedup_proto_goTypes = []any{
 	(*Record)(nil), // 0: busd.dedup.Record
+	(*Pass)(nil),   // 1: busd.dedup.Pass
 }
 var file_dedup_deduppb_dedup_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
@@ -120,7 +189,7 @@ func file_dedup_deduppb_dedup_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dedup_deduppb_dedup_proto_rawDesc), len(file_dedup_deduppb_dedup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -10,6 +10,7 @@ package fragmentpb
 
 import (
 	api "github.com/busd/busd/api"
+	deduppb "github.com/busd/busd/dedup/deduppb"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -41,8 +42,10 @@ type Header struct {
 	// The counter of the last message put in an outbox.
 	OutboxCounter uint64 `protobuf:"varint,7,opt,name=outbox_counter,json=outboxCounter,proto3" json:"outbox_counter,omitempty"`
 	// The eras of the last verdict, and of the last that was not a first attempt's.
-	VerdictEra    uint64 `protobuf:"varint,9,opt,name=verdict_era,json=verdictEra,proto3" json:"verdict_era,omitempty"`
-	RetryEra      uint64 `protobuf:"varint,10,opt,name=retry_era,json=retryEra,proto3" json:"retry_era,omitempty"`
+	VerdictEra uint64 `protobuf:"varint,9,opt,name=verdict_era,json=verdictEra,proto3" json:"verdict_era,omitempty"`
+	RetryEra   uint64 `protobuf:"varint,10,opt,name=retry_era,json=retryEra,proto3" json:"retry_era,omitempty"`
+	// Set while there are dedup records.
+	DedupPass     *deduppb.Pass `protobuf:"bytes,11,opt,name=dedup_pass,json=dedupPass,proto3" json:"dedup_pass,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +148,13 @@ func (x *Header) GetRetryEra() uint64 {
 		return x.RetryEra
 	}
 	return 0
+}
+
+func (x *Header) GetDedupPass() *deduppb.Pass {
+	if x != nil {
+		return x.DedupPass
+	}
+	return nil
 }
 
 // Tally sums a list of messages.
@@ -850,7 +860,6 @@ type Timer struct {
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Timer_ForgetSender
-	//	*Timer_ForgetDuplicates
 	//	*Timer_DropStaged
 	//	*Timer_ForgetVerdicts
 	Kind          isTimer_Kind `protobuf_oneof:"kind"`
@@ -904,15 +913,6 @@ func (x *Timer) GetForgetSender() []byte {
 	return nil
 }
 
-func (x *Timer) GetForgetDuplicates() *DedupBatch {
-	if x != nil {
-		if x, ok := x.Kind.(*Timer_ForgetDuplicates); ok {
-			return x.ForgetDuplicates
-		}
-	}
-	return nil
-}
-
 func (x *Timer) GetDropStaged() uint64 {
 	if x != nil {
 		if x, ok := x.Kind.(*Timer_DropStaged); ok {
@@ -939,79 +939,21 @@ type Timer_ForgetSender struct {
 	ForgetSender []byte `protobuf:"bytes,1,opt,name=forget_sender,json=forgetSender,proto3,oneof"`
 }
 
-type Timer_ForgetDuplicates struct {
-	ForgetDuplicates *DedupBatch `protobuf:"bytes,2,opt,name=forget_duplicates,json=forgetDuplicates,proto3,oneof"`
-}
-
 type Timer_DropStaged struct {
 	// The term of the staged blobs to check on.
-	DropStaged uint64 `protobuf:"varint,3,opt,name=drop_staged,json=dropStaged,proto3,oneof"`
+	DropStaged uint64 `protobuf:"varint,2,opt,name=drop_staged,json=dropStaged,proto3,oneof"`
 }
 
 type Timer_ForgetVerdicts struct {
 	// The key from which the verdicts of one era are yet to be removed.
-	ForgetVerdicts []byte `protobuf:"bytes,4,opt,name=forget_verdicts,json=forgetVerdicts,proto3,oneof"`
+	ForgetVerdicts []byte `protobuf:"bytes,3,opt,name=forget_verdicts,json=forgetVerdicts,proto3,oneof"`
 }
 
 func (*Timer_ForgetSender) isTimer_Kind() {}
 
-func (*Timer_ForgetDuplicates) isTimer_Kind() {}
-
 func (*Timer_DropStaged) isTimer_Kind() {}
 
 func (*Timer_ForgetVerdicts) isTimer_Kind() {}
-
-type DedupBatch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Recorded      int64                  `protobuf:"varint,1,opt,name=recorded,proto3" json:"recorded,omitempty"`
-	Identities    [][]byte               `protobuf:"bytes,2,rep,name=identities,proto3" json:"identities,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *DedupBatch) Reset() {
-	*x = DedupBatch{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *DedupBatch) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*DedupBatch) ProtoMessage() {}
-
-func (x *DedupBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use DedupBatch.ProtoReflect.Descriptor instead.
-func (*DedupBatch) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *DedupBatch) GetRecorded() int64 {
-	if x != nil {
-		return x.Recorded
-	}
-	return 0
-}
-
-func (x *DedupBatch) GetIdentities() [][]byte {
-	if x != nil {
-		return x.Identities
-	}
-	return nil
-}
 
 // Numbering is kept by a store that has lost data, so that it never reuses a sequence number.
 type Numbering struct {
@@ -1024,7 +966,7 @@ type Numbering struct {
 
 func (x *Numbering) Reset() {
 	*x = Numbering{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[12]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +978,7 @@ func (x *Numbering) String() string {
 func (*Numbering) ProtoMessage() {}
 
 func (x *Numbering) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[12]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +991,7 @@ func (x *Numbering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Numbering.ProtoReflect.Descriptor instead.
 func (*Numbering) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{12}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Numbering) GetFloor() uint64 {
@@ -1063,7 +1005,7 @@ var File_fragment_fragmentpb_state_proto protoreflect.FileDescriptor
 
 const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1ffragment/fragmentpb/state.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\"\xcd\x02\n" +
+	"\x1ffragment/fragmentpb/state.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x19dedup/deduppb/dedup.proto\"\xfe\x02\n" +
 	"\x06Header\x12\x18\n" +
 	"\acounter\x18\x01 \x01(\x04R\acounter\x12\x19\n" +
 	"\bnext_due\x18\x02 \x01(\x03R\anextDue\x12\x16\n" +
@@ -1077,7 +1019,9 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\vverdict_era\x18\t \x01(\x04R\n" +
 	"verdictEra\x12\x1b\n" +
 	"\tretry_era\x18\n" +
-	" \x01(\x04R\bretryEra\"\x90\x01\n" +
+	" \x01(\x04R\bretryEra\x12/\n" +
+	"\n" +
+	"dedup_pass\x18\v \x01(\v2\x10.busd.dedup.PassR\tdedupPass\"\x90\x01\n" +
 	"\x05Tally\x12\x1a\n" +
 	"\bmessages\x18\x01 \x01(\x04R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x1a\n" +
@@ -1145,20 +1089,13 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\aReceipt\x12\x14\n" +
 	"\x05frame\x18\x01 \x01(\x04R\x05frame\x12\x1c\n" +
 	"\tpositions\x18\x02 \x03(\rR\tpositions\x12\x18\n" +
-	"\aresults\x18\x03 \x03(\x04R\aresults\"\xce\x01\n" +
+	"\aresults\x18\x03 \x03(\x04R\aresults\"\x84\x01\n" +
 	"\x05Timer\x12%\n" +
-	"\rforget_sender\x18\x01 \x01(\fH\x00R\fforgetSender\x12H\n" +
-	"\x11forget_duplicates\x18\x02 \x01(\v2\x19.busd.fragment.DedupBatchH\x00R\x10forgetDuplicates\x12!\n" +
-	"\vdrop_staged\x18\x03 \x01(\x04H\x00R\n" +
+	"\rforget_sender\x18\x01 \x01(\fH\x00R\fforgetSender\x12!\n" +
+	"\vdrop_staged\x18\x02 \x01(\x04H\x00R\n" +
 	"dropStaged\x12)\n" +
-	"\x0fforget_verdicts\x18\x04 \x01(\fH\x00R\x0eforgetVerdictsB\x06\n" +
-	"\x04kind\"H\n" +
-	"\n" +
-	"DedupBatch\x12\x1a\n" +
-	"\brecorded\x18\x01 \x01(\x03R\brecorded\x12\x1e\n" +
-	"\n" +
-	"identities\x18\x02 \x03(\fR\n" +
-	"identities\"!\n" +
+	"\x0fforget_verdicts\x18\x03 \x01(\fH\x00R\x0eforgetVerdictsB\x06\n" +
+	"\x04kind\"!\n" +
 	"\tNumbering\x12\x14\n" +
 	"\x05floor\x18\x01 \x01(\x04R\x05floorB3Z1github.com/busd/busd/fragment/fragmentpbb\x06proto3"
 
@@ -1174,38 +1111,38 @@ func file_fragment_fragmentpb_state_proto_rawDescGZIP() []byte {
 	return file_fragment_fragmentpb_state_proto_rawDescData
 }
 
-var file_fragment_fragmentpb_state_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_fragment_fragmentpb_state_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_fragment_fragmentpb_state_proto_goTypes = []any{
-	(*Header)(nil),      // 0: busd.fragment.Header
-	(*Tally)(nil),       // 1: busd.fragment.Tally
-	(*Blob)(nil),        // 2: busd.fragment.Blob
-	(*Run)(nil),         // 3: busd.fragment.Run
-	(*Edit)(nil),        // 4: busd.fragment.Edit
-	(*History)(nil),     // 5: busd.fragment.History
-	(*Sharing)(nil),     // 6: busd.fragment.Sharing
-	(*Source)(nil),      // 7: busd.fragment.Source
-	(*Sender)(nil),      // 8: busd.fragment.Sender
-	(*Receipt)(nil),     // 9: busd.fragment.Receipt
-	(*Timer)(nil),       // 10: busd.fragment.Timer
-	(*DedupBatch)(nil),  // 11: busd.fragment.DedupBatch
-	(*Numbering)(nil),   // 12: busd.fragment.Numbering
-	nil,                 // 13: busd.fragment.Run.EditsEntry
-	nil,                 // 14: busd.fragment.Edit.PropertiesEntry
-	nil,                 // 15: busd.fragment.Source.RefusedEntry
-	(*api.Message)(nil), // 16: busd.v1.Message
-	(*api.Value)(nil),   // 17: busd.v1.Value
-	(*api.Error)(nil),   // 18: busd.v1.Error
+	(*Header)(nil),       // 0: busd.fragment.Header
+	(*Tally)(nil),        // 1: busd.fragment.Tally
+	(*Blob)(nil),         // 2: busd.fragment.Blob
+	(*Run)(nil),          // 3: busd.fragment.Run
+	(*Edit)(nil),         // 4: busd.fragment.Edit
+	(*History)(nil),      // 5: busd.fragment.History
+	(*Sharing)(nil),      // 6: busd.fragment.Sharing
+	(*Source)(nil),       // 7: busd.fragment.Source
+	(*Sender)(nil),       // 8: busd.fragment.Sender
+	(*Receipt)(nil),      // 9: busd.fragment.Receipt
+	(*Timer)(nil),        // 10: busd.fragment.Timer
+	(*Numbering)(nil),    // 11: busd.fragment.Numbering
+	nil,                  // 12: busd.fragment.Run.EditsEntry
+	nil,                  // 13: busd.fragment.Edit.PropertiesEntry
+	nil,                  // 14: busd.fragment.Source.RefusedEntry
+	(*deduppb.Pass)(nil), // 15: busd.dedup.Pass
+	(*api.Message)(nil),  // 16: busd.v1.Message
+	(*api.Value)(nil),    // 17: busd.v1.Value
+	(*api.Error)(nil),    // 18: busd.v1.Error
 }
 var file_fragment_fragmentpb_state_proto_depIdxs = []int32{
 	2,  // 0: busd.fragment.Header.staged:type_name -> busd.fragment.Blob
-	2,  // 1: busd.fragment.Run.blobs:type_name -> busd.fragment.Blob
-	13, // 2: busd.fragment.Run.edits:type_name -> busd.fragment.Run.EditsEntry
-	5,  // 3: busd.fragment.Run.history:type_name -> busd.fragment.History
-	16, // 4: busd.fragment.Edit.fields:type_name -> busd.v1.Message
-	14, // 5: busd.fragment.Edit.properties:type_name -> busd.fragment.Edit.PropertiesEntry
-	15, // 6: busd.fragment.Source.refused:type_name -> busd.fragment.Source.RefusedEntry
-	9,  // 7: busd.fragment.Sender.receipts:type_name -> busd.fragment.Receipt
-	11, // 8: busd.fragment.Timer.forget_duplicates:type_name -> busd.fragment.DedupBatch
+	15, // 1: busd.fragment.Header.dedup_pass:type_name -> busd.dedup.Pass
+	2,  // 2: busd.fragment.Run.blobs:type_name -> busd.fragment.Blob
+	12, // 3: busd.fragment.Run.edits:type_name -> busd.fragment.Run.EditsEntry
+	5,  // 4: busd.fragment.Run.history:type_name -> busd.fragment.History
+	16, // 5: busd.fragment.Edit.fields:type_name -> busd.v1.Message
+	13, // 6: busd.fragment.Edit.properties:type_name -> busd.fragment.Edit.PropertiesEntry
+	14, // 7: busd.fragment.Source.refused:type_name -> busd.fragment.Source.RefusedEntry
+	9,  // 8: busd.fragment.Sender.receipts:type_name -> busd.fragment.Receipt
 	4,  // 9: busd.fragment.Run.EditsEntry.value:type_name -> busd.fragment.Edit
 	17, // 10: busd.fragment.Edit.PropertiesEntry.value:type_name -> busd.v1.Value
 	18, // 11: busd.fragment.Source.RefusedEntry.value:type_name -> busd.v1.Error
@@ -1223,7 +1160,6 @@ func file_fragment_fragmentpb_state_proto_init() {
 	}
 	file_fragment_fragmentpb_state_proto_msgTypes[10].OneofWrappers = []any{
 		(*Timer_ForgetSender)(nil),
-		(*Timer_ForgetDuplicates)(nil),
 		(*Timer_DropStaged)(nil),
 		(*Timer_ForgetVerdicts)(nil),
 	}
@@ -1233,7 +1169,7 @@ func file_fragment_fragmentpb_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fragment_fragmentpb_state_proto_rawDesc), len(file_fragment_fragmentpb_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
