@@ -145,4 +145,13 @@ var waitingRows = []row{
 	waitingRow("deferred", waitingDeferred),
 	waitingRow("sessions", waitingSessions),
 	waitingRow("dedup", waitingDedup),
+	ownDedupRow(),
+}
+
+// Its flow detects duplicates too, so it is judged by the same flow on an empty queue.
+func ownDedupRow() row {
+	r := waitingRow("own-dedup", waitingOwnDedup)
+	r.setups = alone(deduplicated)
+	r.lines = slices.Replace(r.lines, 1, 2, line{metric: flowRate, over: "flow-1k"}, line{metric: flowRate, over: "dedup", atLeast: 0.8})
+	return r
 }

@@ -23,7 +23,8 @@ var (
 	waitingScheduled = waiting{title: "scheduled messages", park: parkScheduled, verify: peekParked("", client.Scheduled)}
 	waitingDeferred  = waiting{title: "deferred messages", park: parkDeferred, verify: peekParked("", client.Deferred)}
 	waitingSessions  = waiting{title: "sessions", park: parkSessions, first: fetchFromSession, verify: peekParked(beside, client.Active)}
-	waitingDedup     = waiting{title: "dedup records", park: parkIDs, verify: resendIDs}
+	waitingDedup     = waiting{title: "dedup records", park: parkIDs(beside), verify: resendIDs(beside)}
+	waitingOwnDedup  = waiting{title: "dedup records in the flow's own queue", park: parkIDs(""), verify: resendIDs("")}
 )
 
 // beside ends the name of the queue that has the waiting sessions or dedup records.
@@ -111,17 +112,19 @@ func parkSessions(t *trial) error {
 	})
 }
 
-// parkIDs passes the backlog through the queue, which keeps only the ids.
 // parkIDs leaves only the records: the messages are purged.
-func parkIDs(t *trial) error {
-	if err := t.park(beside, deduplicated); err != nil {
+func parkIDs(suffix string) func(*trial) error {
+	return func(t *trial) error {
+		if err := t.park(suffix, deduplicated); err != nil {
+			return err
+		}
+		t.resident = 0
+		purged, err := t.busd().pub.Queues().Purge(t.ctx, t.busd().name+suffix)
+		if err == nil && purged.Purged != uint64(t.Backlog) {
+			err = fmt.Errorf("%d messages were stored, not %d", purged.Purged, t.Backlog)
+		}
 		return err
 	}
-	purged, err := t.busd().pub.Queues().Purge(t.ctx, t.busd().name+beside)
-	if err == nil && purged.Purged != uint64(t.Backlog) {
-		err = fmt.Errorf("%d messages were stored, not %d", purged.Purged, t.Backlog)
-	}
-	return err
 }
 
 func fetchFromSession(t *trial) error {
@@ -155,19 +158,21 @@ func peekParked(suffix string, state client.State) func(*trial) error {
 	}
 }
 
-func resendIDs(t *trial) error {
-	to := t.busd().target
-	to.name += beside
-	q, err := deduplicated.open(t.ctx, to)
-	if err != nil {
-		return err
+func resendIDs(suffix string) func(*trial) error {
+	return func(t *trial) error {
+		to := t.busd().target
+		to.name += suffix
+		q, err := deduplicated.open(t.ctx, to)
+		if err != nil {
+			return err
+		}
+		defer q.Close()
+		resent := 0
+		return q.(*busdQueue).pump(t.ctx, func(n int) [][]byte {
+			t.steps.Add(1)
+			bodies := makeBodies(resent, min(n, t.Backlog-resent), minSize)
+			resent += len(bodies)
+			return bodies
+		}, true)
 	}
-	defer q.Close()
-	resent := 0
-	return q.(*busdQueue).pump(t.ctx, func(n int) [][]byte {
-		t.steps.Add(1)
-		bodies := makeBodies(resent, min(n, t.Backlog-resent), minSize)
-		resent += len(bodies)
-		return bodies
-	}, true)
 }
