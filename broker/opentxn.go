@@ -3,7 +3,6 @@ package broker
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/fragment"
@@ -11,7 +10,8 @@ import (
 )
 
 // An open transaction's token is its id, and then that of its entity, so that its
-// result can be found after a restart.
+// result can be found after a restart. The registry knows it only whole, so that
+// rights on one entity never reach another's transaction.
 const transactionTokenBytes = txn.IDBytes + 8
 
 func parseTransactionToken(token []byte) (id []byte, entity uint64, _ error) {
@@ -28,31 +28,31 @@ func (b *Broker) BeginTransaction(name string) (*api.Transaction, error) {
 		return nil, err
 	}
 	e.touch()
-	open, err := b.transactions.Begin(name)
-	if err == nil {
-		open.Token = binary.BigEndian.AppendUint64(slices.Clip(open.Token), e.definition().Id)
+	return b.transactions.Begin(name, binary.BigEndian.AppendUint64(nil, e.definition().Id)...)
+}
+
+// TransactionEntity names the entity of an open transaction's token, or gives "" if it is gone.
+func (b *Broker) TransactionEntity(token []byte) (string, error) {
+	_, id, err := parseTransactionToken(token)
+	if e := b.entityByID(id); e != nil {
+		return e.name(), nil
 	}
-	return open, err
+	return "", err
 }
 
 // AddToTransaction adds work to an open transaction. It is checked at the commit.
 func (b *Broker) AddToTransaction(token []byte, work *api.Work) (*api.Transaction, error) {
-	id, _, err := parseTransactionToken(token)
-	if err != nil {
+	if _, _, err := parseTransactionToken(token); err != nil {
 		return nil, err
 	}
-	open, err := b.transactions.Add(id, work)
-	if err == nil {
-		open.Token = token
-	}
-	return open, err
+	return b.transactions.Add(token, work)
 }
 
 // Rollback forgets an open transaction. It fails for one that has been committed.
 func (b *Broker) Rollback(token []byte) error {
-	id, _, err := parseTransactionToken(token)
+	_, _, err := parseTransactionToken(token)
 	if err == nil {
-		err = b.transactions.Rollback(id)
+		err = b.transactions.Rollback(token)
 	}
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (b *Broker) commitOpen(token []byte, last *api.Work) (*api.CommitResponse, 
 		return nil, err
 	}
 	e, first := b.entityByID(entityID), false
-	response, err := b.transactions.Commit(id, last, func(name string, work *api.Work) (*api.CommitResponse, error) {
+	response, err := b.transactions.Commit(token, last, func(name string, work *api.Work) (*api.CommitResponse, error) {
 		if first = true; e == nil {
 			return nil, notFound(api.Kind_KIND_UNSPECIFIED, name)
 		}

@@ -51,8 +51,8 @@ var (
 	errEnded      = api.ErrNotFound.Withf("the transaction is no longer open")
 )
 
-// Begin opens a transaction.
-func (r *Registry) Begin(entity string) (*api.Transaction, error) {
+// Begin opens a transaction, whose token is a random id followed by suffix.
+func (r *Registry) Begin(entity string, suffix ...byte) (*api.Transaction, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.open >= MaxOpen {
@@ -60,6 +60,7 @@ func (r *Registry) Begin(entity string) (*api.Transaction, error) {
 	}
 	token := make([]byte, IDBytes)
 	rand.Read(token)
+	token = append(token, suffix...)
 	t := &transaction{
 		entity: strings.Clone(entity), expires: r.clock.Now().Add(api.MaxTransactionTime), work: &api.Work{}, done: make(chan struct{}),
 	}
