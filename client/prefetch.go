@@ -1,8 +1,12 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
+
+	"github.com/busd/busd/api"
 )
 
 const (
@@ -19,6 +23,8 @@ const (
 // prefetcher decides how much credit a receiver gives. It is guarded by the receiver's mutex.
 type prefetcher struct {
 	buffer []*Received
+	// grouped counts the messages at the front of the buffer that are in order of fragment.
+	grouped int
 	// demand is what the waiting callers want, and credit what the broker may still send.
 	demand, credit int
 	// settling counts the messages that Process has handled and not yet had confirmed.
@@ -69,6 +75,7 @@ func (r *Receiver) take(ctx context.Context, into []*Received, limit int, keepLo
 			return nil, withOutcome(ctx.Err(), false)
 		case len(r.buffer) > 0:
 			n := min(limit, len(r.buffer))
+			r.group(n)
 			for _, m := range r.buffer[:n] {
 				m.keepLocked = keepLocked
 				r.takenBytes += m.size
@@ -94,6 +101,19 @@ func (r *Receiver) take(ctx context.Context, into []*Received, limit int, keepLo
 		r.mu.Lock()
 		r.demand -= limit
 	}
+}
+
+// group is called before n messages are taken. It has those of one fragment handed
+// out together, so that what their handlers write shares fsyncs. Each fragment keeps
+// its order, and no message is passed by one that arrives after its group is made.
+func (p *prefetcher) group(n int) {
+	if p.grouped < n {
+		slices.SortStableFunc(p.buffer[p.grouped:], func(a, b *Received) int {
+			return cmp.Compare(api.FragmentOf(a.Sequence), api.FragmentOf(b.Sequence))
+		})
+		p.grouped = len(p.buffer)
+	}
+	p.grouped -= n
 }
 
 func (r *Receiver) put(messages []*Received) {
