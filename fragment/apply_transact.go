@@ -14,9 +14,12 @@ import (
 func (a *applier) transact(cmd *pb.Transact, blobs []*pb.Blob) {
 	era, verdict := uint64(a.Time/retryMemory.Microseconds()), &txnpb.Verdict{}
 	mayHaveOne := !cmd.FirstAttempt || a.header.RetryEra+1 >= era
-	if mayHaveOne && (a.Get(a.verdictKey(era, cmd.Id), verdict) || a.Get(a.verdictKey(era-1, cmd.Id), verdict)) {
+	for _, t := range cmd.Members {
+		if !mayHaveOne || !a.Get(a.verdictKey(era, t.Id), verdict) && !a.Get(a.verdictKey(era-1, t.Id), verdict) {
+			continue
+		}
 		a.free(blobs)
-		a.result.undone, a.result.err = true, verdict.Refusal
+		a.result.apart, a.result.undone, a.result.err = len(cmd.Members) > 1, true, verdict.Refusal
 		for _, sent := range verdict.Sends {
 			a.result.outcomes = append(a.result.outcomes, Outcome{Sequence: sent.Sequence, Duplicate: sent.Duplicate})
 		}
@@ -26,11 +29,17 @@ func (a *applier) transact(cmd *pb.Transact, blobs []*pb.Blob) {
 		a.apply(step, blobs[:step.Blobs:step.Blobs])
 		blobs = blobs[step.Blobs:]
 	}
-	verdict.Refusal, a.result.err = cmd.Refusal, cmd.Refusal.CloneVT()
-	for _, o := range a.result.outcomes {
-		verdict.Sends = append(verdict.Sends, &api.SendResult{Sequence: o.Sequence, Duplicate: o.Duplicate})
+	a.result.err = cmd.Refusal.CloneVT()
+	outcomes := a.result.outcomes
+	verdict.Refusal = cmd.Refusal
+	for _, t := range cmd.Members {
+		verdict.Sends = verdict.Sends[:0]
+		for _, o := range outcomes[:t.Sends] {
+			verdict.Sends = append(verdict.Sends, &api.SendResult{Sequence: o.Sequence, Duplicate: o.Duplicate})
+		}
+		a.Put(a.verdictKey(era, t.Id), verdict)
+		outcomes = outcomes[t.Sends:]
 	}
-	a.Put(a.verdictKey(era, cmd.Id), verdict)
 	if !cmd.FirstAttempt && a.header.RetryEra != era {
 		a.header.RetryEra, a.headerChanged = era, true
 	}

@@ -29,6 +29,8 @@ type request struct {
 	// sessions that are not free until then.
 	ends   []ending
 	writes []sessionWrite
+	// members are the transactions that it joins, if any.
+	members []*request
 	// done, if set, is called once, and must not block.
 	done func(*Result)
 }
@@ -213,6 +215,10 @@ func (l *Leader) propose(e *entry) {
 	}
 	l.hooks.Committed(e.size(), time.Since(began))
 	for i, r := range e.requests {
+		if results[i].apart {
+			l.queue.push(r.members...)
+			continue
+		}
 		l.absorb(r, &results[i])
 		r.finish(&results[i])
 	}

@@ -43,7 +43,7 @@ func (l *Leader) Commit(transactions []*Transaction) {
 	defer l.committing.Unlock()
 	requests := make([]*request, len(transactions))
 	for i, t := range transactions {
-		transact := &pb.Transact{Id: t.ID, Refusal: t.Refusal, FirstAttempt: t.FirstAttempt}
+		transact := &pb.Transact{Members: []*pb.Member{{Id: t.ID}}, Refusal: t.Refusal, FirstAttempt: t.FirstAttempt}
 		r := &request{cmd: command(t.Fragment), done: func(result *Result) { t.Done(result.outcomes, result.err) }}
 		r.cmd.Kind = &pb.Command_Transact{Transact: transact}
 		if transact.Refusal == nil {
@@ -51,7 +51,7 @@ func (l *Leader) Commit(transactions []*Transaction) {
 		}
 		requests[i] = r
 	}
-	l.queue.push(requests...)
+	l.queue.push(joinTransactions(requests)...)
 }
 
 // prepare checks every lock of a transaction, and only then adds its steps to r.
@@ -89,6 +89,7 @@ func (l *Leader) prepare(t *Transaction, r *request) *api.Error {
 	}
 	if t.Direct != nil {
 		r.addStep(t.Direct.request())
+		r.cmd.GetTransact().Members[0].Sends = uint32(len(t.Direct.Messages))
 	}
 	for _, via := range t.Via {
 		step := (&Batch{Messages: via.Messages}).request()

@@ -22,7 +22,9 @@ type Result struct {
 	// outcomes has one item for each message that was sent or cancelled.
 	outcomes []Outcome
 	// undone is set for a transaction whose steps were not applied this time.
-	undone     bool
+	undone bool
+	// apart is set for joined transactions that must be proposed again, each by itself.
+	apart      bool
 	ruleErrors int
 
 	exists bool

@@ -1036,7 +1036,9 @@ func (x *SetState) GetSession() string {
 // Transact applies its steps, unless the transaction has a result already.
 type Transact struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// One, or several that are joined. If any of those has a result, nothing is
+	// applied, and the leader proposes them apart.
+	Members []*Member `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
 	// The leader's reason to refuse it, which only counts if this is its first attempt.
 	Refusal *api.Error `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	Steps   []*Command `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
@@ -1076,9 +1078,9 @@ func (*Transact) Descriptor() ([]byte, []int) {
 	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{13}
 }
 
-func (x *Transact) GetId() []byte {
+func (x *Transact) GetMembers() []*Member {
 	if x != nil {
-		return x.Id
+		return x.Members
 	}
 	return nil
 }
@@ -1102,6 +1104,59 @@ func (x *Transact) GetFirstAttempt() bool {
 		return x.FirstAttempt
 	}
 	return false
+}
+
+type Member struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// How many of the messages sent are this transaction's.
+	Sends         uint32 `protobuf:"varint,2,opt,name=sends,proto3" json:"sends,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Member) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Member) GetSends() uint32 {
+	if x != nil {
+		return x.Sends
+	}
+	return 0
 }
 
 var File_fragment_fragmentpb_command_proto protoreflect.FileDescriptor
@@ -1183,12 +1238,15 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\bcounters\x18\x01 \x03(\x04R\bcounters\"@\n" +
 	"\bSetState\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x18\n" +
-	"\asession\x18\x02 \x01(\tR\asession\"\x97\x01\n" +
-	"\bTransact\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\fR\x02id\x12(\n" +
+	"\asession\x18\x02 \x01(\tR\asession\"\xb8\x01\n" +
+	"\bTransact\x12/\n" +
+	"\amembers\x18\x01 \x03(\v2\x15.busd.fragment.MemberR\amembers\x12(\n" +
 	"\arefusal\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\arefusal\x12,\n" +
 	"\x05steps\x18\x03 \x03(\v2\x16.busd.fragment.CommandR\x05steps\x12#\n" +
-	"\rfirst_attempt\x18\x04 \x01(\bR\ffirstAttemptB3Z1github.com/busd/busd/fragment/fragmentpbb\x06proto3"
+	"\rfirst_attempt\x18\x04 \x01(\bR\ffirstAttempt\".\n" +
+	"\x06Member\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
+	"\x05sends\x18\x02 \x01(\rR\x05sendsB3Z1github.com/busd/busd/fragment/fragmentpbb\x06proto3"
 
 var (
 	file_fragment_fragmentpb_command_proto_rawDescOnce sync.Once
@@ -1202,7 +1260,7 @@ func file_fragment_fragmentpb_command_proto_rawDescGZIP() []byte {
 	return file_fragment_fragmentpb_command_proto_rawDescData
 }
 
-var file_fragment_fragmentpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_fragment_fragmentpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Entry)(nil),            // 0: busd.fragment.Entry
 	(*Command)(nil),          // 1: busd.fragment.Command
@@ -1218,15 +1276,16 @@ var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Cancel)(nil),           // 11: busd.fragment.Cancel
 	(*SetState)(nil),         // 12: busd.fragment.SetState
 	(*Transact)(nil),         // 13: busd.fragment.Transact
-	nil,                      // 14: busd.fragment.Transfer.RefusalsEntry
-	(*catalogpb.Entity)(nil), // 15: busd.catalog.Entity
-	(*api.Error)(nil),        // 16: busd.v1.Error
-	(*History)(nil),          // 17: busd.fragment.History
-	(*api.Settlement)(nil),   // 18: busd.v1.Settlement
+	(*Member)(nil),           // 14: busd.fragment.Member
+	nil,                      // 15: busd.fragment.Transfer.RefusalsEntry
+	(*catalogpb.Entity)(nil), // 16: busd.catalog.Entity
+	(*api.Error)(nil),        // 17: busd.v1.Error
+	(*History)(nil),          // 18: busd.fragment.History
+	(*api.Settlement)(nil),   // 19: busd.v1.Settlement
 }
 var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	1,  // 0: busd.fragment.Entry.commands:type_name -> busd.fragment.Command
-	15, // 1: busd.fragment.Command.configure:type_name -> busd.catalog.Entity
+	16, // 1: busd.fragment.Command.configure:type_name -> busd.catalog.Entity
 	2,  // 2: busd.fragment.Command.stage:type_name -> busd.fragment.Stage
 	3,  // 3: busd.fragment.Command.append:type_name -> busd.fragment.Append
 	7,  // 4: busd.fragment.Command.settle:type_name -> busd.fragment.Settle
@@ -1237,22 +1296,23 @@ var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	6,  // 9: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
 	5,  // 10: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
 	4,  // 11: busd.fragment.Append.outbox:type_name -> busd.fragment.List
-	16, // 12: busd.fragment.Append.refusal:type_name -> busd.v1.Error
-	14, // 13: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
-	17, // 14: busd.fragment.Transfer.history:type_name -> busd.fragment.History
+	17, // 12: busd.fragment.Append.refusal:type_name -> busd.v1.Error
+	15, // 13: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
+	18, // 14: busd.fragment.Transfer.history:type_name -> busd.fragment.History
 	4,  // 15: busd.fragment.Settle.list:type_name -> busd.fragment.List
 	8,  // 16: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
 	4,  // 17: busd.fragment.Settle.forward:type_name -> busd.fragment.List
-	18, // 18: busd.fragment.Change.how:type_name -> busd.v1.Settlement
+	19, // 18: busd.fragment.Change.how:type_name -> busd.v1.Settlement
 	10, // 19: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
-	16, // 20: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
-	1,  // 21: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
-	16, // 22: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	14, // 20: busd.fragment.Transact.members:type_name -> busd.fragment.Member
+	17, // 21: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
+	1,  // 22: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
+	17, // 23: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_fragment_fragmentpb_command_proto_init() }
@@ -1277,7 +1337,7 @@ func file_fragment_fragmentpb_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fragment_fragmentpb_command_proto_rawDesc), len(file_fragment_fragmentpb_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
