@@ -29,6 +29,8 @@ type Config struct {
 	Listen string
 	// HTTP is the address of /healthz, /readyz and /metrics. Default none.
 	HTTP string
+	// Azure lists addresses for Azure's SDKs. Each serves AMQP, the admin API and HTTP messaging. Default none.
+	Azure []string
 	// Topology is a file of entities, which is applied before the node takes clients.
 	// A mistake in it fails the start. Nothing is deleted. Default none.
 	Topology string

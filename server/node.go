@@ -23,6 +23,7 @@ import (
 type Node struct {
 	addr, httpAddr string
 	broker         *broker.Broker
+	azure          []net.Listener
 	// serving is set between opening and draining.
 	serving atomic.Pointer[rpc.Server]
 	health  sync.Mutex
@@ -80,6 +81,9 @@ func (n *Node) start(ctx context.Context, c Config) error {
 			return err
 		}
 	}
+	if err := n.listenAzure(c); err != nil {
+		return err
+	}
 	if err := dir.found(c); err != nil {
 		return err
 	}
@@ -112,6 +116,7 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		front.Stop()
 	})
 	go func() { _ = front.Serve(grpcListener) }() // likewise
+	n.serveAzure(c)
 	return nil
 }
 

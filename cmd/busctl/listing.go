@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/api/valuejson"
 	"github.com/busd/busd/client"
 )
 
@@ -72,17 +73,17 @@ func describeFields(m *client.Stored) string {
 		}
 	}
 	if len(m.Properties) > 0 {
-		fields = append(fields, describeProperties(viewProperties(m.Properties)))
+		fields = append(fields, describeProperties(valuejson.View(m.Properties)))
 	}
 	return strings.Join(fields, " ")
 }
 
 // describeProperties is empty for none.
-func describeProperties(properties map[string]property) string {
+func describeProperties(properties map[string]valuejson.Property) string {
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		typeName, text := api.FormatValue(properties[name].value)
-		if typeName != impliedType(text) && typeName != "null" {
+		typeName, text := api.FormatValue(properties[name].Value)
+		if typeName != valuejson.ImpliedType(text) && typeName != "null" {
 			name += ":" + typeName
 		}
 		pairs = append(pairs, pair(name, text))

@@ -11,29 +11,30 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/busd/busd/api/valuejson"
 	"github.com/busd/busd/client"
 )
 
 type senderFields struct {
-	ID               string              `json:"id"`
-	Key              string              `json:"key,omitzero"`
-	Session          string              `json:"session,omitzero"`
-	CorrelationID    string              `json:"correlation_id,omitzero"`
-	Subject          string              `json:"subject,omitzero"`
-	To               string              `json:"to,omitzero"`
-	ReplyTo          string              `json:"reply_to,omitzero"`
-	ReplyToSessionID string              `json:"reply_to_session,omitzero"`
-	ContentType      string              `json:"content_type,omitzero"`
-	Properties       map[string]property `json:"properties,omitzero"`
-	TTL              duration            `json:"ttl,omitzero"`
-	ScheduledAt      *instant            `json:"scheduled_at,omitzero"`
+	ID               string                        `json:"id"`
+	Key              string                        `json:"key,omitzero"`
+	Session          string                        `json:"session,omitzero"`
+	CorrelationID    string                        `json:"correlation_id,omitzero"`
+	Subject          string                        `json:"subject,omitzero"`
+	To               string                        `json:"to,omitzero"`
+	ReplyTo          string                        `json:"reply_to,omitzero"`
+	ReplyToSessionID string                        `json:"reply_to_session,omitzero"`
+	ContentType      string                        `json:"content_type,omitzero"`
+	Properties       map[string]valuejson.Property `json:"properties,omitzero"`
+	TTL              duration                      `json:"ttl,omitzero"`
+	ScheduledAt      *instant                      `json:"scheduled_at,omitzero"`
 }
 
 func viewSenderFields(m *client.Message) senderFields {
 	fields := senderFields{
 		ID: m.ID, Key: m.PartitionKey, Session: m.SessionID, CorrelationID: m.CorrelationID, Subject: m.Subject,
 		To: m.To, ReplyTo: m.ReplyTo, ReplyToSessionID: m.ReplyToSessionID, ContentType: m.ContentType,
-		Properties: viewProperties(m.Properties), TTL: duration{m.TimeToLive},
+		Properties: valuejson.View(m.Properties), TTL: duration{m.TimeToLive},
 	}
 	if !m.ScheduledAt.IsZero() {
 		fields.ScheduledAt = new(instant(m.ScheduledAt))
@@ -124,7 +125,7 @@ func decodeMessage(line []byte) (*client.Message, error) {
 		m.Properties = client.Properties{}
 	}
 	for name, p := range j.Properties {
-		m.Properties[name] = p.value
+		m.Properties[name] = p.Value
 	}
 	return m, nil
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/api/valuejson"
 	"github.com/busd/busd/client"
 )
 
@@ -75,7 +76,7 @@ func requireRoundTrip(t testing.TB, want client.Message) {
 func TestPropertiesKeepTheirTypes(t *testing.T) {
 	kinds := map[int32]bool{}
 	for written, value := range everyKind {
-		line, err := jsonLine(property{value})
+		line, err := jsonLine(valuejson.Property{Value: value})
 		require.NoError(t, err)
 		assert.Equal(t, written+"\n", string(line))
 		requireRoundTrip(t, client.Message{Properties: client.Properties{"p": value}})

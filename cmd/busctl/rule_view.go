@@ -4,23 +4,24 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/busd/busd/api/valuejson"
 	"github.com/busd/busd/client"
 )
 
 type rulesView []ruleView
 
 type ruleView struct {
-	Name        string              `json:"name"`
-	Filter      string              `json:"filter,omitzero"`
-	Correlation *correlationView    `json:"correlation,omitzero"`
-	Action      string              `json:"action,omitzero"`
-	Parameters  map[string]property `json:"parameters,omitzero"`
+	Name        string                        `json:"name"`
+	Filter      string                        `json:"filter,omitzero"`
+	Correlation *correlationView              `json:"correlation,omitzero"`
+	Action      string                        `json:"action,omitzero"`
+	Parameters  map[string]valuejson.Property `json:"parameters,omitzero"`
 }
 
 type correlationView struct {
 	// Fields are named as in a message's line.
-	Fields     map[string]string   `json:",embed"`
-	Properties map[string]property `json:"properties,omitzero"`
+	Fields     map[string]string             `json:",embed"`
+	Properties map[string]valuejson.Property `json:"properties,omitzero"`
 
 	text string
 }
@@ -28,7 +29,7 @@ type correlationView struct {
 func viewRules(rules []*client.Rule) rulesView {
 	views := make(rulesView, len(rules))
 	for i, r := range rules {
-		views[i] = ruleView{r.Name, r.GetSql(), viewCorrelation(r.GetCorrelation()), r.Action, viewProperties(r.Parameters)}
+		views[i] = ruleView{r.Name, r.GetSql(), viewCorrelation(r.GetCorrelation()), r.Action, valuejson.View(r.Parameters)}
 	}
 	return views
 }
@@ -37,7 +38,7 @@ func viewCorrelation(c *client.Correlation) *correlationView {
 	if c == nil {
 		return nil
 	}
-	view := &correlationView{Fields: map[string]string{}, Properties: viewProperties(c.Properties)}
+	view := &correlationView{Fields: map[string]string{}, Properties: valuejson.View(c.Properties)}
 	for _, field := range []struct {
 		name  string
 		value *string

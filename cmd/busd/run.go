@@ -17,7 +17,8 @@ type runCommand struct {
 	Stores       *int       `placeholder:"N" help:"Stores of a new node (default 4). Each is a database and raft group, and fails alone."`
 	Listen       string     `default:"${listen}" placeholder:"ADDR" help:"gRPC address (default ${default})."`
 	HTTP         string     `default:"${http}" placeholder:"ADDR" help:"Address of /healthz, /readyz and /metrics (default ${default}); empty for none."`
-	Topology     string     `placeholder:"FILE" help:"A YAML file of entities to create or update before taking clients. Nothing is deleted."`
+	Azure        []string   `placeholder:"ADDR" help:"Address for Azure's SDKs: AMQP, the admin API and HTTP messaging, in TLS or plain; repeatable. Default none."`
+	Topology     string     `placeholder:"FILE" help:"A file of entities, in YAML or as the Azure emulator's Config.json, to create or update before taking clients. Nothing is deleted."`
 	StallTimeout duration   `default:"5s" placeholder:"D" help:"How long a disk call may take before its store counts as failed (default ${default})."`
 	LogLevel     slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info (default), warn or error."`
 }
@@ -43,6 +44,7 @@ func (r *runCommand) Run(cli *commands) error {
 	paceCollector()
 
 	config := server.Config{DataDir: cli.Data, Listen: r.Listen, HTTP: r.HTTP, Topology: r.Topology, StallTimeout: r.StallTimeout.Duration, Logger: log}
+	config.Azure = r.Azure
 	if r.Stores != nil {
 		config.Stores = *r.Stores
 	}
