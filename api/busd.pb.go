@@ -26,6 +26,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// BodyForm says what a body is to an AMQP receiver. One that does not fit its form arrives as bytes.
+type BodyForm int32
+
+const (
+	// One data section.
+	BodyForm_BODY_FORM_BYTES BodyForm = 0
+	// A value that is a string. The body is its UTF-8.
+	BodyForm_BODY_FORM_AMQP_STRING BodyForm = 1
+	// A value that is binary. The body is its bytes.
+	BodyForm_BODY_FORM_AMQP_BINARY BodyForm = 2
+	// Any other value, sequences, or several data sections. The body is their AMQP encoding.
+	BodyForm_BODY_FORM_AMQP_SECTIONS BodyForm = 3
+)
+
+// Enum value maps for BodyForm.
+var (
+	BodyForm_name = map[int32]string{
+		0: "BODY_FORM_BYTES",
+		1: "BODY_FORM_AMQP_STRING",
+		2: "BODY_FORM_AMQP_BINARY",
+		3: "BODY_FORM_AMQP_SECTIONS",
+	}
+	BodyForm_value = map[string]int32{
+		"BODY_FORM_BYTES":         0,
+		"BODY_FORM_AMQP_STRING":   1,
+		"BODY_FORM_AMQP_BINARY":   2,
+		"BODY_FORM_AMQP_SECTIONS": 3,
+	}
+)
+
+func (x BodyForm) Enum() *BodyForm {
+	p := new(BodyForm)
+	*p = x
+	return p
+}
+
+func (x BodyForm) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (BodyForm) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[0].Descriptor()
+}
+
+func (BodyForm) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[0]
+}
+
+func (x BodyForm) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use BodyForm.Descriptor instead.
+func (BodyForm) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{0}
+}
+
 type Subqueue int32
 
 const (
@@ -60,11 +117,11 @@ func (x Subqueue) String() string {
 }
 
 func (Subqueue) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[0].Descriptor()
+	return file_api_busd_proto_enumTypes[1].Descriptor()
 }
 
 func (Subqueue) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[0]
+	return &file_api_busd_proto_enumTypes[1]
 }
 
 func (x Subqueue) Number() protoreflect.EnumNumber {
@@ -73,7 +130,7 @@ func (x Subqueue) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Subqueue.Descriptor instead.
 func (Subqueue) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{0}
+	return file_api_busd_proto_rawDescGZIP(), []int{1}
 }
 
 type MessageState int32
@@ -113,11 +170,11 @@ func (x MessageState) String() string {
 }
 
 func (MessageState) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[1].Descriptor()
+	return file_api_busd_proto_enumTypes[2].Descriptor()
 }
 
 func (MessageState) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[1]
+	return &file_api_busd_proto_enumTypes[2]
 }
 
 func (x MessageState) Number() protoreflect.EnumNumber {
@@ -126,7 +183,7 @@ func (x MessageState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use MessageState.Descriptor instead.
 func (MessageState) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{1}
+	return file_api_busd_proto_rawDescGZIP(), []int{2}
 }
 
 type Action int32
@@ -172,11 +229,11 @@ func (x Action) String() string {
 }
 
 func (Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[2].Descriptor()
+	return file_api_busd_proto_enumTypes[3].Descriptor()
 }
 
 func (Action) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[2]
+	return &file_api_busd_proto_enumTypes[3]
 }
 
 func (x Action) Number() protoreflect.EnumNumber {
@@ -185,7 +242,7 @@ func (x Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Action.Descriptor instead.
 func (Action) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{2}
+	return file_api_busd_proto_rawDescGZIP(), []int{3}
 }
 
 type Kind int32
@@ -226,11 +283,11 @@ func (x Kind) String() string {
 }
 
 func (Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[3].Descriptor()
+	return file_api_busd_proto_enumTypes[4].Descriptor()
 }
 
 func (Kind) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[3]
+	return &file_api_busd_proto_enumTypes[4]
 }
 
 func (x Kind) Number() protoreflect.EnumNumber {
@@ -239,7 +296,7 @@ func (x Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Kind.Descriptor instead.
 func (Kind) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{3}
+	return file_api_busd_proto_rawDescGZIP(), []int{4}
 }
 
 type Status int32
@@ -278,11 +335,11 @@ func (x Status) String() string {
 }
 
 func (Status) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[4].Descriptor()
+	return file_api_busd_proto_enumTypes[5].Descriptor()
 }
 
 func (Status) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[4]
+	return &file_api_busd_proto_enumTypes[5]
 }
 
 func (x Status) Number() protoreflect.EnumNumber {
@@ -291,7 +348,7 @@ func (x Status) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Status.Descriptor instead.
 func (Status) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{4}
+	return file_api_busd_proto_rawDescGZIP(), []int{5}
 }
 
 type Right int32
@@ -335,11 +392,11 @@ func (x Right) String() string {
 }
 
 func (Right) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[5].Descriptor()
+	return file_api_busd_proto_enumTypes[6].Descriptor()
 }
 
 func (Right) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[5]
+	return &file_api_busd_proto_enumTypes[6]
 }
 
 func (x Right) Number() protoreflect.EnumNumber {
@@ -348,7 +405,7 @@ func (x Right) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Right.Descriptor instead.
 func (Right) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{5}
+	return file_api_busd_proto_rawDescGZIP(), []int{6}
 }
 
 type StoreState int32
@@ -404,11 +461,11 @@ func (x StoreState) String() string {
 }
 
 func (StoreState) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[6].Descriptor()
+	return file_api_busd_proto_enumTypes[7].Descriptor()
 }
 
 func (StoreState) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[6]
+	return &file_api_busd_proto_enumTypes[7]
 }
 
 func (x StoreState) Number() protoreflect.EnumNumber {
@@ -417,7 +474,7 @@ func (x StoreState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use StoreState.Descriptor instead.
 func (StoreState) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{6}
+	return file_api_busd_proto_rawDescGZIP(), []int{7}
 }
 
 type NodeState int32
@@ -455,11 +512,11 @@ func (x NodeState) String() string {
 }
 
 func (NodeState) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[7].Descriptor()
+	return file_api_busd_proto_enumTypes[8].Descriptor()
 }
 
 func (NodeState) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[7]
+	return &file_api_busd_proto_enumTypes[8]
 }
 
 func (x NodeState) Number() protoreflect.EnumNumber {
@@ -468,7 +525,7 @@ func (x NodeState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeState.Descriptor instead.
 func (NodeState) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{7}
+	return file_api_busd_proto_rawDescGZIP(), []int{8}
 }
 
 // Error says what failed and what the caller may conclude.
@@ -570,7 +627,12 @@ type Message struct {
 	// Counted from when the message becomes active. The entity's own cuts it short.
 	TimeToLive *durationpb.Duration `protobuf:"bytes,12,opt,name=time_to_live,json=timeToLive,proto3" json:"time_to_live,omitempty"`
 	// Holds the message back until then, when it is enqueued under a new sequence number.
-	ScheduledAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=scheduled_at,json=scheduledAt,proto3" json:"scheduled_at,omitempty"`
+	ScheduledAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=scheduled_at,json=scheduledAt,proto3" json:"scheduled_at,omitempty"`
+	BodyForm    BodyForm               `protobuf:"varint,14,opt,name=body_form,json=bodyForm,proto3,enum=busd.v1.BodyForm" json:"body_form,omitempty"`
+	// What an AMQP sender set that the fields above cannot hold exactly, such as
+	// annotations or an id that is a number, as encoded AMQP sections. Copy it when
+	// sending a message on. Where a field above has since been changed, the field wins.
+	Amqp          []byte `protobuf:"bytes,15,opt,name=amqp,proto3" json:"amqp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +754,20 @@ func (x *Message) GetTimeToLive() *durationpb.Duration {
 func (x *Message) GetScheduledAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ScheduledAt
+	}
+	return nil
+}
+
+func (x *Message) GetBodyForm() BodyForm {
+	if x != nil {
+		return x.BodyForm
+	}
+	return BodyForm_BODY_FORM_BYTES
+}
+
+func (x *Message) GetAmqp() []byte {
+	if x != nil {
+		return x.Amqp
 	}
 	return nil
 }
@@ -6429,7 +6505,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12'\n" +
 	"\x0foutcome_unknown\x18\x04 \x01(\bR\x0eoutcomeUnknown\x12#\n" +
-	"\rnode_isolated\x18\x05 \x01(\bR\fnodeIsolated\"\xd0\x04\n" +
+	"\rnode_isolated\x18\x05 \x01(\bR\fnodeIsolated\"\x94\x05\n" +
 	"\aMessage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12#\n" +
@@ -6448,7 +6524,9 @@ const file_api_busd_proto_rawDesc = "" +
 	"properties\x12;\n" +
 	"\ftime_to_live\x18\f \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"timeToLive\x12=\n" +
-	"\fscheduled_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vscheduledAt\x1aM\n" +
+	"\fscheduled_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vscheduledAt\x12.\n" +
+	"\tbody_form\x18\x0e \x01(\x0e2\x11.busd.v1.BodyFormR\bbodyForm\x12\x12\n" +
+	"\x04amqp\x18\x0f \x01(\fR\x04amqp\x1aM\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ValueR\x05value:\x028\x01B\r\n" +
@@ -6928,7 +7006,12 @@ const file_api_busd_proto_rawDesc = "" +
 	"lost_nodes\x18\x01 \x03(\tR\tlostNodes\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\".\n" +
 	"\x16RecoverClusterResponse\x12\x14\n" +
-	"\x05steps\x18\x01 \x03(\tR\x05steps*Z\n" +
+	"\x05steps\x18\x01 \x03(\tR\x05steps*r\n" +
+	"\bBodyForm\x12\x13\n" +
+	"\x0fBODY_FORM_BYTES\x10\x00\x12\x19\n" +
+	"\x15BODY_FORM_AMQP_STRING\x10\x01\x12\x19\n" +
+	"\x15BODY_FORM_AMQP_BINARY\x10\x02\x12\x1b\n" +
+	"\x17BODY_FORM_AMQP_SECTIONS\x10\x03*Z\n" +
 	"\bSubqueue\x12\x11\n" +
 	"\rSUBQUEUE_MAIN\x10\x00\x12\x18\n" +
 	"\x14SUBQUEUE_DEAD_LETTER\x10\x01\x12!\n" +
@@ -7034,286 +7117,288 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 	return file_api_busd_proto_rawDescData
 }
 
-var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
+var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
 var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 87)
 var file_api_busd_proto_goTypes = []any{
-	(Subqueue)(0),                   // 0: busd.v1.Subqueue
-	(MessageState)(0),               // 1: busd.v1.MessageState
-	(Action)(0),                     // 2: busd.v1.Action
-	(Kind)(0),                       // 3: busd.v1.Kind
-	(Status)(0),                     // 4: busd.v1.Status
-	(Right)(0),                      // 5: busd.v1.Right
-	(StoreState)(0),                 // 6: busd.v1.StoreState
-	(NodeState)(0),                  // 7: busd.v1.NodeState
-	(*Error)(nil),                   // 8: busd.v1.Error
-	(*Message)(nil),                 // 9: busd.v1.Message
-	(*Value)(nil),                   // 10: busd.v1.Value
-	(*SendRequest)(nil),             // 11: busd.v1.SendRequest
-	(*SendFrame)(nil),               // 12: busd.v1.SendFrame
-	(*SendResponse)(nil),            // 13: busd.v1.SendResponse
-	(*SendResult)(nil),              // 14: busd.v1.SendResult
-	(*ReceiveRequest)(nil),          // 15: busd.v1.ReceiveRequest
-	(*ReceiveDeferredRequest)(nil),  // 16: busd.v1.ReceiveDeferredRequest
-	(*CancelScheduledRequest)(nil),  // 17: busd.v1.CancelScheduledRequest
-	(*Credit)(nil),                  // 18: busd.v1.Credit
-	(*ReceiveResponse)(nil),         // 19: busd.v1.ReceiveResponse
-	(*Delivery)(nil),                // 20: busd.v1.Delivery
-	(*Settlement)(nil),              // 21: busd.v1.Settlement
-	(*SettleRequest)(nil),           // 22: busd.v1.SettleRequest
-	(*Failure)(nil),                 // 23: busd.v1.Failure
-	(*SettleResponse)(nil),          // 24: busd.v1.SettleResponse
-	(*RenewRequest)(nil),            // 25: busd.v1.RenewRequest
-	(*RenewResponse)(nil),           // 26: busd.v1.RenewResponse
-	(*PeekRequest)(nil),             // 27: busd.v1.PeekRequest
-	(*PeekResponse)(nil),            // 28: busd.v1.PeekResponse
-	(*AcceptSessionRequest)(nil),    // 29: busd.v1.AcceptSessionRequest
-	(*AcceptSessionResponse)(nil),   // 30: busd.v1.AcceptSessionResponse
-	(*Session)(nil),                 // 31: busd.v1.Session
-	(*SessionRequest)(nil),          // 32: busd.v1.SessionRequest
-	(*CloseSessionResponse)(nil),    // 33: busd.v1.CloseSessionResponse
-	(*SessionState)(nil),            // 34: busd.v1.SessionState
-	(*SetSessionStateRequest)(nil),  // 35: busd.v1.SetSessionStateRequest
-	(*SetSessionStateResponse)(nil), // 36: busd.v1.SetSessionStateResponse
-	(*ListSessionsRequest)(nil),     // 37: busd.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),    // 38: busd.v1.ListSessionsResponse
-	(*SessionInfo)(nil),             // 39: busd.v1.SessionInfo
-	(*Work)(nil),                    // 40: busd.v1.Work
-	(*BeginTransactionRequest)(nil), // 41: busd.v1.BeginTransactionRequest
-	(*Transaction)(nil),             // 42: busd.v1.Transaction
-	(*AddToTransactionRequest)(nil), // 43: busd.v1.AddToTransactionRequest
-	(*CommitRequest)(nil),           // 44: busd.v1.CommitRequest
-	(*CommitResponse)(nil),          // 45: busd.v1.CommitResponse
-	(*CommitFrame)(nil),             // 46: busd.v1.CommitFrame
-	(*CommitFrameResponse)(nil),     // 47: busd.v1.CommitFrameResponse
-	(*RollbackRequest)(nil),         // 48: busd.v1.RollbackRequest
-	(*RollbackResponse)(nil),        // 49: busd.v1.RollbackResponse
-	(*Settings)(nil),                // 50: busd.v1.Settings
-	(*Rule)(nil),                    // 51: busd.v1.Rule
-	(*CorrelationFilter)(nil),       // 52: busd.v1.CorrelationFilter
-	(*Counts)(nil),                  // 53: busd.v1.Counts
-	(*Fragment)(nil),                // 54: busd.v1.Fragment
-	(*Entity)(nil),                  // 55: busd.v1.Entity
-	(*CreateEntityRequest)(nil),     // 56: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),        // 57: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),     // 58: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),    // 59: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),     // 60: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),      // 61: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),     // 62: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),     // 63: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),    // 64: busd.v1.DeleteEntityResponse
-	(*ChangeRulesRequest)(nil),      // 65: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),        // 66: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),       // 67: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),             // 68: busd.v1.RuleVerdict
-	(*Key)(nil),                     // 69: busd.v1.Key
-	(*CreateKeyRequest)(nil),        // 70: busd.v1.CreateKeyRequest
-	(*ListKeysRequest)(nil),         // 71: busd.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),        // 72: busd.v1.ListKeysResponse
-	(*RegenerateKeyRequest)(nil),    // 73: busd.v1.RegenerateKeyRequest
-	(*DeleteKeyRequest)(nil),        // 74: busd.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),       // 75: busd.v1.DeleteKeyResponse
-	(*Store)(nil),                   // 76: busd.v1.Store
-	(*Replica)(nil),                 // 77: busd.v1.Replica
-	(*ListStoresRequest)(nil),       // 78: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),      // 79: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),  // 80: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),           // 81: busd.v1.LocateRequest
-	(*LocateResponse)(nil),          // 82: busd.v1.LocateResponse
-	(*Node)(nil),                    // 83: busd.v1.Node
-	(*Cluster)(nil),                 // 84: busd.v1.Cluster
-	(*GetClusterRequest)(nil),       // 85: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),    // 86: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),   // 87: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),  // 88: busd.v1.RecoverClusterResponse
-	nil,                             // 89: busd.v1.Message.PropertiesEntry
-	nil,                             // 90: busd.v1.Settlement.PropertiesEntry
-	nil,                             // 91: busd.v1.Rule.ParametersEntry
-	nil,                             // 92: busd.v1.CorrelationFilter.PropertiesEntry
-	nil,                             // 93: busd.v1.LocateResponse.AddressesEntry
-	nil,                             // 94: busd.v1.LocateResponse.LeadersEntry
-	(*durationpb.Duration)(nil),     // 95: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 96: google.protobuf.Timestamp
+	(BodyForm)(0),                   // 0: busd.v1.BodyForm
+	(Subqueue)(0),                   // 1: busd.v1.Subqueue
+	(MessageState)(0),               // 2: busd.v1.MessageState
+	(Action)(0),                     // 3: busd.v1.Action
+	(Kind)(0),                       // 4: busd.v1.Kind
+	(Status)(0),                     // 5: busd.v1.Status
+	(Right)(0),                      // 6: busd.v1.Right
+	(StoreState)(0),                 // 7: busd.v1.StoreState
+	(NodeState)(0),                  // 8: busd.v1.NodeState
+	(*Error)(nil),                   // 9: busd.v1.Error
+	(*Message)(nil),                 // 10: busd.v1.Message
+	(*Value)(nil),                   // 11: busd.v1.Value
+	(*SendRequest)(nil),             // 12: busd.v1.SendRequest
+	(*SendFrame)(nil),               // 13: busd.v1.SendFrame
+	(*SendResponse)(nil),            // 14: busd.v1.SendResponse
+	(*SendResult)(nil),              // 15: busd.v1.SendResult
+	(*ReceiveRequest)(nil),          // 16: busd.v1.ReceiveRequest
+	(*ReceiveDeferredRequest)(nil),  // 17: busd.v1.ReceiveDeferredRequest
+	(*CancelScheduledRequest)(nil),  // 18: busd.v1.CancelScheduledRequest
+	(*Credit)(nil),                  // 19: busd.v1.Credit
+	(*ReceiveResponse)(nil),         // 20: busd.v1.ReceiveResponse
+	(*Delivery)(nil),                // 21: busd.v1.Delivery
+	(*Settlement)(nil),              // 22: busd.v1.Settlement
+	(*SettleRequest)(nil),           // 23: busd.v1.SettleRequest
+	(*Failure)(nil),                 // 24: busd.v1.Failure
+	(*SettleResponse)(nil),          // 25: busd.v1.SettleResponse
+	(*RenewRequest)(nil),            // 26: busd.v1.RenewRequest
+	(*RenewResponse)(nil),           // 27: busd.v1.RenewResponse
+	(*PeekRequest)(nil),             // 28: busd.v1.PeekRequest
+	(*PeekResponse)(nil),            // 29: busd.v1.PeekResponse
+	(*AcceptSessionRequest)(nil),    // 30: busd.v1.AcceptSessionRequest
+	(*AcceptSessionResponse)(nil),   // 31: busd.v1.AcceptSessionResponse
+	(*Session)(nil),                 // 32: busd.v1.Session
+	(*SessionRequest)(nil),          // 33: busd.v1.SessionRequest
+	(*CloseSessionResponse)(nil),    // 34: busd.v1.CloseSessionResponse
+	(*SessionState)(nil),            // 35: busd.v1.SessionState
+	(*SetSessionStateRequest)(nil),  // 36: busd.v1.SetSessionStateRequest
+	(*SetSessionStateResponse)(nil), // 37: busd.v1.SetSessionStateResponse
+	(*ListSessionsRequest)(nil),     // 38: busd.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),    // 39: busd.v1.ListSessionsResponse
+	(*SessionInfo)(nil),             // 40: busd.v1.SessionInfo
+	(*Work)(nil),                    // 41: busd.v1.Work
+	(*BeginTransactionRequest)(nil), // 42: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),             // 43: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil), // 44: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),           // 45: busd.v1.CommitRequest
+	(*CommitResponse)(nil),          // 46: busd.v1.CommitResponse
+	(*CommitFrame)(nil),             // 47: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),     // 48: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),         // 49: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),        // 50: busd.v1.RollbackResponse
+	(*Settings)(nil),                // 51: busd.v1.Settings
+	(*Rule)(nil),                    // 52: busd.v1.Rule
+	(*CorrelationFilter)(nil),       // 53: busd.v1.CorrelationFilter
+	(*Counts)(nil),                  // 54: busd.v1.Counts
+	(*Fragment)(nil),                // 55: busd.v1.Fragment
+	(*Entity)(nil),                  // 56: busd.v1.Entity
+	(*CreateEntityRequest)(nil),     // 57: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),        // 58: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),     // 59: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),    // 60: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),     // 61: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),      // 62: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),     // 63: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),     // 64: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),    // 65: busd.v1.DeleteEntityResponse
+	(*ChangeRulesRequest)(nil),      // 66: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),        // 67: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),       // 68: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),             // 69: busd.v1.RuleVerdict
+	(*Key)(nil),                     // 70: busd.v1.Key
+	(*CreateKeyRequest)(nil),        // 71: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),         // 72: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),        // 73: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),    // 74: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),        // 75: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),       // 76: busd.v1.DeleteKeyResponse
+	(*Store)(nil),                   // 77: busd.v1.Store
+	(*Replica)(nil),                 // 78: busd.v1.Replica
+	(*ListStoresRequest)(nil),       // 79: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),      // 80: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),  // 81: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),           // 82: busd.v1.LocateRequest
+	(*LocateResponse)(nil),          // 83: busd.v1.LocateResponse
+	(*Node)(nil),                    // 84: busd.v1.Node
+	(*Cluster)(nil),                 // 85: busd.v1.Cluster
+	(*GetClusterRequest)(nil),       // 86: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),    // 87: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),   // 88: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),  // 89: busd.v1.RecoverClusterResponse
+	nil,                             // 90: busd.v1.Message.PropertiesEntry
+	nil,                             // 91: busd.v1.Settlement.PropertiesEntry
+	nil,                             // 92: busd.v1.Rule.ParametersEntry
+	nil,                             // 93: busd.v1.CorrelationFilter.PropertiesEntry
+	nil,                             // 94: busd.v1.LocateResponse.AddressesEntry
+	nil,                             // 95: busd.v1.LocateResponse.LeadersEntry
+	(*durationpb.Duration)(nil),     // 96: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 97: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	89,  // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	95,  // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	96,  // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
-	96,  // 3: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	95,  // 4: busd.v1.Value.duration:type_name -> google.protobuf.Duration
-	9,   // 5: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
-	14,  // 6: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
-	8,   // 7: busd.v1.SendResult.error:type_name -> busd.v1.Error
-	0,   // 8: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	95,  // 9: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	0,   // 10: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
-	20,  // 11: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	95,  // 12: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
-	9,   // 13: busd.v1.Delivery.message:type_name -> busd.v1.Message
-	1,   // 14: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
-	2,   // 15: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	95,  // 16: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	90,  // 17: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
-	21,  // 18: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
-	8,   // 19: busd.v1.Failure.error:type_name -> busd.v1.Error
-	23,  // 20: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
-	23,  // 21: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	95,  // 22: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
-	0,   // 23: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	20,  // 24: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
-	95,  // 25: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
-	31,  // 26: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
-	20,  // 27: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	95,  // 28: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
-	34,  // 29: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	96,  // 30: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
-	39,  // 31: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	21,  // 32: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
-	9,   // 33: busd.v1.Work.sends:type_name -> busd.v1.Message
-	11,  // 34: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
-	35,  // 35: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
-	40,  // 36: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
-	40,  // 37: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
-	14,  // 38: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
-	8,   // 39: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
-	44,  // 40: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
-	45,  // 41: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	95,  // 42: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	95,  // 43: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	95,  // 44: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	95,  // 45: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
-	4,   // 46: busd.v1.Settings.status:type_name -> busd.v1.Status
-	95,  // 47: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	95,  // 48: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	52,  // 49: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	91,  // 50: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	92,  // 51: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	53,  // 52: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	50,  // 53: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	96,  // 54: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	96,  // 55: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	53,  // 56: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	54,  // 57: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
-	3,   // 58: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	51,  // 59: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	50,  // 60: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
-	3,   // 61: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	51,  // 62: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
-	3,   // 63: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
-	3,   // 64: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	55,  // 65: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	50,  // 66: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
-	3,   // 67: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
-	0,   // 68: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
-	3,   // 69: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
-	3,   // 70: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
-	51,  // 71: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	9,   // 72: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	68,  // 73: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	9,   // 74: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
-	5,   // 75: busd.v1.Key.rights:type_name -> busd.v1.Right
-	96,  // 76: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	96,  // 77: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
-	5,   // 78: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
-	69,  // 79: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
-	6,   // 80: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	77,  // 81: busd.v1.Store.replicas:type_name -> busd.v1.Replica
-	6,   // 82: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	76,  // 83: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	76,  // 84: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	93,  // 85: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	94,  // 86: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	7,   // 87: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	83,  // 88: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	76,  // 89: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	76,  // 90: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	10,  // 91: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	10,  // 92: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	10,  // 93: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	10,  // 94: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	11,  // 95: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	15,  // 96: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	22,  // 97: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	25,  // 98: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	27,  // 99: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	16,  // 100: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	17,  // 101: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	29,  // 102: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	32,  // 103: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	32,  // 104: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	32,  // 105: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	35,  // 106: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	37,  // 107: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	41,  // 108: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	43,  // 109: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	44,  // 110: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	48,  // 111: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	12,  // 112: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	18,  // 113: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	22,  // 114: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	46,  // 115: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	81,  // 116: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	56,  // 117: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	57,  // 118: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	58,  // 119: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	60,  // 120: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	61,  // 121: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	63,  // 122: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	65,  // 123: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	66,  // 124: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	70,  // 125: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	71,  // 126: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	73,  // 127: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	74,  // 128: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	78,  // 129: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	80,  // 130: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	85,  // 131: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	86,  // 132: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	87,  // 133: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	13,  // 134: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	19,  // 135: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	24,  // 136: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	26,  // 137: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	28,  // 138: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	19,  // 139: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	24,  // 140: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	30,  // 141: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	31,  // 142: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	33,  // 143: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	34,  // 144: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	36,  // 145: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	38,  // 146: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	42,  // 147: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	42,  // 148: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	45,  // 149: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	49,  // 150: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	13,  // 151: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	19,  // 152: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	24,  // 153: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	47,  // 154: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	82,  // 155: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	55,  // 156: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	55,  // 157: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	59,  // 158: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	55,  // 159: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	62,  // 160: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	64,  // 161: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	55,  // 162: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	67,  // 163: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	69,  // 164: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	72,  // 165: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	69,  // 166: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	75,  // 167: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	79,  // 168: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	76,  // 169: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	84,  // 170: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	84,  // 171: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	88,  // 172: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	134, // [134:173] is the sub-list for method output_type
-	95,  // [95:134] is the sub-list for method input_type
-	95,  // [95:95] is the sub-list for extension type_name
-	95,  // [95:95] is the sub-list for extension extendee
-	0,   // [0:95] is the sub-list for field type_name
+	90,  // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	96,  // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	97,  // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
+	97,  // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	96,  // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	10,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
+	15,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
+	9,   // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
+	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
+	96,  // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	1,   // 11: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
+	21,  // 12: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
+	96,  // 13: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	10,  // 14: busd.v1.Delivery.message:type_name -> busd.v1.Message
+	2,   // 15: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
+	3,   // 16: busd.v1.Settlement.action:type_name -> busd.v1.Action
+	96,  // 17: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	91,  // 18: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	22,  // 19: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
+	9,   // 20: busd.v1.Failure.error:type_name -> busd.v1.Error
+	24,  // 21: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
+	24,  // 22: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
+	96,  // 23: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	1,   // 24: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
+	21,  // 25: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
+	96,  // 26: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	32,  // 27: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
+	21,  // 28: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
+	96,  // 29: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	35,  // 30: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
+	97,  // 31: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	40,  // 32: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	22,  // 33: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
+	10,  // 34: busd.v1.Work.sends:type_name -> busd.v1.Message
+	12,  // 35: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
+	36,  // 36: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	41,  // 37: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	41,  // 38: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	15,  // 39: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
+	9,   // 40: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
+	45,  // 41: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	46,  // 42: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	96,  // 43: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	96,  // 44: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	96,  // 45: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	96,  // 46: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	5,   // 47: busd.v1.Settings.status:type_name -> busd.v1.Status
+	96,  // 48: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	96,  // 49: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	53,  // 50: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	92,  // 51: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	93,  // 52: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	54,  // 53: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	51,  // 54: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	97,  // 55: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	97,  // 56: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	54,  // 57: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	55,  // 58: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	4,   // 59: busd.v1.Entity.kind:type_name -> busd.v1.Kind
+	52,  // 60: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	51,  // 61: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 62: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
+	52,  // 63: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	4,   // 64: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
+	4,   // 65: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
+	56,  // 66: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	51,  // 67: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 68: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
+	1,   // 69: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
+	4,   // 70: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
+	4,   // 71: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
+	52,  // 72: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	10,  // 73: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	69,  // 74: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	10,  // 75: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	6,   // 76: busd.v1.Key.rights:type_name -> busd.v1.Right
+	97,  // 77: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	97,  // 78: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	6,   // 79: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
+	70,  // 80: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	7,   // 81: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	78,  // 82: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	7,   // 83: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	77,  // 84: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	77,  // 85: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	94,  // 86: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	95,  // 87: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	8,   // 88: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	84,  // 89: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	77,  // 90: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	77,  // 91: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	11,  // 92: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	11,  // 93: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	11,  // 94: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	11,  // 95: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	12,  // 96: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	16,  // 97: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	23,  // 98: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	26,  // 99: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	28,  // 100: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	17,  // 101: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	18,  // 102: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	30,  // 103: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	33,  // 104: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	33,  // 105: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	33,  // 106: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	36,  // 107: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	38,  // 108: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	42,  // 109: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	44,  // 110: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	45,  // 111: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	49,  // 112: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	13,  // 113: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	19,  // 114: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	23,  // 115: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	47,  // 116: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	82,  // 117: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	57,  // 118: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	58,  // 119: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	59,  // 120: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	61,  // 121: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	62,  // 122: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	64,  // 123: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	66,  // 124: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	67,  // 125: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	71,  // 126: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	72,  // 127: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	74,  // 128: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	75,  // 129: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	79,  // 130: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	81,  // 131: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	86,  // 132: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	87,  // 133: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	88,  // 134: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	14,  // 135: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	20,  // 136: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	25,  // 137: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	27,  // 138: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	29,  // 139: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	20,  // 140: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	25,  // 141: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	31,  // 142: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	32,  // 143: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	34,  // 144: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	35,  // 145: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	37,  // 146: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	39,  // 147: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	43,  // 148: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	43,  // 149: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	46,  // 150: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	50,  // 151: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	14,  // 152: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	20,  // 153: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	25,  // 154: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	48,  // 155: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	83,  // 156: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	56,  // 157: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	56,  // 158: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	60,  // 159: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	56,  // 160: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	63,  // 161: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	65,  // 162: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	56,  // 163: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	68,  // 164: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	70,  // 165: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	73,  // 166: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	70,  // 167: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	76,  // 168: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	80,  // 169: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	77,  // 170: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	85,  // 171: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	85,  // 172: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	89,  // 173: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	135, // [135:174] is the sub-list for method output_type
+	96,  // [96:135] is the sub-list for method input_type
+	96,  // [96:96] is the sub-list for extension type_name
+	96,  // [96:96] is the sub-list for extension extendee
+	0,   // [0:96] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -7369,7 +7454,7 @@ func file_api_busd_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
-			NumEnums:      8,
+			NumEnums:      9,
 			NumMessages:   87,
 			NumExtensions: 0,
 			NumServices:   2,

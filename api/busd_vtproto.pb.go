@@ -63,6 +63,7 @@ func (m *Message) CloneVT() *Message {
 	r.ContentType = m.ContentType
 	r.TimeToLive = (*durationpb.Duration)((*durationpb1.Duration)(m.TimeToLive).CloneVT())
 	r.ScheduledAt = (*timestamppb.Timestamp)((*timestamppb1.Timestamp)(m.ScheduledAt).CloneVT())
+	r.BodyForm = m.BodyForm
 	if rhs := m.Body; rhs != nil {
 		tmpBytes := make([]byte, len(rhs))
 		copy(tmpBytes, rhs)
@@ -78,6 +79,11 @@ func (m *Message) CloneVT() *Message {
 			tmpContainer[k] = v.CloneVT()
 		}
 		r.Properties = tmpContainer
+	}
+	if rhs := m.Amqp; rhs != nil {
+		tmpBytes := make([]byte, len(rhs))
+		copy(tmpBytes, rhs)
+		r.Amqp = tmpBytes
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
@@ -2427,6 +2433,18 @@ func (m *Message) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Amqp) > 0 {
+		i -= len(m.Amqp)
+		copy(dAtA[i:], m.Amqp)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Amqp)))
+		i--
+		dAtA[i] = 0x7a
+	}
+	if m.BodyForm != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.BodyForm))
+		i--
+		dAtA[i] = 0x70
 	}
 	if m.ScheduledAt != nil {
 		size, err := (*timestamppb1.Timestamp)(m.ScheduledAt).MarshalToSizedBufferVT(dAtA[:i])
@@ -8031,6 +8049,13 @@ func (m *Message) SizeVT() (n int) {
 		l = (*timestamppb1.Timestamp)(m.ScheduledAt).SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
+	if m.BodyForm != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.BodyForm))
+	}
+	l = len(m.Amqp)
+	if l > 0 {
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -10981,6 +11006,59 @@ func (m *Message) UnmarshalVT(dAtA []byte) error {
 			}
 			if err := (*timestamppb1.Timestamp)(m.ScheduledAt).UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
+			}
+			iNdEx = postIndex
+		case 14:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field BodyForm", wireType)
+			}
+			m.BodyForm = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.BodyForm |= BodyForm(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 15:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Amqp", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Amqp = append(m.Amqp[:0], dAtA[iNdEx:postIndex]...)
+			if m.Amqp == nil {
+				m.Amqp = []byte{}
 			}
 			iNdEx = postIndex
 		default:
@@ -25315,6 +25393,56 @@ func (m *Message) UnmarshalVTUnsafe(dAtA []byte) error {
 			if err := (*timestamppb1.Timestamp)(m.ScheduledAt).UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
+			iNdEx = postIndex
+		case 14:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field BodyForm", wireType)
+			}
+			m.BodyForm = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.BodyForm |= BodyForm(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 15:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Amqp", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Amqp = dAtA[iNdEx:postIndex]
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex

@@ -33,6 +33,11 @@ type Message struct {
 	// ScheduledAt holds the message back until then. Until then the sequence number
 	// of its send cancels it; then it gets a new one.
 	ScheduledAt time.Time
+
+	// BodyForm and AMQP keep what only an AMQP sender can set, for an AMQP receiver.
+	// Leave them as they are when sending a received message on.
+	BodyForm api.BodyForm
+	AMQP     []byte
 }
 
 // Properties are a message's own typed values. See [ValueOf].
@@ -50,6 +55,7 @@ func (m *Message) toWire(id string, wire *api.Message) {
 	*wire = api.Message{
 		Id: id, Body: m.Body, PartitionKey: m.PartitionKey, CorrelationId: m.CorrelationID, Subject: m.Subject, To: m.To,
 		ReplyTo: m.ReplyTo, ReplyToSessionId: m.ReplyToSessionID, ContentType: m.ContentType, Properties: m.Properties,
+		BodyForm: m.BodyForm, Amqp: m.AMQP,
 	}
 	if m.SessionID != "" {
 		wire.SessionId = new(m.SessionID)
@@ -68,7 +74,7 @@ func MessageOf(wire *api.Message) Message {
 		ID: wire.Id, Body: wire.Body, PartitionKey: wire.PartitionKey, SessionID: wire.GetSessionId(),
 		CorrelationID: wire.CorrelationId, Subject: wire.Subject, To: wire.To, ReplyTo: wire.ReplyTo,
 		ReplyToSessionID: wire.ReplyToSessionId, ContentType: wire.ContentType, Properties: wire.Properties,
-		TimeToLive: wire.TimeToLive.AsDuration(),
+		TimeToLive: wire.TimeToLive.AsDuration(), BodyForm: wire.BodyForm, AMQP: wire.Amqp,
 	}
 	if wire.ScheduledAt != nil {
 		m.ScheduledAt = wire.ScheduledAt.AsTime()

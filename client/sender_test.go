@@ -21,6 +21,7 @@ func TestEveryFieldAndPropertyComesBack(t *testing.T) {
 	sent := client.Message{
 		ID: "id", Body: []byte{0, 255}, PartitionKey: "ключ", SessionID: "ключ", CorrelationID: "correlation",
 		Subject: "subject", To: "to", ReplyTo: "reply", ReplyToSessionID: "reply session", ContentType: "text/plain",
+		BodyForm: api.BodyForm_BODY_FORM_AMQP_BINARY, AMQP: []byte{1},
 		Properties: client.Properties{
 			"text": client.ValueOf(""), "bool": client.ValueOf(false), "int": client.ValueOf(-1),
 			"int8": client.ValueOf[int8](math.MinInt8), "int16": client.ValueOf[int16](math.MinInt16),

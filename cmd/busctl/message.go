@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/busd/busd/api"
 	"github.com/busd/busd/api/valuejson"
 	"github.com/busd/busd/client"
 )
@@ -28,13 +29,33 @@ type senderFields struct {
 	Properties       map[string]valuejson.Property `json:"properties,omitzero"`
 	TTL              duration                      `json:"ttl,omitzero"`
 	ScheduledAt      *instant                      `json:"scheduled_at,omitzero"`
+	BodyForm         bodyForm                      `json:"body_form,omitzero"`
+	AMQP             []byte                        `json:"amqp_base64,omitzero"`
+}
+
+// A bodyForm is written as its name, such as amqp_string.
+type bodyForm api.BodyForm
+
+const bodyFormPrefix = "BODY_FORM_"
+
+func (f bodyForm) MarshalText() ([]byte, error) {
+	return []byte(strings.ToLower(strings.TrimPrefix(api.BodyForm(f).String(), bodyFormPrefix))), nil
+}
+
+func (f *bodyForm) UnmarshalText(text []byte) error {
+	form, known := api.BodyForm_value[bodyFormPrefix+strings.ToUpper(string(text))]
+	if !known {
+		return fmt.Errorf("%.40q is none of bytes, amqp_string, amqp_binary and amqp_sections", text)
+	}
+	*f = bodyForm(form)
+	return nil
 }
 
 func viewSenderFields(m *client.Message) senderFields {
 	fields := senderFields{
 		ID: m.ID, Key: m.PartitionKey, Session: m.SessionID, CorrelationID: m.CorrelationID, Subject: m.Subject,
 		To: m.To, ReplyTo: m.ReplyTo, ReplyToSessionID: m.ReplyToSessionID, ContentType: m.ContentType,
-		Properties: valuejson.View(m.Properties), TTL: duration{m.TimeToLive},
+		Properties: valuejson.View(m.Properties), TTL: duration{m.TimeToLive}, BodyForm: bodyForm(m.BodyForm), AMQP: m.AMQP,
 	}
 	if !m.ScheduledAt.IsZero() {
 		fields.ScheduledAt = new(instant(m.ScheduledAt))
@@ -105,7 +126,7 @@ func decodeMessage(line []byte) (*client.Message, error) {
 	m := &client.Message{
 		ID: j.ID, PartitionKey: j.Key, SessionID: j.Session, CorrelationID: j.CorrelationID, Subject: j.Subject,
 		To: j.To, ReplyTo: j.ReplyTo, ReplyToSessionID: j.ReplyToSessionID, ContentType: j.ContentType, Body: j.BodyBase64,
-		TimeToLive: j.TTL.Duration, ScheduledAt: scheduledTime(j.Delay, j.ScheduledAt),
+		TimeToLive: j.TTL.Duration, ScheduledAt: scheduledTime(j.Delay, j.ScheduledAt), BodyForm: api.BodyForm(j.BodyForm), AMQP: j.AMQP,
 	}
 	switch kind := jsontext.Value(line).Kind(); {
 	case kind == '[':

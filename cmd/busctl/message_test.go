@@ -92,7 +92,7 @@ func TestMessageLine(t *testing.T) {
 		Message: client.Message{
 			ID: "o-17", PartitionKey: "k", SessionID: "s", CorrelationID: "c", Subject: "new", To: "t", ReplyTo: "r",
 			ReplyToSessionID: "rs", ContentType: "text/plain", Properties: client.Properties{"qty": client.ValueOf(7)}, Body: []byte("<tea>"),
-			TimeToLive: 36 * time.Hour, ScheduledAt: time.Unix(60, 5).UTC(),
+			TimeToLive: 36 * time.Hour, ScheduledAt: time.Unix(60, 5).UTC(), BodyForm: api.BodyForm_BODY_FORM_AMQP_STRING, AMQP: []byte{1},
 		},
 		Sequence: api.Sequence(2, 1), EnqueuedAt: time.Unix(0, 0), DeliveryCount: 1, DeadLetterReason: "why", DeadLetterDescription: "how",
 		State: client.Retrying, ExpiresAt: time.Unix(2, 0), DueAt: time.Unix(1, 0), EnqueuedSequence: 9, DeadLetterSource: "q",
@@ -103,7 +103,7 @@ func TestMessageLine(t *testing.T) {
 		"reply_to_session":"rs","content_type":"text/plain","properties":{"qty":7},"body":"<tea>","sequence":"562949953421313",
 		"fragment":2,"enqueued_at":"1970-01-01T00:00:00Z","delivery_count":1,"dead_letter_reason":"why","dead_letter_description":"how",
 		"ttl":"1d12h","scheduled_at":"1970-01-01T00:01:00.000000005Z","state":"retrying","expires_at":"1970-01-01T00:00:02Z",
-		"due_at":"1970-01-01T00:00:01Z","enqueued_sequence":"9","dead_letter_source":"q"}`,
+		"due_at":"1970-01-01T00:00:01Z","enqueued_sequence":"9","dead_letter_source":"q","body_form":"amqp_string","amqp_base64":"AQ=="}`,
 		string(line))
 	requireRoundTrip(t, m.Message)
 
