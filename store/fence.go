@@ -31,6 +31,7 @@ func (f *fence) guard(fn func()) error {
 	done := make(chan struct{})
 	go func() {
 		defer f.contain()
+		growStack()
 		fn()
 		close(done)
 	}()
@@ -40,6 +41,14 @@ func (f *fence) guard(fn func()) error {
 	case <-f.ctx.Done():
 		return f.err()
 	}
+}
+
+// growStack makes room for a read from Pebble, in one step and while there is little to move.
+//
+//go:noinline
+func growStack() {
+	var room [10 << 10]byte
+	runtime.KeepAlive(&room)
 }
 
 // contain, when deferred, makes a panic cost the store and not the process.

@@ -21,6 +21,8 @@ import (
 
 const (
 	maxStreamsPerConnection = 10_000
+	// streamWorkers are kept between calls, which spares each a new goroutine and the growing of its stack.
+	streamWorkers = 128
 	// drainTime is how long calls get to finish once the server is stopping.
 	drainTime = 5 * time.Second
 )
@@ -46,6 +48,7 @@ func New(b *broker.Broker, log *slog.Logger) *Server {
 		experimental.BufferPool(api.Buffers),
 		grpc.MaxRecvMsgSize(api.MaxFrameBytes),
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
+		grpc.NumStreamWorkers(streamWorkers),
 		grpc.StaticStreamWindowSize(api.StreamWindowBytes),
 		grpc.StaticConnWindowSize(api.ConnectionWindowBytes),
 		grpc.ReadBufferSize(api.SocketBufferBytes),
