@@ -193,7 +193,8 @@ const (
 	Action_ACTION_COMPLETE Action = 0
 	// Unlock it and count the delivery. At the limit it is dead-lettered.
 	Action_ACTION_ABANDON Action = 1
-	// Unlock it without counting the delivery.
+	// Unlock it without counting the delivery. With a session's token as lock_token,
+	// close the session, after the settlements that were sent before.
 	Action_ACTION_RELEASE     Action = 2
 	Action_ACTION_DEAD_LETTER Action = 3
 	// Set it aside, to be received by its sequence number.
@@ -1422,7 +1423,9 @@ type ReceiveRequest struct {
 	SessionToken []byte `protobuf:"bytes,6,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
 	// The caller works on the session's messages one at a time. If it dies, only
 	// the oldest that it holds counts a delivery.
-	OneByOne      bool `protobuf:"varint,7,opt,name=one_by_one,json=oneByOne,proto3" json:"one_by_one,omitempty"`
+	OneByOne bool `protobuf:"varint,7,opt,name=one_by_one,json=oneByOne,proto3" json:"one_by_one,omitempty"`
+	// Deliveries have encoded_message in place of message.
+	Encoded       bool `protobuf:"varint,8,opt,name=encoded,proto3" json:"encoded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1502,6 +1505,13 @@ func (x *ReceiveRequest) GetSessionToken() []byte {
 func (x *ReceiveRequest) GetOneByOne() bool {
 	if x != nil {
 		return x.OneByOne
+	}
+	return false
+}
+
+func (x *ReceiveRequest) GetEncoded() bool {
+	if x != nil {
+		return x.Encoded
 	}
 	return false
 }
@@ -1764,7 +1774,7 @@ type Delivery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set by the unary calls.
 	Message *Message `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	// An encoded Message, set by ReceiveStream.
+	// An encoded Message, set by ReceiveStream, and by a unary call that asks for it.
 	EncodedMessage     []byte `protobuf:"bytes,2,opt,name=encoded_message,json=encodedMessage,proto3" json:"encoded_message,omitempty"`
 	Sequence           uint64 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	EnqueuedUnixMicros int64  `protobuf:"varint,4,opt,name=enqueued_unix_micros,json=enqueuedUnixMicros,proto3" json:"enqueued_unix_micros,omitempty"`
@@ -2425,7 +2435,9 @@ type AcceptSessionRequest struct {
 	// Shown in listings. Default: the caller's address.
 	Holder string `protobuf:"bytes,4,opt,name=holder,proto3" json:"holder,omitempty"`
 	// Also receives up to so many of its messages, as with one_by_one.
-	MaxMessages   uint32 `protobuf:"varint,5,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
+	MaxMessages uint32 `protobuf:"varint,5,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
+	// As in ReceiveRequest.
+	Encoded       bool `protobuf:"varint,6,opt,name=encoded,proto3" json:"encoded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2493,6 +2505,13 @@ func (x *AcceptSessionRequest) GetMaxMessages() uint32 {
 		return x.MaxMessages
 	}
 	return 0
+}
+
+func (x *AcceptSessionRequest) GetEncoded() bool {
+	if x != nil {
+		return x.Encoded
+	}
+	return false
 }
 
 type AcceptSessionResponse struct {
@@ -6574,7 +6593,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x1c\n" +
 	"\tduplicate\x18\x02 \x01(\bR\tduplicate\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12$\n" +
-	"\x05error\x18\x04 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"\x84\x02\n" +
+	"\x05error\x18\x04 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"\x9e\x02\n" +
 	"\x0eReceiveRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
 	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12!\n" +
@@ -6583,7 +6602,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x06delete\x18\x05 \x01(\bR\x06delete\x12#\n" +
 	"\rsession_token\x18\x06 \x01(\fR\fsessionToken\x12\x1c\n" +
 	"\n" +
-	"one_by_one\x18\a \x01(\bR\boneByOne\"\x8b\x01\n" +
+	"one_by_one\x18\a \x01(\bR\boneByOne\x12\x18\n" +
+	"\aencoded\x18\b \x01(\bR\aencoded\"\x8b\x01\n" +
 	"\x16ReceiveDeferredRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1c\n" +
 	"\tsequences\x18\x02 \x03(\x04R\tsequences\x12\x16\n" +
@@ -6664,14 +6684,15 @@ const file_api_busd_proto_rawDesc = "" +
 	"deliveries\x18\x01 \x03(\v2\x11.busd.v1.DeliveryR\n" +
 	"deliveries\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\fR\x06cursor\x123\n" +
-	"\x15unavailable_fragments\x18\x03 \x03(\rR\x14unavailableFragments\"\xcb\x01\n" +
+	"\x15unavailable_fragments\x18\x03 \x03(\rR\x14unavailableFragments\"\xe5\x01\n" +
 	"\x14AcceptSessionRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\"\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tH\x00R\tsessionId\x88\x01\x01\x12-\n" +
 	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x16\n" +
 	"\x06holder\x18\x04 \x01(\tR\x06holder\x12!\n" +
-	"\fmax_messages\x18\x05 \x01(\rR\vmaxMessagesB\r\n" +
+	"\fmax_messages\x18\x05 \x01(\rR\vmaxMessages\x12\x18\n" +
+	"\aencoded\x18\x06 \x01(\bR\aencodedB\r\n" +
 	"\v_session_id\"v\n" +
 	"\x15AcceptSessionResponse\x12*\n" +
 	"\asession\x18\x01 \x01(\v2\x10.busd.v1.SessionR\asession\x121\n" +

@@ -419,6 +419,7 @@ func (m *ReceiveRequest) CloneVT() *ReceiveRequest {
 	r.Wait = (*durationpb.Duration)((*durationpb1.Duration)(m.Wait).CloneVT())
 	r.Delete = m.Delete
 	r.OneByOne = m.OneByOne
+	r.Encoded = m.Encoded
 	if rhs := m.SessionToken; rhs != nil {
 		tmpBytes := make([]byte, len(rhs))
 		copy(tmpBytes, rhs)
@@ -791,6 +792,7 @@ func (m *AcceptSessionRequest) CloneVT() *AcceptSessionRequest {
 	r.Wait = (*durationpb.Duration)((*durationpb1.Duration)(m.Wait).CloneVT())
 	r.Holder = m.Holder
 	r.MaxMessages = m.MaxMessages
+	r.Encoded = m.Encoded
 	if rhs := m.SessionId; rhs != nil {
 		tmpVal := *rhs
 		r.SessionId = &tmpVal
@@ -3170,6 +3172,16 @@ func (m *ReceiveRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Encoded {
+		i--
+		if m.Encoded {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x40
+	}
 	if m.OneByOne {
 		i--
 		if m.OneByOne {
@@ -4119,6 +4131,16 @@ func (m *AcceptSessionRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) 
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Encoded {
+		i--
+		if m.Encoded {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x30
 	}
 	if m.MaxMessages != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.MaxMessages))
@@ -8392,6 +8414,9 @@ func (m *ReceiveRequest) SizeVT() (n int) {
 	if m.OneByOne {
 		n += 2
 	}
+	if m.Encoded {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -8770,6 +8795,9 @@ func (m *AcceptSessionRequest) SizeVT() (n int) {
 	}
 	if m.MaxMessages != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.MaxMessages))
+	}
+	if m.Encoded {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -12477,6 +12505,26 @@ func (m *ReceiveRequest) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.OneByOne = bool(v != 0)
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Encoded", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Encoded = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -15056,6 +15104,26 @@ func (m *AcceptSessionRequest) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Encoded", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Encoded = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -26874,6 +26942,26 @@ func (m *ReceiveRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.OneByOne = bool(v != 0)
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Encoded", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Encoded = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -29495,6 +29583,26 @@ func (m *AcceptSessionRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 					break
 				}
 			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Encoded", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Encoded = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

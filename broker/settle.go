@@ -81,7 +81,7 @@ func (s *Settling) Wait() (failures []*api.Failure) {
 	for i := range s.items {
 		if item := &s.items[i]; item.Err != nil {
 			failures = append(failures, &api.Failure{Index: item.Index, Error: item.Err})
-		} else {
+		} else if !item.Token.IsSession() {
 			settled[item.Action]++
 		}
 	}

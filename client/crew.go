@@ -13,7 +13,7 @@ import (
 type crew struct {
 	*source
 	handler Handler
-	// background has the reports and closings that the workers do not wait for.
+	// background has the reports that the workers do not wait for.
 	background sync.WaitGroup
 }
 

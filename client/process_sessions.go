@@ -14,6 +14,8 @@ const (
 	defaultSessions = 8
 	// A session that still has messages after sessionTurn goes to the back of the queue.
 	sessionTurn = 250 * time.Millisecond
+	// A worker waits so long for a session by itself, before it leaves the asking to the lookout.
+	firstWait = 50 * time.Millisecond
 	// maxSessionBatch bounds the messages taken ahead from one session.
 	maxSessionBatch = 256
 )
@@ -51,7 +53,7 @@ func (p *sessionProcessor) limit() int {
 
 // next waits for a session, and takes its first messages.
 func (p *sessionProcessor) next(taking context.Context, limit int) (*Session, []*Received, *Error) {
-	request := &api.AcceptSessionRequest{MaxMessages: uint32(limit)}
+	request := &api.AcceptSessionRequest{MaxMessages: uint32(limit), Encoded: true, Wait: durationpb.New(firstWait)}
 	s, messages, err := p.client.accept(taking, *p.source, request)
 	if err != ErrNoSession {
 		return s, messages, err
@@ -74,8 +76,7 @@ func (p *sessionProcessor) work(taking, handling context.Context) *Error {
 		}
 		return err
 	}
-	// The worker goes on while the last settlements are synced.
-	defer p.background.Go(func() { _ = s.Close(p.client.open) }) // or it expires
+	defer s.closeBehindSettlements()
 
 	began, handled, careful := time.Now(), 0, p.maxPrefetch == 0
 	for len(messages) > 0 && taking.Err() == nil {

@@ -114,7 +114,7 @@ func (s *Session) fetch(ctx context.Context, request *api.ReceiveRequest) ([]*Re
 	if err := s.err(); err != nil {
 		return nil, err
 	}
-	request.SessionToken = s.token
+	request.SessionToken, request.Encoded = s.token, true
 	response, err := invoke(ctx, s.client, s.client.messaging.Receive, request, onceOnly)
 	if failure := api.AsError(err); failure != nil {
 		if failure.OutcomeUnknown && s.end(errGivenUp) {
@@ -162,7 +162,7 @@ func (s *Session) stateRequest(data []byte) *api.SetSessionStateRequest {
 // Close unlocks the session, and releases its unsettled messages without counting
 // a delivery. A lock that is lost already is no failure.
 func (s *Session) Close(ctx context.Context) error {
-	s.end(ErrClosed.Withf("the session is closed"))
+	s.end(errSessionClosed)
 	if err := s.awaitSettlements(ctx); err != nil {
 		return err
 	}
@@ -170,13 +170,29 @@ func (s *Session) Close(ctx context.Context) error {
 	if failure := api.AsError(err); failure != nil && (failure.Is(ErrCanceled) || failure.Is(ErrTimeout)) {
 		return err // the client closes it, if it is not closed again
 	}
-	s.client.mu.Lock()
-	defer s.client.mu.Unlock()
-	delete(s.client.sessions, s)
+	s.forget()
 	if failure := api.AsError(err); failure != nil && failure.Is(ErrUnavailable) {
 		return err
 	}
 	return nil
+}
+
+var errSessionClosed = ErrClosed.Withf("the session is closed")
+
+// closeBehindSettlements is like Close, but shares their frames and does not wait.
+// If it fails, the lock expires.
+func (s *Session) closeBehindSettlements() {
+	s.end(errSessionClosed)
+	op := &settlement{wire: api.Settlement{LockToken: s.token, Action: api.Action_ACTION_RELEASE}, done: func(int, *Error) { s.forget() }}
+	op.items, op.bytes = 1, op.wire.SizeVT()
+	_ = s.settler.add(context.Background(), op) // it fails only when its context ends
+}
+
+// forget spares the client's Close from closing the session.
+func (s *Session) forget() {
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	delete(s.client.sessions, s)
 }
 
 // A SessionInfo has a session's backlog, holder and the size of its state.

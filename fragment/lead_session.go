@@ -143,6 +143,7 @@ func (l *Leader) TakeFromSession(entity, consumer uint64, token Token, n int, on
 			h.From = m.counter() + 1
 			return len(haul.Found) < n && haul.Bytes > 0
 		})
+		h.Drained = len(haul.Found) < n && haul.Bytes > 0
 	})
 	return hold, err
 }
@@ -200,6 +201,7 @@ func (l *Leader) endHold(s *list, h *session.Hold, blamed int) {
 		default:
 			l.locks.lapse(k.nonce)
 			s.unlock(k)
+			h.Drained = false
 		}
 	}
 	l.abandonAll(s, abandoned)

@@ -69,6 +69,13 @@ func (l *Leader) settleSome(entity, consumer uint64, settlements []Settlement, r
 		return nil, 1
 	}
 	defer c.release()
+	if first.IsSession() && settlements[0].Action == api.Action_ACTION_RELEASE {
+		var h *session.Hold
+		if h, settlements[0].Err = l.holding(c, first, l.store.Now()); h != nil {
+			l.endHold(c.list(List{Consumer: consumer}), h, 0)
+		}
+		return nil, 1
+	}
 	s, err := c.subqueue(consumer, first)
 	if err != nil {
 		settlements[0].Err = err

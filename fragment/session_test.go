@@ -87,3 +87,51 @@ func TestEverySessionGetsItsTurn(t *testing.T) {
 		r.restart()
 	}
 }
+
+func TestReleasingASessionsTokenClosesIt(t *testing.T) {
+	r := newRig(t)
+	q := r.createQueue(&api.Settings{Sessions: new(true)})
+	send := func(id string) {
+		b := &Batch{Fragment: q.id}
+		r.add(b, &api.Message{Id: id, SessionId: new("s")}, 0)
+		_, err := r.append(b)
+		require.Nil(t, err)
+	}
+	// turn accepts the session, and requires that it has just these messages.
+	turn := func(ids ...string) (session Token, found []Found) {
+		granted := r.AcceptNextSession(q.id, 0, "holder")
+		require.NotNil(t, granted)
+		haul := newHaul()
+		_, err := r.TakeFromSession(q.Id, 0, Token(granted.Token), 10, true, haul)
+		require.Nil(t, err)
+		require.Len(t, haul.Found, len(ids))
+		for i, d := range r.loadAll(haul.Found) {
+			require.Equal(t, ids[i], r.messageOf(d).Id)
+			require.EqualValues(t, 1, d.DeliveryCount)
+		}
+		return Token(granted.Token), haul.Found
+	}
+	release := &api.Settlement{Action: api.Action_ACTION_RELEASE}
+	completeAndClose := func(message, session Token) {
+		for _, s := range r.settleEach(q, append(settlementsOf(complete, message), settlementsOf(release, session)...), false) {
+			require.Nil(t, s.Err)
+		}
+	}
+
+	send("m1")
+	send("m2")
+	session, found := turn("m1", "m2")
+	require.ErrorIs(t, r.settle(q, complete, false, session)[0].Err, api.ErrLockLost)
+	completeAndClose(found[0].Token, session)
+	require.ErrorIs(t, r.settle(q, release, true, session)[0].Err, api.ErrSessionLockLost)
+
+	session, found = turn("m2")
+	send("m3") // after its holder has seen the session's end
+	completeAndClose(found[0].Token, session)
+
+	session, found = turn("m3")
+	completeAndClose(found[0].Token, session)
+	require.Nil(t, r.AcceptNextSession(q.id, 0, "holder"))
+	require.False(t, r.HasHolder(q.id, 0))
+	r.checkInvariants()
+}

@@ -45,6 +45,9 @@ func (t Token) Fragment() uint32 { return uint32(t[1]) }
 // Subqueue is where the locked message is.
 func (t Token) Subqueue() api.Subqueue { return api.Subqueue(t.kind()) }
 
+// IsSession reports whether the lock is a session's, and not a message's.
+func (t Token) IsSession() bool { return t.kind() == sessionLock }
+
 // Place orders tokens by subqueue, fragment and message.
 func (t Token) Place() uint64 { return binary.BigEndian.Uint64(t[:]) }
 

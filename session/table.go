@@ -15,6 +15,8 @@ type Hold struct {
 	Locked map[uint64]struct{}
 	// From is a counter below which the session has nothing more to deliver.
 	From uint64
+	// Drained is set while the session is known to have nothing more to deliver.
+	Drained bool
 	// OneByOne is set if the holder works only on the oldest message that it has.
 	OneByOne bool
 
@@ -72,7 +74,7 @@ func (t *Table) Arrived(id string, counter uint64) (available bool) {
 		t.offer(id)
 		return true
 	}
-	h.From = min(h.From, counter)
+	h.From, h.Drained = min(h.From, counter), false
 	select {
 	case h.News <- struct{}{}:
 	default:
@@ -83,13 +85,13 @@ func (t *Table) Arrived(id string, counter uint64) (available bool) {
 // BeginWrite notes a command of the holder's that is on its way to the log.
 func (h *Hold) BeginWrite() { h.writes++ }
 
-// EndWrite notes that such a command has been applied, and reports whether that frees the session.
+// EndWrite notes that such a command has been applied, and reports whether that makes the session available.
 func (t *Table) EndWrite(h *Hold) (available bool) {
 	h.writes--
 	return t.freeIfIdle(h)
 }
 
-// End takes the lock away, and reports whether that frees the session.
+// End takes the lock away, and reports whether that makes the session available.
 func (t *Table) End(h *Hold) (available bool) {
 	h.ended = true
 	delete(t.byNonce, h.Nonce)
@@ -103,6 +105,9 @@ func (t *Table) freeIfIdle(h *Hold) bool {
 	}
 	delete(t.byID, h.ID)
 	close(h.Free)
+	if h.Drained {
+		return false
+	}
 	t.offer(h.ID) // at the back, so that a busy session starves no other
 	return true
 }

@@ -26,7 +26,7 @@ func (m *messaging) AcceptSession(call context.Context, r *api.AcceptSessionRequ
 	var first *api.ReceiveResponse
 	if err = call.Err(); err == nil && r.MaxMessages > 0 {
 		first, err = m.Receive(call, &api.ReceiveRequest{
-			Entity: r.Entity, SessionToken: session.Token, MaxMessages: r.MaxMessages, OneByOne: true,
+			Entity: r.Entity, SessionToken: session.Token, MaxMessages: r.MaxMessages, OneByOne: true, Encoded: r.Encoded,
 		})
 	}
 	if err != nil {

@@ -61,7 +61,7 @@ func (m *messaging) Receive(call context.Context, r *api.ReceiveRequest) (*api.R
 	case len(response.Deliveries) == 0 && m.serving.Err() != nil:
 		return nil, errStopping
 	}
-	return handOut(call, receiver, response, r.Delete)
+	return handOut(call, receiver, response, r.Delete, r.Encoded)
 }
 
 func (m *messaging) ReceiveDeferred(call context.Context, r *api.ReceiveDeferredRequest) (*api.ReceiveResponse, error) {
@@ -73,11 +73,11 @@ func (m *messaging) ReceiveDeferred(call context.Context, r *api.ReceiveDeferred
 	if err != nil {
 		return nil, err
 	}
-	return handOut(call, receiver, response, r.Delete)
+	return handOut(call, receiver, response, r.Delete, false)
 }
 
 // handOut readies locked messages for a caller who is still there.
-func handOut(call context.Context, receiver *broker.Receiver, response *api.ReceiveResponse, remove bool) (_ *api.ReceiveResponse, err error) {
+func handOut(call context.Context, receiver *broker.Receiver, response *api.ReceiveResponse, remove, encoded bool) (_ *api.ReceiveResponse, err error) {
 	if call.Err() != nil {
 		receiver.Release(response.Deliveries)
 		return nil, api.AsError(call.Err())
@@ -86,6 +86,9 @@ func handOut(call context.Context, receiver *broker.Receiver, response *api.Rece
 		if response, err = receiver.Delete(response.Deliveries); err != nil {
 			return nil, err
 		}
+	}
+	if encoded {
+		return response, nil
 	}
 	return response, decode(response.Deliveries)
 }
