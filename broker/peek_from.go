@@ -1,0 +1,32 @@
+package broker
+
+import (
+	"math"
+	"slices"
+
+	"github.com/busd/busd/api"
+)
+
+// PeekFrom is [Broker.Peek] for callers whose cursor is a sequence number. It lists
+// in order of number, and so one fragment after another, leaving out those that are down.
+func (b *Broker) PeekFrom(request *api.PeekRequest, from uint64, n int) (deliveries []*api.Delivery, _ error) {
+	r, err := b.subqueue(request.Entity, request.Subqueue)
+	if err != nil {
+		return nil, err
+	}
+	request = request.CloneVT()
+	fragments, counter, bytes := r.entity.fragments(), api.CounterOf(from), 0
+	for index := api.FragmentOf(from); index < fragments && len(deliveries) < n && bytes < MaxResponseBytes; index, counter = index+1, 0 {
+		next := slices.Repeat([]uint64{api.CounterOf(math.MaxUint64)}, int(fragments))
+		next[index] = counter
+		request.Cursor = r.encodeCursor(next)
+		page, err := b.Peek(request, n-len(deliveries))
+		if err != nil {
+			return nil, err
+		}
+		for _, d := range page.Deliveries {
+			deliveries, bytes = append(deliveries, d), bytes+len(d.EncodedMessage)
+		}
+	}
+	return deliveries, nil
+}

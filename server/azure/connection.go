@@ -1,0 +1,88 @@
+package azure
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/busd/busd/amqp"
+)
+
+type connection struct {
+	*Server
+	*amqp.Conn
+	peer string
+
+	claims       claims
+	holds        holds
+	transactions transactions
+
+	// These count toward maxIntakeBytes, maxRequests and maxHeldBytes.
+	intake, requests *semaphore.Weighted
+	heldBytes        atomic.Int64
+}
+
+func newConnection(s *Server, socket net.Conn) *connection {
+	c := &connection{
+		Server: s, peer: socket.RemoteAddr().String(),
+		intake: semaphore.NewWeighted(maxIntakeBytes), requests: semaphore.NewWeighted(maxRequests),
+	}
+	c.Conn = amqp.NewConn(socket, amqp.Config{
+		Container: "busd", Mechanisms: mechanisms, Limits: strangerLimits,
+		IdleTimeout: idleTimeout, CloseTimeout: closeTimeout, Logger: s.Logger,
+	}, c)
+	return c
+}
+
+func (c *connection) serve() {
+	defer c.watchClaims()()
+	c.Logger.Debug("AMQP connection closed", "peer", c.peer, "cause", c.Serve())
+}
+
+// ServeLink serves a link by its address.
+func (c *connection) ServeLink(link *amqp.Link) error {
+	terminus := link.Target
+	if link.Sends {
+		terminus = link.Source
+	}
+	var err error
+	switch to := parseAddress(terminus.Address); {
+	case terminus.Coordinator:
+		err = c.serveCoordinator(link)
+	case to.node != "" && link.Sends:
+		err = c.serveReplies(link, to)
+	case to.node == cbsNode:
+		err = c.serveTokens(link)
+	case to.node == managementNode:
+		err = c.serveManagement(link, to)
+	case link.Sends:
+		err = c.serveReceiver(link, to)
+	default:
+		err = c.serveSender(link, to)
+	}
+	if err == nil {
+		return nil
+	}
+	return linkError(err)
+}
+
+var errStalled = amqp.Errorf(amqp.ResourceLimitExceeded, "the connection has too many requests whose answers it does not take")
+
+// reserve waits until the connection may hold more input, and returns the share to release.
+// It fails once the connection is closing.
+func (c *connection) reserve(bytes int) (share int64, ok bool) {
+	const overhead = 256
+	if share = int64(min(bytes+overhead, maxIntakeBytes)); c.intake.TryAcquire(share) {
+		return share, true
+	}
+	// The reader is waiting here, and so would never see what could end the wait.
+	ctx, cancel := context.WithTimeout(c.Context(), idleTimeout)
+	defer cancel()
+	if c.intake.Acquire(ctx, share) != nil {
+		c.Close(errStalled)
+		return 0, false
+	}
+	return share, true
+}

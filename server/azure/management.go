@@ -1,0 +1,138 @@
+package azure
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/busd/busd/amqp"
+	"github.com/busd/busd/api"
+)
+
+type operation struct {
+	right api.Right
+	run   func(*call) (reply, error)
+	// transactional is set if it may come as part of a transaction.
+	transactional bool
+}
+
+var operations = map[string]operation{
+	"schedule-message":           {api.Right_RIGHT_SEND, (*call).schedule, true},
+	"cancel-scheduled-message":   {api.Right_RIGHT_SEND, (*call).cancelScheduled, false},
+	"peek-message":               {api.Right_RIGHT_LISTEN, (*call).peek, false},
+	"receive-by-sequence-number": {api.Right_RIGHT_LISTEN, (*call).receiveDeferred, false},
+	"renew-lock":                 {api.Right_RIGHT_LISTEN, (*call).renewLocks, true},
+	"update-disposition":         {api.Right_RIGHT_LISTEN, (*call).settle, true},
+	"batch-delete-messages":      {api.Right_RIGHT_LISTEN, (*call).deleteBatch, false},
+	"renew-session-lock":         {api.Right_RIGHT_LISTEN, (*call).renewSession, true},
+	"get-session-state":          {api.Right_RIGHT_LISTEN, (*call).getState, true},
+	"set-session-state":          {api.Right_RIGHT_LISTEN, (*call).setState, true},
+	"get-message-sessions":       {api.Right_RIGHT_LISTEN, (*call).listSessions, false},
+	"add-rule":                   {api.Right_RIGHT_LISTEN, (*call).addRule, false},
+	"remove-rule":                {api.Right_RIGHT_LISTEN, (*call).removeRule, false},
+	"enumerate-rules":            {api.Right_RIGHT_LISTEN, (*call).listRules, false},
+}
+
+// serveManagement checks rights for each request, since the Go SDK attaches beside senders and receivers alike.
+func (c *connection) serveManagement(link *amqp.Link, at address) error {
+	if err := c.checkAdmitted(); err != nil {
+		return err
+	}
+	n := &node{
+		connection: c, link: link, at: at, maxBytes: maxRequestBytes,
+		statusKey: "statusCode", descriptionKey: "statusDescription", conditionKey: "errorCondition",
+	}
+	n.handle = func(request *amqp.Message, transaction string) (reply, error) {
+		name := request.ApplicationProperties.Get("operation").Text()
+		op, known := operations[strings.TrimPrefix(name, microsoft)]
+		switch {
+		case !known:
+			return reply{}, api.ErrNotAllowed.Withf("there is no operation %.100q", name)
+		case transaction != "" && !op.transactional:
+			return reply{}, api.ErrNotAllowed.Withf("%s cannot be part of a transaction", name)
+		}
+		if err := c.authorize(op.right, at); err != nil {
+			return reply{}, err
+		}
+		return op.run(&call{
+			connection: c, address: at, arguments: arguments{pairs: request.Value()}, transaction: transaction,
+			linkName: request.ApplicationProperties.Get("associated-link-name").Text(),
+		})
+	}
+	n.serve()
+	return nil
+}
+
+// A call is one management request.
+type call struct {
+	*connection
+	address
+	arguments
+	linkName, transaction string
+}
+
+// result is a reply whose body has one entry.
+func result(name string, value func(*amqp.Encoder)) (reply, error) {
+	return reply{done.status, object(name, (*amqp.Encoder).String, value)}, nil
+}
+
+// arguments reads a request's map, and remembers the first that is wrong.
+type arguments struct {
+	pairs amqp.Value
+	err   error
+}
+
+func (a *arguments) check(ok bool, name, want string) {
+	if !ok {
+		a.err = cmp.Or(a.err, error(api.ErrInvalidArgument.Withf("the request's %s must be %s", name, want)))
+	}
+}
+
+func (a *arguments) number(name string) uint64 {
+	n, ok := a.pairs.Get(name).Uint()
+	a.check(ok, name, "a whole number, 0 or more")
+	return n
+}
+
+// count reads a number of things, of which a reply may always have fewer.
+func (a *arguments) count(name string) int { return int(min(a.number(name), api.MaxBatchMessages)) }
+
+// optionalText is nil for null.
+func (a *arguments) optionalText(name string) *string {
+	v := a.pairs.Get(name)
+	if v.IsNull() {
+		return nil
+	}
+	return new(a.text(name))
+}
+
+func (a *arguments) text(name string) string {
+	v := a.pairs.Get(name)
+	a.check(v.IsText(), name, "a string")
+	return v.Text()
+}
+
+// each reads a list or array, whose items are wanted as described.
+func each[T any](a *arguments, name, want string, read func(amqp.Value) (T, bool)) (items []T) {
+	list := a.pairs.Get(name)
+	a.check(list.Type() == amqp.List || list.Type() == amqp.Array, name, want)
+	if a.err = cmp.Or(a.err, api.CheckBatch(list.Len(), 0)); a.err != nil {
+		return nil
+	}
+	for v := range list.Items() {
+		item, ok := read(v)
+		a.check(ok, name, want)
+		items = append(items, item)
+	}
+	return items
+}
+
+func (a *arguments) sequences() []uint64 {
+	return each(a, "sequence-numbers", "an array of longs", func(v amqp.Value) (uint64, bool) {
+		n, ok := v.Int()
+		return uint64(n), ok
+	})
+}
+
+func (a *arguments) lockTokens() [][]byte {
+	return each(a, "lock-tokens", "an array of UUIDs", func(v amqp.Value) ([]byte, bool) { return v.Bytes(), v.Type() == amqp.UUID })
+}

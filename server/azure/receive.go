@@ -1,0 +1,129 @@
+package azure
+
+import (
+	"context"
+
+	"github.com/busd/busd/amqp"
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/broker"
+)
+
+// A push is small, so that its receiver works on one while the next is read.
+const pushBytes = 128 << 10
+
+// A receiver is a link on which a client receives.
+type receiver struct {
+	*connection
+	link        *amqp.Link
+	entity      string
+	source      *broker.Receiver
+	settlements pipeline[settlement]
+}
+
+func (c *connection) serveReceiver(link *amqp.Link, from address) error {
+	err := c.guard(link, api.Right_RIGHT_LISTEN, from)
+	if err != nil {
+		return err
+	}
+	r := &receiver{connection: c, link: link, entity: from.entity}
+	terms := amqp.Terms{OnDisposition: r.take}
+	var session *api.Session
+	if filter := link.Source.Filter.Get(sessionFilter); filter != nil {
+		if session, err = c.acceptSession(link, from, filter); session == nil {
+			return err
+		}
+		defer c.hold(link, from.entity, session)()
+		terms.Filter, terms.Properties = describeSession(filter, session)
+	}
+	if r.source, err = c.Broker.Receiver(from.entity, from.subqueue, session.GetToken()); err != nil {
+		return err
+	}
+	r.settlements.conn, r.settlements.start = c, r.start
+	defer r.settlements.close()
+	link.Accept(terms)
+	if err := r.pump(); err != nil {
+		return detachError(err)
+	}
+	return nil
+}
+
+// pump delivers messages as credit allows, until the link ends.
+func (r *receiver) pump() error {
+	haulBytes := pushBytes
+	if r.link.Presettled { // each haul waits for an fsync
+		haulBytes = broker.MaxResponseBytes
+	}
+	for {
+		demand, ok := r.link.AwaitDemand()
+		if !ok {
+			return nil
+		}
+		found := 0
+		if demand.Credit > 0 {
+			err := r.source.Lend(demand.Patience, min(demand.Credit, api.MaxBatchMessages), haulBytes, func(haul *api.ReceiveResponse) error {
+				found = len(haul.Deliveries)
+				return r.push(haul.Deliveries)
+			})
+			if err != nil {
+				return err
+			}
+		}
+		if demand.Drain && found == 0 {
+			r.link.Drained()
+		}
+	}
+}
+
+func (r *receiver) push(deliveries []*api.Delivery) error {
+	n, bytes, tooLarge := r.fit(deliveries)
+	// Links that were waiting for messages when the client stopped reading give theirs back.
+	if r.heldBytes.Add(bytes)-bytes > maxHeldBytes && !r.link.HasRoom() {
+		n = 0
+	}
+	defer r.heldBytes.Add(-bytes)
+	if n < len(deliveries) {
+		r.source.Release(deliveries[n:])
+	}
+	if deliveries = deliveries[:n]; n > 0 && r.link.Presettled {
+		deleted, err := r.source.Delete(deliveries)
+		if err != nil {
+			return err
+		}
+		deliveries = deleted.Deliveries
+	}
+
+	out := newRendering()
+	defer out.free()
+	defer r.link.Flush()
+	for i, d := range deliveries {
+		var token [16]byte
+		copy(token[:], d.LockToken)
+		if !r.link.Send(dotNetOrder(token), r.link.Presettled, out.render(d, pushed)) {
+			if !r.link.Presettled {
+				r.source.Release(deliveries[i:])
+			}
+			break
+		}
+	}
+	return tooLarge
+}
+
+// fit says how many of some deliveries the client takes now, which may be fewer than when they were asked for.
+func (r *receiver) fit(deliveries []*api.Delivery) (n int, bytes int64, _ error) {
+	for _, d := range deliveries[:min(len(deliveries), r.link.Credit())] {
+		size := len(d.EncodedMessage)
+		if limit := r.link.MaxMessageBytes; limit != 0 && uint64(size) > limit {
+			return n, bytes, api.ErrTooLarge.Withf("message %d is %s for this receiver", d.Sequence, api.OverLimit(size, int(limit)))
+		}
+		n, bytes = n+1, bytes+int64(size)
+	}
+	return n, bytes, nil
+}
+
+// checkAttached fails for a link that has begun to end, and whose right may have.
+func checkAttached(link *amqp.Link) error {
+	if link.Context().Err() != nil {
+		return amqp.Errorf(amqp.DetachForced, "the link has ended: %v", context.Cause(link.Context()))
+	}
+	return nil
+}
