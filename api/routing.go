@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"math/rand/v2"
 
 	"github.com/cespare/xxhash/v2"
@@ -17,6 +18,19 @@ func SlotOf(key string) uint32 { return KeyHash(key) % Slots }
 
 // KeyHash is the low 32 bits of that hash, but with the top one set, so that it is never 0.
 func KeyHash(key string) uint32 { return uint32(xxhash.Sum64String(key)) | 1<<31 }
+
+const (
+	// evenLaps is how many times a sender goes round the fragments before its turns grow.
+	evenLaps = 16
+	// maxStride bounds the sends that share a turn.
+	maxStride = 2048
+)
+
+// Stride is how many keyless sends of a busy sender share a turn in the rotation.
+// They are few beside all that it has sent, so the spread stays even for a sender of any size.
+func Stride(sent uint64, fragments uint32) uint64 {
+	return min(uint64(1)<<bits.Len64(sent/(2*evenLaps*uint64(fragments))), maxStride)
+}
 
 const counterBits = 48
 

@@ -70,11 +70,10 @@ type quota struct {
 }
 
 func (e *entity) quota() quota {
-	q := quota{entity: e, limit: int64(min(e.settings().GetMaxSizeBytes(), 1<<62)), released: e.released.Load()}
-	for index := uint32(0); q.limit > 0 && index < e.fragments(); index++ {
-		if leader := e.leader(index); leader != nil {
-			q.stored += int64(leader.Size(e.id(index)))
-		}
+	q := quota{entity: e, limit: int64(min(e.settings().GetMaxSizeBytes(), 1<<62))}
+	if q.limit > 0 {
+		size := e.measure()
+		q.stored, q.released = size.stored, size.released
 	}
 	return q
 }

@@ -2,16 +2,19 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/cluster"
 )
 
 // CreateEntity makes an entity. Fragments on a store that is down are made when it returns.
-func (b *Broker) CreateEntity(request *api.CreateEntityRequest) (created *api.Entity, _ error) {
+func (b *Broker) CreateEntity(request *api.CreateEntityRequest) (*api.Entity, error) {
 	definition, err := define(request)
 	if err != nil {
 		return nil, err
@@ -19,8 +22,18 @@ func (b *Broker) CreateEntity(request *api.CreateEntityRequest) (created *api.En
 	if request.ValidateOnly {
 		return describeDefinition(definition), nil
 	}
+	return askCatalog(b, cluster.OnceOnly, request, host.CreateEntity, pb.HostClient.CreateEntity)
+}
+
+func (h host) CreateEntity(_ context.Context, request *api.CreateEntityRequest) (*api.Entity, error) {
+	b := h.Broker
+	definition, err := define(request)
+	if err != nil {
+		return nil, err
+	}
+	var created *entity
 	err = b.change(func() error {
-		if e, err := b.entity(definition.Name); err == nil {
+		if e := b.entityByName(definition.Name); e != nil {
 			return api.ErrAlreadyExists.Withf("%s %q already exists", e.definition().Kind.Noun(), e.name())
 		}
 		if len(b.byID) >= api.MaxEntities { // only admin calls change the map
@@ -29,13 +42,11 @@ func (b *Broker) CreateEntity(request *api.CreateEntityRequest) (created *api.En
 		if err := cmp.Or(b.place(definition), b.checkTargets(request.Settings)); err != nil {
 			return err
 		}
-		if err := b.put(definition); err != nil {
-			return err
-		}
-		created = b.entityByID(definition.Id).describe()
-		return nil
+		err := b.put(definition)
+		created = b.entityByID(definition.Id)
+		return err
 	})
-	return created, err
+	return described(created, err)
 }
 
 // define checks all of a new entity that does not depend on the others.
@@ -72,6 +83,9 @@ func (b *Broker) place(definition *catalogpb.Entity) error {
 	name, subscription, ok := api.SplitSubscription(definition.Name)
 	if !ok {
 		up, down := b.storesByHealth()
+		if len(up)+len(down) == 0 {
+			return api.ErrStoreUnavailable.Withf("the cluster has not yet formed")
+		}
 		definition.Stores = b.catalog.Place(definition.Settings.GetFragments(), up, down)
 		return nil
 	}
@@ -144,44 +158,58 @@ func cannotForward(err error) error { return api.AsError(err).Withf("cannot forw
 
 // UpdateEntity changes the settings that the request sets.
 func (b *Broker) UpdateEntity(request *api.UpdateEntityRequest) (*api.Entity, error) {
-	update := func(definition *catalogpb.Entity) (err error) {
-		definition.Settings, err = catalog.ChangeSettings(definition.Kind, definition.Settings, request.Settings)
-		return cmp.Or(err, checkTargetNames(definition.Name, request.Settings))
+	if !request.ValidateOnly {
+		return askCatalog(b, cluster.Repeatable, request, host.UpdateEntity, pb.HostClient.UpdateEntity)
 	}
-	if request.ValidateOnly {
-		e, err := b.entityOf(request.Kind, request.Name)
-		if err != nil {
-			return nil, err
-		}
-		definition := e.definition().CloneVT()
-		if err := update(definition); err != nil {
-			return nil, err
-		}
-		return describeDefinition(definition), nil
+	e, err := b.entityOf(request.Kind, request.Name)
+	if err != nil {
+		return nil, err
 	}
-	return described(b.edit(request.Kind, request.Name, func(definition *catalogpb.Entity) error {
-		return cmp.Or(update(definition), b.checkTargets(request.Settings))
+	definition := e.definition().CloneVT()
+	if err := update(definition, request.Settings); err != nil {
+		return nil, err
+	}
+	return describeDefinition(definition), nil
+}
+
+func (h host) UpdateEntity(_ context.Context, request *api.UpdateEntityRequest) (*api.Entity, error) {
+	return described(h.edit(request.Kind, request.Name, func(definition *catalogpb.Entity) error {
+		return cmp.Or(update(definition, request.Settings), h.checkTargets(request.Settings))
 	}))
+}
+
+func update(definition *catalogpb.Entity, chosen *api.Settings) (err error) {
+	definition.Settings, err = catalog.ChangeSettings(definition.Kind, definition.Settings, chosen)
+	return cmp.Or(err, checkTargetNames(definition.Name, chosen))
 }
 
 // ChangeRules removes and adds a subscription's rules, all at once.
 func (b *Broker) ChangeRules(request *api.ChangeRulesRequest) (*api.Entity, error) {
-	return described(b.edit(api.Kind_KIND_SUBSCRIPTION, request.Subscription, func(definition *catalogpb.Entity) (err error) {
+	return askCatalog(b, cluster.OnceOnly, request, host.ChangeRules, pb.HostClient.ChangeRules)
+}
+
+func (h host) ChangeRules(_ context.Context, request *api.ChangeRulesRequest) (*api.Entity, error) {
+	return described(h.edit(api.Kind_KIND_SUBSCRIPTION, request.Subscription, func(definition *catalogpb.Entity) (err error) {
 		definition.Rules, err = catalog.ChangeRules(definition.Rules, request.Remove, request.Add)
-		return cmp.Or(err, b.entityByID(definition.Topic).checkActions(definition))
+		return cmp.Or(err, h.entityByID(definition.Topic).checkActions(definition))
 	}))
 }
 
 // DeleteEntity removes an entity and its messages, and returns the fragments that must wait for their store.
 func (b *Broker) DeleteEntity(kind api.Kind, name string) (pending []uint32, _ error) {
-	e, err := b.edit(kind, name, func(definition *catalogpb.Entity) error {
+	response, err := askCatalog(b, cluster.OnceOnly, &api.DeleteEntityRequest{Kind: kind, Name: name}, host.DeleteEntity, pb.HostClient.DeleteEntity)
+	return response.GetPendingFragments(), err
+}
+
+func (h host) DeleteEntity(_ context.Context, request *api.DeleteEntityRequest) (*api.DeleteEntityResponse, error) {
+	e, err := h.edit(request.Kind, request.Name, func(definition *catalogpb.Entity) error {
 		definition.Deleted = true
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return e.down(), nil
+	return &api.DeleteEntityResponse{PendingFragments: e.down()}, nil
 }
 
 func (b *Broker) edit(kind api.Kind, name string, edit func(*catalogpb.Entity) error) (e *entity, _ error) {

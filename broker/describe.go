@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/filter"
@@ -47,16 +49,25 @@ func (b *Broker) ListEntities(request *api.ListEntitiesRequest) (*api.ListEntiti
 	b.mu.RUnlock()
 
 	page, bytes := &api.ListEntitiesResponse{}, 0
-	for _, name := range slices.Sorted(maps.Keys(entities)) {
-		if bytes >= MaxResponseBytes {
-			page.NextPageToken = catalog.Fold(page.Entities[len(page.Entities)-1].Name)
-			break
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(entities)), countedTogether) {
+		chunk := make([]*entity, len(names))
+		for i, name := range names {
+			chunk[i] = entities[name]
 		}
-		e := entities[name].describe()
-		page.Entities, bytes = append(page.Entities, e), bytes+e.SizeVT()
+		for i, tallies := range b.count(chunk...) {
+			if bytes >= MaxResponseBytes {
+				page.NextPageToken = catalog.Fold(page.Entities[len(page.Entities)-1].Name)
+				return page, nil
+			}
+			e := chunk[i].describeWith(tallies)
+			page.Entities, bytes = append(page.Entities, e), bytes+e.SizeVT()
+		}
 	}
 	return page, nil
 }
+
+// countedTogether is how many entities of a listing share the calls to their stores.
+const countedTogether = 256
 
 func describeDefinition(definition *catalogpb.Entity) *api.Entity {
 	return &api.Entity{
@@ -66,14 +77,12 @@ func describeDefinition(definition *catalogpb.Entity) *api.Entity {
 	}
 }
 
-func (e *entity) describe() *api.Entity {
+func (e *entity) describe() *api.Entity { return e.describeWith(e.broker.count(e)[0]) }
+
+func (e *entity) describeWith(tallies []*pb.Tally) *api.Entity {
 	d := describeDefinition(e.definition())
-	_, consumer := e.place()
-	for index := range e.fragments() {
-		f := &api.Fragment{Id: index, Store: e.slot(index).id, Counts: &api.Counts{}}
-		if leader := e.leader(index); leader != nil {
-			f.Available, f.Counts = true, leader.Counts(e.id(index), consumer)
-		}
+	for index, tally := range tallies {
+		f := &api.Fragment{Id: uint32(index), Store: e.definition().Stores[index], Available: tally != nil, Counts: cmp.Or(tally.GetCounts(), &api.Counts{})}
 		addCounts(d.Counts, f.Counts)
 		d.Fragments = append(d.Fragments, f)
 	}

@@ -4,7 +4,11 @@
 //
 // Every error that it returns is an [*api.Error].
 //
-// Lock order: Broker.switching, Broker.admin, Broker.mu. Messages flow without
-// the first two, and so without the catalog. Fragments announce with their mutex
+// Each call has two halves. The node that is asked checks and routes it. The host,
+// which is the node that leads the fragment's store or the catalog, carries it out,
+// and is called in the same way whether it is this node or another.
+//
+// Lock order: Broker.admin, Broker.mu. Messages flow without
+// the first, and so without the catalog. Fragments announce with their mutex
 // held, so no fragment is called under Broker.mu.
 package broker

@@ -41,7 +41,7 @@ func inEachShape(t *testing.T, test func(t *testing.T, n *node)) {
 
 func (n *node) pass(d time.Duration) {
 	// A leader that has just opened would miss the tick. One that has answered has its ticker.
-	for _, slot := range n.stores {
+	for _, slot := range n.slots() {
 		if leader := slot.leader.Load(); leader != nil {
 			_, _ = leader.Cancel(fragment.ID{}, nil)
 		}

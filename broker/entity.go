@@ -2,14 +2,16 @@ package broker
 
 import (
 	"cmp"
+	"context"
+	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/fragment"
-	"github.com/busd/busd/store"
 )
 
 // An entity is a live queue, topic or subscription on this node.
@@ -28,12 +30,17 @@ type entity struct {
 	claimed, released atomic.Int64
 	// lastUsed is in Unix nanoseconds, and waiting counts the receivers that are.
 	lastUsed, waiting atomic.Int64
+	// measured is its size a moment ago, if some of it is on other nodes.
+	measured atomic.Pointer[measurement]
+	// relays number the plain sends in a cluster.
+	relays sync.Pool
 }
 
-// A version is one definition of an entity. replaced is closed when there is a newer.
+// A version is one definition of an entity. latest ends when there is a newer.
 type version struct {
 	*catalogpb.Entity
-	replaced chan struct{}
+	latest  context.Context
+	replace context.CancelFunc
 }
 
 func (e *entity) definition() *catalogpb.Entity { return e.current.Load().Entity }
@@ -60,20 +67,13 @@ func (e *entity) list(kind fragment.Kind) fragment.List {
 	return fragment.List{Consumer: consumer, Kind: kind}
 }
 
-func (e *entity) slot(index uint32) *storeSlot {
-	return e.broker.stores[e.definition().Stores[index]]
-}
+func (e *entity) slot(index uint32) *storeSlot { return e.broker.slot(e.definition().Stores[index]) }
 
-// leader is nil while the fragment is down.
+// leader is nil unless this node leads the fragment.
 func (e *entity) leader(index uint32) *fragment.Leader { return e.slot(index).leader.Load() }
 
-// reach is like leader, but says why there is none.
-func (e *entity) reach(index uint32) (*fragment.Leader, *api.Error) {
-	if leader := e.leader(index); leader != nil {
-		return leader, nil
-	}
-	return nil, e.unavailable(index)
-}
+// up reports whether the fragment has a leader, or is electing one.
+func (e *entity) up(index uint32) bool { return e.slot(index).Standing().Expected() }
 
 // blame names the fragment behind an error.
 func (e *entity) blame(index uint32, err *api.Error) *api.Error {
@@ -83,14 +83,18 @@ func (e *entity) blame(index uint32, err *api.Error) *api.Error {
 	return err.Withf("fragment %d of %q: %v", index, e.name(), err)
 }
 
-func (e *entity) unavailable(index uint32) *api.Error {
-	return e.blame(index, e.slot(index).unavailable())
+// checkUp says why a fragment is not up.
+func (e *entity) checkUp(index uint32) *api.Error {
+	if standing := e.slot(index).Standing(); !standing.Expected() {
+		return e.blame(index, standing.Fault)
+	}
+	return nil
 }
 
-// down lists the fragments that are not available.
+// down lists the fragments that are not up.
 func (e *entity) down() (indexes []uint32) {
 	for index := range e.fragments() {
-		if e.leader(index) == nil {
+		if !e.up(index) {
 			indexes = append(indexes, index)
 		}
 	}
@@ -99,19 +103,17 @@ func (e *entity) down() (indexes []uint32) {
 
 // opening reports whether a fragment is about to be available.
 func (e *entity) opening() bool {
-	return slices.ContainsFunc(e.down(), func(index uint32) bool {
-		return e.slot(index).keeper.Status().State == store.Opening || e.leader(index) != nil
-	})
+	return slices.ContainsFunc(e.definition().Stores, func(id uint32) bool { return e.broker.slot(id).opening() })
 }
 
 // checkReachable fails if every fragment is down, when "no messages" would mislead.
 func (e *entity) checkReachable() error {
 	for index := range e.fragments() {
-		if e.leader(index) != nil {
+		if e.up(index) {
 			return nil
 		}
 	}
-	return e.unavailable(0)
+	return asError(e.checkUp(0))
 }
 
 func (b *Broker) entity(name string) (*entity, error) {
@@ -119,16 +121,34 @@ func (b *Broker) entity(name string) (*entity, error) {
 }
 
 func (b *Broker) entityOf(kind api.Kind, name string) (*entity, error) {
-	b.mu.RLock()
-	e := b.byName[catalog.Fold(name)]
-	b.mu.RUnlock()
+	e := b.entityByName(name)
 	if e == nil {
-		return nil, cmp.Or(b.checkLoaded(), catalog.CheckName(name), notFound(kind, name))
+		if err := cmp.Or(b.checkLoaded(), catalog.CheckName(name)); err != nil {
+			return nil, err
+		}
+		if err := b.catchUp(); err != nil {
+			return nil, err.Withf("this node knows no %s %q, and cannot tell if there is one: %v", kind.Noun(), name, err)
+		}
+		if e = b.entityByName(name); e == nil {
+			return nil, notFound(kind, name)
+		}
 	}
 	if is := e.definition().Kind; kind != api.Kind_KIND_UNSPECIFIED && kind != is {
 		return nil, api.ErrNotFound.Withf("%q is a %s, not a %s", e.name(), is.Noun(), kind.Noun())
 	}
 	return e, nil
+}
+
+func (b *Broker) entityByName(name string) *entity {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.byName[catalog.Fold(name)]
+}
+
+func (b *Broker) allEntities() []*entity {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return slices.Collect(maps.Values(b.byID))
 }
 
 func (b *Broker) entityByID(id uint64) *entity {
@@ -141,19 +161,13 @@ func notFound(kind api.Kind, name string) error {
 	return api.ErrNotFound.Withf("%s %q does not exist", kind.Noun(), name)
 }
 
-func (b *Broker) checkLoaded() error {
-	if b.loaded.Load() {
-		return nil
-	}
-	return api.ErrStoreUnavailable.Withf("the catalog is down: %s", explainFault("catalog", b.catalogStore.Status()))
-}
-
 // publish makes a version of an entity the one that requests see. It must be called with mu held.
 func (b *Broker) publish(definition *catalogpb.Entity) {
 	e := b.byID[definition.Id]
-	next := &version{definition, make(chan struct{})}
+	next := &version{Entity: definition}
+	next.latest, next.replace = context.WithCancel(context.Background())
 	if e != nil {
-		close(e.current.Swap(next).replaced)
+		e.current.Swap(next).replace()
 	} else if !definition.Deleted {
 		e = &entity{broker: b, topic: b.byID[definition.Topic], subscriptions: map[uint64]*entity{}}
 		e.current.Store(next)
@@ -202,6 +216,7 @@ func (b *Broker) announce(id fragment.ID, list fragment.List) {
 		}
 		// Receivers are told too, for when the forwarding is turned off.
 		e.hubs[list.Kind].announce(id.Index)
+		e.hubs[list.Kind].tell(id.Index, news{e.definition().Id, id.Index, list.Kind})
 		if e.forwardsTo(list.Kind) != "" {
 			b.pumps.wake(e, id.Index, list)
 		}

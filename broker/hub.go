@@ -1,6 +1,10 @@
 package broker
 
-import "sync/atomic"
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+)
 
 // A hub is where the fragments of one list announce messages, and receivers wait for them.
 type hub struct {
@@ -14,6 +18,10 @@ type hub struct {
 	// holds it listens to news, so an announcement wakes one and not thousands.
 	front chan struct{}
 	news  chan struct{}
+
+	// listening has the other nodes that wait for each fragment that is led here.
+	mu        sync.Mutex
+	listening map[uint32][]*listener
 }
 
 func newHub(fragments int) *hub {
@@ -46,12 +54,60 @@ func (h *hub) candidates(into []uint32) []uint32 {
 	return into
 }
 
-// visit lets take draw from a fragment, and forgets the fragment if that leaves
-// it empty with no announcement since.
-func (h *hub) visit(index uint32, take func() (more bool)) {
-	seen := h.announced[index].Load()
-	h.next.Store(index + 1)
-	if !take() {
-		h.emptied[index].Store(seen)
+// maxVisit is how many fragments a visit can tell of.
+const maxVisit = 64
+
+// A visit says how many fragments were drawn from, and which of those may have more.
+type visit struct {
+	fragments int
+	more      uint64
+}
+
+func (v *visit) add(more bool) {
+	if more {
+		v.more |= 1 << v.fragments
 	}
+	v.fragments++
+}
+
+// visit lets draw take from some fragments, and forgets each that it leaves
+// empty with no announcement since.
+func (h *hub) visit(indexes []uint32, draw func() visit) {
+	var seen [maxVisit]uint64
+	for i, index := range indexes {
+		seen[i] = h.announced[index].Load()
+	}
+	v := draw()
+	for i, index := range indexes[:v.fragments] {
+		if h.next.Store(index + 1); v.more&(1<<i) == 0 {
+			h.emptied[index].Store(seen[i])
+		}
+	}
+}
+
+// serve lets take draw from a fragment that is led here. If that leaves it empty,
+// the caller, if it is another node, is told of its next announcement.
+func (h *hub) serve(index uint32, caller *listener, take func() (more bool)) (more bool) {
+	seen := h.announced[index].Load()
+	if more = take(); more || caller == nil {
+		return more
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.listening == nil {
+		h.listening = map[uint32][]*listener{}
+	}
+	others := slices.DeleteFunc(h.listening[index], func(l *listener) bool { return l.node == caller.node })
+	h.listening[index] = append(others, caller)
+	return h.announced[index].Load() != seen
+}
+
+// tell passes an announcement on to the nodes that wait for it.
+func (h *hub) tell(index uint32, n news) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, l := range h.listening[index] {
+		l.post(n)
+	}
+	delete(h.listening, index)
 }

@@ -8,12 +8,12 @@ import (
 
 func TestAnnouncementOutlastsASlowVisit(t *testing.T) {
 	h := newHub(1)
-	empty := func() (more bool) { return false }
-	h.visit(0, func() (more bool) {
-		h.visit(0, empty)
+	first, emptied := []uint32{0}, visit{fragments: 1}
+	h.visit(first, func() visit {
+		h.visit(first, func() visit { return emptied })
 		require.Empty(t, h.candidates(nil))
 		h.announce(0)
-		return false
+		return emptied
 	})
 	require.Equal(t, []uint32{0}, h.candidates(nil))
 }

@@ -3,13 +3,13 @@ package broker
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/jonboulle/clockwork"
 
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/catalog/catalogpb"
 )
 
@@ -57,10 +57,10 @@ func (b *Broker) tidy(ctx context.Context, ticker clockwork.Ticker) {
 }
 
 func (b *Broker) deleteAllIdle() {
-	b.mu.RLock()
-	entities := slices.Collect(maps.Values(b.byID))
-	b.mu.RUnlock()
-	for _, e := range entities {
+	if !b.leadsCatalog() {
+		return
+	}
+	for _, e := range b.allEntities() {
 		if e.idle() {
 			b.deleteIdle(e)
 		}
@@ -69,27 +69,52 @@ func (b *Broker) deleteAllIdle() {
 
 func (e *entity) idle() bool {
 	limit := e.settings().AutoDeleteOnIdle.AsDuration()
-	if limit == 0 || e.waiting.Load() > 0 || e.broker.opts.Clock.Since(time.Unix(0, e.lastUsed.Load())) < limit {
+	if limit == 0 || e.idleTime() < limit || e.usedElsewhere(limit) {
 		return false
 	}
 	// Work that is pending, or cannot be seen, keeps it; and so does forwarding.
-	counts := e.describe().Counts
-	busy := func(c *entity) bool { return c.settings().GetForwardTo() != "" || c.hasHolder() }
-	if counts.Scheduled+counts.Locked+counts.Retrying+counts.Transfer > 0 || len(e.down()) > 0 || slices.ContainsFunc(e.consumers(), busy) {
+	pending := func(t *pb.Tally) bool {
+		c := t.GetCounts()
+		return t == nil || t.HasHolder || c.Scheduled+c.Locked+c.Retrying+c.Transfer > 0
+	}
+	forwards := func(c *entity) bool { return c.settings().GetForwardTo() != "" }
+	all := e.consumers()
+	if slices.ContainsFunc(all, forwards) || slices.ContainsFunc(slices.Concat(e.broker.count(append(all, e)...)...), pending) {
 		e.touch()
 		return false
 	}
 	return true
 }
 
-func (e *entity) hasHolder() bool {
-	_, consumer := e.place()
-	for index := range e.fragments() {
-		if leader := e.leader(index); leader != nil && leader.HasHolder(e.id(index), consumer) {
+// idleTime is how long the entity has not been used through this node.
+func (e *entity) idleTime() time.Duration {
+	if e.waiting.Load() > 0 {
+		return 0
+	}
+	return e.broker.opts.Clock.Since(time.Unix(0, e.lastUsed.Load()))
+}
+
+// usedElsewhere counts a node that cannot be asked as a user.
+func (e *entity) usedElsewhere(within time.Duration) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), followTime)
+	defer cancel()
+	nodes, all := e.broker.cluster.Contacts()
+	for _, conn := range nodes {
+		use, err := pb.NewHostClient(conn).GetUse(ctx, e.at(0))
+		if idle := time.Duration(use.GetIdleNanos()); err != nil || idle < within {
+			e.lastUsed.Store(e.broker.opts.Clock.Now().Add(-idle).UnixNano())
 			return true
 		}
 	}
-	return false
+	return !all
+}
+
+func (h host) GetUse(_ context.Context, place *pb.Place) (*pb.Use, error) {
+	e, err := h.find(place.Entity, place.Serial)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.Use{IdleNanos: int64(e.idleTime())}, nil
 }
 
 var errInUse = errors.New("it is in use again")

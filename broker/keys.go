@@ -1,9 +1,13 @@
 package broker
 
 import (
+	"context"
+
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/cluster"
 )
 
 type keysVersion struct {
@@ -63,33 +67,53 @@ func changeKeys[Response any](b *Broker, entity string, change func(owner uint64
 
 // CreateKey adds a key to the namespace, a queue or a topic.
 func (b *Broker) CreateKey(request *api.CreateKeyRequest) (*api.Key, error) {
-	return changeKeys(b, request.Entity, func(owner uint64) (*api.Key, error) { return b.catalog.CreateKey(owner, request) })
+	return askCatalog(b, cluster.OnceOnly, request, host.CreateKey, pb.HostClient.CreateKey)
+}
+
+func (h host) CreateKey(_ context.Context, request *api.CreateKeyRequest) (*api.Key, error) {
+	return changeKeys(h.Broker, request.Entity, func(owner uint64) (*api.Key, error) { return h.catalog.CreateKey(owner, request) })
 }
 
 // RegenerateKey replaces one of a key's secrets.
 func (b *Broker) RegenerateKey(request *api.RegenerateKeyRequest) (*api.Key, error) {
-	return changeKeys(b, request.Entity, func(owner uint64) (*api.Key, error) { return b.catalog.RegenerateKey(owner, request) })
+	return askCatalog(b, cluster.OnceOnly, request, host.RegenerateKey, pb.HostClient.RegenerateKey)
+}
+
+func (h host) RegenerateKey(_ context.Context, request *api.RegenerateKeyRequest) (*api.Key, error) {
+	return changeKeys(h.Broker, request.Entity, func(owner uint64) (*api.Key, error) { return h.catalog.RegenerateKey(owner, request) })
 }
 
 // DeleteKey removes a key.
 func (b *Broker) DeleteKey(request *api.DeleteKeyRequest) (*api.DeleteKeyResponse, error) {
-	return changeKeys(b, request.Entity, func(owner uint64) (*api.DeleteKeyResponse, error) {
-		return &api.DeleteKeyResponse{}, b.catalog.DeleteKey(owner, request)
+	return askCatalog(b, cluster.OnceOnly, request, host.DeleteKey, pb.HostClient.DeleteKey)
+}
+
+func (h host) DeleteKey(_ context.Context, request *api.DeleteKeyRequest) (*api.DeleteKeyResponse, error) {
+	return changeKeys(h.Broker, request.Entity, func(owner uint64) (*api.DeleteKeyResponse, error) {
+		return &api.DeleteKeyResponse{}, h.catalog.DeleteKey(owner, request)
 	})
 }
 
 // SetRootKey turns authentication on, or gives the root key a new primary secret.
 // It needs the catalog's leader, so a start first asks [catalog.Keys.Root].
 func (b *Broker) SetRootKey(request *catalogpb.SetRootKeyRequest) (*catalogpb.SetRootKeyResponse, error) {
-	return changeKeys(b, "", func(uint64) (*catalogpb.SetRootKeyResponse, error) {
-		changed, err := b.catalog.SetRootKey(request.Secret)
+	return askCatalog(b, cluster.Repeatable, request, host.SetRootKey, pb.HostClient.SetRootKey)
+}
+
+func (h host) SetRootKey(_ context.Context, request *catalogpb.SetRootKeyRequest) (*catalogpb.SetRootKeyResponse, error) {
+	return changeKeys(h.Broker, "", func(uint64) (*catalogpb.SetRootKeyResponse, error) {
+		changed, err := h.catalog.SetRootKey(request.Secret)
 		return &catalogpb.SetRootKeyResponse{Changed: changed}, err
 	})
 }
 
 // FoundAuthority records a certificate authority unless there is one, and returns the one that counts.
 func (b *Broker) FoundAuthority(offered *catalogpb.Authority) (*catalogpb.Authority, error) {
-	return changeKeys(b, "", func(uint64) (*catalogpb.Authority, error) { return b.catalog.FoundAuthority(offered) })
+	return askCatalog(b, cluster.Repeatable, offered, host.FoundAuthority, pb.HostClient.FoundAuthority)
+}
+
+func (h host) FoundAuthority(_ context.Context, offered *catalogpb.Authority) (*catalogpb.Authority, error) {
+	return changeKeys(h.Broker, "", func(uint64) (*catalogpb.Authority, error) { return h.catalog.FoundAuthority(offered) })
 }
 
 // ListKeys lists keys without their secrets, or reveals one.

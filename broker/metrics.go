@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/busd/busd/api"
-	"github.com/busd/busd/store"
+	"github.com/busd/busd/cluster"
 )
 
 type metrics struct {
@@ -18,6 +18,8 @@ type metrics struct {
 
 	commitSeconds *prometheus.HistogramVec
 	commitBytes   *prometheus.CounterVec
+
+	gauge func(name, help string, labels prometheus.Labels, value func() float64)
 }
 
 func newMetrics(b *Broker) *metrics {
@@ -45,26 +47,40 @@ func newMetrics(b *Broker) *metrics {
 		m.settledBy = append(m.settledBy, settled.WithLabelValues(name))
 	}
 
-	gauge := func(name, help string, labels prometheus.Labels, value func() float64) {
+	m.gauge = func(name, help string, labels prometheus.Labels, value func() float64) {
 		f.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, value)
 	}
-	gauge("busd_catalog_up", "1 while the catalog is serving.", nil, func() float64 {
-		return oneIf(b.catalogStore.Status().State == store.Serving)
+	m.gauge("busd_catalog_up", "1 while the catalog is serving.", nil, func() float64 {
+		return oneIf(b.cluster.Group(cluster.Catalog).Standing().Route != nil)
 	})
-	for _, slot := range b.stores {
-		labels := prometheus.Labels{"store": slot.name()}
-		gauge("busd_store_up", "1 while a store is serving.", labels, func() float64 { return oneIf(slot.leader.Load() != nil) })
-		gauge("busd_store_full", "1 while the disk guard refuses a store's sends.", labels, func() float64 {
-			return oneIf(slot.describe().State == api.StoreState_STORE_STATE_FULL)
-		})
-		gauge("busd_store_disk_free_bytes", "Free space on a store's disk.", labels, func() float64 {
-			return float64(slot.describe().DiskFreeBytes)
-		})
-		gauge("busd_store_message_bytes", "Size of the messages in a store.", labels, func() float64 {
-			return float64(slot.describe().MessageBytes)
-		})
-	}
+	m.gauge("busd_nodes_unreachable", "Nodes of the cluster that this one cannot reach.", nil, func() float64 {
+		reached, _ := b.cluster.Contacts()
+		return float64(max(len(b.cluster.Layout().GetNodes())-1-len(reached), 0))
+	})
 	return m
+}
+
+func (m *metrics) watch(slot *storeSlot) {
+	gauge := func(name, help string, value func() float64) {
+		m.gauge(name, help, prometheus.Labels{"store": slot.Name()}, value)
+	}
+	gauge("busd_store_up", "1 while a store is serving.", func() float64 { return oneIf(slot.Standing().Route != nil) })
+	gauge("busd_store_led", "1 while this node leads a store.", func() float64 { return oneIf(slot.leader.Load() != nil) })
+	gauge("busd_store_full", "1 while the disk guard refuses a store's sends.", func() float64 { return oneIf(slot.Standing().Full) })
+	gauge("busd_store_disk_free_bytes", "Free space on the disk of a store's leader.", func() float64 { return float64(slot.Describe().DiskFreeBytes) })
+	gauge("busd_store_message_bytes", "Size of the messages in a store.", func() float64 { return float64(slot.Describe().MessageBytes) })
+	gauge("busd_store_voters_up", "A store's voting replicas that are open and in reach.", func() (up float64) {
+		for _, r := range slot.Describe().Replicas {
+			up += oneIf(r.Voter && r.State == api.StoreState_STORE_STATE_SERVING)
+		}
+		return up
+	})
+	gauge("busd_store_lag_entries", "How far a store's slowest replica is behind its leader.", func() (lag float64) {
+		for _, r := range slot.Describe().Replicas {
+			lag = max(lag, float64(r.Lag))
+		}
+		return lag
+	})
 }
 
 func oneIf(condition bool) float64 {

@@ -1,13 +1,14 @@
 package broker
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
 
-	"google.golang.org/protobuf/types/known/durationpb"
-
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
+	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/fragment"
 )
 
@@ -31,39 +32,53 @@ func (r *Receiver) ReceiveDeferred(sequences []uint64) (*api.ReceiveResponse, er
 		}
 		counters[index] = append(counters[index], api.CounterOf(sequence))
 	}
-	var token *fragment.Token
-	if r.session != nil {
-		token = &r.session.token
-	}
-
-	haul := &fragment.Haul{Bytes: maxDeferredBytes}
+	taken, room := &api.ReceiveResponse{}, int64(maxDeferredBytes)
 	for _, index := range slices.Sorted(maps.Keys(counters)) {
-		leader, err := e.reach(index)
-		switch {
-		case token != nil && token.Fragment() != index:
-			err = api.ErrMessageNotFound.Withf("message %d is not in this session", api.Sequence(index, counters[index][0]))
-		case err == nil:
-			err = leader.TakeDeferred(e.id(index), r.list.Consumer, counters[index], token, haul)
-		}
-		if err == nil && haul.Bytes < 0 {
-			err = api.ErrTooLarge.Withf("the messages are %s; ask for fewer", api.OverLimit(maxDeferredBytes-haul.Bytes, maxDeferredBytes))
-		}
-		if err != nil {
-			taken := make([]*api.Delivery, len(haul.Found))
-			for i := range taken {
-				taken[i] = &api.Delivery{LockToken: haul.Found[i].Token[:]}
+		request := &pb.NumbersRequest{Place: e.at(index), Counters: counters[index], Bytes: room}
+		if r.session != nil {
+			if request.SessionToken = r.session.token[:]; r.session.token.Fragment() != index {
+				r.Release(taken.Deliveries)
+				return nil, api.ErrMessageNotFound.Withf("message %d is not in this session", api.Sequence(index, counters[index][0]))
 			}
-			r.Release(taken)
+		}
+		response, err := ask(e, index, cluster.OnceOnly, request, host.TakeDeferred, pb.HostClient.TakeDeferred)
+		if err != nil {
+			r.Release(taken.Deliveries)
 			return nil, err
 		}
+		taken.Deliveries, taken.LockDuration = append(taken.Deliveries, response.Deliveries...), response.LockDuration
+		room -= int64(response.SizeVT())
 	}
-	deliveries, _ := fragment.Load(haul.Found)
-	if len(deliveries) < len(haul.Found) {
-		r.Release(deliveries)
-		return nil, api.ErrStoreUnavailable.Withf("a store of %q has just stopped", e.name())
+	e.broker.metrics.delivered.Add(float64(len(taken.Deliveries)))
+	return taken, nil
+}
+
+func (h host) TakeDeferred(_ context.Context, request *pb.NumbersRequest) (*api.ReceiveResponse, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
 	}
-	e.broker.metrics.delivered.Add(float64(len(deliveries)))
-	return &api.ReceiveResponse{Deliveries: deliveries, LockDuration: durationpb.New(haul.LockDuration)}, nil
+	var token *fragment.Token
+	if len(request.SessionToken) > 0 {
+		token = new(fragment.Token(request.SessionToken))
+	}
+	haul := &fragment.Haul{Bytes: int(request.Bytes)}
+	if err := f.TakeDeferred(f.id, f.consumer, request.Counters, token, haul); err != nil {
+		return nil, err
+	}
+	if haul.Bytes < 0 {
+		taken := make([]*api.Delivery, len(haul.Found))
+		for i := range taken {
+			taken[i] = &api.Delivery{LockToken: haul.Found[i].Token[:]}
+		}
+		(&Receiver{entity: f.entity}).Release(taken)
+		return nil, api.ErrTooLarge.Withf("the messages are %s; ask for fewer", api.OverLimit(maxDeferredBytes-haul.Bytes, maxDeferredBytes))
+	}
+	response := loaded(haul)
+	if len(response.Deliveries) < len(haul.Found) {
+		return nil, errNotLed
+	}
+	return response, nil
 }
 
 func errNoSuchNumber(e *entity, sequence uint64) *api.Error {
@@ -71,7 +86,7 @@ func errNoSuchNumber(e *entity, sequence uint64) *api.Error {
 }
 
 // CancelScheduled removes messages that are waiting for their time, and returns those that it could not.
-func (b *Broker) CancelScheduled(name string, sequences []uint64) (failures []*api.Failure, _ error) {
+func (b *Broker) CancelScheduled(name string, sequences []uint64) ([]*api.Failure, error) {
 	e, err := b.entity(name)
 	if err == nil {
 		err = api.CheckBatch(len(sequences), 0)
@@ -98,23 +113,42 @@ func (b *Broker) CancelScheduled(name string, sequences []uint64) (failures []*a
 			for i, position := range positions {
 				counters[i] = api.CounterOf(sequences[position])
 			}
-			leader, err := e.reach(index)
-			var outcomes []fragment.Outcome
-			if err == nil {
-				outcomes, err = leader.Cancel(e.id(index), counters)
-			}
-			for i, position := range positions {
-				if errs[position] = err; err == nil {
-					errs[position] = outcomes[i].Err
-				}
-			}
+			response, err := ask(e, index, cluster.OnceOnly, &pb.NumbersRequest{Place: e.at(index), Counters: counters}, host.Cancel, pb.HostClient.Cancel)
+			spreadErrors(errs, positions, err, response.GetFailures())
 		})
 	}
 	cancelling.Wait()
+	return failuresOf(errs), nil
+}
+
+func (h host) Cancel(_ context.Context, request *pb.NumbersRequest) (*api.SettleResponse, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
+	}
+	outcomes, err := f.Cancel(f.id, request.Counters)
+	errs := make([]*api.Error, len(outcomes))
+	for i, outcome := range outcomes {
+		errs[i] = outcome.Err
+	}
+	return &api.SettleResponse{Failures: failuresOf(errs)}, asError(err)
+}
+
+// spreadErrors notes the outcome of a call that had the items at some positions of a request.
+func spreadErrors(errs []*api.Error, positions []int, all *api.Error, failures []*api.Failure) {
+	for _, position := range positions {
+		errs[position] = all
+	}
+	for _, failure := range failures {
+		errs[positions[failure.Index]] = failure.Error
+	}
+}
+
+func failuresOf(errs []*api.Error) (failures []*api.Failure) {
 	for i, err := range errs {
 		if err != nil {
 			failures = append(failures, &api.Failure{Index: uint32(i), Error: err})
 		}
 	}
-	return failures, nil
+	return failures
 }

@@ -1,18 +1,21 @@
 package broker
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/busd/busd/api"
-	"github.com/busd/busd/fragment"
+	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/txn"
 )
 
-// An open transaction's token is its id, and then that of its entity, so that its
-// result can be found after a restart. The registry knows it only whole, so that
+// An open transaction's token is its id; that of its entity, so that its result can
+// be found after a restart; and a hash of the id of the node that holds it. The registry knows it only whole, so that
 // rights on one entity never reach another's transaction.
-const transactionTokenBytes = txn.IDBytes + 8
+const transactionTokenBytes = txn.IDBytes + 8 + 8
 
 func parseTransactionToken(token []byte) (id []byte, entity uint64, _ error) {
 	if len(token) != transactionTokenBytes {
@@ -28,7 +31,27 @@ func (b *Broker) BeginTransaction(name string) (*api.Transaction, error) {
 		return nil, err
 	}
 	e.touch()
-	return b.transactions.Begin(name, binary.BigEndian.AppendUint64(nil, e.definition().Id)...)
+	suffix := binary.BigEndian.AppendUint64(nil, e.definition().Id)
+	return b.transactions.Begin(name, binary.BigEndian.AppendUint64(suffix, xxhash.Sum64String(b.cluster.ID()))...)
+}
+
+// askHolder calls the node that holds a transaction. If that is out of reach this
+// one answers, as one that has restarted would.
+func askHolder[Request, Response any](b *Broker, token []byte, request *Request, local localCall[Request, Response], remote remoteCall[Request, Response]) (*Response, error) {
+	if _, _, err := parseTransactionToken(token); err != nil {
+		return nil, err
+	}
+	nodes, _ := b.cluster.Contacts()
+	for id, conn := range nodes {
+		if xxhash.Sum64String(id) == binary.BigEndian.Uint64(token[txn.IDBytes+8:]) {
+			response, err := remote(pb.NewHostClient(conn), context.Background(), request)
+			if failure := api.AsError(err); failure.Is(api.ErrCanceled) {
+				err = api.ErrUnavailable.Withf("the node that holds the transaction has gone out of reach").Unsure()
+			}
+			return response, asError(api.AsError(err))
+		}
+	}
+	return local(host{Broker: b}, context.Background(), request)
 }
 
 // TransactionEntity names the entity of an open transaction's token, or gives "" if it is gone.
@@ -42,32 +65,39 @@ func (b *Broker) TransactionEntity(token []byte) (string, error) {
 
 // AddToTransaction adds work to an open transaction. It is checked at the commit.
 func (b *Broker) AddToTransaction(token []byte, work *api.Work) (*api.Transaction, error) {
-	if _, _, err := parseTransactionToken(token); err != nil {
-		return nil, err
-	}
-	return b.transactions.Add(token, work)
+	return askHolder(b, token, &api.AddToTransactionRequest{Token: token, Work: work}, host.AddToTransaction, pb.HostClient.AddToTransaction)
+}
+
+func (h host) AddToTransaction(_ context.Context, request *api.AddToTransactionRequest) (*api.Transaction, error) {
+	return h.transactions.Add(request.Token, request.Work)
 }
 
 // Rollback forgets an open transaction. It fails for one that has been committed.
 func (b *Broker) Rollback(token []byte) error {
-	_, _, err := parseTransactionToken(token)
-	if err == nil {
-		err = b.transactions.Rollback(token)
-	}
-	if err != nil {
-		return err
-	}
-	// It is not open now, so this only asks for its result, which may be from before a restart.
-	switch _, err := b.commitOpen(token, nil); {
-	case err == nil:
-		return api.ErrNotAllowed.Withf("the transaction has been committed")
-	case errors.Is(err, api.ErrStoreUnavailable) && api.AsError(err).OutcomeUnknown:
-		return err
-	}
-	return nil
+	_, err := askHolder(b, token, &api.RollbackRequest{Token: token}, host.Rollback, pb.HostClient.Rollback)
+	return err
 }
 
-func (b *Broker) commitOpen(token []byte, last *api.Work) (*api.CommitResponse, error) {
+func (h host) Rollback(ctx context.Context, request *api.RollbackRequest) (*pb.Nothing, error) {
+	if err := h.transactions.Rollback(request.Token); err != nil {
+		return nil, err
+	}
+	// It is not open now, so this only asks for its result, which may be from before a restart.
+	switch _, err := h.CommitOpen(ctx, &api.CommitRequest{Transaction: &api.CommitRequest_Token{Token: request.Token}}); {
+	case err == nil:
+		return nil, api.ErrNotAllowed.Withf("the transaction has been committed")
+	case errors.Is(err, api.ErrStoreUnavailable) && api.AsError(err).OutcomeUnknown:
+		return nil, err
+	}
+	return &pb.Nothing{}, nil
+}
+
+func (b *Broker) commitOpen(request *api.CommitRequest) (*api.CommitResponse, error) {
+	return askHolder(b, request.GetToken(), request, host.CommitOpen, pb.HostClient.CommitOpen)
+}
+
+func (h host) CommitOpen(_ context.Context, request *api.CommitRequest) (*api.CommitResponse, error) {
+	b, token, last := h.Broker, request.GetToken(), request.Work
 	id, entityID, err := parseTransactionToken(token)
 	if err != nil {
 		return nil, err
@@ -101,13 +131,10 @@ func forGood(err *api.Error) *api.Error {
 func (e *entity) recall(id []byte, doubt *api.Error) (*api.CommitResponse, error) {
 	all := &Committing{commits: make([]commit, e.fragments())}
 	for index := range e.fragments() {
-		c := &all.commits[index]
-		c.ID, c.Fragment, c.Refusal = id, e.id(index), doubt
-		var leader *fragment.Leader
-		if leader, c.err = e.reach(index); c.err == nil {
-			leader.Commit([]*fragment.Transaction{all.expect(c)})
-		}
+		all.commits[index].aim(e, index, &api.CommitRequest{Transaction: &api.CommitRequest_Id{Id: id}})
+		all.commits[index].doubt = doubt
 	}
+	all.submit(true)
 	for _, response := range all.Wait() {
 		switch err := response.Error; {
 		case err == nil:

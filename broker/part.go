@@ -49,25 +49,18 @@ func (p *part) seal() {
 
 // submit hands each store its parts in one call, so that they share a commit.
 func (e *entity) submit(parts []*part, pending *sync.WaitGroup) {
-	byStore := make([][]*fragment.Batch, len(e.broker.stores))
+	byStore := map[*storeSlot][]*fragment.Batch{}
 	for _, p := range parts {
 		p.seal()
 		p.Done = func(outcomes []fragment.Outcome, err *api.Error) {
 			p.outcomes, p.err = outcomes, err
 			pending.Done()
 		}
-		id := e.slot(p.Fragment.Index).id
-		byStore[id] = append(byStore[id], &p.Batch)
+		slot := e.slot(p.Fragment.Index)
+		byStore[slot] = append(byStore[slot], &p.Batch)
 	}
 	pending.Add(len(parts))
-	for id, batches := range byStore {
-		slot := e.broker.stores[id]
-		if leader := slot.leader.Load(); leader != nil && len(batches) > 0 {
-			leader.Append(batches)
-			continue
-		}
-		for _, batch := range batches {
-			batch.Done(nil, slot.unavailable())
-		}
+	for slot, batches := range byStore {
+		slot.writer().append(batches)
 	}
 }

@@ -1,10 +1,13 @@
 package broker
 
 import (
+	"context"
 	"encoding/binary"
 	"slices"
 
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
+	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/fragment"
 )
 
@@ -27,11 +30,11 @@ func (b *Broker) Peek(request *api.PeekRequest, n int) (*api.PeekResponse, error
 	response := &api.PeekResponse{}
 	for bytes := MaxResponseBytes; len(response.Deliveries) < n && bytes > 0; {
 		before := slices.Clone(p.next)
-		found := p.merge(n-len(response.Deliveries), &bytes)
-		if len(found) == 0 {
+		merged := p.merge(n-len(response.Deliveries), &bytes)
+		if len(merged) == 0 {
 			break
 		}
-		deliveries, whole := fragment.Load(found)
+		deliveries, whole := load(merged)
 		if !whole { // a store has just stopped, and the next merge will leave it out
 			p.next, bytes = before, MaxResponseBytes
 			continue
@@ -55,46 +58,132 @@ type pager struct {
 	down map[uint32]bool
 }
 
+// A sighting is a message that is led here and not yet read, or one from another node.
+// That comes without its bytes if it is too large to bring on the chance that it is next.
+type sighting struct {
+	found    *fragment.Found
+	delivery *api.Delivery
+}
+
+func (s sighting) describe() (sequence uint64, enqueued int64, size int) {
+	if s.found != nil {
+		return s.found.Sequence(), s.found.Enqueued(), s.found.Size()
+	}
+	return s.delivery.Sequence, s.delivery.EnqueuedUnixMicros, s.delivery.SizeVT()
+}
+
+func (s sighting) enqueued() int64 {
+	_, enqueued, _ := s.describe()
+	return enqueued
+}
+
+// load is [fragment.Load] for sightings.
+func load(sightings []sighting) (deliveries []*api.Delivery, whole bool) {
+	var found []fragment.Found
+	for _, s := range sightings {
+		if s.found != nil {
+			found = append(found, *s.found)
+		}
+	}
+	read, whole := fragment.Load(found)
+	for _, s := range sightings {
+		if s.found == nil {
+			deliveries = append(deliveries, s.delivery)
+		} else if len(read) > 0 && read[0].Sequence == s.found.Sequence() {
+			deliveries, read = append(deliveries, read[0]), read[1:]
+		}
+	}
+	return deliveries, whole
+}
+
 // merge takes the oldest n messages, reading each fragment only as far as need be.
-func (p *pager) merge(n int, bytes *int) (merged []fragment.Found) {
-	share := n/len(p.next) + 1
-	var heads [][]fragment.Found
+func (p *pager) merge(n int, bytes *int) (merged []sighting) {
+	share, room := n/len(p.next)+1, *bytes/len(p.next)
+	var heads [][]sighting
 	for index := range p.entity.fragments() {
-		if found := p.read(index, share); len(found) > 0 {
-			heads = append(heads, found)
+		if sighted := p.read(index, share, room); len(sighted) > 0 {
+			heads = append(heads, sighted)
 		}
 	}
 	for len(heads) > 0 && len(merged) < n && *bytes > 0 {
 		oldest := 0
 		for i, head := range heads {
-			if head[0].Enqueued() < heads[oldest][0].Enqueued() {
+			if head[0].enqueued() < heads[oldest][0].enqueued() {
 				oldest = i
 			}
 		}
 		m := heads[oldest][0]
-		index := api.FragmentOf(m.Sequence())
-		merged, p.next[index] = append(merged, m), api.CounterOf(m.Sequence())+1
-		*bytes -= m.Size()
-		if heads[oldest] = heads[oldest][1:]; len(heads[oldest]) == 0 {
-			if heads[oldest] = p.read(index, max(share, (n-len(merged))/4)); len(heads[oldest]) == 0 {
-				heads = slices.Delete(heads, oldest, oldest+1)
+		sequence, _, size := m.describe()
+		index := api.FragmentOf(sequence)
+		if m.found == nil && len(m.delivery.EncodedMessage) == 0 {
+			heads[oldest] = p.read(index, 1, api.MaxFrameBytes)
+		} else {
+			merged, p.next[index], *bytes = append(merged, m), api.CounterOf(sequence)+1, *bytes-size
+			if heads[oldest] = heads[oldest][1:]; len(heads[oldest]) == 0 {
+				heads[oldest] = p.read(index, max(share, (n-len(merged))/4), room)
 			}
+		}
+		if len(heads[oldest]) == 0 {
+			heads = slices.Delete(heads, oldest, oldest+1)
 		}
 	}
 	return merged
 }
 
-func (p *pager) read(index uint32, n int) []fragment.Found {
-	if p.session != nil && index != p.entity.owner(api.SlotOf(*p.session)) {
+func (p *pager) read(index uint32, n, bytes int) (sighted []sighting) {
+	e := p.entity
+	if p.down[index] || p.session != nil && index != e.owner(api.SlotOf(*p.session)) {
 		return nil
 	}
-	if leader := p.entity.leader(index); leader != nil && !p.down[index] {
-		if found, err := leader.Peek(p.entity.id(index), p.list, p.next[index], n, p.session); err == nil {
-			return found
+	request := &pb.PeekRequest{
+		Place: e.at(index), Subqueue: api.Subqueue(p.list.Kind), From: p.next[index], Messages: uint32(n), SessionId: p.session, Bytes: int64(bytes),
+	}
+	p.down[index] = nil != e.slot(index).Do(context.Background(), cluster.Repeatable, func(ctx context.Context, route *cluster.Route) error {
+		if route.Conn == nil {
+			found, err := host{Broker: e.broker}.peek(request)
+			for i := range found {
+				sighted = append(sighted, sighting{found: &found[i]})
+			}
+			return asError(err)
+		}
+		peeked, err := pb.NewHostClient(route.Conn).Peek(ctx, request)
+		for _, d := range peeked.GetDeliveries() {
+			sighted = append(sighted, sighting{delivery: d})
+		}
+		return err
+	})
+	return sighted
+}
+
+func (h host) peek(request *pb.PeekRequest) ([]fragment.Found, *api.Error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
+	}
+	return f.Peek(f.id, f.entity.list(fragment.Kind(request.Subqueue)), request.From, int(request.Messages), request.SessionId)
+}
+
+func (h host) Peek(_ context.Context, request *pb.PeekRequest) (*pb.Peeked, error) {
+	for {
+		found, err := h.peek(request)
+		if err != nil {
+			return nil, err
+		}
+		fit := 0
+		for room := int(request.Bytes); fit < len(found) && found[fit].Size() <= room; fit++ {
+			room -= found[fit].Size()
+		}
+		deliveries, whole := fragment.Load(found[:fit])
+		if fit < len(found) {
+			deliveries = append(deliveries, &api.Delivery{Sequence: found[fit].Sequence(), EnqueuedUnixMicros: found[fit].Enqueued()})
+		}
+		if !whole {
+			return nil, errNotLed
+		}
+		if len(deliveries) > 0 || len(found) == 0 { // or all have just left, and there may be more behind them
+			return &pb.Peeked{Deliveries: deliveries}, nil
 		}
 	}
-	p.down[index] = true
-	return nil
 }
 
 // A cursor is varints: the entity's id, the list, and each fragment's next counter.

@@ -1,18 +1,21 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
+	"github.com/busd/busd/cluster"
+	"github.com/busd/busd/fragment"
 )
 
 // PurgeEntity removes the messages of a subqueue that are there and not locked.
 // On a topic it purges every subscription.
 func (b *Broker) PurgeEntity(ctx context.Context, request *api.PurgeEntityRequest) (*api.PurgeEntityResponse, error) {
-	kind, err := kindOf(request.Subqueue)
-	if err != nil {
+	if _, err := kindOf(request.Subqueue); err != nil {
 		return nil, err
 	}
 	e, err := b.entityOf(request.Kind, request.Name)
@@ -23,17 +26,14 @@ func (b *Broker) PurgeEntity(ctx context.Context, request *api.PurgeEntityReques
 		return nil, err
 	}
 	purged, errs := make([]uint64, e.fragments()), make([]*api.Error, e.fragments())
-	consumers := e.consumers()
 	var purging sync.WaitGroup
 	for index := range e.fragments() {
 		purging.Go(func() {
-			leader, err := e.reach(index)
-			for i := 0; err == nil && i < len(consumers); i++ {
-				var n uint64
-				n, err = leader.Purge(ctx, e.id(index), consumers[i].list(kind))
-				purged[index] += n
-			}
-			errs[index] = err
+			errs[index] = e.slot(index).Do(ctx, cluster.OnceOnly, func(ctx context.Context, route *cluster.Route) error {
+				step, err := callHost(ctx, b, route, &pb.PurgeRequest{Place: e.at(index), Subqueue: request.Subqueue}, host.Purge, pb.HostClient.Purge)
+				purged[index] += step.GetMessages()
+				return cmp.Or(err, asError(step.GetError()))
+			})
 		})
 	}
 	purging.Wait()
@@ -50,4 +50,20 @@ func (b *Broker) PurgeEntity(ctx context.Context, request *api.PurgeEntityReques
 		}
 	}
 	return response, nil
+}
+
+func (h host) Purge(ctx context.Context, request *pb.PurgeRequest) (*pb.Purged, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
+	}
+	purged := &pb.Purged{}
+	for _, consumer := range f.entity.consumers() {
+		var n uint64
+		n, purged.Error = f.Purge(ctx, f.id, consumer.list(fragment.Kind(request.Subqueue)))
+		if purged.Messages += n; purged.Error != nil {
+			break
+		}
+	}
+	return purged, nil
 }

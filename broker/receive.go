@@ -8,6 +8,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
+	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/fragment"
 )
 
@@ -19,7 +21,6 @@ const MaxResponseBytes = 1 << 20
 type Receiver struct {
 	entity  *entity
 	list    fragment.List
-	hub     *hub
 	session *Session
 	// OneByOne says that the caller works on a session's messages one at a time, so
 	// that its death counts against the oldest only.
@@ -42,7 +43,7 @@ func (b *Broker) subqueue(name string, subqueue api.Subqueue) (*Receiver, error)
 	if err != nil {
 		return nil, err
 	}
-	return &Receiver{entity: e, list: e.list(kind), hub: e.hubs[kind]}, e.checkReachable()
+	return &Receiver{entity: e, list: e.list(kind)}, e.checkReachable()
 }
 
 // Receiver looks up a subqueue. The main one of an entity with sessions needs a session's token.
@@ -102,79 +103,90 @@ func (r *Receiver) Lend(ctx context.Context, n, maxBytes int, use func(*api.Rece
 	return use(response)
 }
 
+// A catch is the messages that have been locked for a receiver: here and not yet read, or on other nodes.
+type catch struct {
+	fragment.Haul
+	arrived []*api.Delivery
+}
+
+func (c *catch) count() int { return len(c.Found) + len(c.arrived) }
+
+func (c *catch) add(response *api.ReceiveResponse) {
+	if len(response.GetDeliveries()) > 0 {
+		c.arrived, c.LockDuration = append(c.arrived, response.Deliveries...), response.LockDuration.AsDuration()
+		c.Bytes -= response.SizeVT()
+	}
+}
+
 func (r *Receiver) receive(ctx context.Context, n, maxBytes int, load func([]fragment.Found) ([]*api.Delivery, bool)) (*api.ReceiveResponse, error) {
 	for {
-		haul := &fragment.Haul{Bytes: min(maxBytes, MaxResponseBytes)}
-		if err := r.await(ctx, n, haul); err != nil {
+		c := &catch{Haul: fragment.Haul{Bytes: min(maxBytes, MaxResponseBytes)}}
+		var err error
+		if r.session != nil {
+			err = r.session.await(ctx, n, r.OneByOne, c)
+		} else {
+			err = r.entity.await(ctx, r.list.Kind, &taker{Receiver: r, wanted: n, catch: c})
+		}
+		if err != nil {
 			return nil, err
 		}
-		deliveries, _ := load(haul.Found)
-		if len(deliveries) > 0 || len(haul.Found) == 0 {
+		deliveries, _ := load(c.Found)
+		if deliveries = append(deliveries, c.arrived...); len(deliveries) > 0 || c.count() == 0 {
 			r.entity.broker.metrics.delivered.Add(float64(len(deliveries)))
-			return &api.ReceiveResponse{Deliveries: deliveries, LockDuration: durationpb.New(haul.LockDuration)}, nil
+			return &api.ReceiveResponse{Deliveries: deliveries, LockDuration: durationpb.New(c.LockDuration)}, nil
 		}
 	}
 }
 
-func (r *Receiver) await(ctx context.Context, n int, haul *fragment.Haul) error {
-	if r.session != nil {
-		return r.session.await(ctx, n, r.OneByOne, haul)
-	}
-	return r.entity.await(ctx, r.list.Kind, func() bool {
-		r.gather(n, haul)
-		return len(haul.Found) > 0
-	})
+// A taker lends its credit to one fragment at a time, in equal shares.
+type taker struct {
+	*Receiver
+	*catch
+	wanted int
 }
 
-// await queues for a subqueue's announcements, and calls try after each until that
-// succeeds or ctx ends. It tries once at least, so it never gives up while there is a message.
-func (e *entity) await(ctx context.Context, kind fragment.Kind, try func() bool) error {
-	defer e.wait()()
-	hub := e.hubs[kind]
-	select {
-	case hub.front <- struct{}{}:
-		defer func() { <-hub.front }()
-	case <-ctx.Done():
+func (t *taker) found() bool { return t.count() > 0 }
+func (t *taker) sated() bool { return t.count() >= t.wanted || t.Bytes <= 0 }
+
+func (t *taker) draw(route *cluster.Route, indexes []uint32, candidates int) (visit, *api.Error) {
+	e, share := t.entity, ((t.wanted-t.count())*len(indexes)+candidates-1)/candidates
+	if route.Conn == nil {
+		leader := e.leader(indexes[0])
+		if leader == nil {
+			return visit{}, errNotLed
+		}
+		return e.take(leader, t.list, indexes, share, &t.Haul, nil), nil
 	}
-	for {
-		current := e.current.Load()
-		if err := e.checkReceivable(kind); err != nil {
-			return err
-		}
-		if ended := ctx.Err() != nil; try() || ended {
-			return nil
-		}
-		select {
-		case <-hub.news:
-		case <-current.replaced:
-		case <-ctx.Done():
-		}
-	}
+	request := e.takeRequest(indexes)
+	request.Subqueue, request.Messages, request.Bytes = api.Subqueue(t.list.Kind), uint32(share), int64(t.Bytes)
+	taken, err := pb.NewHostClient(route.Conn).Take(route.Context, request)
+	t.add(taken.GetMessages())
+	return visitOf(taken), api.AsError(err)
 }
 
-// gather lends the credit to one fragment at a time, in equal shares and in
-// rotation, until it is used or no fragment has more.
-func (r *Receiver) gather(n int, haul *fragment.Haul) {
-	var buffer [api.MaxFragments]uint32
-	for {
-		candidates := r.hub.candidates(buffer[:0])
-		if len(candidates) == 0 {
-			return
-		}
-		for i, index := range candidates {
-			credit, sharers := n-len(haul.Found), len(candidates)-i
-			if credit == 0 || haul.Bytes <= 0 {
-				return
-			}
-			r.hub.visit(index, func() (more bool) {
-				// A fragment that is down announces itself when it returns.
-				if leader := r.entity.leader(index); leader != nil {
-					more = leader.Take(r.entity.id(index), r.list, (credit+sharers-1)/sharers, haul)
-				}
-				return more
-			})
-		}
+func (e *entity) take(leader *fragment.Leader, list fragment.List, indexes []uint32, n int, haul *fragment.Haul, caller *listener) (v visit) {
+	for through := len(haul.Found) + n; v.fragments < len(indexes) && len(haul.Found) < through && haul.Bytes > 0; {
+		index, sharers := indexes[v.fragments], len(indexes)-v.fragments
+		v.add(e.hubs[list.Kind].serve(index, caller, func() bool {
+			return leader.Take(e.id(index), list, (through-len(haul.Found)+sharers-1)/sharers, haul)
+		}))
 	}
+	return v
+}
+
+func (h host) Take(_ context.Context, request *pb.TakeRequest) (*pb.Taken, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
+	}
+	haul, list := &fragment.Haul{Bytes: int(request.Bytes)}, f.entity.list(fragment.Kind(request.Subqueue))
+	v := f.entity.take(f.Leader, list, request.Fragments, int(request.Messages), haul, h.listeners.of(request.Node))
+	return &pb.Taken{Visited: uint32(v.fragments), More: v.more, Messages: loaded(haul)}, nil
+}
+
+func loaded(haul *fragment.Haul) *api.ReceiveResponse {
+	deliveries, _ := fragment.Load(haul.Found)
+	return &api.ReceiveResponse{Deliveries: deliveries, LockDuration: durationpb.New(haul.LockDuration)}
 }
 
 // Delete removes deliveries before they are handed out, for receive-and-delete,
@@ -207,5 +219,5 @@ func (r *Receiver) settleAll(deliveries []*api.Delivery, action api.Action) []*a
 	for i, d := range deliveries {
 		settlements[i] = &api.Settlement{LockToken: d.LockToken, Action: action}
 	}
-	return r.entity.settle(settlements, false).Wait()
+	return r.entity.settle(settlements, false, (*storeSlot).writer).Wait()
 }

@@ -88,7 +88,9 @@ func (n *node) waitForOne(receivers int) <-chan received {
 func (n *node) awaitWaiter() {
 	r, err := n.subqueue("q", mainQueue)
 	require.NoError(n.t, err)
-	n.await("a receiver waits", func() bool { return len(r.hub.front) == 1 && len(r.hub.candidates(nil)) == 0 })
+	n.await("a receiver waits", func() bool {
+		return len(r.entity.hubs[r.list.Kind].front) == 1 && len(r.entity.hubs[r.list.Kind].candidates(nil)) == 0
+	})
 }
 
 func TestWaitingReceiversAreWoken(t *testing.T) {

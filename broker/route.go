@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"iter"
-	"math/bits"
 	"slices"
 
 	"github.com/busd/busd/api"
@@ -31,22 +30,31 @@ func (e *entity) route(m *api.Message) (index uint32, fixed bool) {
 // owner is the fragment of a slot.
 func (e *entity) owner(slot uint32) uint32 { return slot % e.fragments() }
 
-const (
-	// evenLaps is how many times a sender goes round the fragments before its turns grow.
-	evenLaps = 16
-	// maxStride bounds the sends that share a turn.
-	maxStride = 2048
-)
+// A ring is the fragments that a frame's keyless sends go round.
+type ring struct{ first, count uint32 }
+
+// ring is all of them, or those on the store that the frame names, which are neighbours.
+func (e *entity) ring(frame *api.SendFrame) ring {
+	stores := e.definition().Stores
+	first := slices.Index(stores, frame.GetStore())
+	if frame.Store == nil || first < 0 {
+		return ring{0, e.fragments()}
+	}
+	end := first + 1
+	for end < len(stores) && stores[end] == stores[first] {
+		end++
+	}
+	return ring{uint32(first), uint32(end - first)}
+}
 
 // turns yields each message's position and its turn in the rotation, as a pure
 // function of the frame. A batch takes one turn, and so does a send that comes
 // alone. Sends that come fast enough to share frames also share turns, and so runs
-// and fsyncs, but only as many as are few beside all that their sender has sent:
-// the spread stays even for a sender of any size.
+// and fsyncs.
 func (s *Sending) turns() iter.Seq2[int, uint64] {
 	stride := uint64(1)
 	if cmp.Or(len(s.frame.BatchSizes), len(s.frame.Messages)) > 1 {
-		stride = min(uint64(1)<<bits.Len64(s.frame.Number/(2*evenLaps*uint64(s.entity.fragments()))), maxStride)
+		stride = api.Stride(s.frame.Number, s.ring.count)
 	}
 	return func(yield func(int, uint64) bool) {
 		var first uint64
@@ -72,10 +80,10 @@ func (s *Sending) turns() iter.Seq2[int, uint64] {
 // rotate chooses the fragment for a keyless send, avoiding some stores. The same
 // turn always gives the same fragment while that takes sends, so a retry finds
 // the record of its first attempt.
-func (e *entity) rotate(turn uint64, avoid []*storeSlot) (index uint32, ok bool) {
-	serving := func(index uint32) bool { return e.leader(index) != nil && !slices.Contains(avoid, e.slot(index)) }
+func (e *entity) rotate(r ring, turn uint64, avoid []*storeSlot) (index uint32, ok bool) {
+	serving := func(index uint32) bool { return e.up(index) && !slices.Contains(avoid, e.slot(index)) }
 	healthy := func(index uint32) bool { return serving(index) && e.slot(index).takesSends() }
-	home := uint32(turn % uint64(e.fragments()))
+	home := r.first + uint32(turn%uint64(r.count))
 	if healthy(home) {
 		return home, true
 	}
@@ -88,7 +96,7 @@ func (e *entity) rotate(turn uint64, avoid []*storeSlot) (index uint32, ok bool)
 			}
 		}
 		if len(candidates) > 0 {
-			lap := turn / uint64(e.fragments())
+			lap := turn / uint64(r.count)
 			return candidates[(lap+uint64(home))%uint64(len(candidates))], true
 		}
 	}

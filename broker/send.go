@@ -14,7 +14,8 @@ import (
 type Sending struct {
 	entity  *entity
 	frame   *api.SendFrame
-	sender  *Sender // nil for a plain call
+	sender  *Sender // nil for a plain call on a node without peers
+	ring    ring
 	results []api.SendResult
 	shares  []*share
 	room    quota
@@ -38,7 +39,7 @@ func refusedSend(messages int, err *api.Error) *Sending {
 	return s
 }
 
-func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*Sending, error) {
+func (b *Broker) checkSend(name string, frame *api.SendFrame) (*entity, error) {
 	if err := checkFrame(frame); err != nil {
 		return nil, err
 	}
@@ -46,11 +47,16 @@ func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*
 	if err != nil {
 		return nil, err
 	}
-	if err := e.checkSendable(); err != nil {
+	return e, asError(e.checkSendable())
+}
+
+func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*Sending, error) {
+	e, err := b.checkSend(name, frame)
+	if err != nil {
 		return nil, err
 	}
 	e.touch()
-	s := &Sending{entity: e, frame: frame, sender: sender, room: e.quota(), results: make([]api.SendResult, len(frame.Messages))}
+	s := &Sending{entity: e, frame: frame, sender: sender, ring: e.ring(frame), room: e.quota(), results: make([]api.SendResult, len(frame.Messages))}
 	s.split()
 	s.submit(s.shares)
 	return s, nil
@@ -91,7 +97,7 @@ func (s *Sending) split() {
 			continue
 		}
 		if rotated == nil || turn != lastTurn {
-			index, _ := e.rotate(turn, nil)
+			index, _ := e.rotate(s.ring, turn, nil)
 			rotated, lastTurn = s.share(keyless, index, false, turn), turn
 		}
 		e.add(&rotated.part, &m, encoded, position)
@@ -137,15 +143,15 @@ func (s *Sending) origin(p *share) *fragmentpb.Origin {
 // Wait returns a result for each message, once each is on disk or has failed.
 // After an error the sender must resend its unanswered frames on a new stream.
 func (s *Sending) Wait() ([]*api.SendResult, error) {
-	for s.pending.Wait(); s.failOver(); {
+	defer s.room.release()
+	for moved := true; moved; moved = s.failOver() {
 		s.pending.Wait()
+		if err := s.interruption(); err != nil {
+			return nil, err
+		}
 	}
-	s.room.release()
 	var stored, duplicates int
 	for _, p := range s.shares {
-		if p.err == fragment.ErrBrokenChain {
-			return nil, p.err.Unsure()
-		}
 		if p.err != nil {
 			if p.err = s.entity.blame(p.Fragment.Index, p.err); p.unsure {
 				p.err = p.err.Unsure()
@@ -175,6 +181,29 @@ func (s *Sending) Wait() ([]*api.SendResult, error) {
 	return results, nil
 }
 
+// abandon is in place of Wait, for a frame that is about to be resent.
+func (s *Sending) abandon() {
+	s.pending.Wait()
+	s.room.release()
+}
+
+// interruption is a failure that the sender mends by resending in order: to the
+// store's next leader, which knows what the last one stored, or through another node.
+func (s *Sending) interruption() *api.Error {
+	for _, p := range s.shares {
+		if p.err == nil || s.sender == nil {
+			continue
+		}
+		if p.err.Is(fragment.ErrBrokenChain) {
+			return p.err.Unsure()
+		}
+		if slot := s.entity.slot(p.Fragment.Index); slot.expectsAnother(p.err) || p.err.OutcomeUnknown && s.entity.broker.CheckInTouch() != nil {
+			return api.ErrUnavailable.Withf("the leader of store %d has changed; resend from the oldest unanswered frame", slot.ID()).Unsure()
+		}
+	}
+	return nil
+}
+
 // failOver sends the keyless shares whose store failed them to another, and
 // reports whether there were any. If the failure left the outcome unknown, this
 // is the one case in which a message may be stored twice.
@@ -186,7 +215,7 @@ func (s *Sending) failOver() bool {
 		}
 		p.unsure = p.unsure || p.err.OutcomeUnknown
 		p.failed = append(p.failed, s.entity.slot(p.Fragment.Index))
-		if index, ok := s.entity.rotate(p.turn, p.failed); ok {
+		if index, ok := s.entity.rotate(s.ring, p.turn, p.failed); ok {
 			p.Fragment.Index = index
 			moved = append(moved, p)
 		}

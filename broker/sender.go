@@ -23,15 +23,32 @@ func (b *Broker) Send(name string, messages []*api.Message) ([]*api.SendResult, 
 		}
 		frame.Messages = append(frame.Messages, encoded)
 	}
-	sending, err := b.startSend(name, frame, nil)
-	if err != nil {
-		return nil, err
-	}
-	results, err := sending.Wait()
+	results, err := b.sendPlain(name, frame)
 	for i, result := range results {
 		result.Id = strings.ToValidUTF8(messages[i].Id, "\uFFFD")
 	}
 	return results, err
+}
+
+// sendPlain numbers a frame itself in a cluster, so that a change of leader neither fails nor doubles it.
+func (b *Broker) sendPlain(name string, frame *api.SendFrame) ([]*api.SendResult, error) {
+	if b.alone() {
+		sending, err := b.startSend(name, frame, nil)
+		if err != nil {
+			return nil, err
+		}
+		return sending.Wait()
+	}
+	e, err := b.checkSend(name, frame)
+	if err != nil {
+		return nil, err
+	}
+	relay, _ := e.relays.Get().(*Relay)
+	if relay == nil {
+		relay = b.Relay(name)
+	}
+	defer e.relays.Put(relay)
+	return relay.Send(frame.Messages, frame.BatchSizes)(), nil
 }
 
 // A Sender is one stream of a sender's frames. It is not safe for concurrent use.

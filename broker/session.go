@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
+	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/fragment"
 	"github.com/busd/busd/session"
 )
@@ -24,7 +26,7 @@ func (b *Broker) sessionEntity(name string) (*entity, error) {
 
 // AcceptSession locks a session by name. With a nil id it locks the next that has
 // a message and no holder, waiting for one until ctx ends, and then returns nil.
-func (b *Broker) AcceptSession(ctx context.Context, name string, id *string, holder string) (granted *api.Session, _ error) {
+func (b *Broker) AcceptSession(ctx context.Context, name string, id *string, holder string) (*api.Session, error) {
 	e, err := b.sessionEntity(name)
 	if err != nil {
 		return nil, err
@@ -32,30 +34,50 @@ func (b *Broker) AcceptSession(ctx context.Context, name string, id *string, hol
 	if err := checkText("holder", holder, maxHolderChars); err != nil {
 		return nil, err
 	}
-	_, consumer := e.place()
 	if id != nil {
 		return e.acceptNamed(*id, holder)
 	}
 	if err := e.checkReachable(); err != nil {
 		return nil, err
 	}
-	hub := e.hubs[fragment.Main]
-	err = e.await(ctx, fragment.Main, func() bool {
-		var buffer [api.MaxFragments]uint32
-		for _, index := range hub.candidates(buffer[:0]) {
-			hub.visit(index, func() bool {
-				if leader := e.leader(index); leader != nil {
-					granted = leader.AcceptNextSession(e.id(index), consumer, holder)
-				}
-				return granted != nil
-			})
-			if granted != nil {
-				break
-			}
-		}
-		return granted != nil
-	})
-	return granted, err
+	next := &accepter{entity: e, holder: holder}
+	err = e.await(ctx, fragment.Main, next)
+	return next.granted, err
+}
+
+// An accepter looks for one session.
+type accepter struct {
+	entity  *entity
+	holder  string
+	granted *api.Session
+}
+
+func (a *accepter) found() bool { return a.granted != nil }
+func (a *accepter) sated() bool { return a.found() }
+
+func (a *accepter) draw(route *cluster.Route, indexes []uint32, _ int) (visit, *api.Error) {
+	request := a.entity.takeRequest(indexes)
+	request.Holder = a.holder
+	taken, err := callHost(route.Context, a.entity.broker, route, request, host.AcceptNextSession, pb.HostClient.AcceptNextSession)
+	a.granted = taken.GetSession()
+	return visitOf(taken), api.AsError(err)
+}
+
+func (h host) AcceptNextSession(_ context.Context, request *pb.TakeRequest) (*pb.Taken, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
+	}
+	var granted *api.Session
+	var v visit
+	for caller := h.listeners.of(request.Node); granted == nil && v.fragments < len(request.Fragments); {
+		index := request.Fragments[v.fragments]
+		v.add(f.entity.hubs[fragment.Main].serve(index, caller, func() bool {
+			granted = f.AcceptNextSession(f.entity.id(index), f.consumer, request.Holder)
+			return granted != nil
+		}))
+	}
+	return &pb.Taken{Visited: uint32(v.fragments), More: v.more, Session: granted}, nil
 }
 
 func (e *entity) acceptNamed(id, holder string) (*api.Session, error) {
@@ -67,106 +89,17 @@ func (e *entity) acceptNamed(id, holder string) (*api.Session, error) {
 	}
 	e.touch()
 	index := e.owner(api.SlotOf(id))
-	leader, err := e.reach(index)
-	if err != nil {
-		return nil, err
-	}
-	_, consumer := e.place()
-	granted, err := leader.AcceptSession(e.id(index), consumer, id, holder)
+	granted, err := ask(e, index, cluster.Repeatable, &pb.AcceptRequest{Place: e.at(index), SessionId: id, Holder: holder}, host.AcceptSession, pb.HostClient.AcceptSession)
 	return granted, asError(err)
 }
 
-// asError keeps a nil *api.Error from becoming an error that is not nil.
-func asError(err *api.Error) error {
-	if err == nil {
-		return nil
+func (h host) AcceptSession(_ context.Context, request *pb.AcceptRequest) (*api.Session, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
 	}
-	return err
-}
-
-func (e *entity) parseSessionToken(b []byte) (fragment.Token, *api.Error) {
-	token, err := fragment.ParseToken(b)
-	if err == nil && token.Fragment() >= e.fragments() {
-		err = api.ErrSessionLockLost.Withf("the session token is not from %q", e.name())
-	}
-	return token, err
-}
-
-// A Session is a token, and where its session is.
-type Session struct {
-	entity         *entity
-	leader         *fragment.Leader
-	root, consumer uint64
-	token          fragment.Token
-}
-
-// Session looks up a session's token. Each call on it checks that the lock still holds.
-func (b *Broker) Session(name string, token []byte) (*Session, error) {
-	e, lookup := b.sessionEntity(name)
-	if lookup != nil {
-		return nil, lookup
-	}
-	e.touch()
-	s := &Session{entity: e}
-	s.root, s.consumer = e.place()
-	var err *api.Error
-	if s.token, err = e.parseSessionToken(token); err == nil {
-		s.leader, err = e.reach(s.token.Fragment())
-	}
-	return s, asError(err)
-}
-
-// Renew extends the session's lock, and so those of its messages.
-func (s *Session) Renew() (*api.Session, error) {
-	renewed, err := s.leader.RenewSession(s.root, s.consumer, s.token)
-	return renewed, asError(err)
-}
-
-// Close releases the session and its messages.
-func (s *Session) Close() error { return asError(s.leader.CloseSession(s.root, s.consumer, s.token)) }
-
-// State returns the session's state.
-func (s *Session) State() (*api.SessionState, error) {
-	state, err := s.leader.State(s.root, s.consumer, s.token)
-	return state, asError(err)
-}
-
-// SetState replaces the session's state. nil clears it.
-func (s *Session) SetState(data []byte) error {
-	if err := s.entity.checkState(data); err != nil {
-		return err
-	}
-	return asError(s.leader.SetState(s.root, s.consumer, s.token, data))
-}
-
-func (e *entity) checkState(data []byte) *api.Error {
-	if limit := min(int(e.root().settings().GetMaxMessageBytes()), api.MaxStateBytes); len(data) > limit {
-		return api.ErrTooLarge.Withf("the session's state is %s", api.OverLimit(len(data), limit))
-	}
-	return nil
-}
-
-// await takes the session's next messages, waiting for the first until ctx ends.
-func (s *Session) await(ctx context.Context, n int, oneByOne bool, haul *fragment.Haul) error {
-	defer s.entity.wait()()
-	for {
-		current := s.entity.current.Load()
-		if err := s.entity.checkReceivable(fragment.Main); err != nil {
-			return err
-		}
-		hold, err := s.leader.TakeFromSession(s.root, s.consumer, s.token, n, oneByOne, haul)
-		if err != nil || len(haul.Found) > 0 || ctx.Err() != nil {
-			return asError(err)
-		}
-		select {
-		case <-hold.News:
-		case <-hold.Ended:
-		case <-current.replaced:
-		case <-ctx.Done():
-		case <-s.leader.Stopped():
-			return api.ErrSessionLockLost.Withf("the session's lock ended when its store stopped")
-		}
-	}
+	granted, err := f.AcceptSession(f.id, f.consumer, request.SessionId, request.Holder)
+	return granted, asError(err)
 }
 
 const sessionsPerPage = 1000
@@ -186,14 +119,11 @@ func (b *Broker) ListSessions(request *api.ListSessionsRequest) (*api.ListSessio
 		}
 		index, from = uint32(binary.BigEndian.Uint16(token)), token[2:]
 	}
-	_, consumer := e.place()
 	page := &api.ListSessionsResponse{}
 	for left := sessionsPerPage; index < e.fragments(); index, from = index+1, nil {
-		leader, err := e.reach(index)
-		var infos []*api.SessionInfo
-		if err == nil {
-			infos, err = leader.Sessions(e.id(index), consumer, from, left)
-		}
+		listed, err := ask(e, index, cluster.Repeatable, &pb.ListSessionsRequest{Place: e.at(index), From: from, Sessions: uint32(left)},
+			host.ListSessions, pb.HostClient.ListSessions)
+		infos := listed.GetSessions()
 		if err != nil {
 			page.UnavailableFragments = append(page.UnavailableFragments, index)
 		}
@@ -208,4 +138,13 @@ func (b *Broker) ListSessions(request *api.ListSessionsRequest) (*api.ListSessio
 		}
 	}
 	return page, nil
+}
+
+func (h host) ListSessions(_ context.Context, request *pb.ListSessionsRequest) (*api.ListSessionsResponse, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
+	}
+	infos, err := f.Sessions(f.id, f.consumer, request.From, int(request.Sessions))
+	return &api.ListSessionsResponse{Sessions: infos}, asError(err)
 }

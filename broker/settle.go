@@ -4,86 +4,143 @@ import (
 	"cmp"
 	"slices"
 	"sync"
-	"time"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/fragment"
 )
 
 // A Settling is a request's settlements on their way to their fragments.
 type Settling struct {
-	entity  *entity
-	items   []fragment.Settlement
-	pending sync.WaitGroup
+	entity   *entity
+	items    []fragment.Settlement
+	retry    bool
+	pending  sync.WaitGroup
+	answered chan struct{}
 }
 
 // Settle starts to end the locks that a request names.
 func (b *Broker) Settle(request *api.SettleRequest) (*Settling, error) {
+	return b.Settler().Settle(request)
+}
+
+// A Settler is one stream of settlements, which keep their order through a change
+// of leader. Each must be waited for, in order. It is not safe for concurrent use.
+type Settler struct {
+	broker *Broker
+	routes map[*storeSlot]*cluster.Route
+	// answered is closed when the last request has been waited for.
+	answered chan struct{}
+}
+
+// Settler begins a stream.
+func (b *Broker) Settler() *Settler {
+	return &Settler{broker: b, routes: map[*storeSlot]*cluster.Route{}}
+}
+
+// Settle starts to end the locks that a request names.
+func (st *Settler) Settle(request *api.SettleRequest) (*Settling, error) {
 	if err := api.CheckBatch(len(request.Settlements), 0); err != nil {
 		return nil, err
 	}
-	e, err := b.entity(request.Entity)
+	e, err := st.broker.entity(request.Entity)
 	if err != nil {
 		return nil, err
 	}
-	return e.settle(request.Settlements, request.Retry), nil
+	s := e.settle(request.Settlements, request.Retry, st.writer)
+	st.answered = s.answered
+	return s, nil
 }
 
-func (e *entity) settle(settlements []*api.Settlement, retry bool) *Settling {
-	s := &Settling{entity: e, items: make([]fragment.Settlement, len(settlements))}
+// writer lets what the last leader dropped go first to the next.
+func (st *Settler) writer(slot *storeSlot) writer {
+	route, err := slot.Await()
+	if last := st.routes[slot]; last != nil && last != route {
+		<-st.answered
+	}
+	st.routes[slot] = route
+	return slot.writerOn(route, err)
+}
+
+func (e *entity) settle(settlements []*api.Settlement, retry bool, writerTo func(*storeSlot) writer) *Settling {
+	s := &Settling{entity: e, retry: retry, items: make([]fragment.Settlement, len(settlements)), answered: make(chan struct{})}
 	for i, settlement := range settlements {
 		s.items[i] = e.parseSettlement(i, settlement)
 	}
 	e.touch()
+	s.submit(s.items, writerTo)
+	return s
+}
 
-	// Each store gets its settlements in one call, so that they share a commit.
+// submit gives each store the items that have no error, in one call so that they share a commit.
+func (s *Settling) submit(items []fragment.Settlement, writerTo func(*storeSlot) writer) {
 	const refused = -1
-	stores := e.definition().Stores
+	stores := s.entity.definition().Stores
 	storeOf := func(item *fragment.Settlement) int {
 		if item.Err != nil {
 			return refused
 		}
 		return int(stores[item.Token.Fragment()])
 	}
-	slices.SortFunc(s.items, func(a, b fragment.Settlement) int {
+	slices.SortFunc(items, func(a, b fragment.Settlement) int {
 		return cmp.Or(storeOf(&a)-storeOf(&b), cmp.Compare(a.Token.Place(), b.Token.Place()), cmp.Compare(a.Index, b.Index))
 	})
-	for rest := s.items; len(rest) > 0; {
-		id, n := storeOf(&rest[0]), 1
-		for n < len(rest) && storeOf(&rest[n]) == id {
+	for len(items) > 0 {
+		id, n := storeOf(&items[0]), 1
+		for n < len(items) && storeOf(&items[n]) == id {
 			n++
 		}
 		if id != refused {
-			s.submit(e.broker.stores[id], rest[:n], retry)
+			writerTo(s.entity.broker.slot(uint32(id))).settle(s.entity, items[:n], s.retry, &s.pending)
 		}
-		rest = rest[n:]
+		items = items[n:]
 	}
-	return s
 }
 
-func (s *Settling) submit(slot *storeSlot, items []fragment.Settlement, retry bool) {
-	if leader := slot.leader.Load(); leader != nil {
-		root, consumer := s.entity.place()
-		leader.Settle(root, consumer, items, retry, &s.pending)
-		return
+// followLeader takes the settlements that a store's leader dropped to the next, and reports whether there were any.
+func (s *Settling) followLeader(patience *cluster.Patience) bool {
+	var slot *storeSlot
+	dropped := 0
+	for i := range s.items {
+		if item := s.items[i]; item.Err != nil && item.Token.Fragment() < s.entity.fragments() && s.entity.slot(item.Token.Fragment()).expectsAnother(item.Err) {
+			slot, s.items[i], s.items[dropped] = s.entity.slot(item.Token.Fragment()), s.items[dropped], item
+			dropped++
+		}
 	}
-	for i := range items {
-		items[i].Err = s.entity.unavailable(items[i].Token.Fragment())
+	if dropped == 0 || !patience.Again(slot.Group) {
+		return false
 	}
+	again := s.items[:dropped]
+	for i := range again {
+		s.retry, again[i].Err = s.retry || again[i].Err.OutcomeUnknown, nil
+	}
+	s.submit(again, (*storeSlot).writer)
+	return true
 }
 
 // Wait returns the settlements that failed, once the others are on disk.
 func (s *Settling) Wait() (failures []*api.Failure) {
-	s.pending.Wait()
+	defer close(s.answered)
+	var patience cluster.Patience
+	asked := s.retry
+	for s.pending.Wait(); s.followLeader(&patience); {
+		s.pending.Wait()
+	}
 	settled := make([]int, len(api.Action_name))
 	for i := range s.items {
-		if item := &s.items[i]; item.Err != nil {
-			failures = append(failures, &api.Failure{Index: item.Index, Error: item.Err})
-		} else if !item.Token.IsSession() {
-			settled[item.Action]++
+		item := &s.items[i]
+		if item.Err == nil {
+			if !item.Token.IsSession() {
+				settled[item.Action]++
+			}
+			continue
 		}
+		if item.Err.Is(api.ErrStoreUnavailable) {
+			if item.Err = s.entity.blame(item.Token.Fragment(), item.Err); s.retry != asked {
+				item.Err = item.Err.Unsure()
+			}
+		}
+		failures = append(failures, &api.Failure{Index: item.Index, Error: item.Err})
 	}
 	s.entity.broker.metrics.settled(settled)
 	slices.SortFunc(failures, func(a, b *api.Failure) int { return cmp.Compare(a.Index, b.Index) })
@@ -123,38 +180,4 @@ func checkSettlement(s *api.Settlement, token fragment.Token) *api.Error {
 	}
 	encoded, _ := marshal(&api.Message{Id: "-", Properties: s.Properties})
 	return decodeMessage(encoded, 0, &api.Message{})
-}
-
-// Renew extends the locks that a request names.
-func (b *Broker) Renew(request *api.RenewRequest) (*api.RenewResponse, error) {
-	if err := api.CheckBatch(len(request.LockTokens), 0); err != nil {
-		return nil, err
-	}
-	e, err := b.entity(request.Entity)
-	if err != nil {
-		return nil, err
-	}
-	response := &api.RenewResponse{}
-	for i, token := range request.LockTokens {
-		until, duration, err := e.renew(token)
-		if err != nil {
-			response.Failures = append(response.Failures, &api.Failure{Index: uint32(i), Error: err})
-		} else if response.LockDuration == nil || until < response.LockedUntilUnixMicros {
-			response.LockedUntilUnixMicros, response.LockDuration = until, durationpb.New(duration)
-		}
-	}
-	return response, nil
-}
-
-func (e *entity) renew(b []byte) (until int64, _ time.Duration, _ *api.Error) {
-	token, err := e.parseToken(b)
-	if err != nil {
-		return 0, 0, err
-	}
-	leader, err := e.reach(token.Fragment())
-	if err != nil {
-		return 0, 0, err
-	}
-	root, consumer := e.place()
-	return leader.Renew(root, consumer, token)
 }

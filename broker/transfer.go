@@ -77,8 +77,8 @@ func (p pump) step() bool {
 	}
 	// The target is fixed here, by id. With none, the outbox for 0 dead-letters them.
 	var target uint64
-	mayAppear := p.source.broker.mayYetAdopt() // first, since it may appear meanwhile
-	if e, err := p.source.broker.entity(name); err == nil {
+	b := p.source.broker
+	if e, mayAppear := b.resolve(func() *entity { return b.entityByName(name) }); e != nil {
 		target = e.definition().Id
 	} else if mayAppear {
 		return p.rest(leader, maxTransferPause)
@@ -119,6 +119,15 @@ func (p pump) deliver(leader *fragment.Leader) bool {
 	return true
 }
 
+// resolve finds a target. Without one, it says if that may only be lost, or not yet known here, and not deleted.
+func (b *Broker) resolve(find func() *entity) (_ *entity, mayAppear bool) {
+	if e := find(); e != nil {
+		return e, false
+	}
+	mayAppear = b.mayYetAdopt() || b.catchUp() != nil // first, since it may appear meanwhile
+	return find(), mayAppear
+}
+
 // rest waits, and reports whether the source is still there.
 func (p pump) rest(leader *fragment.Leader, pause time.Duration) bool {
 	select {
@@ -140,8 +149,8 @@ const (
 // of the leading ones that have been decided.
 func (p pump) attempt(found []fragment.Found, deliveries []*api.Delivery) []*api.Error {
 	refusals := make([]*api.Error, len(found))
-	mayAppear := p.source.broker.mayYetAdopt()
-	target := p.source.broker.entityByID(p.list.Target)
+	b := p.source.broker
+	target, mayAppear := b.resolve(func() *entity { return b.entityByID(p.list.Target) })
 	if target == nil && mayAppear {
 		return nil
 	}

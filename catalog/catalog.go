@@ -16,12 +16,14 @@ import (
 //	a <0:8>   Authority
 //	e <id:8>  Entity
 //	k <id:8>  KeySet
-//	s <id:8>  StoreSettings
+//	l <0:8>   Layout
+//	s <0:8>   a Command with only the last one's serial
 const (
 	authorityKind = 'a'
 	entityKind    = 'e'
 	keysKind      = 'k'
-	storeKind     = 's'
+	layoutKind    = 'l'
+	serialKind    = 's'
 )
 
 func key(kind byte, id uint64) []byte { return binary.BigEndian.AppendUint64([]byte{kind}, id) }
@@ -30,63 +32,120 @@ func key(kind byte, id uint64) []byte { return binary.BigEndian.AppendUint64([]b
 type Store = store.Store[struct{}]
 
 // NewMachine returns the catalog's state machine.
-func NewMachine() store.Machine[struct{}] {
+func NewMachine() store.Machine[struct{}] { return Watched(func(*pb.Command) {}) }
+
+// Watched is [NewMachine], and passes each command on as it is applied. applied must not block.
+func Watched(applied func(*pb.Command)) store.Machine[struct{}] {
 	return func(tx *store.Tx) struct{} {
-		var cmd pb.Command
-		tx.Decode(tx.Command, &cmd)
+		cmd := &pb.Command{}
+		tx.Decode(tx.Command, cmd)
 		if len(cmd.ProtoReflect().GetUnknown()) > 0 {
 			tx.Failf("a log entry needs a newer busd")
 		}
 		if entity := cmd.PutEntity; entity != nil {
 			tx.Put(key(entityKind, entity.Id), entity)
 		}
+		if cmd.PutEntity.GetDeleted() {
+			tx.Delete(key(keysKind, cmd.PutEntity.Id))
+		}
 		for _, id := range cmd.ForgetEntities {
 			tx.Delete(key(entityKind, id))
 		}
-		if settings := cmd.PutStore; settings != nil {
-			tx.Put(key(storeKind, uint64(settings.Id)), settings)
+		if set := cmd.PutKeys; set != nil {
+			tx.Put(key(keysKind, set.Entity), set)
 		}
-		applyKeys(tx, &cmd)
+		if cmd.PutAuthority != nil {
+			tx.Put(key(authorityKind, 0), cmd.PutAuthority)
+		}
+		if cmd.PutLayout != nil {
+			tx.Put(key(layoutKind, 0), cmd.PutLayout)
+		}
+		tx.Put(key(serialKind, 0), &pb.Command{Serial: cmd.Serial})
+		applied(cmd)
 		return struct{}{}
 	}
 }
 
-// A Catalog is a copy in memory of a store's catalog, which stays readable after
-// the store has failed. It is not safe for concurrent use. The entities that it
+// A Catalog is a node's copy in memory of the catalog, which stays readable after
+// its store has failed. It is not safe for concurrent use. The records that it
 // holds are never changed, only replaced.
 type Catalog struct {
-	store    *Store
+	// store is the office in which this node last led the catalog.
+	store  *Store
+	serial uint64
+
 	entities map[uint64]*pb.Entity
-	disabled map[uint32]bool
 	// load is how many fragments each store has.
 	load   map[uint32]int
 	lastID uint64
 
+	layout    *pb.Layout
 	keySets   map[uint64]*pb.KeySet
 	authority *pb.Authority
 }
 
-// Load reads a catalog.
-func Load(s *Store) (*Catalog, error) {
-	c := &Catalog{store: s, entities: map[uint64]*pb.Entity{}, disabled: map[uint32]bool{}, load: map[uint32]int{}}
-	err := s.View(func(r store.Reader) {
-		for _, value := range r.Scan([]byte{entityKind}, []byte{entityKind + 1}) {
-			entity := &pb.Entity{}
-			r.Decode(value, entity)
-			c.remember(entity)
+// Load reads a catalog, as of one command.
+func Load(m *store.Member) (*Catalog, error) {
+	c := &Catalog{entities: map[uint64]*pb.Entity{}, load: map[uint32]int{}, keySets: map[uint64]*pb.KeySet{}}
+	err := m.View(func(r store.Reader) {
+		for key, value := range r.Scan([]byte{0}, []byte{0xff}) {
+			cmd := &pb.Command{}
+			switch key[0] {
+			case authorityKind:
+				r.Decode(value, set(&cmd.PutAuthority))
+			case entityKind:
+				r.Decode(value, set(&cmd.PutEntity))
+			case keysKind:
+				r.Decode(value, set(&cmd.PutKeys))
+			case layoutKind:
+				r.Decode(value, set(&cmd.PutLayout))
+			case serialKind:
+				r.Decode(value, cmd)
+			}
+			c.apply(cmd)
 		}
-		for _, value := range r.Scan([]byte{storeKind}, []byte{storeKind + 1}) {
-			var settings pb.StoreSettings
-			r.Decode(value, &settings)
-			c.disabled[settings.Id] = settings.Disabled
-		}
-		c.loadKeys(r)
 	})
 	if err != nil {
 		return nil, err
 	}
 	return c, nil
 }
+
+func set[T any](field **T) *T {
+	*field = new(T)
+	return *field
+}
+
+// Serial is that of the last command that the copy has.
+func (c *Catalog) Serial() uint64 { return c.serial }
+
+// Follow applies a command of the log, and reports whether it was news.
+func (c *Catalog) Follow(cmd *pb.Command) bool {
+	news := cmd.Serial > c.serial
+	if news {
+		c.apply(cmd)
+	}
+	return news
+}
+
+func (c *Catalog) apply(cmd *pb.Command) {
+	if cmd.PutEntity != nil {
+		c.remember(cmd.PutEntity)
+	}
+	if cmd.PutEntity.GetDeleted() {
+		delete(c.keySets, cmd.PutEntity.Id)
+	}
+	for _, id := range cmd.ForgetEntities {
+		delete(c.entities, id)
+	}
+	if set := cmd.PutKeys; set != nil {
+		c.keySets[set.Entity] = set
+	}
+	c.serial, c.layout, c.authority = max(c.serial, cmd.Serial), cmp.Or(cmd.PutLayout, c.layout), cmp.Or(cmd.PutAuthority, c.authority)
+}
+
+// Lead has changes go through an office. The copy must have followed all that was applied before it.
+func (c *Catalog) Lead(s *Store) { c.store = s }
 
 func (c *Catalog) remember(entity *pb.Entity) {
 	c.count(c.entities[entity.Id], -1)
@@ -112,17 +171,21 @@ func (c *Catalog) Entities() []*pb.Entity {
 	return slices.SortedFunc(maps.Values(c.entities), func(a, b *pb.Entity) int { return cmp.Compare(a.Id, b.Id) })
 }
 
-// Disabled reports whether an operator has taken a store out of service.
-func (c *Catalog) Disabled(store uint32) bool { return c.disabled[store] }
-
-// SetDisabled records an operator's choice.
-func (c *Catalog) SetDisabled(store uint32, disabled bool) error {
-	err := c.commit(&pb.Command{PutStore: &pb.StoreSettings{Id: store, Disabled: disabled}})
-	if err == nil {
-		c.disabled[store] = disabled
+// Deleted returns the deleted entities that are not yet forgotten.
+func (c *Catalog) Deleted() (deleted []*pb.Entity) {
+	for _, entity := range c.entities {
+		if entity.Deleted {
+			deleted = append(deleted, entity)
+		}
 	}
-	return err
+	return deleted
 }
+
+// Layout is nil until the cluster has one.
+func (c *Catalog) Layout() *pb.Layout { return c.layout }
+
+// PutLayout records the next layout.
+func (c *Catalog) PutLayout(layout *pb.Layout) error { return c.commit(&pb.Command{PutLayout: layout}) }
 
 // Put records the next version of an entity, and fills in its version and times.
 // A new one also gets its id. A deleted topic takes its subscriptions with it.
@@ -141,30 +204,17 @@ func (c *Catalog) Put(entity *pb.Entity) error {
 			}
 		}
 	}
-	err := c.commit(cmd)
-	if err == nil {
-		c.remember(entity)
-		c.rememberKeys(cmd)
-		for _, id := range cmd.ForgetEntities {
-			delete(c.entities, id)
-		}
-	}
-	return err
+	return c.commit(cmd)
 }
 
-// Forget drops the record of a deleted entity whose fragments all know of it.
-func (c *Catalog) Forget(id uint64) error {
-	err := c.commit(&pb.Command{ForgetEntities: []uint64{id}})
-	if err == nil {
-		delete(c.entities, id)
-	}
-	return err
-}
+// Forget drops the records of deleted entities whose fragments all know of it.
+func (c *Catalog) Forget(ids ...uint64) error { return c.commit(&pb.Command{ForgetEntities: ids}) }
 
 func (c *Catalog) commit(cmd *pb.Command) error {
 	if err := c.store.Err(); err != nil {
 		return api.ErrStoreUnavailable.Withf("the catalog is down: %v", err)
 	}
+	cmd.Serial = max(c.serial+1, uint64(c.store.Now())) // like ids, from the time
 	data, err := cmd.MarshalVT()
 	if err == nil {
 		_, err = c.store.Propose(&store.Proposal{Command: data})
@@ -172,5 +222,6 @@ func (c *Catalog) commit(cmd *pb.Command) error {
 	if err != nil {
 		return api.ErrStoreUnavailable.Withf("the catalog failed: %v", err).Unsure()
 	}
+	c.apply(cmd)
 	return nil
 }

@@ -17,8 +17,9 @@ func newCatalog(t *testing.T) *Catalog {
 	s, err := store.Open(opts, NewMachine())
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, s.Close()) })
-	c, err := Load(s)
+	c, err := Load(s.Member)
 	require.NoError(t, err)
+	c.Lead(s)
 	return c
 }
 
@@ -29,15 +30,17 @@ func TestLoadSeesEveryChange(t *testing.T) {
 	require.NoError(t, c.Put(forgotten))
 	require.NoError(t, c.Put(kept.CloneVT()))
 	require.NoError(t, c.Forget(forgotten.Id))
-	require.NoError(t, c.SetDisabled(2, true))
+	require.NoError(t, c.PutLayout(&pb.Layout{Version: 7}))
 	assert.Greater(t, forgotten.Id, kept.Id)
 
-	loaded, err := Load(c.store)
+	loaded, err := Load(c.store.Member)
 	require.NoError(t, err)
 	assert.Len(t, loaded.Entities(), 1)
 	assert.EqualValues(t, 2, loaded.Entity(kept.Id).GetVersion())
-	assert.True(t, loaded.Disabled(2))
-	assert.False(t, loaded.Disabled(1))
+	assert.EqualValues(t, 7, loaded.Layout().GetVersion())
+	assert.Equal(t, c.Serial(), loaded.Serial())
+	assert.False(t, loaded.Follow(&pb.Command{Serial: c.Serial(), PutEntity: forgotten}), "it has that command already")
+	assert.Nil(t, loaded.Entity(forgotten.Id))
 }
 
 func TestDeletedTopicTakesItsSubscriptions(t *testing.T) {
@@ -49,7 +52,7 @@ func TestDeletedTopicTakesItsSubscriptions(t *testing.T) {
 	parent.Deleted = true
 	require.NoError(t, c.Put(parent))
 
-	loaded, err := Load(c.store)
+	loaded, err := Load(c.store.Member)
 	require.NoError(t, err)
 	assert.Len(t, c.Entities(), 1)
 	assert.Len(t, loaded.Entities(), 1)

@@ -1,3 +1,4 @@
-// Package catalog holds what entities there are, their settings and where their
-// fragments lie, as the state of a small store of its own. It is not public API.
+// Package catalog holds the entities with their settings and placement, the access
+// keys and the cluster's layout, as the state of a small store of its own, of which
+// every node has a replica. It is not public API.
 package catalog

@@ -14,7 +14,6 @@ import (
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/catalog/catalogpb"
-	"github.com/busd/busd/store"
 )
 
 // Namespace stands in for an entity's id, for the keys that are on none.
@@ -23,54 +22,10 @@ const Namespace = 0
 // maxRevokedRoots is years of daily rotation.
 const maxRevokedRoots = 2000
 
-// applyKeys is the state machine's part for keys, and rememberKeys the same for the copy in memory.
-func applyKeys(tx *store.Tx, cmd *pb.Command) {
-	if set := cmd.PutKeys; set != nil {
-		tx.Put(key(keysKind, set.Entity), set)
-	}
-	if cmd.PutEntity.GetDeleted() {
-		tx.Delete(key(keysKind, cmd.PutEntity.Id))
-	}
-	if cmd.PutAuthority != nil {
-		tx.Put(key(authorityKind, 0), cmd.PutAuthority)
-	}
-}
-
-func (c *Catalog) rememberKeys(cmd *pb.Command) {
-	if set := cmd.PutKeys; set != nil {
-		c.keySets[set.Entity] = set
-	}
-	if cmd.PutEntity.GetDeleted() {
-		delete(c.keySets, cmd.PutEntity.Id)
-	}
-	c.authority = cmp.Or(cmd.PutAuthority, c.authority)
-}
-
-func (c *Catalog) loadKeys(r store.Reader) {
-	c.keySets = map[uint64]*pb.KeySet{}
-	for _, value := range r.Scan([]byte{keysKind}, []byte{keysKind + 1}) {
-		set := &pb.KeySet{}
-		r.Decode(value, set)
-		c.keySets[set.Entity] = set
-	}
-	for _, value := range r.Scan([]byte{authorityKind}, []byte{authorityKind + 1}) {
-		c.authority = &pb.Authority{}
-		r.Decode(value, c.authority)
-	}
-}
-
-func (c *Catalog) commitKeys(cmd *pb.Command) error {
-	err := c.commit(cmd)
-	if err == nil {
-		c.rememberKeys(cmd)
-	}
-	return err
-}
-
 // FoundAuthority records an authority unless there is one, and returns the one that counts.
 func (c *Catalog) FoundAuthority(offered *pb.Authority) (_ *pb.Authority, err error) {
 	if c.authority == nil {
-		err = c.commitKeys(&pb.Command{PutAuthority: offered.CloneVT()})
+		err = c.commit(&pb.Command{PutAuthority: offered.CloneVT()})
 	}
 	return c.authority, err
 }
@@ -81,7 +36,7 @@ func (c *Catalog) editKeys(entity uint64, edit func(*pb.KeySet) error) error {
 	if err := edit(set); err != nil {
 		return err
 	}
-	return c.commitKeys(&pb.Command{PutKeys: set})
+	return c.commit(&pb.Command{PutKeys: set})
 }
 
 func (c *Catalog) now() *timestamppb.Timestamp { return timestamppb.New(time.UnixMicro(c.store.Now())) }

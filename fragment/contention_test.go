@@ -88,7 +88,7 @@ func (c *contest) receive(random *rand.Rand, done <-chan struct{}) {
 		} else if granted := c.AcceptNextSession(c.q.id, 0, ""); granted != nil {
 			// The session may be lost at any point, and then it is another's.
 			haul := newHaul()
-			_, _ = c.TakeFromSession(c.q.Id, 0, Token(granted.Token), 5, true, haul)
+			_ = c.TakeFromSession(c.q.Id, 0, Token(granted.Token), 5, true, haul)
 			c.work(random, haul.Found)
 			_ = c.CloseSession(c.q.Id, 0, Token(granted.Token))
 		}

@@ -37,7 +37,7 @@ func acceptSession(c *call) {
 
 func receiveFromSession(c *call) {
 	s, haul := c.site(), newHaul()
-	if _, err := c.TakeFromSession(s.id.Entity, s.consumer, c.hold(), c.number("max", 1), c.flag("one-by-one"), haul); !c.failed(err) {
+	if err := c.TakeFromSession(s.id.Entity, s.consumer, c.hold(), c.number("max", 1), c.flag("one-by-one"), haul); !c.failed(err) {
 		c.show(c.loadAll(haul.Found))
 	}
 }

@@ -33,12 +33,17 @@ func (k lock) expiry() int64 {
 	return k.until
 }
 
-// lock and unlock must be called with the fragment's mutex held.
+// lock, putLock and unlock must be called with the fragment's mutex held.
 func (l *Leader) lock(s *list, k lock) (nonce uint64) {
+	k.nonce = l.locks.issue()
+	l.putLock(s, k)
+	return k.nonce
+}
+
+func (l *Leader) putLock(s *list, k lock) {
 	if s.locks.count == 0 {
 		s.fragment.locking[s] = struct{}{}
 	}
-	k.nonce = l.locks.issue()
 	s.locks.put(k)
 	if !k.in(ready(k.run)) {
 		s.lockedAside++
@@ -47,7 +52,6 @@ func (l *Leader) lock(s *list, k lock) (nonce uint64) {
 		k.hold.Locked[k.counter()] = struct{}{}
 	}
 	l.expireAt(s.fragment, k.until)
-	return k.nonce
 }
 
 func (s *list) unlock(k lock) {
@@ -76,13 +80,13 @@ func (l *Leader) expireAt(f *fragment, until int64) {
 var (
 	errLockExpired = api.ErrLockLost.Withf("the lock has expired, and another receiver may have the message")
 	errLockUnknown = api.ErrLockLost.Withf("the lock has expired or was already settled, and another receiver may have the message")
-	errLockVoid    = api.ErrLockLost.Withf("the lock ended when its store restarted, or is another entity's")
+	errLockVoid    = api.ErrLockLost.Withf("the lock ended when its store restarted or lost its leader, or is another entity's")
 	errForgotten   = api.ErrOutcomeUnknown.Withf("the first attempt may have settled the message; its result is no longer known")
 )
 
 // held returns the lock that a token names, if that is still good.
 func (l *Leader) held(s *list, token Token, now int64) (lock, *api.Error) {
-	if !token.inTerm(l.store.Term()) {
+	if !token.inTerm(l.term) {
 		return lock{}, errLockVoid
 	}
 	k := s.locks.get(token.counter())

@@ -84,7 +84,7 @@ func (l *Leader) hand(s *list, m message, k lock, h *Haul) {
 	k.message = m
 	nonce := l.lock(s, k)
 	found := Found{message: m, leader: l, id: s.fragment.id, list: s.name, LockedUntil: k.expiry()}
-	found.Token = newToken(s.entity.Id, s.name.Kind, found.Sequence(), l.store.Term(), nonce)
+	found.Token = newToken(s.entity.Id, s.name.Kind, found.Sequence(), l.term, nonce)
 	h.Found, h.Bytes = append(h.Found, found), h.Bytes-found.Size()
 }
 

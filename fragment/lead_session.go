@@ -1,6 +1,7 @@
 package fragment
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -57,14 +58,17 @@ func (l *Leader) AcceptNextSession(id ID, consumer uint64, holder string) *api.S
 }
 
 func (l *Leader) grant(s *list, name, holder string) *api.Session {
-	h := s.sessions.Grant(name, strings.Clone(holder), l.locks.issue()&nonceMask, l.store.Now()+s.lockDuration().Microseconds())
+	return l.describeHold(s.consumer, l.hold(s, name, strings.Clone(holder), l.locks.issue()&nonceMask, l.store.Now()+s.lockDuration().Microseconds()))
+}
+
+func (l *Leader) hold(s *list, name, holder string, nonce uint64, until int64) *session.Hold {
 	s.fragment.locking[s] = struct{}{}
-	l.expireAt(s.fragment, h.Until)
-	return l.describeHold(s.consumer, h)
+	l.expireAt(s.fragment, until)
+	return s.sessions.Grant(name, holder, nonce, until)
 }
 
 func (l *Leader) describeHold(c *consumer, h *session.Hold) *api.Session {
-	token := newToken(c.entity.Id, sessionLock, api.Sequence(c.fragment.id.Index, 0), l.store.Term(), h.Nonce)
+	token := newToken(c.entity.Id, sessionLock, api.Sequence(c.fragment.id.Index, 0), l.term, h.Nonce)
 	return &api.Session{Id: h.ID, Token: token[:], LockedUntilUnixMicros: h.Until, LockDuration: durationpb.New(c.lockDuration())}
 }
 
@@ -111,7 +115,7 @@ func readSession(r store.Reader, id ID, list List, name string, from uint64, n i
 
 // holding returns the hold that a token names, if that is still good.
 func (l *Leader) holding(c *consumer, token Token, now int64) (*session.Hold, *api.Error) {
-	if c.sessions != nil && token.kind() == sessionLock && token.inTerm(l.store.Term()) {
+	if c.sessions != nil && token.kind() == sessionLock && token.inTerm(l.term) {
 		if h := c.sessions.Find(token.nonce(c.entity.Id)); h != nil && h.Active(now) {
 			return h, nil
 		}
@@ -133,11 +137,10 @@ func (l *Leader) withHold(entity, consumer uint64, token Token, use func(*list, 
 	return err
 }
 
-// TakeFromSession is like Take, for a session's holder. When it takes nothing,
-// the caller waits for the hold's News or its end.
-func (l *Leader) TakeFromSession(entity, consumer uint64, token Token, n int, oneByOne bool, haul *Haul) (hold *session.Hold, err *api.Error) {
-	err = l.withHold(entity, consumer, token, func(s *list, h *session.Hold) {
-		hold, h.OneByOne, haul.LockDuration = h, oneByOne, s.lockDuration()
+// TakeFromSession is like Take, for a session's holder. When it takes nothing, the caller calls AwaitSession.
+func (l *Leader) TakeFromSession(entity, consumer uint64, token Token, n int, oneByOne bool, haul *Haul) *api.Error {
+	return l.withHold(entity, consumer, token, func(s *list, h *session.Hold) {
+		h.OneByOne, haul.LockDuration = oneByOne, s.lockDuration()
 		l.deliverable(s, h.ID, h.From, n, func(m message) bool {
 			l.hand(s, m, lock{until: forever, hold: h}, haul)
 			h.From = m.counter() + 1
@@ -145,7 +148,22 @@ func (l *Leader) TakeFromSession(entity, consumer uint64, token Token, n int, on
 		})
 		h.Drained = len(haul.Found) < n && haul.Bytes > 0
 	})
-	return hold, err
+}
+
+// AwaitSession waits until a session may have a message or has lost its lock, or ctx ends.
+func (l *Leader) AwaitSession(ctx context.Context, entity, consumer uint64, token Token) *api.Error {
+	var hold *session.Hold
+	if err := l.withHold(entity, consumer, token, func(_ *list, h *session.Hold) { hold = h }); err != nil {
+		return err
+	}
+	select {
+	case <-hold.News:
+	case <-hold.Ended:
+	case <-ctx.Done():
+	case <-l.Stopped():
+		return errStopped
+	}
+	return nil
 }
 
 // RenewSession extends a session's lock by its entity's lock duration.

@@ -52,7 +52,10 @@ func (l *Leader) acquire(id ID, consumer uint64) (*consumer, *api.Error) {
 	if f == nil {
 		return nil, errDeleted
 	}
-	f.mu.Lock()
+	if f.mu.Lock(); l.frozen.Load() {
+		f.mu.Unlock()
+		return nil, errStopped
+	}
 	if c := f.consumers[consumer]; c.alive() && f.consumers[0].alive() {
 		return c, nil
 	}

@@ -28,12 +28,15 @@ type Hooks struct {
 	RuleErrors func(int)
 }
 
-// A Leader serves the fragments of one store for as long as that stays open.
+// A Leader serves the fragments of one store for as long as its office lasts.
 type Leader struct {
 	store *Store
 	hooks Hooks
 	queue *commitQueue
 	locks *lockHistory
+	// term is the one that tokens name: the office's own, unless it inherited locks.
+	term   uint64
+	frozen atomic.Bool
 	// due is a time before which no fragment has anything to do; 0 for never.
 	due   atomic.Int64
 	bytes atomic.Int64
@@ -57,13 +60,16 @@ func NewLeader(s *Store, hooks Hooks) (*Leader, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Leader{store: s, hooks: hooks, queue: newCommitQueue(), locks: newLockHistory(), fragments: map[ID]*fragment{}}
+	l := &Leader{store: s, hooks: hooks, queue: newCommitQueue(), locks: newLockHistory(), term: s.Term(), fragments: map[ID]*fragment{}}
 	for id, d := range directories {
 		result := &Result{exists: true, defined: slices.Collect(maps.Values(d.definitions)), nextDue: d.nextDue()}
 		for list, tally := range d.tallies {
 			result.tallies = append(result.tallies, listTally{list, tallyOf(tally)})
 		}
 		l.absorb(&request{cmd: command(id)}, result)
+	}
+	if len(s.Inherited) > 0 {
+		return l, l.inherit(s.Inherited)
 	}
 	return l, nil
 }
@@ -75,7 +81,7 @@ func (l *Leader) Run(ctx context.Context, clock clockwork.Clock) error {
 	var timers sync.WaitGroup
 	ticker := clock.NewTicker(tickEvery)
 	timers.Go(func() {
-		defer l.queue.close()
+		defer l.freeze()
 		defer ticker.Stop()
 		for {
 			select {
@@ -180,6 +186,12 @@ func (l *Leader) Entities() (entities []*catalogpb.Entity) {
 
 // Now is the store's time, in Unix microseconds.
 func (l *Leader) Now() int64 { return l.store.Now() }
+
+// Confirmed reports whether no other leader can have been elected. Locks may be granted only while it is.
+func (l *Leader) Confirmed() bool { return l.store.Confirmed() }
+
+// Frozen reports whether the leader has stopped, and so finds nothing in its fragments.
+func (l *Leader) Frozen() bool { return l.frozen.Load() }
 
 // Stopped is closed once the leader takes no more requests.
 func (l *Leader) Stopped() <-chan struct{} { return l.queue.stopped }

@@ -123,7 +123,7 @@ func (m *model) receiveFromSession(c *modelConsumer, n int) {
 	}
 	h, haul := pick(m, c.holds), newHaul()
 	h.oneByOne = m.chance(2)
-	_, err := m.TakeFromSession(c.id.Entity, c.consumer, h.token, n, h.oneByOne, haul)
+	err := m.TakeFromSession(c.id.Entity, c.consumer, h.token, n, h.oneByOne, haul)
 	require.Nil(m.t, err)
 	want := c.deliverable()[h.session]
 	m.lockAll(want[:min(n, len(want))], m.loadAll(haul.Found), h)

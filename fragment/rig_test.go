@@ -26,6 +26,7 @@ type rig struct {
 	opts     store.Options
 	clock    *clockwork.FakeClock
 	stop     func()
+	stepDown func()
 	entities uint64
 
 	// awaited has the lists that a receiver has found empty, until they are announced.
@@ -56,6 +57,10 @@ func (r *rig) open(placements ...Placement) {
 		return machine(tx)
 	})
 	require.NoError(r.t, err)
+	r.lead(s, placements...)
+}
+
+func (r *rig) lead(s *Store, placements ...Placement) {
 	leader, err := NewLeader(s, Hooks{
 		Announce:  func(id ID, list List) { r.awaited.Delete(listID{id, list}) },
 		Committed: func(int, time.Duration) {}, RuleErrors: func(n int) { r.ruleErrors += n },
@@ -65,9 +70,12 @@ func (r *rig) open(placements ...Placement) {
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error, 1)
 	go func() { stopped <- leader.Run(ctx, r.clock) }()
-	r.Leader, r.stop = leader, sync.OnceFunc(func() {
+	r.Leader, r.stepDown = leader, sync.OnceFunc(func() {
 		cancel()
 		require.NoError(r.t, <-stopped)
+	})
+	r.stop = sync.OnceFunc(func() {
+		r.stepDown()
 		require.NoError(r.t, s.Close())
 	})
 	require.NoError(r.t, r.clock.BlockUntilContext(ctx, 1))
@@ -78,6 +86,15 @@ func (r *rig) open(placements ...Placement) {
 func (r *rig) restart() {
 	r.stop()
 	r.open()
+}
+
+// handOver starts a new leader, which has only the old one's note to go by.
+func (r *rig) handOver() {
+	r.stepDown()
+	require.Error(r.t, r.store.HandOver(r.store.ID(), r.Handover()), "there is no other to take over")
+	s, err := store.Replica[[]Result]{Member: r.store.Member}.Lead(r.t.Context())
+	require.NoError(r.t, err)
+	r.lead(s)
 }
 
 // advance moves the clock, and waits until nothing is due.

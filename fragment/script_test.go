@@ -18,7 +18,18 @@ import (
 // TestScripts runs the delivery rules in testdata, each on a store of its own,
 // and checks the invariants after every directive. A directive that prints
 // nothing prints "ok". To rewrite the expected output, run with -rewrite.
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, func(*script) {}) }
+
+// TestScriptsNoticeNoHandover changes the leader after every directive.
+func TestScriptsNoticeNoHandover(t *testing.T) {
+	runScripts(t, func(s *script) {
+		if !strings.HasSuffix(s.t.Name(), "/session_rotation") { // a new leader gives out turns in its own order
+			s.handOver()
+		}
+	})
+}
+
+func runScripts(t *testing.T, between func(*script)) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		s := &script{rig: newRig(t), sites: map[string]site{}, tokens: map[string]Token{}, holds: map[string]Token{}}
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
@@ -30,6 +41,7 @@ func TestScripts(t *testing.T) {
 				require.True(t, c.used[arg.Key], "%s: %s takes no %q", d.Pos, d.Cmd, arg.Key)
 			}
 			s.checkInvariants()
+			between(s)
 			return cmp.Or(c.output.String(), "ok")
 		})
 	})

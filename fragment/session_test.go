@@ -21,7 +21,7 @@ func (r *rig) sendToSessions(q site, sessions ...string) {
 
 func (r *rig) takeOne(q site, granted *api.Session) []Found {
 	haul := newHaul()
-	_, err := r.TakeFromSession(q.id.Entity, q.consumer, Token(granted.Token), 1, false, haul)
+	err := r.TakeFromSession(q.id.Entity, q.consumer, Token(granted.Token), 1, false, haul)
 	require.Nil(r.t, err)
 	return haul.Found
 }
@@ -102,7 +102,7 @@ func TestReleasingASessionsTokenClosesIt(t *testing.T) {
 		granted := r.AcceptNextSession(q.id, 0, "holder")
 		require.NotNil(t, granted)
 		haul := newHaul()
-		_, err := r.TakeFromSession(q.Id, 0, Token(granted.Token), 10, true, haul)
+		err := r.TakeFromSession(q.Id, 0, Token(granted.Token), 10, true, haul)
 		require.Nil(t, err)
 		require.Len(t, haul.Found, len(ids))
 		for i, d := range r.loadAll(haul.Found) {

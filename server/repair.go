@@ -119,7 +119,7 @@ func (r *Repair) readCatalog() ([]*catalogpb.Entity, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := catalog.Load(s)
+	c, err := catalog.Load(s.Member)
 	if err := cmp.Or(s.Close(), err); err != nil {
 		return nil, err
 	}

@@ -39,11 +39,11 @@ func TestFreedBlobStaysWhileTheLogNeedsIt(t *testing.T) {
 	require.NoError(t, err)
 	_, err = first.Propose(step(1, 0, 100))
 	require.NoError(t, err)
+	_, blobs, orphans := stored(t, first)
+	require.Equal(t, []int{1, 1}, []int{blobs, orphans})
 	require.NoError(t, first.Close())
 
 	s := mustOpen(t, opts)
-	_, blobs, orphans := stored(t, s)
-	require.Equal(t, []int{1, 1}, []int{blobs, orphans})
 	fill(t, s, 2, 2, 100)
 	entries, blobs, orphans := stored(t, s)
 	require.Equal(t, []int{1, 1, 0}, []int{entries, blobs, orphans}, "only the last entry and its blob are left")

@@ -13,6 +13,10 @@
 // stops there for good, every caller gets an error, and a [Keeper] opens the
 // store afresh once the fault has cleared.
 //
-// A store whose files are damaged stays shut. [Inspect] gives the means to
-// salvage or discard it.
+// An open [Replica] follows its group, and each time that it is elected it holds
+// an [Office]. A leader trims the log close behind its followers. To one that
+// needs more than the log has, it streams a copy of the state.
+//
+// A replica whose files are damaged stays shut. It is replaced by a blank one
+// under a new id or, if it has no peers, [Inspect] gives the means to salvage or discard it.
 package store

@@ -12,8 +12,11 @@ var (
 	ErrFormat = errors.New("unknown format")
 	// ErrClosed is the error of a store that was closed in good order.
 	ErrClosed = errors.New("closed")
+	// ErrForeign is damage that must not be mended by writing over it.
+	ErrForeign = errors.New("holds the files of another store")
+	// ErrDeposed ends an [Office] whose replica no longer leads.
+	ErrDeposed = errors.New("its leader has changed")
 
-	errForeign      = errors.New("holds the files of another store")
 	errMissingTable = errors.New("a table is missing")
 )
 

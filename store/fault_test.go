@@ -21,9 +21,12 @@ type kept struct {
 
 func keep(t *testing.T, opts Options) *kept {
 	k := &kept{}
-	k.Keeper = NewKeeper(opts, newRing, func(ctx context.Context, s *Store[uint64], ready func()) error {
+	k.Keeper = NewKeeper(opts, newRing, func(ctx context.Context, r Replica[uint64]) error {
+		s, err := r.Lead(ctx)
+		if err != nil {
+			return err
+		}
 		k.store.Store(s)
-		ready()
 		select {
 		case <-ctx.Done():
 		case <-s.Done():
@@ -42,7 +45,7 @@ func (k *kept) await(t *testing.T, state State) {
 
 func (k *kept) serving(t *testing.T) *Store[uint64] {
 	t.Helper()
-	eventually(t, func() bool { return k.Status().State == Serving && k.store.Load().Err() == nil }, "serving")
+	eventually(t, func() bool { return k.store.Load() != nil && k.store.Load().Err() == nil }, "serving")
 	return k.store.Load()
 }
 
@@ -130,11 +133,9 @@ func TestDisabledStoreLetsGoOfItsFiles(t *testing.T) {
 	k := keep(t, opts)
 	fill(t, k.serving(t), 1, 3, 100)
 	k.Disable()
-	require.Equal(t, Status{State: Disabled}, k.Status())
+	require.Equal(t, Disabled, k.Status().State)
 	require.NoError(t, mustOpen(t, opts).Close())
 
 	k.Enable()
-	require.NoError(t, k.Settle(t.Context()))
-	require.Equal(t, Status{State: Serving}, k.Status())
-	require.Equal(t, span(1, 3), items(t, k.store.Load()))
+	require.Equal(t, span(1, 3), items(t, k.serving(t)))
 }

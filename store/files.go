@@ -39,6 +39,22 @@ func removeFiles(fs vfs.FS, dir string) error {
 	return err
 }
 
+// moveFiles returns once the files are on disk under their new names.
+func moveFiles(fs vfs.FS, from, to string) error {
+	names, err := listFiles(fs, from)
+	for _, name := range names {
+		err = errors.Join(err, fs.Rename(fs.PathJoin(from, name), fs.PathJoin(to, name)))
+	}
+	return errors.Join(err, syncDir(fs, to))
+}
+
+func renameDurably(fs vfs.FS, dir, from, to string) error {
+	if err := fs.Rename(fs.PathJoin(dir, from), fs.PathJoin(dir, to)); err != nil {
+		return err
+	}
+	return syncDir(fs, dir)
+}
+
 // writeFile returns once the file and its name are on disk.
 func writeFile(fs vfs.FS, path string, data []byte) error {
 	f, err := fs.Create(path, vfs.WriteCategoryUnspecified)
@@ -65,10 +81,7 @@ func ReplaceFile(fs vfs.FS, path string, data []byte) error {
 	if err := writeFile(fs, path+".new", data); err != nil {
 		return err
 	}
-	if err := fs.Rename(path+".new", path); err != nil {
-		return err
-	}
-	return syncDir(fs, fs.PathDir(path))
+	return renameDurably(fs, fs.PathDir(path), fs.PathBase(path)+".new", fs.PathBase(path))
 }
 
 // MakeDir makes a directory and any above it, so that it is still found after a power loss.

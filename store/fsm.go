@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"errors"
-	"io"
 	"slices"
 	"sync/atomic"
 
@@ -32,11 +30,19 @@ type fsm[R any] struct {
 	freed   atomic.Uint64
 	freeing uint64
 	recent  recent
+	// note is the last leader's for the next, until any other work is applied.
+	note []byte
+}
+
+// A beginning is the result of a leader's first entry.
+type beginning struct {
+	time int64
+	note []byte
 }
 
 func openFSM[R any](d *disk, machine Machine[R]) (_ *fsm[R], err error) {
 	f := &fsm[R]{disk: d, machine: machine, applied: d.readApplied()}
-	if f.applied.Index == 0 {
+	if f.applied.FirstIndex == 0 {
 		return nil, damaged("%s holds no state", d.opts.Dir)
 	}
 	for key, value := range d.reader(d.db).scan([]byte{orphanSpace}, []byte{orphanSpace + 1}) {
@@ -68,10 +74,15 @@ func (f *fsm[R]) Apply(entry *raft.Log) (result any) {
 	for i, size := range head.BlobSizes {
 		tx.Blobs[i] = Blob{blobID(entry.Index, i+1), size}
 	}
-	if head.Term == entry.Term {
-		result = f.machine(tx)
-	} else {
+	switch {
+	case head.Term != entry.Term:
 		tx.freed = tx.Blobs
+	case head.Purpose == storepb.Purpose_PURPOSE_COMMAND:
+		result, f.note = f.machine(tx), nil
+	case head.Purpose == storepb.Purpose_PURPOSE_BEGIN:
+		result, f.note = beginning{tx.Time, f.note}, nil
+	case head.Purpose == storepb.Purpose_PURPOSE_HAND_OVER:
+		f.note = tx.Command
 	}
 
 	if tx.blobs > len(head.BlobSizes) {
@@ -79,7 +90,8 @@ func (f *fsm[R]) Apply(entry *raft.Log) (result any) {
 	}
 
 	// The applied entry stays, since raft reads its term.
-	f.trim(batch, min(head.Floor, entry.Index))
+	f.trim(batch, min(head.Floor, entry.Index, f.applied.FirstIndex+maxTrimEntries))
+	f.mark(entry)
 	for _, blob := range tx.freed {
 		f.free(batch, blob)
 	}
@@ -87,8 +99,12 @@ func (f *fsm[R]) Apply(entry *raft.Log) (result any) {
 	f.put(batch, appliedKey, f.applied)
 	f.commit(batch, pebble.NoSync)
 	f.freed.Store(f.freeing)
+	f.log.applied.Store(entry.Index)
 	return result
 }
+
+// maxTrimEntries bounds the work that trimming adds to one entry.
+const maxTrimEntries = 4096
 
 // trim deletes by point: each range deletion would empty the memtable's cache of tombstones.
 func (f *fsm[R]) trim(batch *pebble.Batch, floor uint64) {
@@ -117,32 +133,4 @@ func (f *fsm[R]) free(batch *pebble.Batch, blob Blob) {
 // StoreConfiguration is saved with the next command; until then the log has it.
 func (f *fsm[R]) StoreConfiguration(index uint64, members raft.Configuration) {
 	f.applied.Configuration, f.applied.ConfigurationIndex = raft.EncodeConfiguration(members), index
-}
-
-// The state is its own snapshot: raft is told where it stands, and never takes
-// or restores one.
-var errNoSnapshots = errors.New("a store with one replica has no use for snapshots")
-
-func (*fsm[R]) Snapshot() (raft.FSMSnapshot, error) { return nil, errNoSnapshots }
-func (*fsm[R]) Restore(io.ReadCloser) error         { return errNoSnapshots }
-
-type appliedSnapshot struct{ meta raft.SnapshotMeta }
-
-func (f *fsm[R]) snapshot() *appliedSnapshot {
-	return &appliedSnapshot{raft.SnapshotMeta{
-		Version: raft.SnapshotVersionMax, ID: "applied", Index: f.applied.Index, Term: f.applied.Term,
-		Configuration: raft.DecodeConfiguration(f.applied.Configuration), ConfigurationIndex: f.applied.ConfigurationIndex,
-	}}
-}
-
-func (s *appliedSnapshot) List() ([]*raft.SnapshotMeta, error) {
-	return []*raft.SnapshotMeta{&s.meta}, nil
-}
-
-func (*appliedSnapshot) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	return nil, nil, errNoSnapshots
-}
-
-func (*appliedSnapshot) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
-	return nil, errNoSnapshots
 }

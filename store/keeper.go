@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,12 +21,17 @@ const (
 	Failed
 	// Damaged stores have files that are not what they wrote.
 	Damaged
+	// Copying stores are closed while they take a copy of their leader's.
+	Copying
 )
 
 // Status is a state, with the fault behind it if there is one.
 type Status struct {
 	State State
 	Fault error
+	// Member is the replica while it is open, and Replica its id from then on, until it is erased.
+	Member  *Member
+	Replica ReplicaID
 }
 
 const (
@@ -37,9 +43,8 @@ const (
 	maxStrandings      = 32
 )
 
-// A Service uses an open store. It calls ready once it takes requests, and
-// returns when ctx ends or the store is done.
-type Service[R any] func(ctx context.Context, s *Store[R], ready func()) error
+// A Service uses an open replica, and returns when ctx ends or the replica is done.
+type Service[R any] func(ctx context.Context, r Replica[R]) error
 
 // A Keeper keeps a store in service: it opens it, and opens it again after a fault.
 type Keeper[R any] struct {
@@ -56,7 +61,6 @@ type Keeper[R any] struct {
 
 	mu     sync.Mutex
 	status Status
-	opened chan struct{} // closed when the state is no longer Opening
 }
 
 // NewKeeper returns a keeper whose store is disabled. Each opening gets a new machine.
@@ -68,6 +72,10 @@ func NewKeeper[R any](opts Options, machine func() Machine[R], serve Service[R])
 func (k *Keeper[R]) Enable() {
 	k.switching.Lock()
 	defer k.switching.Unlock()
+	k.enable()
+}
+
+func (k *Keeper[R]) enable() {
 	if k.stop != nil {
 		return
 	}
@@ -85,10 +93,14 @@ func (k *Keeper[R]) Enable() {
 func (k *Keeper[R]) Disable() {
 	k.switching.Lock()
 	defer k.switching.Unlock()
+	k.halt(Disabled)
+}
+
+func (k *Keeper[R]) halt(state State) {
 	if k.stop != nil {
 		k.stop()
 		k.stop = nil
-		k.set(Status{State: Disabled})
+		k.set(Status{State: state})
 	}
 }
 
@@ -99,23 +111,8 @@ func (k *Keeper[R]) Status() Status {
 	return k.status
 }
 
-// Settle waits until the store is serving or known to be down.
-func (k *Keeper[R]) Settle(ctx context.Context) error {
-	k.mu.Lock()
-	opened := k.opened
-	k.mu.Unlock()
-	if opened == nil {
-		return nil
-	}
-	select {
-	case <-opened:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 func (k *Keeper[R]) set(status Status) {
+	defer k.opts.Changed()
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	switch was := k.status; {
@@ -124,20 +121,15 @@ func (k *Keeper[R]) set(status Status) {
 	case status.State == Serving && was.Fault != nil:
 		k.opts.Logger.Info("store is back")
 	}
+	status.Replica = cmp.Or(status.Replica, k.status.Replica)
 	k.status = status
-	if status.State == Opening {
-		k.opened = make(chan struct{})
-	} else if k.opened != nil {
-		close(k.opened)
-		k.opened = nil
-	}
 }
 
 func (k *Keeper[R]) fail(fault error) {
 	if errors.Is(fault, ErrDamaged) {
-		k.set(Status{Damaged, fault})
+		k.set(Status{State: Damaged, Fault: fault})
 	} else {
-		k.set(Status{Failed, fault})
+		k.set(Status{State: Failed, Fault: fault})
 	}
 }
 
@@ -171,9 +163,12 @@ func (k *Keeper[R]) keep(ctx context.Context) {
 
 // run opens the store and serves it, until ctx ends or a fault.
 func (k *Keeper[R]) run(ctx context.Context) (stranded bool, fault error) {
-	s := newStore[R](k.opts)
+	s := newReplica[R](k.opts)
 	if fault = s.open(k.machine()); fault == nil {
-		fault = k.serve(ctx, s, func() { k.set(Status{State: Serving}) })
+		k.set(Status{State: Serving, Member: s.Member, Replica: s.id})
+		if fault = k.serve(ctx, s); ctx.Err() != nil {
+			fault = nil
+		}
 		if err := s.shut(); err != nil {
 			fault = err
 		}
@@ -203,7 +198,7 @@ func (k *Keeper[R]) awaitRelease(ctx context.Context) bool {
 			k.released = nil
 		case <-stuck:
 			if k.Status().State == Opening {
-				k.fail(errors.New("a call to the disk has still not returned"))
+				k.fail(errStillInUse)
 			}
 		case <-ctx.Done():
 			return false

@@ -12,7 +12,7 @@ import (
 //	c <machine's key>        the replicated state
 //	d <blob id>              size of a blob that only the log still needs
 //	e <index:44> <n:20>      the entry's n-th blob
-//	v <raft's key>           term and vote, which never leave this replica
+//	v <name>                 term, vote and replica id, which never leave this replica
 //
 // Blobs lie apart from all else and their keys only rise, so the tables of a
 // growing backlog never overlap.

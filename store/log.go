@@ -14,12 +14,16 @@ import (
 // return none: a failure trips the fence and ends raft's goroutine.
 type raftLog struct {
 	*disk
-	first, last atomic.Uint64
+	first, last, applied atomic.Uint64
+	// marks is a copy of [storepb.Applied.Marks].
+	marks atomic.Pointer[[]uint64]
 }
 
 func openLog(d *disk, applied *storepb.Applied) (*raftLog, error) {
 	l := &raftLog{disk: d}
 	l.first.Store(applied.FirstIndex)
+	l.applied.Store(applied.Index)
+	l.marks.Store(new(applied.Marks))
 	it, err := d.db.NewIter(&pebble.IterOptions{LowerBound: logKey(applied.Index), UpperBound: []byte{logSpace + 1}})
 	if err != nil {
 		return nil, err
@@ -83,9 +87,18 @@ func (l *raftLog) StoreLogs(entries []*raft.Log) error {
 		}
 		l.put(b, logKey(entry.Index), record)
 	}
+	size := b.Len()
 	l.commit(b, pebble.Sync)
+	l.space.spend(size)
 	l.last.Store(entries[len(entries)-1].Index)
 	return nil
+}
+
+// term gives the term of an entry, or 0 if that is not in the log.
+func (l *raftLog) term(index uint64) uint64 {
+	r, record := l.reader(l.db), &storepb.LogRecord{}
+	r.get(logKey(index), func(value []byte) { r.Decode(value, record) })
+	return record.Term
 }
 
 // DeleteRange drops the entries that a new leader has overruled. The store trims

@@ -61,8 +61,10 @@ func fill(t *testing.T, s *Store[uint64], from, to uint64, size int) {
 	}
 }
 
+type viewer interface{ View(func(Reader)) error }
+
 // items lists the items, and requires that each has its own bytes.
-func items(t *testing.T, s *Store[uint64]) []uint64 {
+func items(t *testing.T, s viewer) []uint64 {
 	t.Helper()
 	var found, wrong []uint64
 	require.NoError(t, s.View(func(r Reader) {
@@ -86,7 +88,7 @@ func span(from, to uint64) (numbers []uint64) {
 }
 
 // stored counts what lies in the database beside the state.
-func stored(t *testing.T, s *Store[uint64]) (entries, blobs, orphans int) {
+func stored(t *testing.T, s viewer) (entries, blobs, orphans int) {
 	t.Helper()
 	require.NoError(t, s.View(func(r Reader) {
 		for key := range r.scan([]byte{logSpace}, []byte{blobSpace + 1}) {

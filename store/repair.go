@@ -49,6 +49,12 @@ func Inspect[R any](opts Options, machine func() Machine[R]) (*Wreck[R], error) 
 	}
 }
 
+// Secede returns a closed replica as a wreck, damaged or not. Repairing it makes
+// it the only member of its group, for when the majority is lost for good.
+func Secede[R any](opts Options, machine func() Machine[R]) *Wreck[R] {
+	return &Wreck[R]{opts: opts, machine: machine}
+}
+
 // An Outcome says what a repair did.
 type Outcome struct {
 	// Kept is the directory that now holds the damaged files.
@@ -72,7 +78,7 @@ func (w *Wreck[R]) Discard(m Mending) (Outcome, error) {
 
 // Salvage replaces the store with one that holds all that can still be read of it.
 func (w *Wreck[R]) Salvage(m Mending) (Outcome, error) {
-	if errors.Is(w.Damage, errForeign) {
+	if errors.Is(w.Damage, ErrForeign) {
 		return Outcome{}, fmt.Errorf("%w; put each store's files in its own directory", w.Damage)
 	}
 	return w.replace(m.Finish, func(d *disk, from string) []string {
@@ -94,6 +100,7 @@ func (w *Wreck[R]) replace(mend func(*Mender), fill func(d *disk, from string) (
 	var outcome Outcome
 	err := d.guard(func() {
 		if !exists(d.fs, building) {
+			d.check(finishInstall(d.fs, dir))
 			d.setAside(building)
 		}
 		d.check(d.create())
@@ -120,12 +127,7 @@ func (d *disk) setAside(to string) {
 	dir := d.opts.Dir
 	moving := d.fs.PathJoin(dir, movingName)
 	d.check(MakeDir(d.fs, moving))
-	names, err := listFiles(d.fs, dir)
-	d.check(err)
-	for _, name := range names {
-		d.check(d.fs.Rename(d.fs.PathJoin(dir, name), d.fs.PathJoin(moving, name)))
-	}
-	d.check(syncDir(d.fs, moving))
+	d.check(moveFiles(d.fs, dir, moving))
 	d.check(d.fs.Rename(moving, to))
 	d.check(syncDir(d.fs, dir))
 }

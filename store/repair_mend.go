@@ -12,7 +12,7 @@ import (
 // replay applies the gathered entries that the state has not seen, since they may
 // have been acknowledged. It stops at the first that is missing or does not fit the state.
 func replay[R any](d *disk, machine Machine[R]) (gaps []string) {
-	trial := &disk{fence: newFence(), db: d.db, segments: d.segments} // its fence stops only the replay
+	trial := &disk{fence: newFence(), opts: d.opts, db: d.db, segments: d.segments} // its fence stops only the replay
 	f := &fsm[R]{disk: trial, log: &raftLog{disk: trial}, machine: machine, applied: d.readApplied()}
 	next := f.applied.Index + 1
 	var replaying sync.WaitGroup
@@ -106,6 +106,7 @@ func (d *disk) mend(mend func(*Mender)) {
 	}
 	term, _ := (&raftLog{disk: d}).GetUint64(currentTermName) // it returns no error
 	b := d.db.NewBatch()
-	d.bootstrap(b, applied.Index+1, max(term, applied.Term)+1, applied.Time)
+	// Never at 1, or a new replica could replay the log and miss the mended state.
+	d.bootstrap(b, max(applied.Index, 1)+1, max(term, applied.Term)+1, applied.Time)
 	d.commit(b, pebble.Sync)
 }

@@ -62,7 +62,7 @@ func openWitness(base vfs.FS, dir, identity string) (*witnessFS, error) {
 		return nil, fmt.Errorf("%w %d: this busd reads format %d; run a newer one", ErrFormat, w.record.Format, Format)
 	}
 	if w.record.Identity != identity {
-		return nil, damaged("%s %w: of %s, not of %s", dir, errForeign, w.record.Identity, identity)
+		return nil, damaged("%s %w: of %s, not of %s", dir, ErrForeign, w.record.Identity, identity)
 	}
 	for name, synced := range w.record.Files {
 		if err := w.verify(name, synced); err != nil {

@@ -156,58 +156,6 @@ func (x *Entity) GetRules() []*api.Rule {
 	return nil
 }
 
-type StoreSettings struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Disabled      bool                   `protobuf:"varint,2,opt,name=disabled,proto3" json:"disabled,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *StoreSettings) Reset() {
-	*x = StoreSettings{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *StoreSettings) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*StoreSettings) ProtoMessage() {}
-
-func (x *StoreSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use StoreSettings.ProtoReflect.Descriptor instead.
-func (*StoreSettings) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *StoreSettings) GetId() uint32 {
-	if x != nil {
-		return x.Id
-	}
-	return 0
-}
-
-func (x *StoreSettings) GetDisabled() bool {
-	if x != nil {
-		return x.Disabled
-	}
-	return false
-}
-
 // KeySet is all the keys of one entity, or of the namespace.
 type KeySet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -223,7 +171,7 @@ type KeySet struct {
 
 func (x *KeySet) Reset() {
 	*x = KeySet{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -235,7 +183,7 @@ func (x *KeySet) String() string {
 func (*KeySet) ProtoMessage() {}
 
 func (x *KeySet) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -248,7 +196,7 @@ func (x *KeySet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeySet.ProtoReflect.Descriptor instead.
 func (*KeySet) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{2}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *KeySet) GetEntity() uint64 {
@@ -284,7 +232,7 @@ type Authority struct {
 
 func (x *Authority) Reset() {
 	*x = Authority{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[3]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -296,7 +244,7 @@ func (x *Authority) String() string {
 func (*Authority) ProtoMessage() {}
 
 func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[3]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -309,7 +257,7 @@ func (x *Authority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Authority.ProtoReflect.Descriptor instead.
 func (*Authority) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{3}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Authority) GetCertificate() []byte {
@@ -335,7 +283,7 @@ type SetRootKeyRequest struct {
 
 func (x *SetRootKeyRequest) Reset() {
 	*x = SetRootKeyRequest{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[4]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +295,7 @@ func (x *SetRootKeyRequest) String() string {
 func (*SetRootKeyRequest) ProtoMessage() {}
 
 func (x *SetRootKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[4]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +308,7 @@ func (x *SetRootKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRootKeyRequest.ProtoReflect.Descriptor instead.
 func (*SetRootKeyRequest) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{4}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SetRootKeyRequest) GetSecret() string {
@@ -379,7 +327,7 @@ type SetRootKeyResponse struct {
 
 func (x *SetRootKeyResponse) Reset() {
 	*x = SetRootKeyResponse{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[5]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -391,7 +339,7 @@ func (x *SetRootKeyResponse) String() string {
 func (*SetRootKeyResponse) ProtoMessage() {}
 
 func (x *SetRootKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[5]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -404,7 +352,7 @@ func (x *SetRootKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRootKeyResponse.ProtoReflect.Descriptor instead.
 func (*SetRootKeyResponse) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{5}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SetRootKeyResponse) GetChanged() bool {
@@ -419,16 +367,18 @@ type Command struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	PutEntity      *Entity                `protobuf:"bytes,1,opt,name=put_entity,json=putEntity,proto3" json:"put_entity,omitempty"`
 	ForgetEntities []uint64               `protobuf:"varint,2,rep,packed,name=forget_entities,json=forgetEntities,proto3" json:"forget_entities,omitempty"`
-	PutStore       *StoreSettings         `protobuf:"bytes,3,opt,name=put_store,json=putStore,proto3" json:"put_store,omitempty"`
+	PutLayout      *Layout                `protobuf:"bytes,3,opt,name=put_layout,json=putLayout,proto3" json:"put_layout,omitempty"`
 	PutKeys        *KeySet                `protobuf:"bytes,4,opt,name=put_keys,json=putKeys,proto3" json:"put_keys,omitempty"`
 	PutAuthority   *Authority             `protobuf:"bytes,5,opt,name=put_authority,json=putAuthority,proto3" json:"put_authority,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Rises with each command.
+	Serial        uint64 `protobuf:"varint,6,opt,name=serial,proto3" json:"serial,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[6]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -440,7 +390,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[6]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -453,7 +403,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{6}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Command) GetPutEntity() *Entity {
@@ -470,9 +420,9 @@ func (x *Command) GetForgetEntities() []uint64 {
 	return nil
 }
 
-func (x *Command) GetPutStore() *StoreSettings {
+func (x *Command) GetPutLayout() *Layout {
 	if x != nil {
-		return x.PutStore
+		return x.PutLayout
 	}
 	return nil
 }
@@ -491,11 +441,18 @@ func (x *Command) GetPutAuthority() *Authority {
 	return nil
 }
 
+func (x *Command) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
 var File_catalog_catalogpb_catalog_proto protoreflect.FileDescriptor
 
 const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1fcatalog/catalogpb/catalog.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\"\xb9\x02\n" +
+	"\x1fcatalog/catalogpb/catalog.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\x1a\x1ecatalog/catalogpb/layout.proto\"\xb9\x02\n" +
 	"\x06Entity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -508,10 +465,7 @@ const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\x04kind\x18\t \x01(\x0e2\r.busd.v1.KindR\x04kind\x12\x14\n" +
 	"\x05topic\x18\n" +
 	" \x01(\x04R\x05topic\x12#\n" +
-	"\x05rules\x18\v \x03(\v2\r.busd.v1.RuleR\x05rules\";\n" +
-	"\rStoreSettings\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\rR\x02id\x12\x1a\n" +
-	"\bdisabled\x18\x02 \x01(\bR\bdisabled\"g\n" +
+	"\x05rules\x18\v \x03(\v2\r.busd.v1.RuleR\x05rules\"g\n" +
 	"\x06KeySet\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12 \n" +
 	"\x04keys\x18\x02 \x03(\v2\f.busd.v1.KeyR\x04keys\x12#\n" +
@@ -523,14 +477,16 @@ const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\x11SetRootKeyRequest\x12\x1b\n" +
 	"\x06secret\x18\x01 \x01(\tB\x03\x80\x01\x01R\x06secret\".\n" +
 	"\x12SetRootKeyResponse\x12\x18\n" +
-	"\achanged\x18\x01 \x01(\bR\achanged\"\x90\x02\n" +
+	"\achanged\x18\x01 \x01(\bR\achanged\"\xa3\x02\n" +
 	"\aCommand\x123\n" +
 	"\n" +
 	"put_entity\x18\x01 \x01(\v2\x14.busd.catalog.EntityR\tputEntity\x12'\n" +
-	"\x0fforget_entities\x18\x02 \x03(\x04R\x0eforgetEntities\x128\n" +
-	"\tput_store\x18\x03 \x01(\v2\x1b.busd.catalog.StoreSettingsR\bputStore\x12/\n" +
+	"\x0fforget_entities\x18\x02 \x03(\x04R\x0eforgetEntities\x123\n" +
+	"\n" +
+	"put_layout\x18\x03 \x01(\v2\x14.busd.catalog.LayoutR\tputLayout\x12/\n" +
 	"\bput_keys\x18\x04 \x01(\v2\x14.busd.catalog.KeySetR\aputKeys\x12<\n" +
-	"\rput_authority\x18\x05 \x01(\v2\x17.busd.catalog.AuthorityR\fputAuthorityB1Z/github.com/busd/busd/catalog/catalogpbb\x06proto3"
+	"\rput_authority\x18\x05 \x01(\v2\x17.busd.catalog.AuthorityR\fputAuthority\x12\x16\n" +
+	"\x06serial\x18\x06 \x01(\x04R\x06serialB1Z/github.com/busd/busd/catalog/catalogpbb\x06proto3"
 
 var (
 	file_catalog_catalogpb_catalog_proto_rawDescOnce sync.Once
@@ -544,29 +500,29 @@ func file_catalog_catalogpb_catalog_proto_rawDescGZIP() []byte {
 	return file_catalog_catalogpb_catalog_proto_rawDescData
 }
 
-var file_catalog_catalogpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_catalog_catalogpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_catalog_catalogpb_catalog_proto_goTypes = []any{
 	(*Entity)(nil),             // 0: busd.catalog.Entity
-	(*StoreSettings)(nil),      // 1: busd.catalog.StoreSettings
-	(*KeySet)(nil),             // 2: busd.catalog.KeySet
-	(*Authority)(nil),          // 3: busd.catalog.Authority
-	(*SetRootKeyRequest)(nil),  // 4: busd.catalog.SetRootKeyRequest
-	(*SetRootKeyResponse)(nil), // 5: busd.catalog.SetRootKeyResponse
-	(*Command)(nil),            // 6: busd.catalog.Command
-	(*api.Settings)(nil),       // 7: busd.v1.Settings
-	(api.Kind)(0),              // 8: busd.v1.Kind
-	(*api.Rule)(nil),           // 9: busd.v1.Rule
-	(*api.Key)(nil),            // 10: busd.v1.Key
+	(*KeySet)(nil),             // 1: busd.catalog.KeySet
+	(*Authority)(nil),          // 2: busd.catalog.Authority
+	(*SetRootKeyRequest)(nil),  // 3: busd.catalog.SetRootKeyRequest
+	(*SetRootKeyResponse)(nil), // 4: busd.catalog.SetRootKeyResponse
+	(*Command)(nil),            // 5: busd.catalog.Command
+	(*api.Settings)(nil),       // 6: busd.v1.Settings
+	(api.Kind)(0),              // 7: busd.v1.Kind
+	(*api.Rule)(nil),           // 8: busd.v1.Rule
+	(*api.Key)(nil),            // 9: busd.v1.Key
+	(*Layout)(nil),             // 10: busd.catalog.Layout
 }
 var file_catalog_catalogpb_catalog_proto_depIdxs = []int32{
-	7,  // 0: busd.catalog.Entity.settings:type_name -> busd.v1.Settings
-	8,  // 1: busd.catalog.Entity.kind:type_name -> busd.v1.Kind
-	9,  // 2: busd.catalog.Entity.rules:type_name -> busd.v1.Rule
-	10, // 3: busd.catalog.KeySet.keys:type_name -> busd.v1.Key
+	6,  // 0: busd.catalog.Entity.settings:type_name -> busd.v1.Settings
+	7,  // 1: busd.catalog.Entity.kind:type_name -> busd.v1.Kind
+	8,  // 2: busd.catalog.Entity.rules:type_name -> busd.v1.Rule
+	9,  // 3: busd.catalog.KeySet.keys:type_name -> busd.v1.Key
 	0,  // 4: busd.catalog.Command.put_entity:type_name -> busd.catalog.Entity
-	1,  // 5: busd.catalog.Command.put_store:type_name -> busd.catalog.StoreSettings
-	2,  // 6: busd.catalog.Command.put_keys:type_name -> busd.catalog.KeySet
-	3,  // 7: busd.catalog.Command.put_authority:type_name -> busd.catalog.Authority
+	10, // 5: busd.catalog.Command.put_layout:type_name -> busd.catalog.Layout
+	1,  // 6: busd.catalog.Command.put_keys:type_name -> busd.catalog.KeySet
+	2,  // 7: busd.catalog.Command.put_authority:type_name -> busd.catalog.Authority
 	8,  // [8:8] is the sub-list for method output_type
 	8,  // [8:8] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
@@ -579,13 +535,14 @@ func file_catalog_catalogpb_catalog_proto_init() {
 	if File_catalog_catalogpb_catalog_proto != nil {
 		return
 	}
+	file_catalog_catalogpb_layout_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_catalog_catalogpb_catalog_proto_rawDesc), len(file_catalog_catalogpb_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -34,6 +34,9 @@ func pipeline[Request, Response any, R request[Request]](
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		if err := m.broker.CheckInTouch(); err != nil {
+			return err
+		}
 		wait, err := start(request)
 		if err == nil {
 			started <- func() (*Response, error) {
@@ -124,8 +127,9 @@ func (m *messaging) SendStream(stream api.Messaging_SendStreamServer) error {
 }
 
 func (m *messaging) SettleStream(stream api.Messaging_SettleStreamServer) error {
+	settler := m.broker.Settler()
 	return pipeline(m, stream, func(request *api.SettleRequest) (func() (*api.SettleResponse, error), error) {
-		settling, err := m.broker.Settle(request)
+		settling, err := settler.Settle(request)
 		return func() (*api.SettleResponse, error) { return &api.SettleResponse{Failures: settling.Wait()}, nil }, err
 	})
 }

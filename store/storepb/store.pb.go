@@ -23,6 +23,62 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Purpose int32
+
+const (
+	// The command is for the machine.
+	Purpose_PURPOSE_COMMAND Purpose = 0
+	// A leader's first entry.
+	Purpose_PURPOSE_BEGIN Purpose = 1
+	// A leader's last entry. The command is a note for the next leader.
+	Purpose_PURPOSE_HAND_OVER Purpose = 2
+	// The entry only carries the floor.
+	Purpose_PURPOSE_TRIM Purpose = 3
+)
+
+// Enum value maps for Purpose.
+var (
+	Purpose_name = map[int32]string{
+		0: "PURPOSE_COMMAND",
+		1: "PURPOSE_BEGIN",
+		2: "PURPOSE_HAND_OVER",
+		3: "PURPOSE_TRIM",
+	}
+	Purpose_value = map[string]int32{
+		"PURPOSE_COMMAND":   0,
+		"PURPOSE_BEGIN":     1,
+		"PURPOSE_HAND_OVER": 2,
+		"PURPOSE_TRIM":      3,
+	}
+)
+
+func (x Purpose) Enum() *Purpose {
+	p := new(Purpose)
+	*p = x
+	return p
+}
+
+func (x Purpose) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Purpose) Descriptor() protoreflect.EnumDescriptor {
+	return file_store_storepb_store_proto_enumTypes[0].Descriptor()
+}
+
+func (Purpose) Type() protoreflect.EnumType {
+	return &file_store_storepb_store_proto_enumTypes[0]
+}
+
+func (x Purpose) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Purpose.Descriptor instead.
+func (Purpose) EnumDescriptor() ([]byte, []int) {
+	return file_store_storepb_store_proto_rawDescGZIP(), []int{0}
+}
+
 // Head is a log entry without the bytes of its blobs.
 type Head struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -30,10 +86,11 @@ type Head struct {
 	Time int64 `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
 	// The term in which the leader checked the command. In any other it is void.
 	Term uint64 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
-	// Every replica has the entries before this one, so they can be trimmed.
+	// The entries before this one can be trimmed.
 	Floor         uint64   `protobuf:"varint,3,opt,name=floor,proto3" json:"floor,omitempty"`
 	BlobSizes     []uint32 `protobuf:"varint,4,rep,packed,name=blob_sizes,json=blobSizes,proto3" json:"blob_sizes,omitempty"`
 	Command       []byte   `protobuf:"bytes,5,opt,name=command,proto3" json:"command,omitempty"`
+	Purpose       Purpose  `protobuf:"varint,6,opt,name=purpose,proto3,enum=busd.store.Purpose" json:"purpose,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -101,6 +158,13 @@ func (x *Head) GetCommand() []byte {
 		return x.Command
 	}
 	return nil
+}
+
+func (x *Head) GetPurpose() Purpose {
+	if x != nil {
+		return x.Purpose
+	}
+	return Purpose_PURPOSE_COMMAND
 }
 
 // LogRecord is a raft log entry as stored. A command's blobs lie beside it.
@@ -175,8 +239,11 @@ type Applied struct {
 	// raft's encoding of the group's members, and the entry that set them.
 	Configuration      []byte `protobuf:"bytes,5,opt,name=configuration,proto3" json:"configuration,omitempty"`
 	ConfigurationIndex uint64 `protobuf:"varint,6,opt,name=configuration_index,json=configurationIndex,proto3" json:"configuration_index,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Entries that cut the log into parts of equal size, and the bytes since the last.
+	Marks         []uint64 `protobuf:"varint,7,rep,packed,name=marks,proto3" json:"marks,omitempty"`
+	Unmarked      uint64   `protobuf:"varint,8,opt,name=unmarked,proto3" json:"unmarked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Applied) Reset() {
@@ -251,6 +318,90 @@ func (x *Applied) GetConfigurationIndex() uint64 {
 	return 0
 }
 
+func (x *Applied) GetMarks() []uint64 {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+func (x *Applied) GetUnmarked() uint64 {
+	if x != nil {
+		return x.Unmarked
+	}
+	return 0
+}
+
+// CopyPart is some of the keys that a leader sends to a replica that its log cannot bring up to date.
+type CopyPart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first part only, which has no keys.
+	Applied       *Applied `protobuf:"bytes,1,opt,name=applied,proto3" json:"applied,omitempty"`
+	Keys          [][]byte `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	Values        [][]byte `protobuf:"bytes,3,rep,name=values,proto3" json:"values,omitempty"`
+	Last          bool     `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyPart) Reset() {
+	*x = CopyPart{}
+	mi := &file_store_storepb_store_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyPart) ProtoMessage() {}
+
+func (x *CopyPart) ProtoReflect() protoreflect.Message {
+	mi := &file_store_storepb_store_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyPart.ProtoReflect.Descriptor instead.
+func (*CopyPart) Descriptor() ([]byte, []int) {
+	return file_store_storepb_store_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CopyPart) GetApplied() *Applied {
+	if x != nil {
+		return x.Applied
+	}
+	return nil
+}
+
+func (x *CopyPart) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *CopyPart) GetValues() [][]byte {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *CopyPart) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
 // Witness records what was synced to the files that Pebble would open without
 // complaint if they were cut short.
 type Witness struct {
@@ -266,7 +417,7 @@ type Witness struct {
 
 func (x *Witness) Reset() {
 	*x = Witness{}
-	mi := &file_store_storepb_store_proto_msgTypes[3]
+	mi := &file_store_storepb_store_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -278,7 +429,7 @@ func (x *Witness) String() string {
 func (*Witness) ProtoMessage() {}
 
 func (x *Witness) ProtoReflect() protoreflect.Message {
-	mi := &file_store_storepb_store_proto_msgTypes[3]
+	mi := &file_store_storepb_store_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -291,7 +442,7 @@ func (x *Witness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Witness.ProtoReflect.Descriptor instead.
 func (*Witness) Descriptor() ([]byte, []int) {
-	return file_store_storepb_store_proto_rawDescGZIP(), []int{3}
+	return file_store_storepb_store_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Witness) GetFormat() uint32 {
@@ -333,7 +484,7 @@ type SyncedFile struct {
 
 func (x *SyncedFile) Reset() {
 	*x = SyncedFile{}
-	mi := &file_store_storepb_store_proto_msgTypes[4]
+	mi := &file_store_storepb_store_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +496,7 @@ func (x *SyncedFile) String() string {
 func (*SyncedFile) ProtoMessage() {}
 
 func (x *SyncedFile) ProtoReflect() protoreflect.Message {
-	mi := &file_store_storepb_store_proto_msgTypes[4]
+	mi := &file_store_storepb_store_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +509,7 @@ func (x *SyncedFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncedFile.ProtoReflect.Descriptor instead.
 func (*SyncedFile) Descriptor() ([]byte, []int) {
-	return file_store_storepb_store_proto_rawDescGZIP(), []int{4}
+	return file_store_storepb_store_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SyncedFile) GetLength() int64 {
@@ -380,18 +531,19 @@ var File_store_storepb_store_proto protoreflect.FileDescriptor
 const file_store_storepb_store_proto_rawDesc = "" +
 	"\n" +
 	"\x19store/storepb/store.proto\x12\n" +
-	"busd.store\"}\n" +
+	"busd.store\"\xac\x01\n" +
 	"\x04Head\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x14\n" +
 	"\x05floor\x18\x03 \x01(\x04R\x05floor\x12\x1d\n" +
 	"\n" +
 	"blob_sizes\x18\x04 \x03(\rR\tblobSizes\x12\x18\n" +
-	"\acommand\x18\x05 \x01(\fR\acommand\"G\n" +
+	"\acommand\x18\x05 \x01(\fR\acommand\x12-\n" +
+	"\apurpose\x18\x06 \x01(\x0e2\x13.busd.store.PurposeR\apurpose\"G\n" +
 	"\tLogRecord\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\rR\x04type\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\xbf\x01\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\xf1\x01\n" +
 	"\aApplied\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x12\n" +
@@ -399,7 +551,14 @@ const file_store_storepb_store_proto_rawDesc = "" +
 	"\vfirst_index\x18\x04 \x01(\x04R\n" +
 	"firstIndex\x12$\n" +
 	"\rconfiguration\x18\x05 \x01(\fR\rconfiguration\x12/\n" +
-	"\x13configuration_index\x18\x06 \x01(\x04R\x12configurationIndex\"\xdd\x01\n" +
+	"\x13configuration_index\x18\x06 \x01(\x04R\x12configurationIndex\x12\x14\n" +
+	"\x05marks\x18\a \x03(\x04R\x05marks\x12\x1a\n" +
+	"\bunmarked\x18\b \x01(\x04R\bunmarked\"y\n" +
+	"\bCopyPart\x12-\n" +
+	"\aapplied\x18\x01 \x01(\v2\x13.busd.store.AppliedR\aapplied\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\fR\x04keys\x12\x16\n" +
+	"\x06values\x18\x03 \x03(\fR\x06values\x12\x12\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\"\xdd\x01\n" +
 	"\aWitness\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\x12\x16\n" +
@@ -412,7 +571,12 @@ const file_store_storepb_store_proto_rawDesc = "" +
 	"\n" +
 	"SyncedFile\x12\x16\n" +
 	"\x06length\x18\x01 \x01(\x03R\x06length\x12\x1a\n" +
-	"\bchecksum\x18\x02 \x01(\aR\bchecksumB-Z+github.com/busd/busd/store/storepbb\x06proto3"
+	"\bchecksum\x18\x02 \x01(\aR\bchecksum*Z\n" +
+	"\aPurpose\x12\x13\n" +
+	"\x0fPURPOSE_COMMAND\x10\x00\x12\x11\n" +
+	"\rPURPOSE_BEGIN\x10\x01\x12\x15\n" +
+	"\x11PURPOSE_HAND_OVER\x10\x02\x12\x10\n" +
+	"\fPURPOSE_TRIM\x10\x03B-Z+github.com/busd/busd/store/storepbb\x06proto3"
 
 var (
 	file_store_storepb_store_proto_rawDescOnce sync.Once
@@ -426,23 +590,28 @@ func file_store_storepb_store_proto_rawDescGZIP() []byte {
 	return file_store_storepb_store_proto_rawDescData
 }
 
-var file_store_storepb_store_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_store_storepb_store_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_store_storepb_store_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_store_storepb_store_proto_goTypes = []any{
-	(*Head)(nil),       // 0: busd.store.Head
-	(*LogRecord)(nil),  // 1: busd.store.LogRecord
-	(*Applied)(nil),    // 2: busd.store.Applied
-	(*Witness)(nil),    // 3: busd.store.Witness
-	(*SyncedFile)(nil), // 4: busd.store.SyncedFile
-	nil,                // 5: busd.store.Witness.FilesEntry
+	(Purpose)(0),       // 0: busd.store.Purpose
+	(*Head)(nil),       // 1: busd.store.Head
+	(*LogRecord)(nil),  // 2: busd.store.LogRecord
+	(*Applied)(nil),    // 3: busd.store.Applied
+	(*CopyPart)(nil),   // 4: busd.store.CopyPart
+	(*Witness)(nil),    // 5: busd.store.Witness
+	(*SyncedFile)(nil), // 6: busd.store.SyncedFile
+	nil,                // 7: busd.store.Witness.FilesEntry
 }
 var file_store_storepb_store_proto_depIdxs = []int32{
-	5, // 0: busd.store.Witness.files:type_name -> busd.store.Witness.FilesEntry
-	4, // 1: busd.store.Witness.FilesEntry.value:type_name -> busd.store.SyncedFile
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	0, // 0: busd.store.Head.purpose:type_name -> busd.store.Purpose
+	3, // 1: busd.store.CopyPart.applied:type_name -> busd.store.Applied
+	7, // 2: busd.store.Witness.files:type_name -> busd.store.Witness.FilesEntry
+	6, // 3: busd.store.Witness.FilesEntry.value:type_name -> busd.store.SyncedFile
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_store_storepb_store_proto_init() }
@@ -455,13 +624,14 @@ func file_store_storepb_store_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_store_storepb_store_proto_rawDesc), len(file_store_storepb_store_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   6,
+			NumEnums:      1,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_store_storepb_store_proto_goTypes,
 		DependencyIndexes: file_store_storepb_store_proto_depIdxs,
+		EnumInfos:         file_store_storepb_store_proto_enumTypes,
 		MessageInfos:      file_store_storepb_store_proto_msgTypes,
 	}.Build()
 	File_store_storepb_store_proto = out.File

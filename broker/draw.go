@@ -1,0 +1,122 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
+	"github.com/busd/busd/cluster"
+	"github.com/busd/busd/fragment"
+)
+
+// redrawWait is how long a fragment whose leader is in doubt is left alone.
+const redrawWait = 20 * time.Millisecond
+
+// A drawer takes messages or a session from whichever fragments have them.
+type drawer interface {
+	// draw takes from some fragments of one store, which are the first of so many candidates.
+	draw(route *cluster.Route, indexes []uint32, candidates int) (visit, *api.Error)
+	found() bool
+	sated() bool
+}
+
+// await queues for a subqueue's announcements, and draws after each until that finds
+// something or ctx ends. Then it draws once more, so it never gives up while there is a message.
+func (e *entity) await(ctx context.Context, kind fragment.Kind, d drawer) error {
+	defer e.wait()()
+	if err := e.awaitNews(ctx, kind, d); err != nil || d.found() {
+		return err
+	}
+	if err := e.checkReceivable(kind); err != nil {
+		return err
+	}
+	// A caller whose time is up is still there, and waits out an election sooner than be told that there is nothing.
+	patient := errors.Is(ctx.Err(), context.DeadlineExceeded)
+	var patience cluster.Patience
+	for {
+		for index := range e.fragments() {
+			if !e.broker.alone() && e.up(index) { // another node's announcement may still be on its way
+				e.hubs[kind].announce(index)
+			}
+		}
+		if missed := e.gather(kind, d); missed == nil || d.found() || !patient || !patience.Again(missed.Group) {
+			return nil
+		}
+	}
+}
+
+func (e *entity) awaitNews(ctx context.Context, kind fragment.Kind, d drawer) error {
+	hub := e.hubs[kind]
+	select {
+	case hub.front <- struct{}{}:
+		defer func() { <-hub.front }()
+	case <-ctx.Done():
+	}
+	for ctx.Err() == nil {
+		current := e.current.Load()
+		if err := cmp.Or(e.checkReceivable(kind), e.broker.CheckInTouch()); err != nil {
+			return err
+		}
+		if e.gather(kind, d); d.found() {
+			break
+		}
+		select {
+		case <-hub.news:
+		case <-current.latest.Done():
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// gather draws from the fragments that may have something, in rotation, until the
+// drawer has enough or none has more. It returns a store that was between leaders, if one was.
+func (e *entity) gather(kind fragment.Kind, d drawer) (missed *storeSlot) {
+	var buffer [api.MaxFragments]uint32
+	hub, stores := e.hubs[kind], e.definition().Stores
+	for more := true; more && !d.sated(); {
+		candidates := hub.candidates(buffer[:0])
+		more = false
+		for n := 0; len(candidates) > 0 && !d.sated(); candidates = candidates[n:] {
+			for n = 1; n < min(len(candidates), maxVisit) && stores[candidates[n]] == stores[candidates[0]]; {
+				n++
+			}
+			indexes, slot := candidates[:n], e.slot(candidates[0])
+			hub.visit(indexes, func() visit {
+				standing := slot.Standing()
+				if standing.Route.Usable() {
+					if v, err := d.draw(standing.Route, indexes, len(candidates)); err == nil {
+						more = true
+						return v
+					}
+				}
+				if standing.Expected() {
+					missed = slot
+				}
+				if standing.Route != nil { // or its next route announces it
+					hub.announceLater(slices.Clone(indexes))
+				}
+				return visit{fragments: n}
+			})
+		}
+	}
+	return missed
+}
+
+func (h *hub) announceLater(indexes []uint32) {
+	time.AfterFunc(redrawWait, func() {
+		for _, index := range indexes {
+			h.announce(index)
+		}
+	})
+}
+
+func (e *entity) takeRequest(indexes []uint32) *pb.TakeRequest {
+	return &pb.TakeRequest{Place: e.at(indexes[0]), Fragments: indexes, Node: e.broker.cluster.ID()}
+}
+
+func visitOf(taken *pb.Taken) visit { return visit{int(taken.GetVisited()), taken.GetMore()} }

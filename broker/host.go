@@ -1,0 +1,118 @@
+package broker
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+
+	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
+	"github.com/busd/busd/cluster"
+	"github.com/busd/busd/fragment"
+)
+
+// A host carries out calls on the stores that its node leads. Each of its methods
+// stands beside the call of [Broker] that it serves.
+type host struct {
+	pb.UnsafeHostServer
+	*Broker
+}
+
+// The two ways to one method of a host.
+type (
+	localCall[Request, Response any]  = func(host, context.Context, *Request) (*Response, error)
+	remoteCall[Request, Response any] = func(pb.HostClient, context.Context, *Request, ...grpc.CallOption) (*Response, error)
+)
+
+func callHost[Request, Response any](
+	ctx context.Context, b *Broker, route *cluster.Route, request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],
+) (*Response, error) {
+	if route.Conn == nil {
+		return local(host{Broker: b}, ctx, request)
+	}
+	return remote(pb.NewHostClient(route.Conn), ctx, request)
+}
+
+// askGroup is never cancelled by its caller, since an answer that was dropped could leave locks behind.
+func askGroup[Request, Response any](
+	b *Broker, g *cluster.Group, repeat cluster.Repetition, request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],
+) (response *Response, _ *api.Error) {
+	if err := g.Do(context.Background(), repeat, func(ctx context.Context, route *cluster.Route) (err error) {
+		response, err = callHost(ctx, b, route, request, local, remote)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+// ask calls the host of a fragment.
+func ask[Request, Response any](
+	e *entity, index uint32, repeat cluster.Repetition, request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],
+) (*Response, *api.Error) {
+	response, err := askGroup(e.broker, e.slot(index).Group, repeat, request, local, remote)
+	if err.Is(api.ErrStoreUnavailable) {
+		err = e.blame(index, err)
+	}
+	return response, err
+}
+
+// askCatalog calls the host of the catalog.
+func askCatalog[Request, Response any](
+	b *Broker, repeat cluster.Repetition, request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],
+) (*Response, error) {
+	response, err := askGroup(b, b.cluster.Group(cluster.Catalog), repeat, request, local, remote)
+	return response, asError(err)
+}
+
+// asError keeps a nil *api.Error from becoming an error that is not nil.
+func asError(err *api.Error) error {
+	if err == nil {
+		return nil
+	}
+	return err
+}
+
+// at names one of the entity's fragments to its host.
+func (e *entity) at(index uint32) *pb.Place {
+	return &pb.Place{Entity: e.definition().Id, Fragment: index, Serial: e.broker.serial()}
+}
+
+var (
+	errNotLed  = api.ErrStoreUnavailable.Withf("its store has stopped")
+	errBehind  = api.ErrStoreUnavailable.Withf("its store's leader has not yet heard of it")
+	errDeleted = api.ErrNotFound.Withf("the entity has been deleted")
+)
+
+// find looks up an entity that a caller knew of at a serial of the catalog.
+func (h host) find(id, serial uint64) (*entity, *api.Error) {
+	caughtUp := h.awaitSerial(serial)
+	switch e := h.entityByID(id); {
+	case e != nil:
+		return e, nil
+	case caughtUp:
+		return nil, errDeleted
+	default:
+		return nil, errBehind
+	}
+}
+
+// A led fragment is one whose store this node leads.
+type led struct {
+	*fragment.Leader
+	entity   *entity
+	id       fragment.ID
+	consumer uint64
+}
+
+// lead fails unless a majority has lately confirmed the leader, so that one that is cut off grants no locks.
+func (h host) lead(place *pb.Place) (f led, err *api.Error) {
+	if f.entity, err = h.find(place.Entity, place.Serial); err != nil {
+		return f, err
+	}
+	if f.Leader = f.entity.leader(place.Fragment); f.Leader == nil || !f.Confirmed() {
+		return f, errNotLed
+	}
+	f.id, f.consumer = fragment.Locate(f.entity.definition(), place.Fragment)
+	return f, nil
+}

@@ -1,0 +1,15 @@
+// Package cluster makes nodes into one broker. It knows nothing of messages, and
+// is not public API. A node without peers is a cluster of one.
+//
+// The catalog holds the layout: the nodes, and where each store's replicas belong.
+// Every node watches every other, and so has a survey of how things stand. Three
+// parties close the gap between the two, each by a pure function of the survey:
+//
+//   - The catalog's leader changes the layout (placement.go).
+//   - A store's leader changes its members, and hands over to spread the leaders (tend.go).
+//   - Each node makes, rebuilds and erases its own replicas (keep.go).
+//
+// A [Group] routes requests to a store's leader, and holds them through an election.
+//
+// Lock order: Cluster.stewarding, Cluster.adopting, Cluster.mu. Under mu a keeper is only asked for its status.
+package cluster

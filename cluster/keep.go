@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"errors"
+	"slices"
+
+	pb "github.com/busd/busd/cluster/clusterpb"
+	"github.com/busd/busd/store"
+)
+
+// A chore is what a node should do about its replica of a group.
+type chore int
+
+const (
+	leave chore = iota
+	enable
+	disable
+	found
+	rebuild
+	erase
+)
+
+// A holding is what a node has of a group.
+type holding struct {
+	files, damaged bool
+}
+
+// choreOf never destroys a replica unless another node leads the group, and so has all that was committed.
+func (s survey) choreOf(node string, id uint32, has holding) chore {
+	place := placement(s.layout, id)
+	leader, o := s.leader(id)
+	ledElsewhere := o != nil && leader != node
+	wanted := id == Catalog || slices.Contains(place.GetNodes(), node)
+	sole := slices.Equal(place.GetNodes(), []string{node}) || id == Catalog && len(s.layout.GetNodes()) <= 1
+	inGroup := slices.ContainsFunc(o.GetMembers(), func(m *pb.Member) bool { return nodeOf(m.Id) == node })
+
+	switch {
+	case place.GetDisabled():
+		return disable
+	case !wanted && has.files && ledElsewhere && !inGroup && s.reports[leader].LayoutVersion == s.layout.GetVersion():
+		return erase
+	case wanted && ledElsewhere && (!has.files || has.damaged):
+		return rebuild
+	case !has.files && sole && place.GetForming():
+		return found
+	case has.files || sole:
+		return enable
+	default:
+		return leave
+	}
+}
+
+func (g *Group) keepReplica() {
+	defer g.keeper.Disable()
+	var failure string
+	g.cluster.repeat(g.cluster.open, g.keeping, func() {
+		if err := g.doChore(); err == nil {
+			failure = ""
+		} else if failure != err.Error() {
+			failure = err.Error()
+			g.cluster.opts.Logger.Error("could not make or erase a replica", "store", g.Name(), "cause", err)
+		}
+	})
+}
+
+func (g *Group) doChore() (err error) {
+	c, status := g.cluster, g.keeper.Status()
+	has := holding{
+		files:   status.State != store.Disabled && status.State != store.Damaged || g.keeper.HasFiles(),
+		damaged: status.State == store.Damaged && !errors.Is(status.Fault, store.ErrForeign),
+	}
+	chore := c.survey().choreOf(c.id, g.id, has)
+	if c.member.Err() != nil {
+		chore = disable
+	}
+	switch chore {
+	case disable:
+		g.keeper.Disable()
+	case erase:
+		c.opts.Logger.Info("erasing a replica that has moved to another node", "store", g.Name())
+		err = g.keeper.Erase()
+	case rebuild:
+		c.opts.Logger.Info("building a replica from its peers", "store", g.Name())
+		err = g.keeper.Blank()
+	case found:
+		err = g.keeper.Found()
+	}
+	absent := chore == leave || chore == erase || chore == disable && !has.files
+	if err == nil && !absent && chore != disable {
+		g.keeper.Enable()
+	}
+	c.mu.Lock()
+	news := g.absent != absent
+	c.mu.Unlock()
+	if news {
+		c.tell(func() { g.absent = absent })
+	}
+	return err
+}

@@ -1,0 +1,148 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	"github.com/busd/busd/store/storepb"
+)
+
+// The state is its own snapshot. raft is told where it stands, and never takes or
+// restores one. When it asks to send one, the transport streams a copy, which the
+// follower's keeper installs while that replica is closed.
+
+const (
+	copyPartBytes = 1 << 20
+	// copyTimeout bounds the wait for each part, and for the follower's last word.
+	copyTimeout = time.Minute
+)
+
+var errNoSnapshots = errors.New("raft neither takes nor restores a store's snapshots")
+
+func (*fsm[R]) Snapshot() (raft.FSMSnapshot, error) { return nil, errNoSnapshots }
+func (*fsm[R]) Restore(io.ReadCloser) error         { return errNoSnapshots }
+
+type snapshots struct{ member *Member }
+
+func (snapshots) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
+	return nil, errNoSnapshots
+}
+
+func (s snapshots) List() ([]*raft.SnapshotMeta, error) {
+	if applied := s.member.disk.readApplied(); applied.Index > 0 {
+		return []*raft.SnapshotMeta{describeSnapshot(applied)}, nil
+	}
+	return nil, nil
+}
+
+func describeSnapshot(applied *storepb.Applied) *raft.SnapshotMeta {
+	return &raft.SnapshotMeta{
+		Version: raft.SnapshotVersionMax, ID: "applied", Index: applied.Index, Term: applied.Term,
+		Configuration: raft.DecodeConfiguration(applied.Configuration), ConfigurationIndex: applied.ConfigurationIndex,
+	}
+}
+
+// A frozenState is the state as of one entry. It is not for reading as a stream.
+type frozenState struct {
+	io.Reader
+	*pebble.Snapshot
+	state   Reader
+	applied *storepb.Applied
+}
+
+func (s snapshots) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	d := s.member.disk
+	frozen := &frozenState{Snapshot: d.db.NewSnapshot(), applied: &storepb.Applied{}}
+	frozen.state = d.reader(frozen.Snapshot)
+	frozen.state.get(appliedKey, func(value []byte) { frozen.state.Decode(value, frozen.applied) })
+	return describeSnapshot(frozen.applied), frozen, nil
+}
+
+// InstallSnapshot returns once the follower has the state on its disk.
+func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
+	conn, err := t.calls.dial(ReplicaID(id), CallCopy)
+	for err != nil && t.pause(id, request.Term) && t.isLive(t.follower(id, request.Term)) {
+		conn, err = t.calls.dial(ReplicaID(id), CallCopy)
+	}
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	t.note(id, request.Term, func(f *follower) { f.copying, f.match = true, request.LastLogIndex })
+	defer t.note(id, request.Term, func(f *follower) { f.copying = false })
+	if err := data.(*frozenState).send(conn); err != nil {
+		t.member.disk.opts.Logger.Warn("could not copy the store to a replica", "cause", err)
+		return err
+	}
+	response.Term, response.Success = request.Term, true
+	return nil
+}
+
+// send first offers the position. The follower answers that, and then the last part, with a byte.
+func (f *frozenState) send(conn net.Conn) error {
+	applied := f.applied.CloneVT()
+	applied.FirstIndex, applied.Marks, applied.Unmarked = applied.Index, nil, 0
+	if done, err := exchange(conn, &storepb.CopyPart{Applied: applied}); done || err != nil {
+		return err
+	}
+	part, size := &storepb.CopyPart{}, 0
+	for key, value := range f.records {
+		part.Keys, part.Values = append(part.Keys, bytes.Clone(key)), append(part.Values, bytes.Clone(value))
+		if size += len(key) + len(value); size >= copyPartBytes {
+			if err := writePart(conn, part); err != nil {
+				return err
+			}
+			part, size = &storepb.CopyPart{}, 0
+		}
+	}
+	part.Last = true
+	_, err := exchange(conn, part)
+	return err
+}
+
+// records yields the applied entry, the state, and the blobs of either.
+func (f *frozenState) records(yield func(key, value []byte) bool) {
+	entry, next := blobID(f.applied.Index, 0), blobID(f.applied.Index+1, 0)
+	for _, span := range [][2][]byte{
+		{entry.keyIn(logSpace), next.keyIn(logSpace)},
+		{{stateSpace}, {stateSpace + 1}},
+		{orphanKey(entry), orphanKey(next)},
+		{{blobSpace}, blobKey(next)},
+	} {
+		for key, value := range f.state.scan(span[0], span[1]) {
+			if key[0] == blobSpace && blobOfKey(key) < entry && f.state.get(orphanKey(blobOfKey(key)), func([]byte) {}) {
+				continue
+			}
+			if !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+// A follower's answers.
+const copyWanted, copyDone byte = 0, 1
+
+func exchange(conn net.Conn, part *storepb.CopyPart) (done bool, _ error) {
+	if err := writePart(conn, part); err != nil {
+		return false, err
+	}
+	var answer [1]byte
+	_, err := io.ReadFull(conn, answer[:])
+	return answer[0] == copyDone, err
+}
+
+func writePart(conn net.Conn, part *storepb.CopyPart) error {
+	if err := conn.SetDeadline(time.Now().Add(copyTimeout)); err != nil {
+		return err
+	}
+	_, err := protodelim.MarshalTo(conn, part)
+	return err
+}

@@ -1,0 +1,209 @@
+package store
+
+import (
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+// A Dialer connects to a replica, whose [Keeper.Accept] gets the other end.
+type Dialer func(ctx context.Context, to ReplicaID, purpose Call) (net.Conn, error)
+
+// A Call is what a connection between replicas is for.
+type Call int
+
+// The calls.
+const (
+	CallRaft Call = iota
+	CallCopy
+)
+
+const (
+	// rpcTimeout allows for the largest append on a slow disk.
+	rpcTimeout = 10 * time.Second
+	redialWait = 50 * time.Millisecond
+)
+
+// transport is raft's own, mended, and it tells a leader what raft keeps to itself.
+type transport struct {
+	*raft.NetworkTransport
+	member *Member
+	calls  *calls
+
+	lease     atomic.Pointer[lease]
+	mu        sync.Mutex
+	followers map[raft.ServerID]follower
+}
+
+// A follower is what has been heard from a replica in one term.
+type follower struct {
+	term, match uint64
+	// accepted is when the last call that it accepted was sent.
+	accepted time.Time
+	copying  bool
+}
+
+// A lease is a time before which no other leader can be elected. A lone voter's has no end.
+type lease struct {
+	term  uint64
+	until time.Time
+	alone bool
+}
+
+func newTransport(m *Member) *transport {
+	t := &transport{member: m, calls: &calls{member: m, accepted: make(chan net.Conn)}, followers: map[raft.ServerID]follower{}}
+	t.lease.Store(&lease{})
+	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: t.calls, Logger: hclog.NewNullLogger(), MaxPool: 2, Timeout: rpcTimeout, MsgpackUseNewTimeFormat: true,
+		MaxRPCsInFlight: 1, // its pipelining can deadlock
+	})
+	context.AfterFunc(m.running, func() { _ = t.Close() }) // it returns no error
+	return t
+}
+
+// SetHeartbeatHandler keeps heartbeats on raft's main loop. Its fast path changes the term unguarded.
+func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntries tries until the follower answers, since raft would back off for up to 10 s.
+func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	// A follower commits up to its own last entry, which may be one that this leader overrules.
+	through := request.PrevLogEntry + uint64(len(request.Entries))
+	request.LeaderCommitIndex = min(request.LeaderCommitIndex, through)
+	for {
+		sent := time.Now()
+		err := t.NetworkTransport.AppendEntries(id, to, request, response)
+		if err == nil && response.Success {
+			t.note(id, request.Term, func(f *follower) {
+				if f.match = max(f.match, through); sent.After(f.accepted) {
+					f.accepted = sent
+				}
+			})
+			t.renewLease(request.Term)
+		}
+		if heartbeat := through == 0; err == nil || heartbeat || !t.pause(id, request.Term) {
+			return err
+		}
+	}
+}
+
+// pause waits, and reports whether a replica is still a follower in a term.
+func (t *transport) pause(id raft.ServerID, term uint64) bool {
+	select {
+	case <-time.After(redialWait):
+		return t.member.leads(term) && t.member.has(id)
+	case <-t.member.running.Done():
+		return false
+	}
+}
+
+func (t *transport) note(id raft.ServerID, term uint64, change func(*follower)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f := t.followers[id]
+	if f.term < term {
+		f = follower{term: term}
+	}
+	if f.term == term {
+		change(&f)
+		t.followers[id] = f
+	}
+}
+
+func (t *transport) follower(id raft.ServerID, term uint64) follower {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if f := t.followers[id]; f.term == term {
+		return f
+	}
+	return follower{}
+}
+
+func (t *transport) isLive(f follower) bool {
+	return time.Since(f.accepted) < 2*t.member.disk.opts.ElectionTimeout
+}
+
+// renewLease relies on a follower's refusing to vote for a timeout after it has heard from its leader.
+func (t *transport) renewLease(term uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var accepted []time.Time
+	for _, id := range t.member.Voters() {
+		if f := t.followers[raft.ServerID(id)]; f.term == term {
+			accepted = append(accepted, f.accepted)
+		} else if id != t.member.id {
+			accepted = append(accepted, time.Time{})
+		}
+	}
+	next := &lease{term: term, alone: len(accepted) == 0}
+	if !next.alone {
+		slices.SortFunc(accepted, time.Time.Compare)
+		next.until = accepted[len(accepted)/2].Add(t.member.disk.opts.ElectionTimeout * 9 / 10) // clocks drift
+	}
+	if term >= t.lease.Load().term {
+		t.lease.Store(next)
+	}
+}
+
+func (t *transport) leased(term uint64) bool {
+	l := t.lease.Load()
+	return l.term == term && (l.alone || time.Until(l.until) > 0)
+}
+
+// calls is a member's connections. They are all cut when it stops running, so
+// that a leader whose disk hangs does not go on sending heartbeats.
+type calls struct {
+	member   *Member
+	accepted chan net.Conn
+}
+
+func (c *calls) Dial(to raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+	return c.dial(ReplicaID(to), CallRaft)
+}
+
+func (c *calls) dial(to ReplicaID, purpose Call) (net.Conn, error) {
+	conn, err := c.member.disk.opts.Dial(c.member.running, to, purpose)
+	if err != nil {
+		return nil, err
+	}
+	return c.bind(conn), nil
+}
+
+func (c *calls) offer(conn net.Conn) {
+	conn = c.bind(conn)
+	select {
+	case c.accepted <- conn:
+	case <-c.member.running.Done():
+	}
+}
+
+func (c *calls) Accept() (net.Conn, error) {
+	select {
+	case conn := <-c.accepted:
+		return conn, nil
+	case <-c.member.running.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (c *calls) Close() error   { return nil }
+func (c *calls) Addr() net.Addr { return &net.UnixAddr{Name: string(c.member.id)} }
+
+func (c *calls) bind(conn net.Conn) net.Conn {
+	return boundConn{conn, context.AfterFunc(c.member.running, func() { _ = conn.Close() })}
+}
+
+type boundConn struct {
+	net.Conn
+	unbind func() bool
+}
+
+func (c boundConn) Close() error {
+	c.unbind()
+	return c.Conn.Close()
+}
