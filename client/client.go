@@ -2,22 +2,15 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"maps"
-	"net"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/experimental"
-	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/resolver"
-	"google.golang.org/grpc/resolver/manual"
 
 	"github.com/busd/busd/api"
 )
@@ -27,6 +20,11 @@ type Client struct {
 	address  string
 	retryFor time.Duration
 	log      *slog.Logger
+	tokens   *tokens
+	// tls is nil for the default, and badOption is the error of an option that was given.
+	tls       *tls.Config
+	plaintext bool
+	badOption error
 
 	conn      *grpc.ClientConn
 	messaging api.MessagingClient
@@ -59,9 +57,10 @@ func Logger(log *slog.Logger) Option { return func(c *Client) { c.log = log } }
 
 // New returns a client of the broker at host:port. With several addresses,
 // separated by commas, it uses the first that answers. It connects on first use.
+// A broker on another machine is reached by TLS, and needs an [AccessKey].
 func New(address string, options ...Option) (*Client, error) {
 	c := &Client{
-		address: address, retryFor: 30 * time.Second, log: slog.Default(),
+		address: address, retryFor: 30 * time.Second, log: slog.Default(), tokens: &tokens{lifetime: defaultTokenLifetime},
 		senders: map[string]*Sender{}, settlers: map[string]*settler{}, receivers: map[*Receiver]struct{}{},
 		sessions: map[*Session]struct{}{},
 	}
@@ -72,40 +71,20 @@ func New(address string, options ...Option) (*Client, error) {
 	if c.retryFor < 0 || c.retryFor > api.MaxRetryTime {
 		return nil, ErrInvalidArgument.Withf("the retry time is %s, and must be from 0 to %s", c.retryFor, api.MaxRetryTime)
 	}
-	var state resolver.State
-	for one := range strings.SplitSeq(address, ",") {
-		one = strings.TrimSpace(one)
-		if _, port, err := net.SplitHostPort(one); err != nil || port == "" || strings.Contains(one, "/") {
-			return nil, ErrInvalidArgument.Withf("bad address %q: write host:port, such as localhost:7420", one)
-		}
-		state.Addresses = append(state.Addresses, resolver.Address{Addr: one})
+	if c.badOption != nil {
+		return nil, c.badOption
 	}
-	addresses := manual.NewBuilderWithScheme("busd")
-	addresses.InitialState(state)
-
-	var err error
-	c.conn, err = grpc.NewClient("busd:///"+state.Addresses[0].Addr,
-		grpc.WithResolvers(addresses),
-		grpc.WithNoProxy(),
-		experimental.WithBufferPool(api.Buffers),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(api.Codec{}), grpc.MaxCallRecvMsgSize(api.MaxFrameBytes)),
-		grpc.WithStaticStreamWindowSize(api.StreamWindowBytes),
-		grpc.WithStaticConnWindowSize(api.ConnectionWindowBytes),
-		grpc.WithReadBufferSize(api.SocketBufferBytes),
-		grpc.WithWriteBufferSize(api.SocketBufferBytes),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: minBackoff, Multiplier: 1.3, Jitter: 0.2, MaxDelay: maxBackoff},
-			MinConnectTimeout: min(max(c.retryFor, 2*time.Second), 10*time.Second),
-		}),
-	)
-	if err != nil {
-		return nil, ErrInvalidArgument.Withf("bad address %q: %v", address, err)
+	if c.plaintext && c.tls != nil {
+		return nil, ErrInvalidArgument.Withf("plain text and a certificate to trust rule each other out")
 	}
-	c.messaging, c.admin = api.NewMessagingClient(c.conn), api.NewAdminClient(c.conn)
 	c.open, c.cancel = context.WithCancel(context.Background())
 	c.closing, c.beginClosing = context.WithCancel(c.open)
+	var err error
+	if c.conn, err = c.dial(address); err != nil {
+		c.cancel()
+		return nil, err
+	}
+	c.messaging, c.admin = api.NewMessagingClient(c.conn), api.NewAdminClient(c.conn)
 	return c, nil
 }
 

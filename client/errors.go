@@ -19,6 +19,9 @@ var (
 	ErrMessageNotFound  = api.ErrMessageNotFound
 	ErrNotAllowed       = api.ErrNotAllowed
 	ErrDisabled         = api.ErrDisabled
+	ErrUnauthenticated  = api.ErrUnauthenticated
+	ErrTokenExpired     = api.ErrTokenExpired
+	ErrPermissionDenied = api.ErrPermissionDenied
 	ErrEntityFull       = api.ErrEntityFull
 	ErrStoreUnavailable = api.ErrStoreUnavailable
 	ErrDiskFull         = api.ErrDiskFull

@@ -3,6 +3,7 @@ package server
 import (
 	"crypto/tls"
 	"net"
+	"net/http"
 
 	"github.com/jonboulle/clockwork"
 
@@ -22,7 +23,7 @@ func (n *Node) listenAzure(c Config) error {
 	return nil
 }
 
-func (n *Node) serveAzure(c Config) {
+func (n *Node) serveAzure(c Config, s *security) {
 	if len(n.azure) == 0 {
 		return
 	}
@@ -31,12 +32,23 @@ func (n *Node) serveAzure(c Config) {
 	if clock == nil {
 		clock = clockwork.NewRealClock()
 	}
-	web := rest.New(rest.Options{Broker: n.broker, Clock: clock, Logger: c.Logger, Ready: n.ready, Guard: localOnly, AMQP: amqp})
+	web := rest.New(rest.Options{Broker: n.broker, Clock: clock, Logger: c.Logger, Ready: n.ready, Guard: s.keylessOnly, AMQP: amqp})
 	n.onClose(web.Stop)
 	for _, l := range n.azure {
 		n.cleanups = append(n.cleanups, l.Close)
 		go port.Port{TLS: &tls.Config{}, AMQP: amqp, HTTP: web.ServeConn}.Serve(l)
 	}
+}
+
+// keylessOnly closes a front door that checks no tokens, once authentication is on.
+func (s *security) keylessOnly(next http.Handler) http.Handler {
+	return screen(s.guard, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.guard.Required() {
+			http.Error(w, "this port serves only a node without authentication", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}))
 }
 
 // AzureAddrs are the addresses at which the node serves Azure's SDKs, in the order of [Config.Azure].

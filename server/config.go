@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strconv"
 	"time"
 
 	"github.com/jonboulle/clockwork"
+
+	"github.com/busd/busd/catalog"
+	"github.com/busd/busd/pki"
 )
 
 // Defaults and limits of a node.
@@ -27,10 +31,23 @@ type Config struct {
 	Stores int
 	// Listen is the gRPC address. Default [DefaultListen]; port 0 picks a free one.
 	Listen string
+	// Advertise is the address that clients are told to use for this node. Default: the one that it listens on.
+	Advertise string
 	// HTTP is the address of /healthz, /readyz and /metrics. Default none.
 	HTTP string
 	// Azure lists addresses for Azure's SDKs. Each serves AMQP, the admin API and HTTP messaging. Default none.
 	Azure []string
+	// RootKey turns authentication on for good. Until it is on, the node listens only on loopback.
+	RootKey string
+	// TLS serves TLS on loopback too. Any other address implies it, as do TLSCert and TLSNames.
+	TLS bool
+	// TLSCert and TLSKey are PEM files, which are read again as they change. By default
+	// the node issues its own certificate, from the authority in DataDir/tls/ca.pem.
+	TLSCert, TLSKey string
+	// TLSNames are more host names and addresses for the certificate that the node issues.
+	TLSNames []string
+	// AllowPlaintext lets other machines connect without TLS, and so send their tokens in clear.
+	AllowPlaintext bool
 	// Topology is a file of entities, which is applied before the node takes clients.
 	// A mistake in it fails the start. Nothing is deleted. Default none.
 	Topology string
@@ -59,18 +76,32 @@ func (c Config) check() error {
 	if c.StallTimeout < 0 {
 		errs = append(errs, errors.New("the stall timeout is negative"))
 	}
+	if c.Advertise != "" {
+		errs = append(errs, checkAdvertised(c.Advertise))
+	}
+	if c.RootKey != "" {
+		if err := catalog.CheckSecret(c.RootKey); err != nil {
+			errs = append(errs, fmt.Errorf("bad root key: %w", err))
+		}
+	}
+	if (c.TLSCert == "") != (c.TLSKey == "") {
+		errs = append(errs, errors.New("--tls-cert and --tls-key go together"))
+	}
+	if c.TLSCert != "" && len(c.TLSNames) > 0 {
+		errs = append(errs, errors.New("--tls-name is for the certificate that busd issues, and cannot change that of --tls-cert"))
+	}
+	for _, name := range c.TLSNames {
+		if err := pki.CheckName(name); err != nil {
+			errs = append(errs, fmt.Errorf("--tls-name: %w", err))
+		}
+	}
 	return errors.Join(errs...)
 }
 
-// loopback resolves an address, and refuses one beyond this machine.
-func loopback(address string) (*net.TCPAddr, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("bad address %q: %w", address, err)
+func checkAdvertised(address string) error {
+	host, port, _ := net.SplitHostPort(address) // both are empty if it fails
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || pki.CheckName(host) != nil || net.ParseIP(host).IsUnspecified() {
+		return fmt.Errorf("cannot advertise %q: write a host:port that clients can dial", address)
 	}
-	if !resolved.IP.IsLoopback() {
-		return nil, fmt.Errorf("refusing to listen on %s: busd has no authentication, so anyone who could reach it "+
-			"could read and delete messages; use a loopback address, such as 127.0.0.1:%d", address, resolved.Port)
-	}
-	return resolved, nil
+	return nil
 }

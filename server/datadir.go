@@ -21,6 +21,8 @@ import (
 //
 //	LOCK        held by the process that uses it
 //	node.json   a manifest
+//	SECURED     there once authentication has been on
+//	tls/ca.pem  the authority that clients trust, where busd issues its certificate
 //	catalog/    the catalog's store
 //	stores/N/   each store
 const (

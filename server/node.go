@@ -1,8 +1,10 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"path/filepath"
 	"slices"
@@ -22,8 +24,11 @@ import (
 // A Node is a running broker.
 type Node struct {
 	addr, httpAddr string
-	broker         *broker.Broker
-	azure          []net.Listener
+	advertised     string
+	// listening is every address that clients can connect to.
+	listening []*net.TCPAddr
+	broker    *broker.Broker
+	azure     []net.Listener
 	// serving is set between opening and draining.
 	serving atomic.Pointer[rpc.Server]
 	health  sync.Mutex
@@ -76,6 +81,7 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	if grpcListener, n.addr, err = n.listen(c.Listen); err != nil {
 		return err
 	}
+	n.advertised = cmp.Or(c.Advertise, n.addr)
 	if c.HTTP != "" {
 		if httpListener, n.httpAddr, err = n.listen(c.HTTP); err != nil {
 			return err
@@ -94,21 +100,34 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	options.Metrics, options.Changed = metrics, n.reportHealth
 	n.broker = broker.Open(options)
 	n.onClose(n.broker.Close)
+	security, err := newSecurity(c, n.broker, metrics, n.listening)
+	if err != nil {
+		return err
+	}
 	if httpListener != nil {
-		web := n.newHTTPServer(metrics)
+		web, gated := n.newHTTPServer(metrics, security.guard), security.gate(httpListener, "http/1.1", true)
 		n.cleanups = append(n.cleanups, web.Close)
-		go func() { _ = web.Serve(httpListener) }() // it ends only by being closed
+		go func() { _ = web.Serve(gated) }() // it ends only by being closed
 	}
 	if err := n.broker.AwaitStores(ctx); err != nil {
 		return err
 	}
+	stopFollowing, err := security.start(ctx)
+	if err != nil {
+		return err
+	}
+	n.onClose(stopFollowing)
 	if entities != nil {
 		if err := n.applyTopology(ctx, entities, c.Logger); err != nil {
 			return err
 		}
 	}
 
-	front := rpc.New(n.broker, c.Logger)
+	guarding := []rpc.Option{rpc.Guarded(security.guard)}
+	if security.gated() {
+		grpcListener, guarding = security.gate(grpcListener, "h2", false), append(guarding, rpc.Gated())
+	}
+	front := rpc.New(n.broker, c.Logger, guarding...)
 	n.serving.Store(front)
 	n.reportHealth()
 	n.onClose(func() {
@@ -116,21 +135,26 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		front.Stop()
 	})
 	go func() { _ = front.Serve(grpcListener) }() // likewise
-	n.serveAzure(c)
+	n.serveAzure(c, security)
 	return nil
 }
 
 func (n *Node) listen(address string) (net.Listener, string, error) {
-	resolved, err := loopback(address)
+	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
-		return nil, "", err
+		return nil, "", fmt.Errorf("bad address %q: %w", address, err)
 	}
 	l, err := net.ListenTCP("tcp", resolved)
 	if err != nil {
 		return nil, "", err
 	}
 	n.cleanups = append(n.cleanups, l.Close)
-	return l, l.Addr().String(), nil
+	bound := l.Addr().(*net.TCPAddr)
+	if resolved.IP != nil {
+		bound = &net.TCPAddr{IP: resolved.IP, Port: bound.Port, Zone: bound.Zone} // 0.0.0.0 as it was given, and not as [::]
+	}
+	n.listening = append(n.listening, bound)
+	return l, bound.String(), nil
 }
 
 func (n *Node) onClose(cleanup func()) {
@@ -152,6 +176,9 @@ func (n *Node) reportHealth() {
 
 // Addr is the node's gRPC address.
 func (n *Node) Addr() string { return n.addr }
+
+// AdvertisedAddr is the gRPC address that clients are told to use.
+func (n *Node) AdvertisedAddr() string { return n.advertised }
 
 // HTTPAddr is the node's HTTP address, if it has one.
 func (n *Node) HTTPAddr() string { return n.httpAddr }

@@ -103,18 +103,6 @@ func TestHTTPKeepsWebPagesOut(t *testing.T) {
 	}
 }
 
-// No node is started, so that nothing is bound even if the check is broken.
-func TestOnlyLoopbackAddressesPass(t *testing.T) {
-	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0", "192.0.2.1:0"} {
-		_, err := loopback(address)
-		assert.ErrorContains(t, err, "no authentication", address)
-	}
-	for _, address := range []string{"127.0.0.1:0", "[::1]:0"} {
-		_, err := loopback(address)
-		assert.NoError(t, err, address)
-	}
-}
-
 func TestStartRefusesABadConfigAndFreesItsDirectory(t *testing.T) {
 	other, _ := startLocal(t, localConfig(t))
 	good := localConfig(t)

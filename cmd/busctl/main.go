@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"os/signal"
 	"reflect"
@@ -16,9 +15,8 @@ import (
 )
 
 type commands struct {
-	Server   string   `default:"127.0.0.1:7420" env:"BUSCTL_SERVER" placeholder:"ADDR[,ADDR]" help:"Where busd listens (default ${default})."`
-	JSON     bool     `help:"Print JSON, for scripts."`
-	RetryFor duration `default:"30s" env:"BUSCTL_RETRY_FOR" placeholder:"D" help:"How long to keep trying while busd is out of reach (default ${default})."`
+	connectionFlags
+	JSON bool `help:"Print JSON, for scripts."`
 
 	Queue        queueCommands        `cmd:"" set:"kind=queue" help:"Manage queues."`
 	Topic        topicCommands        `cmd:"" set:"kind=topic" help:"Manage topics."`
@@ -31,6 +29,8 @@ type commands struct {
 	Session      sessionCommands      `cmd:"" help:"List sessions, and manage their state."`
 	Apply        applyCommand         `cmd:"" help:"Create and update entities to match a file."`
 	Export       exportCommand        `cmd:"" help:"Print all entities as a file that apply reads."`
+	Key          keyCommands          `cmd:"" help:"Manage shared access keys."`
+	Token        tokenCommand         `cmd:"" help:"Sign a token that expires, for a program that should not hold a key."`
 	Store        storeCommands        `cmd:"" help:"List stores, and take them out of service or back in."`
 	Bench        benchCommand         `cmd:"" help:"Measure how fast messages are sent, received and completed."`
 }
@@ -64,7 +64,7 @@ func main() {
 	}
 	out.json = cli.JSON
 
-	c, err := client.New(cli.Server, client.RetryFor(cli.RetryFor.Duration), client.Logger(slog.New(noteHandler{out})))
+	c, err := cli.connect(out)
 	if err != nil {
 		out.notef("%v", err)
 		os.Exit(exitUsage)
@@ -73,7 +73,7 @@ func main() {
 	// closing would wait again for what it has given up on.
 	invocation.BindTo(context.Background(), (*context.Context)(nil))
 	if err := invocation.Run(c, out); err != nil {
-		out.notef("%s", explain(err))
+		out.notef("%s%s", explain(err), cli.advise(err))
 		os.Exit(exitFailure)
 	}
 }

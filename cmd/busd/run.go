@@ -16,11 +16,14 @@ import (
 type runCommand struct {
 	Stores       *int       `placeholder:"N" help:"Stores of a new node (default 4). Each is a database and raft group, and fails alone."`
 	Listen       string     `default:"${listen}" placeholder:"ADDR" help:"gRPC address (default ${default})."`
+	Advertise    string     `placeholder:"ADDR" help:"The address that clients are told to use for this node (default: --listen)."`
 	HTTP         string     `default:"${http}" placeholder:"ADDR" help:"Address of /healthz, /readyz and /metrics (default ${default}); empty for none."`
 	Azure        []string   `placeholder:"ADDR" help:"Address for Azure's SDKs: AMQP, the admin API and HTTP messaging, in TLS or plain; repeatable. Default none."`
 	Topology     string     `placeholder:"FILE" help:"A file of entities, in YAML or as the Azure emulator's Config.json, to create or update before taking clients. Nothing is deleted."`
 	StallTimeout duration   `default:"5s" placeholder:"D" help:"How long a disk call may take before its store counts as failed (default ${default})."`
 	LogLevel     slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info (default), warn or error."`
+
+	Security securityFlags `embed:"" group:"Security"`
 }
 
 type duration struct{ time.Duration }
@@ -43,7 +46,13 @@ func (r *runCommand) Run(cli *commands) error {
 	defer stop()
 	paceCollector()
 
-	config := server.Config{DataDir: cli.Data, Listen: r.Listen, HTTP: r.HTTP, Topology: r.Topology, StallTimeout: r.StallTimeout.Duration, Logger: log}
+	config := server.Config{
+		DataDir: cli.Data, Listen: r.Listen, Advertise: r.Advertise, HTTP: r.HTTP,
+		Topology: r.Topology, StallTimeout: r.StallTimeout.Duration, Logger: log,
+	}
+	if err := r.Security.apply(&config); err != nil {
+		return err
+	}
 	config.Azure = r.Azure
 	if r.Stores != nil {
 		config.Stores = *r.Stores

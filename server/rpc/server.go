@@ -9,12 +9,14 @@ import (
 
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/busd/busd/access"
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/broker"
 )
@@ -22,7 +24,10 @@ import (
 const (
 	maxStreamsPerConnection = 10_000
 	// streamWorkers are kept between calls, which spares each a new goroutine and the growing of its stack.
-	streamWorkers = 128
+	streamWorkers  = 128
+	maxHeaderBytes = 32 << 10
+	// gatedReadBytes is a gated connection's read buffer, which gRPC cannot take back while it is idle.
+	gatedReadBytes = 32 << 10
 	// drainTime is how long calls get to finish once the server is stopping.
 	drainTime = 5 * time.Second
 )
@@ -36,14 +41,37 @@ type Server struct {
 	drain  context.CancelFunc
 }
 
+type settings struct {
+	guard     *access.Guard
+	transport []grpc.ServerOption
+}
+
+// An Option changes a default of [New].
+type Option func(*settings)
+
+// Guarded shares a guard with other front doors. By default a server has its own, on the broker's keys.
+func Guarded(guard *access.Guard) Option { return func(s *settings) { s.guard = guard } }
+
+// Gated is for a server whose listener is from package gate.
+func Gated() Option {
+	return func(s *settings) {
+		s.transport = append(s.transport, grpc.ReadBufferSize(gatedReadBytes), grpc.StatsHandler(reaper{}))
+	}
+}
+
 // New returns a server that is not yet listening.
-func New(b *broker.Broker, log *slog.Logger) *Server {
+func New(b *broker.Broker, log *slog.Logger, options ...Option) *Server {
+	chosen := settings{guard: access.NewGuard(b, nil)}
+	for _, option := range options {
+		option(&chosen)
+	}
 	panicked := func(p any) error {
 		log.Error("panic in a call", "panic", p, "stack", string(debug.Stack()))
 		return api.ErrInternal
 	}
+	door := &doorman{guard: chosen.guard, broker: b, log: log, panicked: panicked}
 	contain := recovery.WithRecoveryHandler(panicked)
-	s := &Server{health: health.NewServer(), grpc: grpc.NewServer(
+	s := &Server{health: health.NewServer(), grpc: grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ForceServerCodecV2(api.Codec{}),
 		experimental.BufferPool(api.Buffers),
 		grpc.MaxRecvMsgSize(api.MaxFrameBytes),
@@ -56,9 +84,12 @@ func New(b *broker.Broker, log *slog.Logger) *Server {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
-		grpc.UnaryInterceptor(recovery.UnaryServerInterceptor(contain)),
-		grpc.StreamInterceptor(recovery.StreamServerInterceptor(contain)),
-	)}
+		grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.Creds(linker{insecure.NewCredentials()}),
+		grpc.InTapHandle(door.admit),
+		grpc.ChainUnaryInterceptor(recovery.UnaryServerInterceptor(contain), guardUnary),
+		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(contain), guardStream),
+	}, chosen.transport...)...)}
 	var serving context.Context
 	serving, s.drain = context.WithCancel(context.Background())
 	api.RegisterMessagingServer(s.grpc, &messaging{broker: b, serving: serving, panicked: panicked})

@@ -51,10 +51,10 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
-func serve(t *testing.T, b *broker.Broker) *rig {
+func serve(t *testing.T, b *broker.Broker, options ...Option) *rig {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	s := New(b, slog.New(slog.DiscardHandler))
+	s := New(b, slog.New(slog.DiscardHandler), options...)
 	go func() { _ = s.Serve(listener) }()
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	require.NoError(t, err)

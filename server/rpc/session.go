@@ -19,12 +19,14 @@ func (m *messaging) AcceptSession(call context.Context, r *api.AcceptSessionRequ
 		return nil, err
 	case session == nil && m.serving.Err() != nil:
 		return nil, errStopping
+	case session == nil && call.Err() != nil:
+		return nil, api.AsError(context.Cause(call))
 	case session == nil:
 		return &api.AcceptSessionResponse{}, nil
 	}
 
 	var first *api.ReceiveResponse
-	if err = call.Err(); err == nil && r.MaxMessages > 0 {
+	if err = context.Cause(call); err == nil && r.MaxMessages > 0 {
 		first, err = m.Receive(call, &api.ReceiveRequest{
 			Entity: r.Entity, SessionToken: session.Token, MaxMessages: r.MaxMessages, OneByOne: true, Encoded: r.Encoded,
 		})

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/busd/busd/access"
 	"github.com/busd/busd/api"
 )
 
@@ -110,8 +111,12 @@ func TestGarbageIsRefusedByEveryCall(t *testing.T) {
 }
 
 func TestPanicEndsOnlyItsCall(t *testing.T) {
-	r := serve(t, nil) // every use of the broker panics
-	_, err := r.converse(frame(1))
+	// Every use of the broker panics: first by the guard, and then by the handlers.
+	_, err := serve(t, nil).ListStores(t.Context(), &api.ListStoresRequest{})
+	requireStatus(t, err, codes.Internal, api.ErrInternal, "internal")
+
+	r := serve(t, nil, Guarded(access.NewGuard(newRig(t).broker, nil)))
+	_, err = r.converse(frame(1))
 	requireStatus(t, err, codes.Internal, api.ErrInternal, "internal")
 	assert.True(t, api.AsError(err).OutcomeUnknown)
 

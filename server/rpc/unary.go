@@ -80,7 +80,7 @@ func (m *messaging) ReceiveDeferred(call context.Context, r *api.ReceiveDeferred
 func handOut(call context.Context, receiver *broker.Receiver, response *api.ReceiveResponse, remove, encoded bool) (_ *api.ReceiveResponse, err error) {
 	if call.Err() != nil {
 		receiver.Release(response.Deliveries)
-		return nil, api.AsError(call.Err())
+		return nil, api.AsError(context.Cause(call))
 	}
 	if remove {
 		if response, err = receiver.Delete(response.Deliveries); err != nil {

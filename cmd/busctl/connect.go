@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/busd/busd/client"
+	"github.com/busd/busd/secretfile"
+)
+
+type connectionFlags struct {
+	Server        string   `default:"127.0.0.1:7420" env:"BUSCTL_SERVER" placeholder:"ADDR[,ADDR]" help:"Where busd listens (default ${default})."`
+	AccessKey     string   `env:"BUSCTL_ACCESS_KEY" placeholder:"KEY" help:"The root key's secret, a key as 'key create' prints it, or a token."`
+	AccessKeyFile string   `env:"BUSCTL_ACCESS_KEY_FILE" placeholder:"FILE" help:"A file that holds the access key."`
+	CAFile        string   `name:"ca-file" env:"BUSCTL_CA_FILE" placeholder:"FILE" help:"Certificates to trust in place of the system's, such as a node's DIR/tls/ca.pem."`
+	Plaintext     bool     `env:"BUSCTL_PLAINTEXT" help:"Never use TLS, even to another machine."`
+	RetryFor      duration `default:"30s" env:"BUSCTL_RETRY_FOR" placeholder:"D" help:"How long to keep trying while busd is out of reach (default ${default})."`
+}
+
+func (f connectionFlags) connect(out *output) (*client.Client, error) {
+	key, err := secretfile.Flag("access-key", f.AccessKey, f.AccessKeyFile)
+	if err != nil {
+		return nil, err
+	}
+	options := []client.Option{client.RetryFor(f.RetryFor.Duration), client.Logger(slog.New(noteHandler{out}))}
+	if key != "" {
+		options = append(options, client.AccessKey(key))
+	}
+	if f.CAFile != "" {
+		options = append(options, client.CAFile(f.CAFile))
+	}
+	if f.Plaintext {
+		options = append(options, client.Plaintext())
+	}
+	return client.New(f.Server, options...)
+}
+
+// advise adds the way out to the error of a command that had no key.
+func (f connectionFlags) advise(err error) string {
+	if errors.Is(err, client.ErrUnauthenticated) && f.AccessKey == "" && f.AccessKeyFile == "" {
+		return "; set BUSCTL_ACCESS_KEY, or give --access-key-file"
+	}
+	return ""
+}
