@@ -5,20 +5,21 @@ import (
 	"log/slog"
 
 	"github.com/busd/busd/client"
+	"github.com/busd/busd/cmd/internal/secretflag"
 	"github.com/busd/busd/secretfile"
 )
 
 type connectionFlags struct {
-	Server        string   `default:"127.0.0.1:7420" env:"BUSCTL_SERVER" placeholder:"ADDR[,ADDR]" help:"Where busd listens (default ${default})."`
-	AccessKey     string   `env:"BUSCTL_ACCESS_KEY" placeholder:"KEY" help:"The root key's secret, a key as 'key create' prints it, or a token."`
-	AccessKeyFile string   `env:"BUSCTL_ACCESS_KEY_FILE" placeholder:"FILE" help:"A file that holds the access key."`
-	CAFile        string   `name:"ca-file" env:"BUSCTL_CA_FILE" placeholder:"FILE" help:"Certificates to trust in place of the system's, such as a node's DIR/tls/ca.pem."`
-	Plaintext     bool     `env:"BUSCTL_PLAINTEXT" help:"Never use TLS, even to another machine."`
-	RetryFor      duration `default:"30s" env:"BUSCTL_RETRY_FOR" placeholder:"D" help:"How long to keep trying while busd is out of reach (default ${default})."`
+	Server        string           `default:"127.0.0.1:7420" env:"BUSCTL_SERVER" placeholder:"ADDR[,ADDR]" help:"Where busd listens (default ${default})."`
+	AccessKey     secretflag.Value `env:"BUSCTL_ACCESS_KEY" placeholder:"KEY" help:"The root key's secret, a key as 'key create' prints it, or a token."`
+	AccessKeyFile string           `env:"BUSCTL_ACCESS_KEY_FILE" placeholder:"FILE" help:"A file that holds the access key."`
+	CAFile        string           `name:"ca-file" env:"BUSCTL_CA_FILE" placeholder:"FILE" help:"Certificates to trust in place of the system's, such as a node's DIR/tls/ca.pem."`
+	Plaintext     bool             `env:"BUSCTL_PLAINTEXT" help:"Never use TLS, even to another machine."`
+	RetryFor      duration         `default:"30s" env:"BUSCTL_RETRY_FOR" placeholder:"D" help:"How long to keep trying while busd is out of reach (default ${default})."`
 }
 
 func (f connectionFlags) connect(out *output) (*client.Client, error) {
-	key, err := secretfile.Flag("access-key", f.AccessKey, f.AccessKeyFile)
+	key, err := secretfile.Flag("access-key", string(f.AccessKey), f.AccessKeyFile)
 	if err != nil {
 		return nil, err
 	}

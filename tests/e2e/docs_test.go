@@ -83,7 +83,11 @@ func TestDocsExamples(t *testing.T) {
 			continue
 		}
 		t.Run(filepath.Base(path), func(t *testing.T) {
-			n, dir := newNode(t), t.TempDir()
+			begin := newNode
+			if filepath.Base(path) == "security.md" {
+				begin = newSecureNode
+			}
+			n, dir := begin(t), t.TempDir()
 			for _, e := range examples {
 				var printed transcript
 				shell := exec.CommandContext(t.Context(), "sh", "-c", e.command)

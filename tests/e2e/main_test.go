@@ -21,6 +21,8 @@ const (
 	// patience bounds each wait for something that should be prompt.
 	patience = 60 * time.Second
 	poll     = 10 * time.Millisecond
+	// binariesVariable is set for a test that runs itself again in a network of its own.
+	binariesVariable = "BUSD_E2E_BINARIES"
 )
 
 var (
@@ -29,13 +31,17 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	info, _ := debug.ReadBuildInfo()
+	race = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if binaries = os.Getenv(binariesVariable); binaries != "" {
+		m.Run()
+		return
+	}
 	var err error
 	if binaries, err = os.MkdirTemp("", "busd-e2e-"); err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binaries)
-	info, _ := debug.ReadBuildInfo()
-	race = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", binaries, "./cmd/busd", "./cmd/busctl")
 	build.Dir = moduleRoot
 	if output, err := build.CombinedOutput(); err != nil {

@@ -24,6 +24,8 @@ type node struct {
 	t                *testing.T
 	data, grpc, http string
 	flags            []string
+	// accessKey is what busctl and clients are given.
+	accessKey string
 }
 
 const anyPort = "127.0.0.1:0"
@@ -68,8 +70,11 @@ func (n *node) get(path string) (status int, body string) {
 	return response.StatusCode, string(text)
 }
 
-func (n *node) client() *client.Client {
-	c, err := client.New(n.grpc, client.Logger(slog.New(slog.DiscardHandler)))
+func (n *node) client(options ...client.Option) *client.Client {
+	if n.accessKey != "" {
+		options = append(options, client.AccessKey(n.accessKey))
+	}
+	c, err := client.New(n.grpc, append(options, client.Logger(slog.New(slog.DiscardHandler)))...)
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = c.Close() }) // its node has been killed by then
 	return c
@@ -78,7 +83,7 @@ func (n *node) client() *client.Client {
 // busctl prepares a command from words with spaces between them, and further arguments as they are.
 func (n *node) busctl(words string, args ...string) *exec.Cmd {
 	cmd := command(n.t, "busctl", append(strings.Fields(words), args...)...)
-	cmd.Env = append(cmd.Env, "BUSCTL_SERVER="+n.grpc)
+	cmd.Env = append(cmd.Env, "BUSCTL_SERVER="+n.grpc, "BUSCTL_ACCESS_KEY="+n.accessKey)
 	return cmd
 }
 
