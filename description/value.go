@@ -78,7 +78,7 @@ func ParseBool(text string) (bool, error) {
 }
 
 func parseCount(text string, limit uint64) (uint64, error) {
-	n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
+	n, err := strconv.ParseUint(strings.TrimSuffix(strings.TrimSpace(text), ".0"), 10, 64)
 	if err != nil || n < 1 || n > limit {
 		return 0, fmt.Errorf("%.130q is not a whole number from 1 to %d", text, limit)
 	}
