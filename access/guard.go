@@ -79,6 +79,10 @@ func (g *Guard) refuse(err error) error {
 
 // Authenticate checks a shared access signature, which is "" if the caller has shown none.
 func (g *Guard) Authenticate(text string) (*Grant, error) {
+	return g.authenticate(text, func(scope string) string { return scope })
+}
+
+func (g *Guard) authenticate(text string, rescope func(string) string) (*Grant, error) {
 	return g.admit(func(keys *catalog.Keys) (*Grant, error) {
 		if text == "" {
 			return nil, errNoToken
@@ -87,7 +91,7 @@ func (g *Guard) Authenticate(text string) (*Grant, error) {
 		if err != nil {
 			return nil, err
 		}
-		grant := &Grant{scope: catalog.Fold(token.Path), resource: token.Resource, expires: token.Expires}
+		grant := &Grant{scope: rescope(catalog.Fold(token.Path)), resource: token.Resource, expires: token.Expires}
 		if !grant.find(keys.Of(""), token.KeyName, token.SignedWith) &&
 			!grant.find(keys.Of(ownerOf(grant.scope)), token.KeyName, token.SignedWith) {
 			return nil, errWrongKey

@@ -12,6 +12,12 @@ import (
 	"time"
 )
 
+// A Stranger is a [Conn], or a connection that runs over one.
+type Stranger interface {
+	net.Conn
+	Trust()
+}
+
 // A Conn is a stranger until [Conn.Trust] is called. It reads and writes clear
 // text, whether or not the client uses TLS.
 type Conn struct {
@@ -75,11 +81,17 @@ func (c *Conn) Handshake() error {
 	return err
 }
 
+// CloseWrite lets a refusal reach a client who is still sending. Like Close, it sends no TLS alert.
+func (c *Conn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
+
 // Private reports whether a credential may cross this connection.
-func (c *Conn) Private() bool {
+func (c *Conn) Private() bool { return c.Encrypted() || c.local || c.listener.AllowPlaintext }
+
+// Encrypted reports whether the client uses TLS.
+func (c *Conn) Encrypted() bool {
 	stream, _ := c.stream()
 	_, encrypted := stream.(*tls.Conn)
-	return encrypted || c.local || c.listener.AllowPlaintext
+	return encrypted
 }
 
 func (c *Conn) Read(p []byte) (int, error) {

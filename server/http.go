@@ -75,7 +75,7 @@ func needing(guard *access.Guard, right api.Right, next http.Handler) http.Handl
 			http.Error(w, "this needs a credential, and so https", http.StatusForbidden)
 			return
 		}
-		grant, err := authenticate(guard, r)
+		grant, err := guard.AuthenticateRequest(r, access.Namespace)
 		if err == nil {
 			err = grant.Check(access.Namespace, right)
 		}
@@ -95,11 +95,4 @@ func needing(guard *access.Guard, right api.Right, next http.Handler) http.Handl
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
-}
-
-func authenticate(guard *access.Guard, r *http.Request) (*access.Grant, error) {
-	if name, secret, ok := r.BasicAuth(); ok {
-		return guard.AuthenticateSecret(name, secret)
-	}
-	return guard.Authenticate(r.Header.Get("Authorization"))
 }

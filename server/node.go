@@ -28,7 +28,8 @@ type Node struct {
 	// listening is every address that clients can connect to.
 	listening []*net.TCPAddr
 	broker    *broker.Broker
-	azure     []net.Listener
+	security  *security
+	azure     []azurePort
 	// serving is set between opening and draining.
 	serving atomic.Pointer[rpc.Server]
 	health  sync.Mutex
@@ -104,6 +105,7 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
+	n.security = security
 	if httpListener != nil {
 		web, gated := n.newHTTPServer(metrics, security.guard), security.gate(httpListener, "http/1.1", true)
 		n.cleanups = append(n.cleanups, web.Close)

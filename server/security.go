@@ -39,7 +39,9 @@ type security struct {
 	exposed *net.TCPAddr
 	// certificates is nil without TLS.
 	certificates *certificates
-	marked       bool
+	// tls is whether every port serves it, and not only those for Azure's SDKs.
+	tls    bool
+	marked bool
 }
 
 func newSecurity(c Config, b *broker.Broker, metrics prometheus.Registerer, listening []*net.TCPAddr) (_ *security, err error) {
@@ -49,7 +51,7 @@ func newSecurity(c Config, b *broker.Broker, metrics prometheus.Registerer, list
 			s.exposed = address
 		}
 	}
-	if s.exposed != nil || c.TLS || c.TLSCert != "" || len(c.TLSNames) > 0 {
+	if s.tls = s.exposed != nil || c.TLS || c.TLSCert != "" || len(c.TLSNames) > 0; s.tls || len(c.Azure) > 0 {
 		if s.certificates, err = newCertificates(c, b, listening); err != nil {
 			return nil, err
 		}
@@ -129,7 +131,7 @@ func (s *security) checkExposure(ctx context.Context) error {
 }
 
 // gated reports whether connections go through a gate. A keyless node without TLS has no use for one.
-func (s *security) gated() bool { return s.certificates != nil || s.guard.Required() }
+func (s *security) gated() bool { return s.tls || s.guard.Required() }
 
 // gate wraps a listener for one application protocol. probes is as in [gate.Options].
 func (s *security) gate(l net.Listener, protocol string, probes bool) net.Listener {
@@ -137,7 +139,7 @@ func (s *security) gate(l net.Listener, protocol string, probes bool) net.Listen
 		return l
 	}
 	options := gate.Options{AllowPlaintext: s.config.AllowPlaintext, Probes: probes, Logger: s.config.Logger}
-	if s.certificates != nil {
+	if s.tls {
 		options.TLS = s.certificates.config(protocol)
 	}
 	return gate.Listen(l, options)

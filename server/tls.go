@@ -51,7 +51,7 @@ func newCertificates(c Config, b *broker.Broker, listening []*net.TCPAddr) (*cer
 func certificateNames(c Config, listening []*net.TCPAddr) ([]string, error) {
 	machine, _ := os.Hostname() // an empty name is dropped below
 	names := append([]string{"localhost", "127.0.0.1", "::1", machine}, c.TLSNames...)
-	for _, address := range []string{c.Listen, c.HTTP, c.Advertise} {
+	for _, address := range append([]string{c.Listen, c.HTTP, c.Advertise}, c.Azure...) {
 		host, _, _ := net.SplitHostPort(address) // likewise
 		names = append(names, host)
 	}

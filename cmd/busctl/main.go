@@ -18,21 +18,22 @@ type commands struct {
 	connectionFlags
 	JSON bool `help:"Print JSON, for scripts."`
 
-	Queue        queueCommands        `cmd:"" set:"kind=queue" help:"Manage queues."`
-	Topic        topicCommands        `cmd:"" set:"kind=topic" help:"Manage topics."`
-	Subscription subscriptionCommands `cmd:"" set:"kind=subscription" help:"Manage topics' subscriptions."`
-	Rule         ruleCommands         `cmd:"" help:"Manage and test the rules by which subscriptions select messages."`
-	Send         sendCommand          `cmd:"" help:"Send a message, or a file of them."`
-	Receive      receiveCommand       `cmd:"" help:"Take messages, print them, and then settle them."`
-	Peek         peekCommand          `cmd:"" help:"Print messages without taking them."`
-	Cancel       cancelCommand        `cmd:"" help:"Remove scheduled messages before their time."`
-	Session      sessionCommands      `cmd:"" help:"List sessions, and manage their state."`
-	Apply        applyCommand         `cmd:"" help:"Create and update entities to match a file."`
-	Export       exportCommand        `cmd:"" help:"Print all entities as a file that apply reads."`
-	Key          keyCommands          `cmd:"" help:"Manage shared access keys."`
-	Token        tokenCommand         `cmd:"" help:"Sign a token that expires, for a program that should not hold a key."`
-	Store        storeCommands        `cmd:"" help:"List stores, and take them out of service or back in."`
-	Bench        benchCommand         `cmd:"" help:"Measure how fast messages are sent, received and completed."`
+	Queue        queueCommands           `cmd:"" set:"kind=queue" help:"Manage queues."`
+	Topic        topicCommands           `cmd:"" set:"kind=topic" help:"Manage topics."`
+	Subscription subscriptionCommands    `cmd:"" set:"kind=subscription" help:"Manage topics' subscriptions."`
+	Rule         ruleCommands            `cmd:"" help:"Manage and test the rules by which subscriptions select messages."`
+	Send         sendCommand             `cmd:"" help:"Send a message, or a file of them."`
+	Receive      receiveCommand          `cmd:"" help:"Take messages, print them, and then settle them."`
+	Peek         peekCommand             `cmd:"" help:"Print messages without taking them."`
+	Cancel       cancelCommand           `cmd:"" help:"Remove scheduled messages before their time."`
+	Session      sessionCommands         `cmd:"" help:"List sessions, and manage their state."`
+	Apply        applyCommand            `cmd:"" help:"Create and update entities to match a file."`
+	Export       exportCommand           `cmd:"" help:"Print all entities as a file that apply reads."`
+	Key          keyCommands             `cmd:"" help:"Manage shared access keys."`
+	Token        tokenCommand            `cmd:"" help:"Sign a token that expires, for a program that should not hold a key."`
+	Azure        connectionStringCommand `cmd:"" name:"connection-string" help:"Print a connection string for Azure's SDKs."`
+	Store        storeCommands           `cmd:"" help:"List stores, and take them out of service or back in."`
+	Bench        benchCommand            `cmd:"" help:"Measure how fast messages are sent, received and completed."`
 }
 
 const description = `Manage a busd broker, and send and receive its messages.

@@ -62,6 +62,7 @@ func (r *runCommand) Run(cli *commands) error {
 		return err
 	}
 	log.Info("listening", "grpc", node.Addr(), "http", node.HTTPAddr(), "data", cli.Data)
+	printAzureSetup(os.Stdout, node)
 
 	<-ctx.Done()
 	stop() // a second signal ends the process at once

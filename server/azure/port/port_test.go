@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/busd/busd/gate"
 )
 
 func TestOnePortTellsProtocolsApart(t *testing.T) {
@@ -18,16 +20,16 @@ func TestOnePortTellsProtocolsApart(t *testing.T) {
 	certified.Close()
 	trust := certified.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
 	trust.ServerName = "127.0.0.1"
-	echo := func(protocol string) func(net.Conn, bool) {
-		return func(conn net.Conn, secure bool) {
+	echo := func(protocol string) func(*Conn) {
+		return func(conn *Conn) {
 			defer conn.Close()
 			got, _ := io.ReadAll(conn)
-			_, _ = fmt.Fprint(conn, protocol, " ", secure, " ", string(got))
+			_, _ = fmt.Fprint(conn, protocol, " ", conn.Encrypted(), " ", string(got))
 		}
 	}
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	go Port{TLS: certified.TLS, AMQP: echo("amqp"), HTTP: echo("http")}.Serve(l)
+	go Port{AMQP: echo("amqp"), HTTP: echo("http")}.Serve(gate.Listen(l, gate.Options{TLS: certified.TLS}))
 	dial := func() net.Conn {
 		conn, err := net.Dial("tcp", l.Addr().String())
 		require.NoError(t, err)
@@ -46,7 +48,7 @@ func TestOnePortTellsProtocolsApart(t *testing.T) {
 				_, err := io.WriteString(conn, greeting[i:i+1])
 				require.NoError(t, err)
 			}
-			require.NoError(t, CloseWrite(conn))
+			require.NoError(t, conn.(interface{ CloseWrite() error }).CloseWrite())
 			got, err := io.ReadAll(conn)
 			require.NoError(t, err)
 			assert.Equal(t, fmt.Sprint(protocol, " ", secure, " ", greeting), string(got))

@@ -22,7 +22,7 @@ func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 // url is where the caller reaches a path.
 func (c *call) url(path string, query url.Values) string {
 	u := url.URL{Scheme: "http", Host: c.Host, Path: "/" + path, RawQuery: query.Encode()}
-	if c.secure {
+	if c.conn.Encrypted() {
 		u.Scheme = "https"
 	}
 	return u.String()

@@ -136,7 +136,10 @@ func (c *call) checkSettings(s *api.Settings, mistakes []description.Mistake) er
 		}
 		return api.ErrInvalidArgument.Withf("%s", strings.Join(texts, "; "))
 	}
-	return nil
+	if err := c.mayForward(s.GetForwardTo(), "ServiceBusSupplementaryAuthorization"); err != nil {
+		return err
+	}
+	return c.mayForward(s.GetForwardDeadLettersTo(), "ServiceBusDlqSupplementaryAuthorization")
 }
 
 func (c *call) deleteEntity() error {

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/busd/busd/access"
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/broker"
 )
@@ -27,13 +29,15 @@ func (c *call) receive(remove bool) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(c.Context(), time.Duration(wait)*time.Second)
+	held, release := new(access.Connection).Hold(c.Context(), c.grant)
+	defer release()
+	ctx, cancel := context.WithTimeout(held, time.Duration(wait)*time.Second)
 	defer cancel()
 	response, err := receiver.Receive(ctx, 1, broker.MaxResponseBytes)
 	if err != nil {
 		return err
 	}
-	if err := context.Cause(c.Context()); err != nil {
+	if err := cmp.Or(context.Cause(held), c.grant.Revoked()); err != nil {
 		receiver.Release(response.Deliveries)
 		return err
 	}

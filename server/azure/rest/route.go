@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/busd/busd/access"
 	"github.com/busd/busd/api"
 )
 
@@ -27,7 +28,7 @@ type route struct {
 }
 
 const (
-	send, listen, manage = api.Right_RIGHT_SEND, api.Right_RIGHT_LISTEN, api.Right_RIGHT_MANAGE
+	send, listen, manage = access.Send, access.Listen, access.Manage
 
 	subscriptionPath = `(?<entity>.+/subscriptions/[^/]+)`
 	messagesPath     = `(?<address>(?<entity>[^$]+)(?<subqueue>/\$DeadLetterQueue|/\$Transfer/\$DeadLetterQueue)?)/messages`
@@ -40,7 +41,7 @@ func listing(kind api.Kind, title string) map[string]operation {
 }
 
 var (
-	putRule = operation{listen, (*call).putRule, "put rule"}
+	putRule = operation{listen, (*call).putRule, "PutRule"}
 
 	// specialRoutes are tried in order. All but the first three have paths that could also be an entity's name.
 	specialRoutes = []route{
@@ -55,7 +56,7 @@ var (
 		{pattern: pattern(subscriptionPath + `/rules/(?<item>[^/]+)`), methods: map[string]operation{
 			http.MethodGet:    {right: listen, run: (*call).getRule},
 			http.MethodPut:    putRule,
-			http.MethodDelete: {listen, (*call).deleteRule, "delete rule"},
+			http.MethodDelete: {listen, (*call).deleteRule, "DeleteRule"},
 		}},
 		{pattern: pattern(messagesPath + `/head`), messages: true, methods: map[string]operation{
 			http.MethodPost:   {right: listen, run: func(c *call) error { return c.receive(false) }},
@@ -71,8 +72,8 @@ var (
 
 	entityRoute = route{pattern: pattern(`(?<entity>.+)`), methods: map[string]operation{
 		http.MethodGet:    {right: manage, run: (*call).getEntity},
-		http.MethodPut:    {manage, (*call).putEntity, "put entity"},
-		http.MethodDelete: {manage, (*call).deleteEntity, "delete entity"},
+		http.MethodPut:    {manage, (*call).putEntity, "PutEntity"},
+		http.MethodDelete: {manage, (*call).deleteEntity, "DeleteEntity"},
 	}}
 
 	subqueues = map[string]api.Subqueue{

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -9,11 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/coder/websocket"
 	"github.com/jonboulle/clockwork"
 
+	"github.com/busd/busd/access"
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/broker"
+	"github.com/busd/busd/gate"
+	"github.com/busd/busd/server/azure/port"
 )
 
 const (
@@ -24,8 +27,6 @@ const (
 	transferTime = 2 * time.Minute
 	// drainTime is how long requests get to finish once the server is stopping.
 	drainTime = 5 * time.Second
-
-	webSocketPath = "$servicebus/websocket"
 )
 
 var errStopping = api.ErrUnavailable.Withf("the broker is shutting down")
@@ -33,14 +34,15 @@ var errStopping = api.ErrUnavailable.Withf("the broker is shutting down")
 // Options are all needed.
 type Options struct {
 	Broker *broker.Broker
+	Guard  *access.Guard
 	Clock  clockwork.Clock
 	Logger *slog.Logger
 	// Ready is what /health answers.
 	Ready func() bool
-	// Guard keeps web pages out.
-	Guard func(http.Handler) http.Handler
+	// Screen keeps web pages out.
+	Screen func(http.Handler) http.Handler
 	// AMQP serves a connection that has been upgraded to WebSocket, and closes it.
-	AMQP func(_ net.Conn, secure bool)
+	AMQP func(gate.Stranger)
 }
 
 // A Server serves one broker over HTTP.
@@ -59,7 +61,7 @@ func New(opts Options) *Server {
 	serving, drain := context.WithCancelCause(context.Background())
 	s := &Server{Options: opts, started: opts.Clock.Now(), handed: newHandover(), drain: drain}
 	s.http = &http.Server{
-		Handler: opts.Guard(http.HandlerFunc(s.handle)), MaxHeaderBytes: maxHeaderBytes,
+		Handler: http.HandlerFunc(s.handle), MaxHeaderBytes: maxHeaderBytes,
 		ReadHeaderTimeout: headerTime, ReadTimeout: transferTime, IdleTimeout: transferTime,
 		WriteTimeout: maxWaitSeconds*time.Second + transferTime,
 		ErrorLog:     slog.NewLogLogger(opts.Logger.Handler(), slog.LevelError),
@@ -77,10 +79,8 @@ func New(opts Options) *Server {
 	return s
 }
 
-// ServeConn takes over a connection that is past TLS, if it is secure.
-func (s *Server) ServeConn(conn net.Conn, secure bool) {
-	s.handed.give(&recordingConn{Conn: conn, secure: secure})
-}
+// ServeConn takes over a connection.
+func (s *Server) ServeConn(conn *port.Conn) { s.handed.give(&recordingConn{Conn: conn}) }
 
 // Stop answers the requests already taken, and closes the connections but for those that carry AMQP.
 func (s *Server) Stop() {
@@ -96,12 +96,13 @@ func (s *Server) Stop() {
 type call struct {
 	*Server
 	*http.Request
-	w      http.ResponseWriter
-	secure bool
+	w    http.ResponseWriter
+	conn *recordingConn
 	// head is the request's line and headers, as they were sent.
 	head  []byte
 	path  string
 	query url.Values
+	grant *access.Grant
 
 	// The parts of the path. An item is a rule or a lock token, and an address is an entity with its subqueue.
 	entity, item, address string
@@ -111,21 +112,32 @@ type call struct {
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	conn := r.Context().Value(connKey{}).(*recordingConn)
-	c := &call{Server: s, Request: r, w: w, secure: conn.secure, head: conn.take(), path: strings.Trim(r.URL.Path, "/"), query: r.URL.Query()}
+	c := &call{Server: s, Request: r, w: w, conn: conn, head: conn.take(), path: strings.Trim(r.URL.Path, "/"), query: r.URL.Query()}
+	if !conn.Trusted() {
+		w.Header().Set("Connection", "close") // or the gate would, perhaps in the middle of a later request
+	}
 	// A message's body is its sender's, and must never run as a page.
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Security-Policy", "sandbox")
-	var err error
-	switch {
-	case c.path == "health" && !c.isAdmin() && (r.Method == http.MethodGet || r.Method == http.MethodHead):
-		c.health()
-	case strings.EqualFold(c.path, webSocketPath):
-		err = c.upgrade()
-	default:
-		err = c.operate()
+	if c.isWebSocket() && s.Guard.Required() {
+		c.serve() // a page that has a key is a client like any other
+		return
 	}
-	if err != nil {
-		replyError(w, err)
+	s.Screen(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { c.serve() })).ServeHTTP(w, r)
+}
+
+func (c *call) serve() {
+	switch {
+	case c.path == "health" && !c.isAdmin() && (c.Method == http.MethodGet || c.Method == http.MethodHead):
+		c.health()
+	case !c.conn.Private():
+		replyError(c.w, errClear)
+	case c.isWebSocket():
+		c.upgrade()
+	default:
+		if err := c.operate(); err != nil {
+			replyError(c.w, err)
+		}
 	}
 }
 
@@ -134,11 +146,13 @@ func (c *call) operate() error {
 	if err != nil {
 		return err
 	}
-	if err := c.checkKeyless(); err != nil {
-		return err
+	if err = c.authorize(op.right); err == nil {
+		err = op.run(c)
 	}
-	err = op.run(c)
-	if c.messages && api.ErrNotFound.Is(err) {
+	if op.audit != "" && c.grant != nil {
+		c.audit(op.audit, err)
+	}
+	if c.messages && errors.Is(err, api.ErrNotFound) {
 		return refusal{http.StatusGone, err.Error()} // since 404 means that a lock is lost
 	}
 	return err
@@ -152,17 +166,4 @@ func (c *call) health() {
 	c.w.Header().Set("Content-Type", "application/json")
 	c.w.WriteHeader(status)
 	_, _ = c.w.Write([]byte(body + "\n"))
-}
-
-// upgrade leaves credentials to AMQP.
-func (c *call) upgrade() error {
-	if err := c.checkKeyless(); err != nil {
-		return err
-	}
-	// The origin has been checked, where there are no keys to keep a page out.
-	socket, err := websocket.Accept(c.w, c.Request, &websocket.AcceptOptions{Subprotocols: []string{"AMQPWSB10", "amqp"}, InsecureSkipVerify: true})
-	if err == nil { // else it has answered
-		c.AMQP(websocket.NetConn(context.Background(), socket, websocket.MessageBinary), c.secure)
-	}
-	return nil
 }

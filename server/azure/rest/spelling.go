@@ -2,7 +2,6 @@ package rest
 
 import (
 	"bytes"
-	"net"
 	"net/http"
 	"sync"
 
@@ -12,8 +11,7 @@ import (
 // A recordingConn keeps the head of the request being read. Package http changes the
 // case of header names, and as names of properties they must arrive as they were sent.
 type recordingConn struct {
-	net.Conn
-	secure bool
+	*port.Conn
 
 	mu    sync.Mutex // package http also reads while a handler runs
 	head  []byte
@@ -29,9 +27,6 @@ func (c *recordingConn) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
-
-// CloseWrite lets a refusal reach a caller who is still sending.
-func (c *recordingConn) CloseWrite() error { return port.CloseWrite(c.Conn) }
 
 // take returns what has been read of a request, and records no more until restart.
 func (c *recordingConn) take() (head []byte) {

@@ -1,0 +1,148 @@
+package rest_test
+
+import (
+	"bytes"
+	"crypto/tls"
+	"encoding/base64"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/pki"
+	"github.com/busd/busd/sas"
+	"github.com/busd/busd/server"
+)
+
+const rootSecret = "the-root-key-of-the-test"
+
+var asRoot = "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(api.RootKey+":"+rootSecret))
+
+// token is signed by a key that keyed has made.
+func token(key, path string) string {
+	return sas.Sign(key, "secret-of-"+key, "https://host/"+path, time.Now().Add(time.Hour))
+}
+
+func as(key, path string) string { return "Authorization: " + token(key, path) }
+
+// keyed gives an entity a key for each right, under that name.
+func keyed(rights ...string) string {
+	var rules strings.Builder
+	for _, right := range rights {
+		fmt.Fprintf(&rules, "<AuthorizationRule><KeyName>%[1]s</KeyName><PrimaryKey>secret-of-%[1]s</PrimaryKey>"+
+			"<Rights><AccessRights>%[1]s</AccessRights></Rights></AuthorizationRule>", right)
+	}
+	return "<AuthorizationRules>" + rules.String() + "</AuthorizationRules>"
+}
+
+func TestEachRightAgainstEachOperation(t *testing.T) {
+	r := newRig(t, server.Config{RootKey: rootSecret})
+	all := keyed("Send", "Listen", "Manage")
+	r.create("Topic", "t", all, asRoot)
+	r.create("Topic", "t/other", "", asRoot)
+	r.create("Subscription", "t/Subscriptions/s", "", asRoot)
+	const s, lock = "t/Subscriptions/s", "/messages/1/00000000-0000-0000-0000-000000000000"
+	for _, op := range []struct {
+		method, path, body, right string
+		status                    int
+	}{
+		{"POST", s + "/messages/head?timeout=0", "", "Listen", 204},
+		{"DELETE", s + "/$DeadLetterQueue/messages/head?timeout=0", "", "Listen", 204},
+		{"DELETE", s + lock, "", "Listen", 404},
+		{"PUT", s + lock, "", "Listen", 404},
+		{"POST", s + lock, "", "Listen", 404},
+		{"POST", "t/messages", "", "Send", 201},
+		{"GET", s + "/Rules", "", "Listen", 200},
+		{"GET", s + "/Rules/$Default", "", "Listen", 200},
+		{"PUT", s + "/Rules/$Default", entry("Rule", ""), "Listen", 409},
+		{"DELETE", s + "/Rules/none", "", "Listen", 404},
+		{"GET", "t", "", "Manage", 200},
+		{"GET", "t/Subscriptions", "", "Manage", 200},
+		{"PUT", "t/Subscriptions/new", entry("Subscription", ""), "Manage", 201},
+		{"DELETE", "t/Subscriptions/new", "", "Manage", 200},
+		{"POST", "t/other/messages", "", "root", 201},
+		{"GET", "t/other", "", "root", 200},
+		{"GET", "$Resources/Queues", "", "root", 200},
+		{"GET", "$Resources/Topics", "", "root", 200},
+		{"GET", "$namespaceinfo", "", "root", 200},
+	} {
+		request := op.method + " /" + op.path
+		r.expect(401, request, op.body)
+		r.expect(401, request, op.body, "Authorization: "+sas.Sign(api.RootKey, rootSecret, "sb://host/elsewhere", time.Now().Add(time.Hour)))
+		r.expect(401, request, op.body, "Authorization: "+sas.Sign(api.RootKey, rootSecret, "sb://host/", time.Now().Add(-time.Hour)))
+		for _, key := range []string{"Send", "Listen", "Manage"} {
+			if key == op.right || key == "Manage" && op.right != "root" {
+				r.expect(op.status, request, op.body, as(key, op.path))
+			} else {
+				r.expect(401, request, op.body, as(key, op.path))
+				r.expect(401, request, op.body, as(key, "t"))
+			}
+		}
+		if op.right == "root" {
+			r.expect(op.status, request, op.body, asRoot)
+		}
+	}
+	// A token for a part is good for no other.
+	r.expect(401, "POST /"+s+"/messages/head", "", as("Listen", s+"/$DeadLetterQueue"))
+	r.expect(401, "GET /t", "", as("Manage", "t/messages"))
+	r.expect(200, "GET /health", "")
+}
+
+func TestForwardingNeedsARightOnTheTarget(t *testing.T) {
+	r := newRig(t, server.Config{RootKey: rootSecret})
+	r.create("Queue", "q", keyed("Manage"), asRoot)
+	r.create("Queue", "target", keyed("Send", "Listen"), asRoot)
+	for property, header := range map[string]string{
+		"ForwardTo": "ServiceBusSupplementaryAuthorization: ", "ForwardDeadLetteredMessagesTo": "ServiceBusDlqSupplementaryAuthorization: ",
+	} {
+		body := entry("Queue", keyed("Manage")+"<"+property+">target</"+property+">")
+		r.expect(401, "PUT /q", body, atom, update, as("Manage", "q"))
+		r.expect(401, "PUT /q", body, atom, update, as("Manage", "q"), header+token("Listen", "target"))
+		r.expect(200, "PUT /q", body, atom, update, as("Manage", "q"), header+token("Send", "target"))
+	}
+}
+
+func TestRemovingAKeyEndsItsReceiveAndIsLogged(t *testing.T) {
+	var log bytes.Buffer
+	r := newRig(t, server.Config{RootKey: rootSecret, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	r.create("Queue", "q", keyed("Listen"), asRoot)
+	waited := make(chan reply)
+	go func() {
+		got, _ := r.do("POST /q/messages/head", "", as("Listen", "q"))
+		waited <- got
+	}()
+	r.expect(200, "PUT /q", entry("Queue", keyed("Send")), atom, update, asRoot)
+	assert.Equal(t, 401, (<-waited).status)
+
+	require.NoError(t, r.node.Close())
+	assert.Regexp(t, `call=PutEntity by=RootManageSharedAccessKey from=127.0.0.1:\d+ path=q`, log.String())
+	assert.NotContains(t, log.String(), "secret-of")
+}
+
+func TestAPageWithAKeyCanUseOnlyWebSockets(t *testing.T) {
+	r := newRig(t, server.Config{RootKey: rootSecret})
+	page := []string{"Origin: https://page.test", "Host: bus.test"}
+	r.expect(403, "GET /$namespaceinfo", "", append(page, asRoot)...)
+	r.expect(200, "GET /$namespaceinfo", "", "Host: bus.test", asRoot)
+	// Without a key of its own, the handshake gets as far as saying so.
+	handshake := []string{"Upgrade: websocket", "Connection: Upgrade", "Sec-Websocket-Version: 13"}
+	assert.Contains(t, r.expect(400, "GET /$servicebus/websocket", "", slices.Concat(page, handshake)...).body, "Sec-WebSocket-Key")
+}
+
+func TestTheSamePortServesTLS(t *testing.T) {
+	r := newRig(t, server.Config{})
+	r.create("Queue", "q", "")
+	roots, err := pki.ReadRoots(r.node.AuthorityFile())
+	require.NoError(t, err)
+	r.base, r.http.Transport = "https://"+r.node.AzureAddrs()[0], &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
+	r.expect(201, "POST /q/messages", strings.Repeat("x", 1<<20), "tenantId: a")
+	assert.Contains(t, r.peekOnly("q").Properties, "tenantId")
+	assert.True(t, strings.HasPrefix(r.expect(201, "POST /q/messages/head", "").Get("Location"), r.base+"/q/"))
+}
