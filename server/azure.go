@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/busd/busd/gate"
+	"github.com/busd/busd/server/azure"
 	"github.com/busd/busd/server/azure/port"
 	"github.com/busd/busd/server/azure/rest"
 )
@@ -38,11 +39,13 @@ func (n *Node) serveAzure(c Config, s *security) {
 	if clock == nil {
 		clock = clockwork.NewRealClock()
 	}
+	amqp := azure.New(azure.Options{Broker: n.broker, Clock: clock, Logger: c.Logger})
+	n.onClose(amqp.Stop)
 	serveAMQP := func(conn gate.Stranger) {
 		if !s.guard.Required() {
 			conn.Trust()
 		}
-		_ = conn.Close()
+		amqp.ServeConn(conn)
 	}
 	web := rest.New(rest.Options{
 		Broker: n.broker, Guard: s.guard, Clock: clock, Logger: c.Logger, Ready: n.ready, AMQP: serveAMQP,
