@@ -28,7 +28,7 @@ func (cmd *connectionStringCommand) Validate() error {
 }
 
 func (cmd *connectionStringCommand) Run(cli *commands, out *output) error {
-	text, err := secretfile.Flag("access-key", cli.AccessKey, cli.AccessKeyFile)
+	text, err := secretfile.Flag("access-key", string(cli.AccessKey), cli.AccessKeyFile)
 	if err != nil {
 		return err
 	}
