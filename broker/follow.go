@@ -95,7 +95,7 @@ func (b *Broker) serveCatalog(ctx context.Context, r store.Replica[struct{}]) er
 		b.declareLoaded()
 		b.admin.Unlock()
 	} else if !b.alone() {
-		following.Go(func() { b.loadFromLeader(ctx) })
+		go b.loadFromLeader(ctx) // not waited for, since it may itself wait for a copy that closes this replica
 	}
 	for {
 		office, err := r.Lead(ctx)

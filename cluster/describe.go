@@ -113,8 +113,8 @@ func (s survey) pending() (steps []string) {
 			note("%s is leaving", node.Name)
 		}
 	}
-	if id, to := s.nextSpread(); to != "" {
-		note("%s is to be led by %s", title(id), s.name(nodeOf(to)))
+	if next := s.nextSpread(); next.to != "" {
+		note("%s is to be led by %s", title(next.store), s.name(nodeOf(next.to)))
 	}
 	return steps
 }

@@ -6,7 +6,7 @@
 // parties close the gap between the two, each by a pure function of the survey:
 //
 //   - The catalog's leader changes the layout (placement.go).
-//   - A store's leader changes its members, and hands over to spread the leaders (tend.go).
+//   - A store's leader changes its members (tend.go), and hands over to another (succession.go).
 //   - Each node makes, rebuilds and erases its own replicas (keep.go).
 //
 // A [Group] routes requests to a store's leader, and holds them through an election.

@@ -43,7 +43,7 @@ func (l *link) Read(p []byte) (int, error) { return l.reader.Read(p) }
 
 // Write sends many TLS records in one system call.
 func (l *link) Write(p []byte) (written int, err error) {
-	for written < len(p) && err == nil {
+	for err = l.Handshake(); written < len(p) && err == nil; {
 		var n int
 		l.socket.gather()
 		n, err = l.Conn.Write(p[written:min(len(p), written+linkBufferBytes-4<<10)])

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"sync"
 	"time"
@@ -87,11 +88,13 @@ func (c *Cluster) converse(ctx context.Context, id string, p *peer) error {
 		watchdog.Reset(silence + reportEvery)
 		c.Adopt(report.Layout)
 		c.mu.Lock()
-		first, back := k.report == nil, p.tried
+		last, back := k.report, p.tried
 		k.report, k.heard, p.contact, p.tried = report, time.Now(), k, true
 		c.mu.Unlock()
-		if !first {
-			c.review()
+		if last != nil {
+			if !alike(last, report) {
+				c.review()
+			}
 			continue
 		}
 		if back {
@@ -107,6 +110,13 @@ func (c *Cluster) converse(ctx context.Context, id string, p *peer) error {
 		return errSilent
 	}
 	return api.AsError(err)
+}
+
+// alike reports whether two reports differ only in what can wait for the next periodic review.
+func alike(a, b *pb.Report) bool {
+	return maps.EqualFunc(a.Replicas, b.Replicas, func(a, b *pb.Replica) bool {
+		return a.State == b.State && a.Office.GetTerm() == b.Office.GetTerm() && a.Office.GetSerial() == b.Office.GetSerial()
+	})
 }
 
 // overLink returns a gRPC connection that lasts only as long as one link.

@@ -19,7 +19,7 @@ func (c *Cluster) Settle(ctx context.Context) error {
 	err := c.await(ctx, func(s survey) bool {
 		catalog := c.groups[Catalog]
 		if !c.loaded {
-			return catalog.settled(s) && catalog.Standing().Down
+			return catalog.settled(s) && catalog.Standing().Down && s.replica(c.id, Catalog).GetReason() != ""
 		}
 		for _, id := range groupIDs(s.layout) {
 			if c.groups[id] == nil || !c.groups[id].settled(s) {

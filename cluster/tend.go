@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -43,8 +42,12 @@ func (g *Group) Lead(ctx context.Context, held *store.Office, service Service) {
 	if heir == "" {
 		return
 	}
-	err := held.HandOver(store.ReplicaID(heir), service.Note())
-	c.opts.Logger.Info("handed over", "store", g.Name(), "to", c.survey().name(nodeOf(heir)), "error", err)
+	log := c.opts.Logger.With("store", g.Name(), "to", c.survey().name(nodeOf(heir)))
+	if err := held.HandOver(store.ReplicaID(heir), service.Note()); err != nil {
+		log.Warn("could not hand over", "cause", err)
+	} else {
+		log.Info("handed over")
+	}
 	c.tell(func() { g.handingOver = false })
 }
 
@@ -149,68 +152,6 @@ func (s survey) nextRole(id uint32) (replica string, _ store.Role) {
 	}
 	return "", 0
 }
-
-// successors lists the voters that could take over a group now, from the one that leads the fewest.
-func (s survey) successors(id uint32) (replicas []string) {
-	leader, o := s.leader(id)
-	for _, m := range o.GetMembers() {
-		node := nodeOf(m.Id)
-		if node != leader && m.Voter && m.CaughtUp && s.mayLead(node, id) {
-			replicas = append(replicas, m.Id)
-		}
-	}
-	if len(replicas) > 1 {
-		leads := s.leads()
-		slices.SortStableFunc(replicas, func(a, b string) int { return cmp.Compare(leads[nodeOf(a)], leads[nodeOf(b)]) })
-	}
-	return replicas
-}
-
-func (s survey) mayLead(node string, id uint32) bool {
-	return s.reports[node].GetFit() && findNode(s.layout, node).GetState() == api.NodeState_NODE_STATE_ACTIVE && s.roleOf(node, id) == store.Voter
-}
-
-// hasSuccessor also counts a voter that is up and has yet to catch up.
-func (s survey) hasSuccessor(id uint32) bool {
-	leader, o := s.leader(id)
-	return slices.ContainsFunc(o.GetMembers(), func(m *pb.Member) bool {
-		return nodeOf(m.Id) != leader && m.Voter && m.Live && s.mayLead(nodeOf(m.Id), id)
-	})
-}
-
-// heir gives the replica that a group's leader should hand over to, if any. To
-// spread the leaders, one store of the cluster moves at a time, and only in calm.
-func (s survey) heir(id uint32, calm bool) string {
-	leader, o := s.leader(id)
-	for _, successor := range s.successors(id) {
-		unwilling := s.reports[leader].Stopping || findNode(s.layout, leader).GetState() != api.NodeState_NODE_STATE_ACTIVE
-		roomier := o.Full && s.replica(nodeOf(successor), id).GetDiskFree() > 2*s.replica(leader, id).DiskFree
-		if unwilling || roomier || s.roleOf(leader, id) != store.Voter {
-			return successor
-		}
-	}
-	if moving, to := s.nextSpread(); calm && to != "" && moving == id {
-		return to
-	}
-	return ""
-}
-
-// nextSpread finds the first store whose leader leads two more than a successor does.
-func (s survey) nextSpread() (_ uint32, to string) {
-	leads := s.leads()
-	for id := range uint32(len(s.layout.GetStores())) {
-		leader, _ := s.leader(id)
-		for _, successor := range s.successors(id) {
-			if leads[leader] >= leads[nodeOf(successor)]+2 && s.replica(nodeOf(successor), id).GetDiskFree() > min(s.replica(leader, id).DiskFree/2, ampleDisk) {
-				return id, successor
-			}
-		}
-	}
-	return 0, ""
-}
-
-// ampleDisk is free space at which the disk guard surely refuses nothing.
-const ampleDisk = 1 << 30
 
 // peerRoom is the free space of the fullest disk among the roomiest followers that make a majority with the leader.
 func (s survey) peerRoom(id uint32) int64 {

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"strconv"
 	"time"
 
 	"github.com/jonboulle/clockwork"
 
 	"github.com/busd/busd/catalog"
+	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/pki"
 )
 
@@ -20,14 +22,14 @@ const (
 	DefaultListen = "127.0.0.1:7420"
 	DefaultHTTP   = "127.0.0.1:7421"
 	DefaultStores = 4
-	MaxStores     = 256
+	MaxStores     = cluster.MaxStores
 )
 
 // Config describes a node. Only DataDir must be set.
 type Config struct {
 	// DataDir holds all of the node's data, and is made if need be.
 	DataDir string
-	// Stores is how many stores a new node gets. Default [DefaultStores].
+	// Stores is how many stores a new node or cluster gets. Default [DefaultStores].
 	Stores int
 	// Listen is the gRPC address. Default [DefaultListen]; port 0 picks a free one.
 	Listen string
@@ -37,6 +39,8 @@ type Config struct {
 	HTTP string
 	// Azure lists addresses for Azure's SDKs. Each serves AMQP, the admin API and HTTP messaging. Default none.
 	Azure []string
+	// Cluster is for a node that has peers.
+	Cluster ClusterConfig
 	// RootKey turns authentication on for good. Until it is on, the node listens only on loopback.
 	RootKey string
 	// TLS serves TLS on loopback too. Any other address implies it, as do TLSCert and TLSNames.
@@ -61,12 +65,19 @@ type Config struct {
 
 func (c Config) withDefaults() Config {
 	c.Listen = cmp.Or(c.Listen, DefaultListen)
+	machine, _ := os.Hostname() // an empty name is replaced
+	if !plainName.MatchString(machine) {
+		machine = "node"
+	}
+	c.Cluster.Node = cmp.Or(c.Cluster.Node, machine)
+	c.Cluster.Peer = cmp.Or(c.Cluster.Peer, c.Cluster.listed())
+	c.Cluster.PeerAdvertise = cmp.Or(c.Cluster.PeerAdvertise, c.Cluster.listed())
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c
 }
 
 func (c Config) check() error {
-	var errs []error
+	errs := []error{c.Cluster.check()}
 	if c.DataDir == "" {
 		errs = append(errs, errors.New("no data directory is set"))
 	}

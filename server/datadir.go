@@ -12,8 +12,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/gofrs/flock"
+	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/busd/busd/broker"
+	"github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/store"
 )
 
@@ -21,6 +23,7 @@ import (
 //
 //	LOCK        held by the process that uses it
 //	node.json   a manifest
+//	cluster.json  the last layout that it knew, if it has had peers
 //	SECURED     there once authentication has been on
 //	tls/ca.pem  the authority that clients trust, where busd issues its certificate
 //	catalog/    the catalog's store
@@ -28,14 +31,16 @@ import (
 const (
 	manifestName   = "node.json"
 	manifestFormat = 1
+	layoutName     = "cluster.json"
 )
 
 // The manifest says what stores there must be, so that a lost one is never made anew.
 type manifest struct {
 	Format int    `json:"format"`
 	Node   string `json:"node"`
-	Stores int    `json:"stores"`
-	// Founding is set until every store has been made. Nothing is stored before that.
+	// Stores is how many were founded here: none, on a node that joined a cluster.
+	Stores int `json:"stores"`
+	// Founding is set until every store has been made, or a cluster joined. Nothing is stored before that.
 	Founding bool `json:"founding,omitempty"`
 	// Repairs counts the salvages and discards, each of which starts a new range of sequence numbers.
 	Repairs uint64 `json:"repairs,omitempty"`
@@ -45,6 +50,7 @@ type dataDir struct {
 	path string
 	lock *flock.Flock
 	manifest
+	layout *catalogpb.Layout
 }
 
 // lockDataDir takes a directory that exists. Its manifest is zero if it has none.
@@ -80,10 +86,37 @@ func (d *dataDir) read() error {
 	if d.Format > manifestFormat {
 		return fmt.Errorf("%s has format %d, and this busd reads format %d; run a newer one", path, d.Format, manifestFormat)
 	}
-	if d.Format < 1 || d.Node == "" || d.Stores < 1 || d.Stores > MaxStores {
-		return fmt.Errorf("%s is damaged: it must name its format, the node and from 1 to %d stores", path, MaxStores)
+	if d.Format < 1 || d.Node == "" || d.Stores < 0 || d.Stores > MaxStores {
+		return fmt.Errorf("%s is damaged: it must name its format, the node and up to %d stores", path, MaxStores)
+	}
+	if d.Founding {
+		return nil
+	}
+	return d.readLayout()
+}
+
+func (d *dataDir) readLayout() error {
+	path := filepath.Join(d.path, layoutName)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	d.layout = &catalogpb.Layout{}
+	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, d.layout); err != nil {
+		return fmt.Errorf("%s is damaged; delete it, since the catalog has what it held: %w", path, err)
 	}
 	return nil
+}
+
+func (d *dataDir) saveLayout(layout *catalogpb.Layout) error {
+	data, err := protojson.MarshalOptions{Multiline: true}.Marshal(layout)
+	if err != nil {
+		return err
+	}
+	return store.ReplaceFile(vfs.Default, filepath.Join(d.path, layoutName), append(data, '\n'))
 }
 
 // checkUnused keeps founding from wiping stores that have lost their manifest, or other files.
@@ -109,24 +142,30 @@ func (d *dataDir) write() error {
 
 func (d *dataDir) options(c Config) broker.Options {
 	return broker.Options{
-		Dir: d.path, NodeID: d.Node, Stores: d.Stores, StallTimeout: c.StallTimeout, Clock: c.Clock, Logger: c.Logger,
+		Dir: d.path, NodeID: d.Node, Stores: d.Stores, LogBytes: c.Cluster.CatchUpBytes,
+		StallTimeout: c.StallTimeout, Clock: c.Clock, Logger: c.Logger,
 	}
 }
 
-// found makes the node, unless that has been done.
-func (d *dataDir) found(c Config) error {
-	if d.Format != 0 && !d.Founding {
-		if c.Stores != 0 && c.Stores != d.Stores {
-			c.Logger.Warn("the number of stores was fixed when the node was founded", "stores", d.Stores, "asked", c.Stores)
+// begin gives a directory that holds nothing yet its node's id.
+func (d *dataDir) begin(c Config) error {
+	if d.Format == 0 {
+		d.manifest = manifest{Format: manifestFormat, Node: rand.Text(), Founding: true}
+		return d.write()
+	}
+	if !d.Founding && c.Stores != 0 && d.Stores != 0 && c.Stores != d.Stores {
+		c.Logger.Warn("--stores counts only at the founding; use `busctl cluster add-stores`", "founded", d.Stores, "asked", c.Stores)
+	}
+	return nil
+}
+
+// finish makes the stores, on the node that founds its cluster.
+func (d *dataDir) finish(c Config, founder bool) error {
+	if founder {
+		d.Stores = cmp.Or(c.Stores, DefaultStores)
+		if err := broker.Found(d.options(c)); err != nil {
+			return fmt.Errorf("making the stores: %w", err)
 		}
-		return nil
-	}
-	d.manifest = manifest{Format: manifestFormat, Node: rand.Text(), Stores: cmp.Or(c.Stores, DefaultStores), Founding: true}
-	if err := d.write(); err != nil {
-		return err
-	}
-	if err := broker.Found(d.options(c)); err != nil {
-		return fmt.Errorf("making the stores: %w", err)
 	}
 	d.Founding = false
 	return d.write()

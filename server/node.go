@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/busd/busd/broker"
+	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/server/rpc"
 	"github.com/busd/busd/store"
 	"github.com/busd/busd/topology"
@@ -23,8 +24,9 @@ import (
 
 // A Node is a running broker.
 type Node struct {
-	addr, httpAddr string
-	advertised     string
+	addr, httpAddr       string
+	advertised, peerAddr string
+	cluster              *cluster.Cluster
 	// listening is every address that clients can connect to.
 	listening []*net.TCPAddr
 	broker    *broker.Broker
@@ -91,14 +93,15 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	if err := n.listenAzure(c); err != nil {
 		return err
 	}
-	if err := dir.found(c); err != nil {
+	if n.cluster, err = n.takePlace(ctx, c, dir); err != nil {
 		return err
 	}
+	c.Advertise = cmp.Or(c.Advertise, n.advertised) // for its certificate
 
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	options := dir.options(c)
-	options.Metrics, options.Changed = metrics, n.reportHealth
+	options.Cluster, options.Metrics, options.Changed = n.cluster, metrics, n.reportHealth
 	n.broker = broker.Open(options)
 	n.onClose(n.broker.Close)
 	security, err := newSecurity(c, n.broker, metrics, n.listening)
@@ -185,6 +188,6 @@ func (n *Node) AdvertisedAddr() string { return n.advertised }
 // HTTPAddr is the node's HTTP address, if it has one.
 func (n *Node) HTTPAddr() string { return n.httpAddr }
 
-// Close drains the node: it answers the requests already taken, and closes the
-// stores. Locked messages are delivered again after the next start.
+// Close drains the node: it answers the requests already taken, hands what it leads
+// to other nodes, and closes the stores. Without those, locks end with it.
 func (n *Node) Close() error { return n.close() }

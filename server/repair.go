@@ -83,6 +83,10 @@ func (r *Repair) inspect(name string) error {
 	if r.dir.Founding {
 		return errors.New("this node never finished its first start, and holds nothing; start busd again")
 	}
+	// It would part the replica from its peers, and the cluster would have two of that store.
+	if len(r.dir.layout.GetNodes()) > 1 {
+		return errors.New("this node is one of a cluster, which rebuilds a damaged replica by itself; if most of a store's are lost, run `busctl cluster recover`")
+	}
 	if r.catalog {
 		w, err := store.Inspect(opts.Catalog(), catalog.NewMachine)
 		if err != nil {
@@ -93,8 +97,8 @@ func (r *Repair) inspect(name string) error {
 	}
 
 	id, err := strconv.Atoi(name)
-	if err != nil || id < 0 || id >= r.dir.Stores {
-		return fmt.Errorf("there is no store %q; this node has stores 0 to %d, and %s", name, r.dir.Stores-1, CatalogStore)
+	if stores := max(opts.StoresOnDisk(), len(r.dir.layout.GetStores())); err != nil || id < 0 || id >= stores {
+		return fmt.Errorf("there is no store %q; this node has stores 0 to %d, and %s", name, stores-1, CatalogStore)
 	}
 	w, err := store.Inspect(opts.Store(id), fragment.NewMachine)
 	if err != nil {
@@ -146,7 +150,7 @@ func (r *Repair) replace(with func(store.Mending) (store.Outcome, error)) (repor
 		return report, err
 	}
 
-	if r.dir.Repairs >= fragment.MaxRepairs {
+	if r.dir.Repairs = max(r.dir.Repairs, r.dir.layout.GetRepairs()); r.dir.Repairs >= fragment.MaxRepairs {
 		return report, fmt.Errorf("this node has had %d repairs, and has no sequence numbers left for another", r.dir.Repairs)
 	}
 	r.dir.Repairs++

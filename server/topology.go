@@ -16,19 +16,32 @@ const catalogPoll = 250 * time.Millisecond
 
 // applyTopology needs only the catalog, and waits for it: without it the node could serve nothing.
 func (n *Node) applyTopology(ctx context.Context, file *topology.File, log *slog.Logger) error {
-	b := localBroker{n.broker}
-	plan, err := file.Plan(ctx, b, false)
-	if errors.Is(err, api.ErrStoreUnavailable) {
-		log.Warn("waiting to apply the topology", "cause", err)
-	}
-	for errors.Is(err, api.ErrStoreUnavailable) {
+	for waiting, races := false, 0; ; {
+		err := applyOnce(ctx, localBroker{n.broker}, file, log)
+		switch {
+		case errors.Is(err, api.ErrStoreUnavailable):
+			if !waiting {
+				log.Warn("waiting to apply the topology", "cause", err)
+			}
+			waiting = true
+		case errors.Is(err, api.ErrAlreadyExists) && !n.cluster.Alone() && races < maxRaces:
+			races++ // another node is applying it too
+		default:
+			return err
+		}
 		select {
 		case <-ctx.Done():
 			return errors.Join(ctx.Err(), err)
 		case <-time.After(catalogPoll):
 		}
-		plan, err = file.Plan(ctx, b, false)
 	}
+}
+
+// maxRaces is enough for nodes that start together to make thousands of entities between them.
+const maxRaces = 1000
+
+func applyOnce(ctx context.Context, b localBroker, file *topology.File, log *slog.Logger) error {
+	plan, err := file.Plan(ctx, b, false)
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,7 @@ type commands struct {
 	Token        tokenCommand            `cmd:"" help:"Sign a token that expires, for a program that should not hold a key."`
 	Azure        connectionStringCommand `cmd:"" name:"connection-string" help:"Print a connection string for Azure's SDKs."`
 	Store        storeCommands           `cmd:"" help:"List stores, and take them out of service or back in."`
+	Cluster      clusterCommands         `cmd:"" help:"Show and change the nodes and their replicas."`
 	Bench        benchCommand            `cmd:"" help:"Measure how fast messages are sent, received and completed."`
 }
 

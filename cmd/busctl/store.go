@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -25,15 +24,24 @@ type storeView struct {
 	Fragments     uint32 `json:"fragments"`
 	MessageBytes  uint64 `json:"message_bytes"`
 	DiskFreeBytes uint64 `json:"disk_free_bytes"`
+
+	Leader   string        `json:"leader,omitempty"`
+	Replicas []replicaView `json:"replicas"`
 }
 
 func viewStore(s *client.Store) storeView {
 	state := s.GetState()
-	return storeView{
-		ID: s.GetId(), State: strings.ToLower(strings.TrimPrefix(state.String(), "STORE_STATE_")), Reason: s.GetReason(),
+	view := storeView{
+		ID: s.GetId(), State: enumWord(state, "STORE_STATE_"), Reason: s.GetReason(),
 		Available: state == api.StoreState_STORE_STATE_SERVING || state == api.StoreState_STORE_STATE_FULL,
-		Fragments: s.GetFragments(), MessageBytes: s.GetMessageBytes(), DiskFreeBytes: s.GetDiskFreeBytes(),
+		Fragments: s.GetFragments(), MessageBytes: s.GetMessageBytes(), DiskFreeBytes: s.GetDiskFreeBytes(), Leader: s.GetLeader(),
 	}
+	for _, r := range s.GetReplicas() {
+		view.Replicas = append(view.Replicas, replicaView{
+			Node: r.Node, State: enumWord(r.State, "STORE_STATE_"), Reason: r.Reason, Voter: r.Voter, Lag: r.Lag, DiskFreeBytes: r.DiskFreeBytes,
+		})
+	}
+	return view
 }
 
 type storeListCommand struct{}

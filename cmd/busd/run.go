@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -14,7 +15,7 @@ import (
 )
 
 type runCommand struct {
-	Stores       *int       `placeholder:"N" help:"Stores of a new node (default 4). Each is a database and raft group, and fails alone."`
+	Stores       *int       `placeholder:"N" help:"Stores of a new node or cluster (default 4). Each is a database and raft group, and fails alone."`
 	Listen       string     `default:"${listen}" placeholder:"ADDR" help:"gRPC address (default ${default})."`
 	Advertise    string     `placeholder:"ADDR" help:"The address that clients are told to use for this node (default: --listen)."`
 	HTTP         string     `default:"${http}" placeholder:"ADDR" help:"Address of /healthz, /readyz and /metrics (default ${default}); empty for none."`
@@ -23,6 +24,7 @@ type runCommand struct {
 	StallTimeout duration   `default:"5s" placeholder:"D" help:"How long a disk call may take before its store counts as failed (default ${default})."`
 	LogLevel     slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info (default), warn or error."`
 
+	Cluster  clusterFlags  `embed:"" group:"Cluster"`
 	Security securityFlags `embed:"" group:"Security"`
 }
 
@@ -50,7 +52,7 @@ func (r *runCommand) Run(cli *commands) error {
 		DataDir: cli.Data, Listen: r.Listen, Advertise: r.Advertise, HTTP: r.HTTP,
 		Topology: r.Topology, StallTimeout: r.StallTimeout.Duration, Logger: log,
 	}
-	if err := r.Security.apply(&config); err != nil {
+	if err := errors.Join(r.Cluster.apply(&config), r.Security.apply(&config)); err != nil {
 		return err
 	}
 	config.Azure = r.Azure
@@ -64,7 +66,11 @@ func (r *runCommand) Run(cli *commands) error {
 	log.Info("listening", "grpc", node.Addr(), "http", node.HTTPAddr(), "data", cli.Data)
 	printAzureSetup(os.Stdout, node)
 
-	<-ctx.Done()
+	select {
+	case <-ctx.Done():
+	case <-node.Expelled().Done():
+		log.Warn("stopping", "cause", context.Cause(node.Expelled()))
+	}
 	stop() // a second signal ends the process at once
 	log.Info("draining")
 	if err := node.Close(); err != nil {

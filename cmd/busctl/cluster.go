@@ -1,0 +1,175 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/client"
+)
+
+type clusterCommands struct {
+	Status    clusterStatusCommand `cmd:"" help:"Show the nodes, the leaders, and each replica's lag and disk."`
+	Wait      clusterWaitCommand   `cmd:"" help:"Wait until every store has its leader and its replicas."`
+	AddStores addStoresCommand     `cmd:"" help:"Make more stores, for the entities that are created from then on."`
+	Drain     drainCommand         `cmd:"" help:"Move a node's leaders and clients to the others, for maintenance."`
+	Resume    resumeCommand        `cmd:"" help:"Put a drained node back in service."`
+	Remove    removeNodeCommand    `cmd:"" help:"Move a node's replicas to the others, and drop it for good."`
+	Rebalance rebalanceCommand     `cmd:"" help:"Move replicas until the nodes have about as many each."`
+	Recover   recoverCommand       `cmd:"" help:"Go on from the surviving replicas, after a majority is lost for good."`
+}
+
+// restPoll is how often a command looks whether the cluster is at rest.
+const restPoll = 100 * time.Millisecond
+
+type restFlags struct {
+	Timeout duration `default:"1h" placeholder:"D" help:"How long to wait for the cluster to be at rest (default ${default}); 0s not to wait. It goes on regardless."`
+}
+
+// await follows a change, and prints the cluster as it then is.
+func (f restFlags) await(ctx context.Context, c *client.Client, out *output, err error) error {
+	var told []string
+	for began, said := time.Now(), time.Now(); err == nil; time.Sleep(restPoll) {
+		var status *api.Cluster
+		if status, err = c.Cluster().Status(ctx); err != nil {
+			break
+		}
+		switch {
+		case len(status.Pending) == 0 || f.Timeout.Duration == 0:
+			return printCluster(out, status)
+		case time.Since(began) > f.Timeout.Duration:
+			return fmt.Errorf("after %s, the cluster is still at work: %s", api.FormatDuration(f.Timeout.Duration), strings.Join(status.Pending, "; "))
+		case time.Since(said) > 2*time.Second && !slices.Equal(told, status.Pending):
+			told, said = status.Pending, time.Now()
+			out.notef("waiting: %s", strings.Join(told, "; "))
+		}
+	}
+	return err
+}
+
+type clusterWaitCommand struct{ restFlags }
+
+func (cmd *clusterWaitCommand) Run(ctx context.Context, c *client.Client, out *output) error {
+	return cmd.await(ctx, c, out, nil)
+}
+
+type addStoresCommand struct {
+	Count int `arg:"" help:"How many."`
+	restFlags
+}
+
+func (addStoresCommand) Help() string {
+	return `A store cannot be removed again. Example:
+
+	busctl cluster add-stores 4`
+}
+
+func (cmd *addStoresCommand) Run(ctx context.Context, c *client.Client, out *output) error {
+	return cmd.await(ctx, c, out, c.Cluster().AddStores(ctx, cmd.Count))
+}
+
+type nodeArgument struct {
+	Node string `arg:"" help:"The node's name."`
+	restFlags
+}
+
+type drainCommand struct{ nodeArgument }
+
+func (drainCommand) Help() string {
+	return `It keeps its replicas, and stays drained through restarts. Example:
+
+	busctl cluster drain n2 && ssh n2 reboot
+	busctl cluster resume n2`
+}
+
+func (cmd *drainCommand) Run(ctx context.Context, c *client.Client, out *output) error {
+	return cmd.await(ctx, c, out, c.Cluster().Drain(ctx, cmd.Node))
+}
+
+type resumeCommand struct{ nodeArgument }
+
+func (cmd *resumeCommand) Run(ctx context.Context, c *client.Client, out *output) error {
+	return cmd.await(ctx, c, out, c.Cluster().Resume(ctx, cmd.Node))
+}
+
+type removeNodeCommand struct {
+	nodeArgument
+	confirmFlag
+}
+
+func (removeNodeCommand) Help() string {
+	return `The node may be up or lost. To replace one, first start the new node with --join. Example:
+
+	busctl cluster remove n2 --yes`
+}
+
+func (cmd *removeNodeCommand) Run(ctx context.Context, c *client.Client, out *output) error {
+	status, err := c.Cluster().Status(ctx)
+	if err != nil {
+		return err
+	}
+	question := fmt.Sprintf("Remove node %q for good?", cmd.Node)
+	staying := slices.DeleteFunc(status.Nodes, func(n *api.Node) bool { return n.Name == cmd.Node || n.State == api.NodeState_NODE_STATE_LEAVING })
+	if len(staying) < 3 {
+		question = fmt.Sprintf("Remove node %q for good? With %s left, the loss of any one stops the cluster.", cmd.Node, plural(len(staying), "node"))
+	}
+	if err := cmd.confirm(out, question); err != nil {
+		return err
+	}
+	return cmd.await(ctx, c, out, c.Cluster().Remove(ctx, cmd.Node))
+}
+
+type rebalanceCommand struct{ restFlags }
+
+func (rebalanceCommand) Help() string {
+	return `Run it after adding nodes. Leaders spread by themselves, but a replica is moved only when asked, since that copies its data.`
+}
+
+func (cmd *rebalanceCommand) Run(ctx context.Context, c *client.Client, out *output) error {
+	return cmd.await(ctx, c, out, c.Cluster().Rebalance(ctx))
+}
+
+type recoverCommand struct {
+	Lost   []string `placeholder:"NODE" help:"Every node that is out of reach, with commas between them."`
+	DryRun bool     `help:"Say what would be done, and change nothing."`
+	confirmFlag
+	restFlags
+}
+
+func (recoverCommand) Help() string {
+	return `The last messages that were acknowledged may be lost, and completed ones may come again. Make sure first that the lost nodes are stopped. Example:
+
+	busctl cluster recover --lost n2,n3 --dry-run`
+}
+
+func (cmd *recoverCommand) Run(ctx context.Context, c *client.Client, out *output) error {
+	request := &api.RecoverClusterRequest{LostNodes: cmd.Lost, DryRun: true}
+	steps, err := c.Cluster().Recover(ctx, request)
+	if err != nil {
+		return err
+	}
+	if cmd.DryRun {
+		var text string
+		for _, step := range steps {
+			text += linef("%s", step)
+		}
+		return out.result(steps, text)
+	}
+	for _, step := range steps {
+		out.notef("%s", step)
+	}
+	if !cmd.Yes && !isTerminal(os.Stdin) {
+		return errors.New("this can lose messages, so it needs --yes; nothing was changed")
+	}
+	if err := cmd.confirm(out, "Go on so? The lost nodes can then never return with their data."); err != nil {
+		return err
+	}
+	request.DryRun = false
+	_, err = c.Cluster().Recover(ctx, request)
+	return cmd.await(ctx, c, out, err)
+}
