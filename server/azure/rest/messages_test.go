@@ -120,15 +120,16 @@ func TestBatches(t *testing.T) {
 	r.create("Subscription", "t/Subscriptions/s", "")
 	r.expect(201, "POST /t/messages", "\ufeff"+`[{"Body":"a\n","BrokerProperties":{"Label":"x"},"UserProperties":{"n":1}},{"Body":{"b": 1}}]`, batch)
 	assert.Contains(t, r.expect(400, "POST /t/messages", `[{"Body":"no"},{"Text":"c"}]`, batch).body, "nothing is stored; the message at 1")
-	assert.Contains(t, r.expect(413, "POST /t/messages", fmt.Sprintf(`[{"Body":"c"},{"Body":"%01025d"}]`, 0), batch).body,
-		"the messages at 1, counted from 0, failed, and the others are stored")
+	assert.Contains(t, r.expect(413, "POST /t/messages", fmt.Sprintf(`[{"Body":"no"},{"Body":"%01025d"}]`, 0), batch).body, "nothing is stored")
 
 	first := r.expect(200, "DELETE /t/subscriptions/s/messages/head", "")
 	assert.Equal(t, []string{"a\n", `"x"`, "1"}, []string{first.body, first.field("Label"), first.Get("n")})
-	for _, body := range []string{`{"b": 1}`, "c"} {
-		assert.Equal(t, body, r.expect(200, "DELETE /t/subscriptions/s/messages/head", "").body)
-	}
+	assert.Equal(t, `{"b": 1}`, r.expect(200, "DELETE /t/subscriptions/s/messages/head", "").body)
 	r.expect(204, "DELETE /t/subscriptions/s/messages/head?timeout=0", "")
+
+	r.create("Queue", "small", "<MaxSizeInMegabytes>1</MaxSizeInMegabytes>")
+	assert.Contains(t, r.expect(403, "POST /small/messages", `[{"Body":"`+strings.Repeat("x", 1<<20)+`"},{}]`, batch).body,
+		"the messages at 1, counted from 0, failed, and the others are stored")
 }
 
 func TestBadMessagesAreRefusedWithTheCause(t *testing.T) {

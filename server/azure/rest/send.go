@@ -125,6 +125,9 @@ func (c *call) readBatch() (messages []*api.Message, _ error) {
 	}
 	for i, text := range items {
 		m, err := readBatchItem(text)
+		if err == nil {
+			err = c.Broker.CheckMessage(c.entity, m)
+		}
 		if err != nil {
 			return nil, api.AsError(err).Withf("nothing is stored; the message at %d, counted from 0: %v", i, err)
 		}
