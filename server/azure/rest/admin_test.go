@@ -59,7 +59,7 @@ func TestAnUpdateKeepsWhatAzureCannotSay(t *testing.T) {
 
 func TestTextStaysTextInXML(t *testing.T) {
 	r := newRig(t, server.Config{})
-	const text = `</UserMetadata><Status>Disabled</Status>&amp;"]]>`
+	const text = `</UserMetadata><Status>Disabled</Status>&amp;&#34;]]>`
 	body := r.create("Queue", "q", "<UserMetadata>"+html.EscapeString(text)+"</UserMetadata>").body
 	assert.Contains(t, body, "<UserMetadata>"+html.EscapeString(text)+"</UserMetadata>")
 	assert.NotContains(t, r.expect(400, "DELETE /%3Cscript%3E", "").body, "<script>")

@@ -129,6 +129,10 @@ func readXML(r io.Reader) (*element, error) {
 	}
 }
 
+// needless are the escapes that an element's text can do without. JavaScript's SDK leaves
+// numeric ones as they are, and would spoil every filter with a quote in it.
+var needless = strings.NewReplacer("&#34;", `"`, "&#39;", "'", "&#xA;", "\n", "&#x9;", "\t")
+
 // write escapes all text, and puts U+FFFD for a character that XML cannot hold. It
 // never closes an element in its opening tag, which .NET fails on in a feed.
 func (e *element) write(w *bufio.Writer) {
@@ -139,7 +143,9 @@ func (e *element) write(w *bufio.Writer) {
 		_ = w.WriteByte('"')
 	}
 	_ = w.WriteByte('>')
-	_ = xml.EscapeText(w, []byte(e.text))
+	var escaped strings.Builder
+	_ = xml.EscapeText(&escaped, []byte(e.text))
+	_, _ = needless.WriteString(w, escaped.String())
 	for _, child := range e.children {
 		child.write(w)
 	}
