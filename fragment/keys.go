@@ -101,8 +101,8 @@ const (
 	lastConsumer = math.MaxUint64
 )
 
-// EntityKeyBytes is how much of a key names its space and entity.
-const EntityKeyBytes = 9
+// IDKeyBytes is how much of a key names its space and fragment.
+const IDKeyBytes = consumerOffset
 
 var (
 	numberingKey = []byte{0}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"math"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -81,4 +82,33 @@ func TestBusyKeysDoNotRewriteALargeIdleGroup(t *testing.T) {
 			require.Equal(t, c.rewritten, !slices.Equal(before, after), "tables %v became %v", before, after)
 		})
 	}
+}
+
+func TestRisingKeysDoNotRewriteThoseBelow(t *testing.T) {
+	const records = 2 * islandBytes >> 10
+	opts := testOptions(vfs.NewMem())
+	opts.GroupBytes, opts.MemTableBytes = 1, 4<<20
+	d := newDisk(opts)
+	// Each flush has the next key, and one above them all that is always busy.
+	flush := func(n uint64) {
+		d.check(d.db.Set(groupKey(idleGroup, n), nil, pebble.NoSync))
+		d.check(d.db.Set(groupKey(idleGroup, math.MaxUint32), nil, pebble.NoSync))
+		d.check(d.db.Flush())
+	}
+	var tables [][]string
+	require.NoError(t, d.guard(func() {
+		d.check(d.create())
+		flush(0)
+		writeGroups(d, records, idleGroup)
+		for n := range uint64(2) {
+			flush(records + n)
+			d.reclaimer(new(atomic.Uint64))()
+			d.check(d.db.Compact(d.ctx, groupKey(idleGroup, records), groupKey(idleGroup+1, 0), false))
+			tables = append(tables, idleTables(d))
+		}
+		d.check(d.close())
+	}))
+	require.Len(t, tables[0], 2)
+	require.Equal(t, tables[0][0], tables[1][0])
+	require.NotEqual(t, tables[0][1], tables[1][1])
 }
