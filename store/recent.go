@@ -8,6 +8,8 @@ const recentBytes = 512 << 10
 type recent struct {
 	young, old map[string][]byte
 	bytes      int
+	// lengths has a bit for each length of key that was put, which rules out most other kinds of record.
+	lengths uint64
 }
 
 func (c *recent) get(key []byte) ([]byte, bool) {
@@ -24,9 +26,15 @@ func (c *recent) put(key, value []byte) {
 		c.young, c.old, c.bytes = make(map[string][]byte, len(c.young)), c.young, 0
 	}
 	c.young[string(key)] = value
+	c.lengths |= lengthBit(key)
 }
 
+func lengthBit(key []byte) uint64 { return 1 << (len(key) % 64) }
+
 func (c *recent) forget(key []byte) {
+	if c.lengths&lengthBit(key) == 0 {
+		return
+	}
 	delete(c.young, string(key))
 	delete(c.old, string(key))
 }

@@ -16,6 +16,7 @@ type Tx struct {
 	disk   *disk
 	recent *recent
 	batch  *pebble.Batch
+	key    []byte
 	index  uint64
 	blobs  int
 	freed  []Blob
@@ -39,7 +40,7 @@ func (tx *Tx) Get(key []byte, into Record) bool {
 // Put stores a record.
 func (tx *Tx) Put(key []byte, record Record) {
 	tx.recent.forget(key)
-	tx.disk.put(tx.batch, stateKey(key), record)
+	tx.disk.put(tx.batch, tx.stateKey(key), record)
 }
 
 // PutHot stores a record that will soon be read again.
@@ -48,13 +49,19 @@ func (tx *Tx) PutHot(key []byte, record Record) {
 	_, err := record.MarshalToSizedBufferVT(value)
 	tx.fence.check(err)
 	tx.recent.put(key, value)
-	tx.fence.check(tx.batch.Set(stateKey(key), value, nil))
+	tx.fence.check(tx.batch.Set(tx.stateKey(key), value, nil))
 }
 
 // Delete removes a record, if it is there.
 func (tx *Tx) Delete(key []byte) {
 	tx.recent.forget(key)
-	tx.fence.check(tx.batch.Delete(stateKey(key), nil))
+	tx.fence.check(tx.batch.Delete(tx.stateKey(key), nil))
+}
+
+// stateKey is valid until the next call.
+func (tx *Tx) stateKey(key []byte) []byte {
+	tx.key = append(append(tx.key[:0], stateSpace), key...)
+	return tx.key
 }
 
 // NewBlob writes a blob that the machine owns.
