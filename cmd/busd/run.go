@@ -47,6 +47,7 @@ func (r *runCommand) Run(cli *commands) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	paceCollector()
+	addProcessors()
 
 	config := server.Config{
 		DataDir: cli.Data, Listen: r.Listen, Advertise: r.Advertise, HTTP: r.HTTP,
