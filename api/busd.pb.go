@@ -5966,14 +5966,16 @@ type LocateResponse struct {
 	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
 	// The store of each fragment. It never changes.
 	Stores []uint32 `protobuf:"varint,3,rep,packed,name=stores,proto3" json:"stores,omitempty"`
-	// The node that leads each of those stores, if one does.
+	// The node that leads each store, if one does.
 	Leaders map[uint32]string `protobuf:"bytes,4,rep,name=leaders,proto3" json:"leaders,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The entity detects duplicates, and so routes a message without a key by its id.
 	RoutesById bool `protobuf:"varint,5,opt,name=routes_by_id,json=routesById,proto3" json:"routes_by_id,omitempty"`
 	// As in Error.
 	NodeIsolated bool `protobuf:"varint,6,opt,name=node_isolated,json=nodeIsolated,proto3" json:"node_isolated,omitempty"`
 	// How many nodes the cluster has, up or not.
-	Nodes         uint32 `protobuf:"varint,7,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Nodes uint32 `protobuf:"varint,7,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// Its id, by which a client can check that an address leads to the same one.
+	Cluster       string `protobuf:"bytes,8,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -6055,6 +6057,13 @@ func (x *LocateResponse) GetNodes() uint32 {
 		return x.Nodes
 	}
 	return 0
+}
+
+func (x *LocateResponse) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
 }
 
 type Node struct {
@@ -6978,7 +6987,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
 	"\aenabled\x18\x02 \x01(\bR\aenabled\"'\n" +
 	"\rLocateRequest\x12\x16\n" +
-	"\x06entity\x18\x01 \x01(\tR\x06entity\"\x99\x03\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\"\xb3\x03\n" +
 	"\x0eLocateResponse\x12D\n" +
 	"\taddresses\x18\x01 \x03(\v2&.busd.v1.LocateResponse.AddressesEntryR\taddresses\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n" +
@@ -6987,7 +6996,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\froutes_by_id\x18\x05 \x01(\bR\n" +
 	"routesById\x12#\n" +
 	"\rnode_isolated\x18\x06 \x01(\bR\fnodeIsolated\x12\x14\n" +
-	"\x05nodes\x18\a \x01(\rR\x05nodes\x1a<\n" +
+	"\x05nodes\x18\a \x01(\rR\x05nodes\x12\x18\n" +
+	"\acluster\x18\b \x01(\tR\acluster\x1a<\n" +
 	"\x0eAddressesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +

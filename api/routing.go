@@ -40,6 +40,9 @@ func Sequence(fragment uint32, counter uint64) uint64 { return uint64(fragment)<
 // FragmentOf gives the fragment that holds the message with a sequence number.
 func FragmentOf(sequence uint64) uint32 { return uint32(sequence >> counterBits) }
 
+// FragmentOfToken gives the fragment that granted the lock on a message or session.
+func FragmentOfToken(token []byte) uint32 { return uint32(token[1]) }
+
 // CounterOf gives a sequence number's position within its fragment.
 func CounterOf(sequence uint64) uint64 { return sequence & (1<<counterBits - 1) }
 

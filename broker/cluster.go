@@ -53,14 +53,14 @@ func (b *Broker) RecoverCluster(ctx context.Context, request *api.RecoverCluster
 // Locate lists the nodes and, given an entity, the leaders of its fragments.
 func (b *Broker) Locate(name string) (*api.LocateResponse, error) {
 	if name == "" {
-		return b.cluster.Locate(nil), nil
+		return b.cluster.Locate(), nil
 	}
 	e, err := b.entity(name)
 	if err != nil {
 		return nil, err
 	}
-	located := b.cluster.Locate(e.definition().Stores)
-	located.RoutesById = e.root().deduplicates()
+	located := b.cluster.Locate()
+	located.Stores, located.RoutesById = e.definition().Stores, e.root().deduplicates()
 	return located, nil
 }
 

@@ -59,7 +59,10 @@ func (c *Client) accept(ctx context.Context, from source, request *api.AcceptSes
 	defer cancelAfter(c.closing, acceptGrace, cancel)()
 
 	request.Entity, request.Holder = from.entity, from.holder
-	response, err := invoke(call, c, c.messaging.AcceptSession, request, repeatable)
+	if request.SessionId != nil {
+		from.home = api.SlotOf(*request.SessionId)
+	}
+	response, err := invoke(from.destination().on(call), c, c.messaging.AcceptSession, request, repeatable)
 	switch failure := api.AsError(err); {
 	case failure != nil && ctx.Err() != nil:
 		return nil, nil, withOutcome(ctx.Err(), failure.OutcomeUnknown)
@@ -81,7 +84,7 @@ func (c *Client) accept(ctx context.Context, from source, request *api.AcceptSes
 
 func newSession(from source, granted *api.Session) *Session {
 	s := &Session{source: from, id: strings.Clone(granted.Id), token: bytes.Clone(granted.Token)}
-	s.keeper = s
+	s.keeper, s.home = s, api.FragmentOfToken(s.token)
 	s.renewIn(granted.LockDuration.AsDuration() / 3)
 	s.client.mu.Lock()
 	defer s.client.mu.Unlock()

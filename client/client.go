@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/busd/busd/api"
 )
 
@@ -24,9 +22,10 @@ type Client struct {
 	// tls is nil for the default, and badOption is the error of an option that was given.
 	tls       *tls.Config
 	plaintext bool
+	givenOnly bool
 	badOption error
 
-	conn      *grpc.ClientConn
+	router    *router
 	messaging api.MessagingClient
 	admin     api.AdminClient
 	// closing ends when Close is called, and open when it is done.
@@ -35,12 +34,12 @@ type Client struct {
 	// accepting is shared by the accepts under way, whose sessions Close waits for.
 	accepting sync.RWMutex
 
-	mu        sync.Mutex
-	senders   map[string]*Sender
-	settlers  map[string]*settler
-	receivers map[*Receiver]struct{}
-	sessions  map[*Session]struct{}
-	committer *committer
+	mu         sync.Mutex
+	senders    map[string]*Sender
+	settlers   map[string]*settler
+	receivers  map[*Receiver]struct{}
+	sessions   map[*Session]struct{}
+	committers map[destination]*committer
 }
 
 // An Option changes a default of [New].
@@ -56,15 +55,15 @@ func RetryFor(d time.Duration) Option { return func(c *Client) { c.retryFor = d 
 func Logger(log *slog.Logger) Option { return func(c *Client) { c.log = log } }
 
 // New returns a client of the broker at host:port. With several addresses,
-// separated by commas, it uses the first that answers. It connects on first use.
+// separated by commas, it uses the first that answers. It connects on first use. In a
+// cluster it learns the other nodes, fails over among them, and goes straight to leaders.
 // A broker on another machine is reached by TLS, and needs an [AccessKey].
 func New(address string, options ...Option) (*Client, error) {
 	c := &Client{
 		address: address, retryFor: 30 * time.Second, log: slog.Default(), tokens: &tokens{lifetime: defaultTokenLifetime},
 		senders: map[string]*Sender{}, settlers: map[string]*settler{}, receivers: map[*Receiver]struct{}{},
-		sessions: map[*Session]struct{}{},
+		sessions: map[*Session]struct{}{}, committers: map[destination]*committer{},
 	}
-	c.committer = newPipeline(c, commitProtocol{c})
 	for _, option := range options {
 		option(c)
 	}
@@ -79,12 +78,15 @@ func New(address string, options ...Option) (*Client, error) {
 	}
 	c.open, c.cancel = context.WithCancel(context.Background())
 	c.closing, c.beginClosing = context.WithCancel(c.open)
-	var err error
-	if c.conn, err = c.dial(address); err != nil {
+	addresses, err := splitAddresses(address)
+	if err == nil {
+		c.router, err = newRouter(c, addresses)
+	}
+	if err != nil {
 		c.cancel()
 		return nil, err
 	}
-	c.messaging, c.admin = api.NewMessagingClient(c.conn), api.NewAdminClient(c.conn)
+	c.messaging, c.admin = api.NewMessagingClient(c.router), api.NewAdminClient(c.router)
 	return c, nil
 }
 
@@ -103,11 +105,14 @@ func (c *Client) Close() error {
 	c.accepting.Lock()
 	c.mu.Lock()
 	receivers, senders := slices.Collect(maps.Keys(c.receivers)), slices.Collect(maps.Values(c.senders))
-	sessions := slices.Collect(maps.Keys(c.sessions))
+	sessions, committers := slices.Collect(maps.Keys(c.sessions)), slices.Collect(maps.Values(c.committers))
 	c.mu.Unlock()
 	c.accepting.Unlock()
 
-	err := c.committer.flush(ctx)
+	var err error
+	for _, committer := range committers {
+		err = errors.Join(err, committer.flush(ctx))
+	}
 	for _, s := range sessions {
 		err = errors.Join(err, s.Close(ctx))
 	}
@@ -121,16 +126,16 @@ func (c *Client) Close() error {
 		err = errors.Join(err, s.Flush(ctx))
 	}
 	c.cancel()
-	_ = c.conn.Close() // it fails only when it is closed already
+	c.router.close()
 	return err
 }
 
-// shared returns the client's one value of a kind for an entity.
-func shared[T any](c *Client, all map[string]*T, entity string, create func() *T) *T {
+// shared returns the client's one value of a kind for a key.
+func shared[K comparable, T any](c *Client, all map[K]*T, key K, create func() *T) *T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if all[entity] == nil {
-		all[entity] = create()
+	if all[key] == nil {
+		all[key] = create()
 	}
-	return all[entity]
+	return all[key]
 }

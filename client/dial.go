@@ -40,11 +40,9 @@ func TLS(config *tls.Config) Option { return func(c *Client) { c.tls = config.Cl
 // It is for a network that encrypts by itself, and a node with --allow-plaintext.
 func Plaintext() Option { return func(c *Client) { c.plaintext = true } }
 
-// dial returns a connection to host:port or, of several with commas between them,
-// to the first that answers. It connects on first use.
-func (c *Client) dial(address string) (*grpc.ClientConn, error) {
-	var state resolver.State
-	for one := range strings.SplitSeq(address, ",") {
+// splitAddresses reads host:port, or several with commas between them.
+func splitAddresses(list string) (addresses []string, _ error) {
+	for one := range strings.SplitSeq(list, ",") {
 		one = strings.TrimSpace(one)
 		if strings.Contains(one, ";") {
 			return nil, ErrInvalidArgument.Withf("the address is a connection string; write host:port, and give that string as the access key")
@@ -52,6 +50,15 @@ func (c *Client) dial(address string) (*grpc.ClientConn, error) {
 		if _, port, err := net.SplitHostPort(one); err != nil || port == "" || strings.Contains(one, "/") {
 			return nil, ErrInvalidArgument.Withf("bad address %q: write host:port, such as localhost:7420", one)
 		}
+		addresses = append(addresses, one)
+	}
+	return addresses, nil
+}
+
+// dial returns a connection to the first of some addresses that answers. It connects on first use.
+func (c *Client) dial(among []string, connected func(net.Conn)) (*grpc.ClientConn, error) {
+	var state resolver.State
+	for _, one := range among {
 		state.Addresses = append(state.Addresses, resolver.Address{Addr: one})
 	}
 	addresses := manual.NewBuilderWithScheme("busd")
@@ -60,7 +67,13 @@ func (c *Client) dial(address string) (*grpc.ClientConn, error) {
 	conn, err := grpc.NewClient("busd:///"+state.Addresses[0].Addr, append(c.tokens.dialOptions(),
 		grpc.WithResolvers(addresses),
 		grpc.WithNoProxy(),
-		grpc.WithContextDialer(c.connect),
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			socket, err := c.connect(ctx, address)
+			if err == nil {
+				connected(socket)
+			}
+			return socket, err
+		}),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), // connect has seen to TLS
 		experimental.WithBufferPool(api.Buffers),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(api.Codec{}), grpc.MaxCallRecvMsgSize(api.MaxFrameBytes)),
@@ -75,7 +88,7 @@ func (c *Client) dial(address string) (*grpc.ClientConn, error) {
 		}),
 	)...)
 	if err != nil {
-		return nil, ErrInvalidArgument.Withf("bad address %q: %v", address, err)
+		return nil, ErrInvalidArgument.Withf("bad address %q: %v", among[0], err)
 	}
 	if c.tokens.renewable() {
 		go c.tokens.keepFresh(c.open, conn)

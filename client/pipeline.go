@@ -77,6 +77,7 @@ type protocol[Op operation, Request, Response any] interface {
 type pipeline[Op operation, Request, Response any] struct {
 	client   *Client
 	protocol protocol[Op, Request, Response]
+	to       destination
 	wake     chan struct{}
 
 	mu                       sync.Mutex
@@ -92,8 +93,8 @@ type pipeline[Op operation, Request, Response any] struct {
 	epoch uint64 // belongs to run
 }
 
-func newPipeline[Op operation, Request, Response any](c *Client, p protocol[Op, Request, Response]) *pipeline[Op, Request, Response] {
-	return &pipeline[Op, Request, Response]{client: c, protocol: p, wake: make(chan struct{}, 1)}
+func newPipeline[Op operation, Request, Response any](c *Client, to destination, p protocol[Op, Request, Response]) *pipeline[Op, Request, Response] {
+	return &pipeline[Op, Request, Response]{client: c, protocol: p, to: to, wake: make(chan struct{}, 1)}
 }
 
 func signal(c chan struct{}) {
@@ -187,6 +188,12 @@ func (p *pipeline[Op, _, _]) unansweredBytes() (bytes int) {
 		bytes += f.bytes
 	}
 	return bytes
+}
+
+func (p *pipeline[Op, _, _]) answered() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.unanswered) == 0
 }
 
 // nextFrame returns a new frame, if one may be sent now, and the oldest without an answer.

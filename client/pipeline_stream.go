@@ -68,10 +68,11 @@ func (p *pipeline[Op, _, _]) giveUp(err *Error) {
 	}
 }
 
-// converse uses one stream until it breaks or has been idle.
+// converse uses one stream until it breaks, has been idle, or leads to the wrong node.
 func (p *pipeline[Op, Request, Response]) converse() (answered bool, _ *Error) {
 	ctx, cancel := context.WithCancel(p.client.open)
 	defer cancel()
+	ctx, way := p.client.router.setCourse(ctx, p.to)
 	stream, err := p.protocol.open(ctx)
 	if err != nil {
 		return false, p.client.explain(err, false)
@@ -96,7 +97,7 @@ func (p *pipeline[Op, Request, Response]) converse() (answered bool, _ *Error) {
 		f.epoch = p.epoch
 		return stream.Send(p.protocol.request(f, p.epoch, oldest)) == nil // the reader gets the cause
 	}
-	if idle := p.write(resend, send, ended); idle {
+	if idle := p.write(resend, send, ended, way); idle {
 		cancel()
 		<-ended
 		return answered, nil
@@ -112,7 +113,7 @@ func (p *pipeline[Op, Request, Response]) converse() (answered bool, _ *Error) {
 	return answered, cause
 }
 
-func (p *pipeline[Op, _, _]) write(resend []*frame[Op], send func(*frame[Op], uint64) bool, ended <-chan struct{}) (idle bool) {
+func (p *pipeline[Op, _, _]) write(resend []*frame[Op], send func(*frame[Op], uint64) bool, ended <-chan struct{}, way course) (idle bool) {
 	for _, f := range resend {
 		if !send(f, resend[0].number) {
 			return false
@@ -121,7 +122,11 @@ func (p *pipeline[Op, _, _]) write(resend []*frame[Op], send func(*frame[Op], ui
 	ticker := time.NewTicker(idleTime)
 	defer ticker.Stop()
 	for busy := true; ; {
-		if f, oldest := p.nextFrame(); f != nil {
+		if way.outdated() {
+			if p.answered() {
+				return true
+			}
+		} else if f, oldest := p.nextFrame(); f != nil {
 			if busy = true; !send(f, oldest) {
 				return false
 			}
@@ -136,10 +141,7 @@ func (p *pipeline[Op, _, _]) write(resend []*frame[Op], send func(*frame[Op], ui
 		case <-ended:
 			return false
 		case <-ticker.C:
-			p.mu.Lock()
-			idle, busy = !busy && len(p.unanswered) == 0, false
-			p.mu.Unlock()
-			if idle {
+			if idle, busy = !busy && p.answered(), false; idle {
 				return true
 			}
 		}

@@ -89,7 +89,7 @@ func (r *Receiver) Fetch(ctx context.Context, limit int, wait time.Duration) ([]
 		return nil, ErrInvalidArgument.Withf("cannot receive %d messages", limit)
 	}
 	return r.fetch(ctx, func(ctx context.Context) (*api.ReceiveResponse, error) {
-		return invoke(ctx, r.client, r.client.messaging.Receive, r.request(limit, wait), repeatable)
+		return invoke(r.destination().on(ctx), r.client, r.client.messaging.Receive, r.request(limit, wait), repeatable)
 	})
 }
 

@@ -3,7 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"math/rand/v2"
 	"sync/atomic"
 
 	"github.com/busd/busd/api"
@@ -14,19 +14,20 @@ import (
 type Sender struct {
 	client *Client
 	entity string
-	id     [16]byte
-	// scattered is set while its frames go to several fragments each.
-	scattered atomic.Bool
-	pipeline  *pipeline[*Pending, api.SendFrame, api.SendResponse]
+	lanes  *lanes[*Pending, api.SendFrame, api.SendResponse]
+	// In a cluster, keyless counts the sends without a key, whose rotation begins at turn.
+	keyless atomic.Uint64
+	turn    uint64
 }
+
+type sendLane = pipeline[*Pending, api.SendFrame, api.SendResponse]
 
 // Sender returns the client's sender for an entity.
 func (c *Client) Sender(entity string) *Sender {
 	return shared(c, c.senders, entity, func() *Sender {
-		s := &Sender{client: c, entity: entity}
-		rand.Read(s.id[:])
-		s.pipeline = newPipeline(c, sendProtocol{s})
-		return s
+		return &Sender{client: c, entity: entity, turn: uint64(rand.Uint32()), lanes: newLanes(c, entity, func(to destination) *sendLane {
+			return newPipeline(c, to, newSendProtocol(c, entity, to))
+		})}
 	})
 }
 
@@ -57,21 +58,33 @@ func (s *Sender) Send(ctx context.Context, m *Message) (SendResult, error) {
 // each, with the first error among them. Its keyless messages stay together on
 // one fragment, and the others are stored all or none for each fragment.
 func (s *Sender) SendBatch(ctx context.Context, messages []*Message) ([]SendResult, error) {
-	p := s.start(ctx, messages...)
-	select {
-	case <-p.done:
-	case <-ctx.Done():
-		if p.claimed.CompareAndSwap(false, true) {
-			p.fail(withOutcome(ctx.Err(), false))
+	whole := s.encode(messages...)
+	parts := s.start(ctx, whole, messages)
+	if len(parts) == 0 {
+		return whole.await(ctx)
+	}
+	results := make([]SendResult, len(messages))
+	for _, part := range parts {
+		answered, _ := part.await(ctx)
+		for i, position := range part.positions {
+			results[position] = answered[i]
 		}
 	}
-	return p.wait(ctx)
+	var first error
+	for _, result := range results {
+		first = cmp.Or(first, result.Err)
+	}
+	return results, first
 }
 
 // SendAsync queues a message and returns, so that one goroutine can keep many in
 // flight. m may be reused at once. It waits only while 16 MiB are queued, and ctx
 // bounds only that wait.
-func (s *Sender) SendAsync(ctx context.Context, m *Message) *Pending { return s.start(ctx, m) }
+func (s *Sender) SendAsync(ctx context.Context, m *Message) *Pending {
+	p := s.encode(m)
+	s.start(ctx, p, []*Message{m})
+	return p
+}
 
 // CancelScheduled removes messages that are still waiting for their time, by the
 // sequence numbers of their sends. It tries them all, and returns the first error:
@@ -86,7 +99,7 @@ func (s *Sender) CancelScheduled(ctx context.Context, sequences ...uint64) error
 }
 
 // Flush waits until the sends made so far have their results.
-func (s *Sender) Flush(ctx context.Context) error { return s.pipeline.flush(ctx) }
+func (s *Sender) Flush(ctx context.Context) error { return s.lanes.flush(ctx) }
 
 // A Pending is a send under way.
 type Pending struct {
@@ -94,6 +107,8 @@ type Pending struct {
 	messages []outgoing
 	one      [1]outgoing // spares most sends an allocation
 	done     chan struct{}
+	// positions are its messages' places in a batch that was split among lanes.
+	positions []int
 }
 
 type outgoing struct {
@@ -101,26 +116,88 @@ type outgoing struct {
 	result  SendResult
 }
 
-func (s *Sender) start(ctx context.Context, messages ...*Message) *Pending {
+func (s *Sender) encode(messages ...*Message) *Pending {
 	p := &Pending{done: make(chan struct{})}
-	p.messages, p.items = p.one[:0], len(messages)
-	var err *Error
+	p.messages = p.one[:0]
 	for _, m := range messages {
-		out := outgoing{result: SendResult{ID: m.idOrNew()}}
-		out.encoded = m.encode(out.result.ID)
-		p.messages, p.bytes = append(p.messages, out), p.bytes+len(*out.encoded)
-		if len(*out.encoded) > api.MaxMessageBytes+api.MaxHeaderBytes { // it would break the stream
-			err = ErrTooLarge.Withf("send to %q: message is %s", s.entity, api.OverLimit(len(*out.encoded), api.MaxMessageBytes))
+		id := m.idOrNew()
+		p.add(outgoing{encoded: m.encode(id), result: SendResult{ID: id}})
+	}
+	return p
+}
+
+func (p *Pending) add(out outgoing) {
+	p.messages, p.items, p.bytes = append(p.messages, out), p.items+1, p.bytes+len(*out.encoded)
+}
+
+// start queues a send or, if its messages are for several lanes, the parts that it returns.
+func (s *Sender) start(ctx context.Context, p *Pending, messages []*Message) (parts []*Pending) {
+	err := api.AsError(api.CheckBatch(p.items, p.bytes))
+	for i := range p.messages {
+		if size := len(*p.messages[i].encoded); size > api.MaxMessageBytes+api.MaxHeaderBytes { // it would break the stream
+			err = ErrTooLarge.Withf("send to %q: message is %s", s.entity, api.OverLimit(size, api.MaxMessageBytes))
 		}
 	}
-	if err = cmp.Or(err, api.AsError(api.CheckBatch(p.items, p.bytes))); err == nil && p.items > 0 {
-		if err = s.pipeline.add(ctx, p); err == nil {
-			return p
-		}
+	if err != nil || p.items == 0 {
+		p.refuse(err)
+		return nil
 	}
+	s.lanes.use(ctx, func(lanes []*sendLane, layout *api.LocateResponse) {
+		switch {
+		case layout == nil:
+			p.queue(ctx, lanes[0])
+		case len(messages) == 1:
+			p.queue(ctx, lanes[s.fragmentOf(messages[0], p.messages[0].result.ID, layout, new(-1))])
+		default:
+			parts = s.split(ctx, p, messages, lanes, layout)
+		}
+	})
+	return parts
+}
+
+func (s *Sender) split(ctx context.Context, whole *Pending, messages []*Message, lanes []*sendLane, layout *api.LocateResponse) (parts []*Pending) {
+	byLane, keyless := map[*sendLane]*Pending{}, -1
+	for i, m := range messages {
+		lane := lanes[s.fragmentOf(m, whole.messages[i].result.ID, layout, &keyless)]
+		if byLane[lane] == nil {
+			byLane[lane] = &Pending{done: make(chan struct{})}
+		}
+		part := byLane[lane]
+		part.add(whole.messages[i])
+		part.positions = append(part.positions, i)
+	}
+	for lane, part := range byLane {
+		part.queue(ctx, lane)
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+// fragmentOf foresees the broker's routing. keyless is the fragment for a send's messages without a key, or -1 until it has one.
+func (s *Sender) fragmentOf(m *Message, id string, layout *api.LocateResponse, keyless *int) int {
+	fragments, key := uint32(len(layout.Stores)), cmp.Or(m.SessionID, m.PartitionKey)
+	if layout.RoutesById {
+		key = cmp.Or(key, id)
+	}
+	if key != "" {
+		return int(api.SlotOf(key) % fragments)
+	}
+	if *keyless < 0 {
+		sent := s.keyless.Add(1)
+		*keyless = int((s.turn + sent/api.Stride(sent, fragments)) % uint64(fragments))
+	}
+	return *keyless
+}
+
+func (p *Pending) queue(ctx context.Context, lane *sendLane) {
+	if err := lane.add(ctx, p); err != nil {
+		p.refuse(err)
+	}
+}
+
+func (p *Pending) refuse(err *Error) {
 	p.claimed.Store(true)
 	p.fail(err)
-	return p
 }
 
 // Done is closed once the send has its result.
@@ -134,7 +211,15 @@ func (p *Pending) Wait(ctx context.Context) (SendResult, error) {
 	return p.messages[0].result, p.messages[0].result.Err
 }
 
-func (p *Pending) wait(ctx context.Context) (_ []SendResult, first error) {
+// await withdraws the send if ctx ends before it has left.
+func (p *Pending) await(ctx context.Context) (_ []SendResult, first error) {
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		if p.claimed.CompareAndSwap(false, true) {
+			p.fail(withOutcome(ctx.Err(), false))
+		}
+	}
 	err := awaitResult(ctx, p.done)
 	results := make([]SendResult, len(p.messages))
 	for i := range results {
@@ -167,65 +252,4 @@ func (p *Pending) fail(err *Error) {
 		p.messages[i].result.Err = err
 	}
 	close(p.done)
-}
-
-type sendProtocol struct{ *Sender }
-
-func (s sendProtocol) open(ctx context.Context) (api.Messaging_SendStreamClient, error) {
-	return s.client.messaging.SendStream(ctx)
-}
-
-func (s sendProtocol) request(f *frame[*Pending], epoch, oldestUnanswered uint64) *api.SendFrame {
-	request := &api.SendFrame{
-		Entity: s.entity, Sender: s.id[:], Epoch: epoch, Number: f.number, OldestUnanswered: oldestUnanswered,
-		Messages: make([][]byte, 0, len(f.ops)),
-	}
-	for _, p := range f.ops {
-		for i := range p.messages {
-			request.Messages = append(request.Messages, *p.messages[i].encoded)
-		}
-	}
-	if len(request.Messages) > len(f.ops) {
-		for _, p := range f.ops {
-			request.BatchSizes = append(request.BatchSizes, uint32(p.items))
-		}
-	}
-	return request
-}
-
-func (s sendProtocol) frameBytes() int {
-	if s.scattered.Load() {
-		return largeFrameBytes
-	}
-	return smallFrameBytes
-}
-
-// A frame that changes fragment more than scatteredMoves times is scattered.
-const scatteredMoves = 4
-
-func (s sendProtocol) answer(f *frame[*Pending], response *api.SendResponse) {
-	results, moves := response.Results, 0
-	for i := 1; i < len(results) && moves <= scatteredMoves; i++ {
-		if api.FragmentOf(results[i].Sequence) != api.FragmentOf(results[i-1].Sequence) {
-			moves++
-		}
-	}
-	if len(results) > 4*scatteredMoves {
-		s.scattered.Store(moves > scatteredMoves)
-	}
-	for _, p := range f.ops {
-		if len(results) < len(p.messages) {
-			p.fail(ErrInternal.Withf("the broker's answer has too few results"))
-			continue
-		}
-		for i := range p.messages {
-			out, result := &p.messages[i], results[i]
-			api.Buffers.Put(out.encoded)
-			out.encoded = nil
-			out.result.Sequence, out.result.Duplicate = result.Sequence, result.Duplicate
-			out.result.Err = asError(f.doubt(result.Error))
-		}
-		results = results[len(p.messages):]
-		close(p.done)
-	}
 }

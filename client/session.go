@@ -38,7 +38,7 @@ func (s *Session) renewIn(d time.Duration) {
 		return
 	}
 	s.renewal = time.AfterFunc(d, func() {
-		renewed, err := invoke(s.client.open, s.client, s.client.messaging.RenewSession, s.ref(), repeatable)
+		renewed, err := invoke(s.destination().on(s.client.open), s.client, s.client.messaging.RenewSession, s.ref(), repeatable)
 		switch failure := api.AsError(err); {
 		case failure == nil:
 			s.renewIn(renewed.LockDuration.AsDuration() / 3)
@@ -88,7 +88,7 @@ func (s *Session) awaitSettlements(ctx context.Context) error {
 }
 
 func (s *Session) extend(ctx context.Context, _ *Received) (time.Time, error) {
-	renewed, err := invoke(ctx, s.client, s.client.messaging.RenewSession, s.ref(), repeatable)
+	renewed, err := invoke(s.destination().on(ctx), s.client, s.client.messaging.RenewSession, s.ref(), repeatable)
 	return timeOf(renewed.GetLockedUntilUnixMicros()), err
 }
 
@@ -115,7 +115,7 @@ func (s *Session) fetch(ctx context.Context, request *api.ReceiveRequest) ([]*Re
 		return nil, err
 	}
 	request.SessionToken, request.Encoded = s.token, true
-	response, err := invoke(ctx, s.client, s.client.messaging.Receive, request, onceOnly)
+	response, err := invoke(s.destination().on(ctx), s.client, s.client.messaging.Receive, request, onceOnly)
 	if failure := api.AsError(err); failure != nil {
 		if failure.OutcomeUnknown && s.end(errGivenUp) {
 			go func() { _ = s.Close(s.client.open) }() // or it expires
@@ -128,7 +128,7 @@ func (s *Session) fetch(ctx context.Context, request *api.ReceiveRequest) ([]*Re
 // ReceiveDeferred is like [Receiver.ReceiveDeferred], for this session's messages.
 func (s *Session) ReceiveDeferred(ctx context.Context, sequences ...uint64) ([]*Received, error) {
 	request := &api.ReceiveDeferredRequest{Entity: s.entity, Sequences: sequences, SessionToken: s.token}
-	response, err := invoke(ctx, s.client, s.client.messaging.ReceiveDeferred, request, onceOnly)
+	response, err := invoke(s.destination().on(ctx), s.client, s.client.messaging.ReceiveDeferred, request, onceOnly)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (s *Session) ReceiveDeferred(ctx context.Context, sequences ...uint64) ([]*
 
 // State returns the session's state, which is nil until it has been set.
 func (s *Session) State(ctx context.Context) ([]byte, error) {
-	state, err := invoke(ctx, s.client, s.client.messaging.GetSessionState, s.ref(), repeatable)
+	state, err := invoke(s.destination().on(ctx), s.client, s.client.messaging.GetSessionState, s.ref(), repeatable)
 	return state.GetData(), err
 }
 
@@ -151,7 +151,7 @@ func (s *Session) SetState(ctx context.Context, data []byte) error {
 		return err
 	}
 	// Not repeated, since a first attempt that came late could undo the next write.
-	_, err := invoke(ctx, s.client, s.client.messaging.SetSessionState, s.stateRequest(data), onceOnly)
+	_, err := invoke(s.destination().on(ctx), s.client, s.client.messaging.SetSessionState, s.stateRequest(data), onceOnly)
 	return err
 }
 
@@ -166,7 +166,7 @@ func (s *Session) Close(ctx context.Context) error {
 	if err := s.awaitSettlements(ctx); err != nil {
 		return err
 	}
-	_, err := invoke(ctx, s.client, s.client.messaging.CloseSession, s.ref(), repeatable)
+	_, err := invoke(s.destination().on(ctx), s.client, s.client.messaging.CloseSession, s.ref(), repeatable)
 	if failure := api.AsError(err); failure != nil && (failure.Is(ErrCanceled) || failure.Is(ErrTimeout)) {
 		return err // the client closes it, if it is not closed again
 	}
@@ -185,7 +185,7 @@ func (s *Session) closeBehindSettlements() {
 	s.end(errSessionClosed)
 	op := &settlement{wire: api.Settlement{LockToken: s.token, Action: api.Action_ACTION_RELEASE}, done: func(int, *Error) { s.forget() }}
 	op.items, op.bytes = 1, op.wire.SizeVT()
-	_ = s.settler.add(context.Background(), op) // it fails only when its context ends
+	s.settler.add(op)
 }
 
 // forget spares the client's Close from closing the session.

@@ -16,11 +16,29 @@ type settlement struct {
 
 func (s *settlement) fail(err *Error) { s.done(s.index, err) }
 
+type settleLane = pipeline[*settlement, api.SettleRequest, api.SettleResponse]
+
 // A settler carries the settlements of all of a client's receivers on one entity.
-type settler = pipeline[*settlement, api.SettleRequest, api.SettleResponse]
+type settler struct {
+	*lanes[*settlement, api.SettleRequest, api.SettleResponse]
+}
 
 func (c *Client) settler(entity string) *settler {
-	return shared(c, c.settlers, entity, func() *settler { return newPipeline(c, settleProtocol{c, entity}) })
+	return shared(c, c.settlers, entity, func() *settler {
+		return &settler{newLanes(c, entity, func(to destination) *settleLane { return newPipeline(c, to, settleProtocol{c, entity}) })}
+	})
+}
+
+func (s *settler) add(ops ...*settlement) {
+	s.use(context.Background(), func(lanes []*settleLane, _ *api.LocateResponse) {
+		laneOf := func(op *settlement) *settleLane { return lanes[int(api.FragmentOfToken(op.wire.LockToken))%len(lanes)] }
+		for n := 0; len(ops) > 0; ops = ops[n:] {
+			for n = 1; n < len(ops) && laneOf(ops[n]) == laneOf(ops[0]); {
+				n++
+			}
+			_ = laneOf(ops[0]).add(context.Background(), ops[:n]...) // it fails only when its context ends
+		}
+	})
 }
 
 type settleProtocol struct {

@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,8 @@ type source struct {
 	client  *Client
 	entity  string
 	settler *settler
+	// home stands for one of the entity's fragments.
+	home uint32
 	receiveOptions
 	// keeper is told of the messages that are settled or detached.
 	keeper interface {
@@ -25,7 +28,7 @@ type source struct {
 }
 
 func (c *Client) source(entity string, options []ReceiveOption) source {
-	return source{client: c, entity: entity, settler: c.settler(entity), receiveOptions: newReceiveOptions(options)}
+	return source{client: c, entity: entity, settler: c.settler(entity), home: rand.Uint32(), receiveOptions: newReceiveOptions(options)}
 }
 
 // Settle ends the locks of messages that were received here, and returns the first
@@ -90,7 +93,7 @@ func (s *source) settle(outcome Outcome, messages []*Received, done func(i int, 
 		outcome.toWire(op.token[:], &op.wire)
 		ops[i], op.items, op.bytes = op, 1, op.wire.SizeVT()
 	}
-	_ = s.settler.add(context.Background(), ops...) // it fails only when its context ends
+	s.settler.add(ops...)
 }
 
 // handOut completes messages first, if the receiver deletes. That is not

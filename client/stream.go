@@ -63,12 +63,13 @@ func (r *Receiver) fail(err *Error) {
 	r.failure = &failure{happened: make(chan struct{})}
 }
 
-// converse uses one stream until it breaks, or the receiver closes or goes stale.
+// converse uses one stream until it breaks, or the receiver closes, goes stale or should move.
 // Then it reads on to the stream's end, so that no delivery is left in transit.
 func (r *Receiver) converse() (reached bool, _ *Error) {
 	ctx, cancel := context.WithCancel(r.client.open)
 	defer cancel()
 	stopWatching := context.AfterFunc(r.closing, cancel) // only while connecting
+	ctx, way := r.client.router.setCourse(ctx, r.destination())
 	stream, err := r.client.messaging.ReceiveStream(ctx)
 	if stopWatching(); err != nil {
 		return false, r.client.explain(err, false)
@@ -78,7 +79,10 @@ func (r *Receiver) converse() (reached bool, _ *Error) {
 	go func() { ended <- r.read(stream) }()
 	credit := &api.Credit{Entity: r.entity, Subqueue: r.subqueue, Bytes: maxPrefetchBytes}
 	for closing := r.closing.Done(); ; credit = new(api.Credit) {
-		if closing != nil && !r.fill(credit) {
+		if !way.to.known {
+			way.to = r.destination()
+		}
+		if closing != nil && (way.outdated() || !r.fill(credit)) {
 			closing = nil
 			_ = stream.CloseSend() // the reader gets any error
 		} else if credit.Messages > 0 || credit.Bytes > 0 {
@@ -95,6 +99,9 @@ func (r *Receiver) converse() (reached bool, _ *Error) {
 		}
 	}
 }
+
+// destination spreads receivers over the leaders of their entity's fragments.
+func (s *source) destination() destination { return s.client.router.toward(s.entity, s.home) }
 
 // fill adds the credit that is due, or reports that the stream should end.
 func (r *Receiver) fill(credit *api.Credit) bool {

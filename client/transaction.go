@@ -112,7 +112,7 @@ func (t *Transaction) Commit(ctx context.Context) ([]SendResult, error) {
 		Transaction: &api.CommitRequest_Id{Id: id[:]}, Entity: t.entity, Work: &t.work,
 	}}
 	op.items, op.bytes = 1, op.request.SizeVT()
-	if err := t.client.committer.add(ctx, op); err != nil {
+	if err := t.committer().add(ctx, op); err != nil {
 		return nil, err
 	}
 	if err := awaitResult(ctx, op.done); err != nil {
@@ -147,8 +147,23 @@ func (c *commit) finish(response *api.CommitResponse) {
 	close(c.done)
 }
 
-// A committer carries all of a client's transactions.
+// A committer carries all of a client's transactions or, in a cluster, those for one store.
 type committer = pipeline[*commit, api.CommitFrame, api.CommitFrameResponse]
+
+func (t *Transaction) committer() *committer {
+	var fragment uint32
+	switch work := &t.work; {
+	case len(work.Settlements) > 0:
+		fragment = api.FragmentOfToken(work.Settlements[0].LockToken)
+	case t.session != nil:
+		fragment = t.session.home
+	case len(work.Sends) > 0:
+		key, _ := work.Sends[0].RoutingKey()
+		fragment = api.SlotOf(key)
+	}
+	c, to := t.client, t.client.router.toward(t.entity, fragment)
+	return shared(c, c.committers, to, func() *committer { return newPipeline(c, to, commitProtocol{c}) })
+}
 
 type commitProtocol struct{ client *Client }
 

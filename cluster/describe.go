@@ -119,21 +119,21 @@ func (s survey) pending() (steps []string) {
 	return steps
 }
 
-// Locate lists the nodes that clients should use, and the leaders of some stores.
-func (c *Cluster) Locate(stores []uint32) *api.LocateResponse {
+// Locate lists the nodes that clients should use, and the stores' leaders.
+func (c *Cluster) Locate() *api.LocateResponse {
 	c.mu.Lock()
 	s, isolated := c.look(), c.isolated()
 	c.mu.Unlock()
 	located := &api.LocateResponse{
 		Node: c.opts.Node.Name, Nodes: uint32(len(s.layout.GetNodes())), NodeIsolated: isolated,
-		Stores: stores, Addresses: map[string]string{}, Leaders: map[uint32]string{},
+		Cluster: s.layout.GetCluster(), Addresses: map[string]string{}, Leaders: map[uint32]string{},
 	}
 	for _, node := range s.layout.GetNodes() {
 		if r := s.reports[node.Id]; r.GetFit() && node.State == api.NodeState_NODE_STATE_ACTIVE {
 			located.Addresses[r.Node.GetName()] = r.Node.GetAddress()
 		}
 	}
-	for _, id := range stores {
+	for id := range uint32(len(s.layout.GetStores())) {
 		if leader, o := s.leader(id); o != nil {
 			located.Leaders[id] = s.name(leader)
 		}

@@ -40,7 +40,7 @@ func ParseToken(b []byte) (Token, *api.Error) {
 }
 
 // Fragment is the index of the fragment that granted the lock.
-func (t Token) Fragment() uint32 { return uint32(t[1]) }
+func (t Token) Fragment() uint32 { return api.FragmentOfToken(t[:]) }
 
 // Subqueue is where the locked message is.
 func (t Token) Subqueue() api.Subqueue { return api.Subqueue(t.kind()) }
