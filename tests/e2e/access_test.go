@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -76,6 +75,27 @@ func fetch(t *testing.T, config *tls.Config, url, authorization string) (status 
 	text, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
 	return response.StatusCode, string(text)
+}
+
+// relay passes connections on, as Docker does for a published port, and keeps what clients have sent.
+func relay(t *testing.T, from, to string) (address string, sent *transcript) {
+	l, err := net.Listen("tcp", from)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = l.Close() })
+	sent = &transcript{}
+	go func() {
+		for front, err := l.Accept(); err == nil; front, err = l.Accept() {
+			go func() {
+				defer front.Close()
+				if back, err := net.Dial("tcp", to); err == nil {
+					defer back.Close()
+					go func() { _, _ = io.Copy(back, io.TeeReader(front, sent)) }()
+					_, _ = io.Copy(front, back)
+				}
+			}()
+		}
+	}()
+	return l.Addr().String(), sent
 }
 
 func TestAuthenticationStaysOn(t *testing.T) {
@@ -192,7 +212,10 @@ func TestAClientThatMissedItsRenewalCarriesOn(t *testing.T) {
 	n := newSecureNode(t)
 	n.run("queue create q")
 	n.run("send q first")
-	receiver := n.client(client.TokenLifetime(3 * time.Second)).Receiver("q")
+	relayed := n.with(rootKey)
+	var sent *transcript
+	relayed.grpc, sent = relay(t, anyPort, n.grpc)
+	receiver := relayed.client(client.TokenLifetime(3 * time.Second)).Receiver("q")
 	_, err := receiver.Receive(t.Context(), 1)
 	require.NoError(t, err)
 	received := make(chan error)
@@ -200,9 +223,9 @@ func TestAClientThatMissedItsRenewalCarriesOn(t *testing.T) {
 		_, err := receiver.Receive(t.Context(), 1)
 		received <- err
 	}()
-	n.signal(syscall.SIGSTOP)
+	sent.mu.Lock()                      // holds up all that the client sends
 	time.Sleep(4500 * time.Millisecond) // a token's expiry goes by the real clock
-	n.signal(syscall.SIGCONT)
+	sent.mu.Unlock()
 	n.run("send q second")
 	require.NoError(t, <-received)
 }

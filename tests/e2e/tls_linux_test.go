@@ -4,8 +4,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -54,27 +52,6 @@ func inOwnNetwork(t *testing.T) bool {
 
 // firstCall is in the HTTP/2 frame of a connection's first headers, and so of its token.
 const firstCall = "\x01\x04\x00\x00\x00\x01"
-
-// relay passes connections on, as Docker does for a published port, and keeps what clients have sent.
-func relay(t *testing.T, from, to string) (address string, sent *transcript) {
-	l, err := net.Listen("tcp", from)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = l.Close() })
-	sent = &transcript{}
-	go func() {
-		for front, err := l.Accept(); err == nil; front, err = l.Accept() {
-			go func() {
-				defer front.Close()
-				if back, err := net.Dial("tcp", to); err == nil {
-					defer back.Close()
-					go func() { _, _ = io.Copy(back, io.TeeReader(front, sent)) }()
-					_, _ = io.Copy(front, back)
-				}
-			}()
-		}
-	}()
-	return l.Addr().String(), sent
-}
 
 func TestANodeBeyondLoopback(t *testing.T) {
 	if !inOwnNetwork(t) {
