@@ -16,6 +16,7 @@ type Relay struct {
 	broker *Broker
 	entity string
 	id     [senderIDBytes]byte
+	whole  bool
 
 	mu         sync.Mutex
 	stream     *Sender
@@ -33,9 +34,13 @@ type relayed struct {
 // Relay returns a relay to an entity.
 func (b *Broker) Relay(entity string) *Relay {
 	r := &Relay{broker: b, entity: entity}
+	r.open()
+	return r
+}
+
+func (r *Relay) open() {
 	rand.Read(r.id[:])
 	r.restart()
-	return r
 }
 
 // Send starts encoded messages on their way, as in [api.SendFrame]. wait returns a
@@ -88,6 +93,7 @@ func (r *Relay) restart() {
 	}
 	r.epoch++
 	r.stream, _ = r.broker.Sender(&api.SendFrame{Entity: r.entity, Sender: r.id[:], Epoch: r.epoch}) // it is well formed
+	r.stream.whole = r.whole
 	for _, f := range r.unanswered {
 		f.resent = true
 		r.start(f)

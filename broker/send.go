@@ -83,10 +83,16 @@ func (s *Sending) split() {
 	var m api.Message
 	var rotated *share
 	var lastTurn uint64
+	if s.whole() {
+		s.admitBatches()
+	}
 	for position, turn := range s.turns() {
 		encoded := s.frame.Messages[position]
+		if s.results[position].Error != nil {
+			continue
+		}
 		err := e.decode(encoded, &m)
-		if err == nil {
+		if err == nil && !s.whole() {
 			err = s.room.claim(len(encoded))
 		}
 		if s.results[position].Error = err; err != nil {

@@ -59,6 +59,8 @@ type Sender struct {
 	epoch  uint64
 	// offset sets this sender's rotation apart from the others'.
 	offset uint64
+	// whole is set for a [Broker.WholeRelay].
+	whole bool
 
 	last uint64
 	// previous is the last ordered frame that each fragment was given.

@@ -1,0 +1,35 @@
+package broker
+
+import "github.com/busd/busd/api"
+
+// WholeRelay is like [Broker.Relay], but a batch is refused whole if one of its
+// messages is. It is for callers who can give a batch only one answer.
+func (b *Broker) WholeRelay(entity string) *Relay {
+	r := &Relay{broker: b, entity: entity, whole: true}
+	r.open()
+	return r
+}
+
+func (s *Sending) whole() bool { return s.sender != nil && s.sender.whole }
+
+// admitBatches checks each batch and claims room for it, before any of it is given to a fragment.
+func (s *Sending) admitBatches() {
+	var m api.Message
+	messages, results := s.frame.Messages, s.results
+	for _, size := range s.frame.BatchSizes {
+		var err *api.Error
+		bytes := 0
+		for _, encoded := range messages[:size] {
+			if bytes += len(encoded); err == nil && size > 1 { // a lone one is checked as it is split
+				err = s.entity.decode(encoded, &m)
+			}
+		}
+		if err == nil {
+			err = s.room.claim(bytes)
+		}
+		for i := range size {
+			results[i].Error = err
+		}
+		messages, results = messages[size:], results[size:]
+	}
+}
