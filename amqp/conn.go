@@ -49,6 +49,7 @@ type Conn struct {
 	config  Config
 	handler Handler
 	in      *bufio.Reader
+	product string
 	// ctx ends when the connection begins to close.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -142,6 +143,9 @@ func (c *Conn) Close(cause error) { c.cancel(cause) }
 
 // Context ends when the connection begins to close.
 func (c *Conn) Context() context.Context { return c.ctx }
+
+// Product is what the peer calls its software, if it does. It is known once there is a link.
+func (c *Conn) Product() string { return c.product }
 
 // SetLimits replaces the limits.
 func (c *Conn) SetLimits(limits Limits) { c.locked(func() { c.config.Limits = limits }) }

@@ -7,7 +7,7 @@ type Delivery struct {
 	settled bool
 }
 
-// An Answer settles a delivery.
+// An Answer settles a delivery. One without an outcome leaves it to the link's end.
 type Answer struct {
 	Delivery
 	State
@@ -50,7 +50,7 @@ func (l *Link) settle(answers []Answer) {
 			rest[n].settled == first.settled && rest[n].equal(&first.State) {
 			n++
 		}
-		if rest = rest[n:]; first.settled {
+		if rest = rest[n:]; first.settled || first.Outcome == 0 {
 			continue
 		}
 		l.session.send(descDisposition, func(e *Encoder) {

@@ -49,6 +49,7 @@ func (c *Conn) handshake() error {
 	if frameBytes < minFrameBytes || idle != 0 && idle < minPeerIdle {
 		return Errorf(InvalidField, "max-frame-size must be %d or more, and idle-time-out %v or more", minFrameBytes, minPeerIdle)
 	}
+	c.product = f.fields[9].Get("product").Text()
 	c.locked(func() {
 		c.frameBytes, c.channelMax = int(min(frameBytes, MaxFrameBytes)), min(f.uintOr(3, math.MaxUint16), math.MaxUint16)
 		if idle != 0 {

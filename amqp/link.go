@@ -166,8 +166,9 @@ func (l *Link) sendAttach() {
 func (l *Link) detach(err *Error) {
 	s := l.session
 	l.detached = true
-	if s.conn.ctx.Err() != nil {
-		return // the close says it all
+	// A close says it all, but a peer that is to reconnect does better when it is told of each link.
+	if closing := s.conn.ctx.Err() != nil; closing && (err == nil || err.Condition != ConnectionForced) {
+		return
 	}
 	if !l.accepted {
 		l.sendAttach()

@@ -59,7 +59,8 @@ type Body []byte
 // Sections yields each section's kind and what it holds.
 func (b Body) Sections() iter.Seq2[Descriptor, Value] {
 	return func(yield func(Descriptor, Value) bool) {
-		for section := Value(nil); len(b) > 0; {
+		var section Value
+		for len(b) > 0 {
 			if section, b = next(b); !yield(section.Descriptor()) {
 				return
 			}

@@ -81,6 +81,8 @@ func (l *Link) AwaitDemand() (_ Demand, ok bool) {
 			case <-l.ctx.Done():
 			}
 			c.mu.Lock()
+		case l.drain && l.session.peerWindow <= 0: // nothing can be sent, and the peer is waiting
+			return Demand{Drain: true}, true
 		case l.credit > 0 && !l.session.hasRoom():
 			c.awaitProgress()
 		default:

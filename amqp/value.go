@@ -141,7 +141,8 @@ func (v Value) Items() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
 		count, items := v.items()
 		if v.Type() == List {
-			for item := Value(nil); len(items) > 0; {
+			var item Value
+			for len(items) > 0 {
 				if item, items = next(items); !yield(item) {
 					return
 				}

@@ -39,16 +39,10 @@ func (n *Node) serveAzure(c Config, s *security) {
 	if clock == nil {
 		clock = clockwork.NewRealClock()
 	}
-	amqp := azure.New(azure.Options{Broker: n.broker, Clock: clock, Logger: c.Logger})
+	amqp := azure.New(azure.Options{Broker: n.broker, Guard: s.guard, Clock: clock, Logger: c.Logger})
 	n.onClose(amqp.Stop)
-	serveAMQP := func(conn gate.Stranger) {
-		if !s.guard.Required() {
-			conn.Trust()
-		}
-		amqp.ServeConn(conn)
-	}
 	web := rest.New(rest.Options{
-		Broker: n.broker, Guard: s.guard, Clock: clock, Logger: c.Logger, Ready: n.ready, AMQP: serveAMQP,
+		Broker: n.broker, Guard: s.guard, Clock: clock, Logger: c.Logger, Ready: n.ready, AMQP: amqp.ServeConn,
 		Screen: func(next http.Handler) http.Handler { return screen(s.guard, next) },
 	})
 	n.onClose(web.Stop)
@@ -56,7 +50,7 @@ func (n *Node) serveAzure(c Config, s *security) {
 	complaints := rate.Sometimes{First: 5, Interval: 10 * time.Second}
 	front := port.Port{HTTP: web.ServeConn, AMQP: func(conn *port.Conn) {
 		if conn.Private() {
-			serveAMQP(conn)
+			amqp.ServeConn(conn)
 			return
 		}
 		_ = conn.Close() // before it sends a credential

@@ -9,6 +9,10 @@ import (
 
 const cbsNode, managementNode = "$cbs", "$management"
 
+var subqueuePaths = [...]string{
+	api.Subqueue_SUBQUEUE_DEAD_LETTER: "/$DeadLetterQueue", api.Subqueue_SUBQUEUE_TRANSFER_DEAD_LETTER: "/$Transfer/$DeadLetterQueue",
+}
+
 // An address is what a link attaches to.
 type address struct {
 	entity   string
@@ -41,17 +45,18 @@ func parseAddress(text string) (a address) {
 		a.node = managementNode
 	}
 	switch {
-	case cut("/$Transfer/$DeadLetterQueue"):
+	case cut(subqueuePaths[api.Subqueue_SUBQUEUE_TRANSFER_DEAD_LETTER]):
 		a.subqueue = api.Subqueue_SUBQUEUE_TRANSFER_DEAD_LETTER
-	case cut("/$DeadLetterQueue"):
+	case cut(subqueuePaths[api.Subqueue_SUBQUEUE_DEAD_LETTER]):
 		a.subqueue = api.Subqueue_SUBQUEUE_DEAD_LETTER
 	}
 	a.entity = strings.TrimPrefix(path, "/")
 	return a
 }
 
-func (a address) equal(b address) bool {
-	return a.node == b.node && a.subqueue == b.subqueue && strings.EqualFold(a.entity, b.entity)
+// path is the address as a token covers it.
+func (a address) path() string {
+	return strings.Trim(a.entity+subqueuePaths[a.subqueue]+"/"+a.node, "/")
 }
 
 // checkMain refuses a dead-letter queue.

@@ -2,18 +2,20 @@ package azure
 
 import (
 	"context"
-	"net"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/busd/busd/access"
 	"github.com/busd/busd/amqp"
+	"github.com/busd/busd/gate"
 )
 
 type connection struct {
 	*Server
 	*amqp.Conn
-	peer string
+	socket gate.Stranger
+	peer   string
 
 	claims       claims
 	holds        holds
@@ -24,9 +26,9 @@ type connection struct {
 	heldBytes        atomic.Int64
 }
 
-func newConnection(s *Server, socket net.Conn) *connection {
+func newConnection(s *Server, socket gate.Stranger) *connection {
 	c := &connection{
-		Server: s, peer: socket.RemoteAddr().String(),
+		Server: s, socket: socket, peer: socket.RemoteAddr().String(), claims: claims{byAudience: map[string]*claim{}},
 		intake: semaphore.NewWeighted(maxIntakeBytes), requests: semaphore.NewWeighted(maxRequests),
 	}
 	c.Conn = amqp.NewConn(socket, amqp.Config{
@@ -37,9 +39,17 @@ func newConnection(s *Server, socket net.Conn) *connection {
 }
 
 func (c *connection) serve() {
-	defer c.watchClaims()()
+	if !c.Guard.Required() {
+		if grant, err := c.Guard.Authenticate(""); err == nil {
+			_ = c.addClaim(access.Namespace, grant) // the first is within the limit
+		}
+	}
+	go c.watchClaims()
 	c.Logger.Debug("AMQP connection closed", "peer", c.peer, "cause", c.Serve())
 }
+
+// isGoSDK is for the few places where that SDK needs other answers than Azure gives.
+func (c *connection) isGoSDK() bool { return c.Product() == "MSGolangClient" }
 
 // ServeLink serves a link by its address.
 func (c *connection) ServeLink(link *amqp.Link) error {
@@ -54,7 +64,7 @@ func (c *connection) ServeLink(link *amqp.Link) error {
 	case to.node != "" && link.Sends:
 		err = c.serveReplies(link, to)
 	case to.node == cbsNode:
-		err = c.serveTokens(link)
+		c.serveTokens(link)
 	case to.node == managementNode:
 		err = c.serveManagement(link, to)
 	case link.Sends:

@@ -16,6 +16,11 @@ const (
 	timedOut   amqp.Condition = microsoft + "timeout"
 )
 
+const (
+	messageLockLost amqp.Condition = microsoft + "message-lock-lost"
+	sessionLockLost amqp.Condition = microsoft + "session-lock-lost"
+)
+
 // A kind is what Azure calls one of the broker's errors.
 type kind struct {
 	condition amqp.Condition
@@ -36,8 +41,8 @@ var kinds = map[string]kind{
 	api.ErrNotFound.Code:         {amqp.NotFound, http.StatusNotFound},
 	api.ErrMessageNotFound.Code:  {microsoft + "message-not-found", http.StatusNotFound},
 	api.ErrAlreadyExists.Code:    {microsoft + "entity-already-exists", http.StatusConflict},
-	api.ErrLockLost.Code:         {microsoft + "message-lock-lost", http.StatusGone},
-	api.ErrSessionLockLost.Code:  {microsoft + "session-lock-lost", http.StatusGone},
+	api.ErrLockLost.Code:         {messageLockLost, http.StatusGone},
+	api.ErrSessionLockLost.Code:  {sessionLockLost, http.StatusGone},
 	api.ErrSessionLocked.Code:    {microsoft + "session-cannot-be-locked", http.StatusGone},
 	api.ErrTimeout.Code:          {timedOut, http.StatusRequestTimeout},
 	api.ErrInternal.Code:         {amqp.InternalError, http.StatusInternalServerError},

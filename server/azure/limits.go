@@ -24,13 +24,14 @@ const (
 	// maxHeldBytes bounds the messages that a connection's links have taken and not yet sent.
 	maxHeldBytes = 16 << 20
 
-	// sendWindow and requestWindow are the credit of a link.
-	sendWindow, requestWindow = 1000, 256
+	// These are the credit of a link.
+	sendWindow, requestWindow, tokenWindow = 1000, 256, 16
 	// maxRequests is how many of a connection's management requests run at once.
 	maxRequests          = 32
 	maxRequestBytes      = api.MaxFrameBytes
 	maxTokenRequestBytes = 16 << 10
 
+	maxClaims           = 10_000
 	maxTransactions     = 1000
 	maxTransactionBytes = 4 * api.MaxTransactionBytes
 )

@@ -3,7 +3,9 @@ package azure
 import (
 	"cmp"
 	"strings"
+	"sync"
 
+	"github.com/busd/busd/access"
 	"github.com/busd/busd/amqp"
 	"github.com/busd/busd/api"
 )
@@ -16,20 +18,20 @@ type operation struct {
 }
 
 var operations = map[string]operation{
-	"schedule-message":           {api.Right_RIGHT_SEND, (*call).schedule, true},
-	"cancel-scheduled-message":   {api.Right_RIGHT_SEND, (*call).cancelScheduled, false},
-	"peek-message":               {api.Right_RIGHT_LISTEN, (*call).peek, false},
-	"receive-by-sequence-number": {api.Right_RIGHT_LISTEN, (*call).receiveDeferred, false},
-	"renew-lock":                 {api.Right_RIGHT_LISTEN, (*call).renewLocks, true},
-	"update-disposition":         {api.Right_RIGHT_LISTEN, (*call).settle, true},
-	"batch-delete-messages":      {api.Right_RIGHT_LISTEN, (*call).deleteBatch, false},
-	"renew-session-lock":         {api.Right_RIGHT_LISTEN, (*call).renewSession, true},
-	"get-session-state":          {api.Right_RIGHT_LISTEN, (*call).getState, true},
-	"set-session-state":          {api.Right_RIGHT_LISTEN, (*call).setState, true},
-	"get-message-sessions":       {api.Right_RIGHT_LISTEN, (*call).listSessions, false},
-	"add-rule":                   {api.Right_RIGHT_LISTEN, (*call).addRule, false},
-	"remove-rule":                {api.Right_RIGHT_LISTEN, (*call).removeRule, false},
-	"enumerate-rules":            {api.Right_RIGHT_LISTEN, (*call).listRules, false},
+	"schedule-message":           {access.Send, (*call).schedule, true},
+	"cancel-scheduled-message":   {access.Send, (*call).cancelScheduled, false},
+	"peek-message":               {access.Listen, (*call).peek, false},
+	"receive-by-sequence-number": {access.Listen, (*call).receiveDeferred, false},
+	"renew-lock":                 {access.Listen, (*call).renewLocks, true},
+	"update-disposition":         {access.Listen, (*call).settle, true},
+	"batch-delete-messages":      {access.Listen, (*call).deleteBatch, false},
+	"renew-session-lock":         {access.Listen, (*call).renewSession, true},
+	"get-session-state":          {access.Listen, (*call).getState, true},
+	"set-session-state":          {access.Listen, (*call).setState, true},
+	"get-message-sessions":       {access.Listen, (*call).listSessions, false},
+	"add-rule":                   {access.Listen, (*call).addRule, false},
+	"remove-rule":                {access.Listen, (*call).removeRule, false},
+	"enumerate-rules":            {access.Listen, (*call).listRules, false},
 }
 
 // serveManagement checks rights for each request, since the Go SDK attaches beside senders and receivers alike.
@@ -38,9 +40,10 @@ func (c *connection) serveManagement(link *amqp.Link, at address) error {
 		return err
 	}
 	n := &node{
-		connection: c, link: link, at: at, maxBytes: maxRequestBytes,
+		connection: c, link: link, at: at, maxBytes: maxRequestBytes, window: requestWindow,
 		statusKey: "statusCode", descriptionKey: "statusDescription", conditionKey: "errorCondition",
 	}
+	relays := &sync.Pool{New: func() any { return c.Broker.WholeRelay(at.entity) }}
 	n.handle = func(request *amqp.Message, transaction string) (reply, error) {
 		name := request.ApplicationProperties.Get("operation").Text()
 		op, known := operations[strings.TrimPrefix(name, microsoft)]
@@ -50,11 +53,11 @@ func (c *connection) serveManagement(link *amqp.Link, at address) error {
 		case transaction != "" && !op.transactional:
 			return reply{}, api.ErrNotAllowed.Withf("%s cannot be part of a transaction", name)
 		}
-		if err := c.authorize(op.right, at); err != nil {
+		if _, err := c.authorize(op.right, at); err != nil {
 			return reply{}, err
 		}
 		return op.run(&call{
-			connection: c, address: at, arguments: arguments{pairs: request.Value()}, transaction: transaction,
+			connection: c, address: at, arguments: arguments{pairs: request.Value()}, transaction: transaction, relays: relays,
 			linkName: request.ApplicationProperties.Get("associated-link-name").Text(),
 		})
 	}
@@ -68,6 +71,8 @@ type call struct {
 	address
 	arguments
 	linkName, transaction string
+	// relays has those to the entity that no call is using.
+	relays *sync.Pool
 }
 
 // result is a reply whose body has one entry.

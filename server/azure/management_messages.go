@@ -19,31 +19,39 @@ func (c *call) schedule() (reply, error) {
 	if err := cmp.Or(c.err, c.checkMain("send to")); err != nil {
 		return reply{}, err
 	}
-	messages := make([]*api.Message, len(payloads))
+	via := &api.SendRequest{Entity: c.entity, Messages: make([]*api.Message, len(payloads))}
 	for i, payload := range payloads {
-		messages[i] = &api.Message{}
-		if err := readMessage(payload, messages[i]); err != nil {
+		via.Messages[i] = &api.Message{}
+		if err := readMessage(payload, via.Messages[i]); err != nil {
 			return reply{}, err
 		}
 	}
 	// In a transaction they stay 0, since a message has no number until the commit.
-	sequences := make([]int64, len(messages))
+	sequences := make([]int64, len(payloads))
 	var err error
 	if c.transaction != "" {
-		work := &api.Work{SendsVia: []*api.SendRequest{{Entity: c.entity, Messages: messages}}}
-		err = c.transactions.add(c.transaction, c.entity, work.CloneVT(), nil)
-	} else if len(messages) > 0 {
-		var results []*api.SendResult
-		results, err = c.Broker.Send(c.entity, messages)
+		err = c.transactions.add(c.transaction, c.entity, &api.Work{SendsVia: []*api.SendRequest{via.CloneVT()}}, nil)
+	} else if len(payloads) > 0 {
+		results := c.send(via.Messages)
 		for i, result := range results {
 			sequences[i] = int64(result.Sequence)
 		}
-		err = cmp.Or(err, sendError(results))
+		err = sendError(results)
 	}
 	if err != nil {
 		return reply{}, err
 	}
 	return result("sequence-numbers", func(e *amqp.Encoder) { e.Longs(sequences) })
+}
+
+func (c *call) send(messages []*api.Message) []*api.SendResult {
+	encoded := make([][]byte, len(messages))
+	for i, m := range messages {
+		encoded[i], _ = m.MarshalVT() // generated code that cannot fail
+	}
+	relay := c.relays.Get().(*broker.Relay)
+	defer c.relays.Put(relay)
+	return relay.Send(encoded, []uint32{uint32(len(encoded))})()
 }
 
 func (c *call) cancelScheduled() (reply, error) {
@@ -78,11 +86,11 @@ func (c *call) peek() (reply, error) {
 			d.EncodedMessage, _ = m.MarshalVT() // generated code that cannot fail
 		}
 	}
-	return messagesResult(deliveries, peeked)
+	return c.messagesResult(deliveries, peeked)
 }
 
-func messagesResult(deliveries []*api.Delivery, how manner) (reply, error) {
-	out := newRendering()
+func (c *call) messagesResult(deliveries []*api.Delivery, how manner) (reply, error) {
+	out := c.newRendering()
 	defer out.free()
 	return result("messages", func(e *amqp.Encoder) {
 		e.List(func() {
@@ -115,7 +123,7 @@ func (c *call) receiveDeferred() (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	return messagesResult(response.Deliveries, fetched)
+	return c.messagesResult(response.Deliveries, fetched)
 }
 
 func (c *call) renewLocks() (reply, error) {
@@ -133,13 +141,13 @@ func (c *call) renewLocks() (reply, error) {
 
 var actions = map[string]api.Action{
 	"completed": api.Action_ACTION_COMPLETE, "abandoned": api.Action_ACTION_ABANDON,
-	"defered": api.Action_ACTION_DEFER, "suspended": api.Action_ACTION_DEAD_LETTER, //nolint:misspell // as Azure spells it
+	"defered": api.Action_ACTION_DEFER, "suspended": api.Action_ACTION_DEAD_LETTER, // as Azure spells them
 }
 
 func (c *call) settle() (reply, error) {
 	tokens := c.lockTokens()
 	action, known := actions[c.text("disposition-status")]
-	c.check(known, "disposition-status", "completed, abandoned, defered or suspended") //nolint:misspell // likewise
+	c.check(known, "disposition-status", "completed, abandoned, defered or suspended")
 	properties, err := readProperties(c.pairs.Get("properties-to-modify"))
 	if err = cmp.Or(c.err, err); err != nil {
 		return reply{}, err

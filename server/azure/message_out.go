@@ -38,11 +38,17 @@ type rendering struct {
 	m api.Message
 	// kept is what m.Amqp holds.
 	kept amqp.Message
+	// basicTypes is set for the Go SDK, which drops its link at a char, a decimal or one of .NET's types.
+	basicTypes bool
 }
 
 var renderings = sync.Pool{New: func() any { return &rendering{} }}
 
-func newRendering() *rendering { return renderings.Get().(*rendering) }
+func (c *connection) newRendering() *rendering {
+	r := renderings.Get().(*rendering)
+	r.basicTypes = c.isGoSDK()
+	return r
+}
 
 func (r *rendering) free() {
 	if r.m.Reset(); cap(r.Buffer) <= batchBytes {
@@ -172,7 +178,10 @@ func (r *rendering) applicationProperties(d *api.Delivery) {
 	r.Map(func() {
 		for key, original := range r.kept.ApplicationProperties.Pairs() {
 			name := key.Text()
-			if then, _ := readValue(original); proto.Equal(then, r.m.Properties[name]) && name != reasonKey && name != descriptionKey {
+			if name == reasonKey || name == descriptionKey || r.basicTypes && original.Type() == amqp.Described {
+				continue
+			}
+			if then, _ := readValue(original); proto.Equal(then, r.m.Properties[name]) {
 				delete(r.m.Properties, name)
 				r.String(name)
 				r.Value(original)
@@ -180,9 +189,21 @@ func (r *rendering) applicationProperties(d *api.Delivery) {
 		}
 		for name, value := range r.m.Properties {
 			r.String(name)
-			writeValue(&r.Encoder, value)
+			r.value(value)
 		}
 	})
+}
+
+func (r *rendering) value(value *api.Value) {
+	switch value.GetKind().(type) {
+	case *api.Value_Char, *api.Value_Decimal, *api.Value_Uri, *api.Value_Duration:
+		if r.basicTypes {
+			_, text := api.FormatValue(value)
+			r.String(text)
+			return
+		}
+	}
+	writeValue(&r.Encoder, value)
 }
 
 // setText sets a property unless text is empty. One that is there already is made a string, or the Go SDK would panic.

@@ -3,6 +3,7 @@ package azure
 import (
 	"context"
 
+	"github.com/busd/busd/access"
 	"github.com/busd/busd/amqp"
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/broker"
@@ -21,7 +22,7 @@ type receiver struct {
 }
 
 func (c *connection) serveReceiver(link *amqp.Link, from address) error {
-	err := c.guard(link, api.Right_RIGHT_LISTEN, from)
+	err := c.guard(link, access.Listen, from)
 	if err != nil {
 		return err
 	}
@@ -92,7 +93,7 @@ func (r *receiver) push(deliveries []*api.Delivery) error {
 		deliveries = deleted.Deliveries
 	}
 
-	out := newRendering()
+	out := r.newRendering()
 	defer out.free()
 	defer r.link.Flush()
 	for i, d := range deliveries {

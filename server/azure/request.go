@@ -3,6 +3,7 @@ package azure
 import (
 	"bytes"
 	"net/http"
+	"strings"
 	"sync"
 
 	"github.com/busd/busd/amqp"
@@ -27,7 +28,7 @@ type node struct {
 	at   address
 	// The names of the properties that carry a reply's status.
 	statusKey, descriptionKey, conditionKey string
-	maxBytes                                int
+	maxBytes, window                        int
 	// handle is called on the connection's reader if the request is part of a transaction.
 	handle func(request *amqp.Message, transaction string) (reply, error)
 
@@ -40,7 +41,7 @@ type node struct {
 }
 
 func (n *node) serve() {
-	n.link.Accept(amqp.Terms{OnTransfer: n.take, Window: requestWindow, MaxMessageBytes: n.maxBytes})
+	n.link.Accept(amqp.Terms{OnTransfer: n.take, Window: n.window, MaxMessageBytes: n.maxBytes})
 	<-n.link.Context().Done()
 	n.mu.Lock()
 	n.closed = true
@@ -145,7 +146,7 @@ func (n *node) findReplyLink(replyTo string) *amqp.Link {
 		if link.SharesSession(n.link) {
 			score++
 		}
-		if link.Sends && score > best && parseAddress(link.Source.Address).equal(n.at) {
+		if link.Sends && score > best && strings.EqualFold(parseAddress(link.Source.Address).path(), n.at.path()) {
 			n.replyLink, best = link, score
 		}
 	}

@@ -3,8 +3,10 @@ package azure
 import (
 	"cmp"
 
+	"github.com/busd/busd/access"
 	"github.com/busd/busd/amqp"
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/broker"
 )
 
 // A sender is a link on which a client sends to a queue or topic.
@@ -12,7 +14,7 @@ type sender struct {
 	*connection
 	link   *amqp.Link
 	entity string
-	relay  *relay
+	relay  *broker.Relay
 	sends  pipeline[send]
 }
 
@@ -27,17 +29,14 @@ func (c *connection) serveSender(link *amqp.Link, to address) error {
 	if destination := link.Properties.Get(microsoft + "transfer-destination-address"); destination.IsText() {
 		to = parseAddress(destination.Text())
 	}
-	if err := cmp.Or(c.guard(link, api.Right_RIGHT_SEND, to), to.checkMain("send to")); err != nil {
+	if err := cmp.Or(c.guard(link, access.Send, to), to.checkMain("send to")); err != nil {
 		return err
 	}
 	entity, err := c.Broker.GetEntity(api.Kind_KIND_UNSPECIFIED, to.entity)
 	if err != nil {
 		return err
 	}
-	s := &sender{connection: c, link: link, entity: entity.Name}
-	if s.relay, err = newRelay(c.Broker, entity.Name); err != nil {
-		return err
-	}
+	s := &sender{connection: c, link: link, entity: entity.Name, relay: c.Broker.WholeRelay(entity.Name)}
 	s.sends.conn, s.sends.start = c, s.start
 	defer s.sends.close()
 
@@ -84,14 +83,9 @@ func (s *sender) start(batch []send) (finish func()) {
 	for i, one := range batch {
 		messages, sizes[i] = append(messages, one.messages...), uint32(len(one.messages))
 	}
-	wait := s.relay.send(messages, sizes)
+	wait := s.relay.Send(messages, sizes)
 	return func() {
-		results, err := wait()
-		if err != nil {
-			s.link.Close(detachError(err))
-			return
-		}
-		answers := make([]amqp.Answer, len(batch))
+		results, answers := wait(), make([]amqp.Answer, len(batch))
 		for i, one := range batch {
 			answers[i] = amqp.Answer{Delivery: one.delivery, State: outcome(sendError(results[:len(one.messages)]))}
 			results = results[len(one.messages):]

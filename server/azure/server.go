@@ -3,18 +3,20 @@ package azure
 import (
 	"context"
 	"log/slog"
-	"net"
 	"sync"
 
 	"github.com/jonboulle/clockwork"
 
+	"github.com/busd/busd/access"
 	"github.com/busd/busd/amqp"
 	"github.com/busd/busd/broker"
+	"github.com/busd/busd/gate"
 )
 
 // Options describe a server. All must be set.
 type Options struct {
 	Broker *broker.Broker
+	Guard  *access.Guard
 	// Clock times authentication, transactions and the wait for a session.
 	Clock  clockwork.Clock
 	Logger *slog.Logger
@@ -41,7 +43,7 @@ func New(options Options) *Server {
 var errStopping = amqp.Errorf(amqp.ConnectionForced, "the broker is shutting down")
 
 // ServeConn serves a connection, from which nothing has been read, until it closes.
-func (s *Server) ServeConn(socket net.Conn) {
+func (s *Server) ServeConn(socket gate.Stranger) {
 	if !s.enter() {
 		_ = socket.Close()
 		return

@@ -69,13 +69,28 @@ func (r *receiver) start(batch []settlement) (finish func()) {
 	return func() {
 		if err == nil {
 			for _, failure := range settling.Wait() {
-				answers[failure.Index].State = outcome(failure.Error)
+				r.refuse(&answers[failure.Index], failure.Error)
 			}
 		} else {
 			for i := range answers {
-				answers[i].State = outcome(err)
+				r.refuse(&answers[i], err)
 			}
 		}
 		r.link.Settle(answers...)
+	}
+}
+
+// refuse allows for the Go SDK, which reports success when it retries a settlement that has been answered.
+// So it gets an error that it does not retry or, to make it retry by a management request, the link's end.
+func (r *receiver) refuse(answer *amqp.Answer, err error) {
+	if answer.State = outcome(err); !r.isGoSDK() {
+		return
+	}
+	switch answer.Error.Condition {
+	case sessionLockLost:
+		answer.Error.Condition = messageLockLost
+	case serverBusy, timedOut, amqp.InternalError:
+		r.link.Close(&amqp.Error{Condition: amqp.DetachForced, Description: answer.Error.Description})
+		answer.State = amqp.State{}
 	}
 }
