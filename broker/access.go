@@ -72,7 +72,7 @@ type quota struct {
 func (e *entity) quota() quota {
 	q := quota{entity: e, limit: int64(min(e.settings().GetMaxSizeBytes(), 1<<62))}
 	if q.limit > 0 {
-		size := e.measure()
+		size := e.measure(q.limit)
 		q.stored, q.released = size.stored, size.released
 	}
 	return q

@@ -69,8 +69,8 @@ type measurement struct {
 	at               time.Time
 }
 
-// measure counts the fragments that are up.
-func (e *entity) measure() measurement {
+// measure counts the fragments that are up. It never goes by an old count that has the entity at its limit.
+func (e *entity) measure(limit int64) measurement {
 	m := measurement{released: e.released.Load()}
 	if e.broker.alone() {
 		for index := range e.fragments() {
@@ -80,7 +80,7 @@ func (e *entity) measure() measurement {
 		}
 		return m
 	}
-	if last := e.measured.Load(); last != nil && time.Since(last.at) < measureEvery {
+	if last := e.measured.Load(); last != nil && time.Since(last.at) < measureEvery && last.stored+e.claimed.Load()-last.released < limit {
 		return *last
 	}
 	m.at = time.Now()

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"testing"
 	"time"
@@ -28,8 +29,10 @@ func newTimedNode(t *testing.T) *node {
 	return foundNode(t, Options{Stores: 2, FS: vfs.NewMem(), Clock: clockwork.NewFakeClock()})
 }
 
-// inEachShape runs a test with 1 and with 4 as the number of fragments that its entities get.
+// inEachShape runs a test with 1 and with 4 as the number of fragments that its entities get,
+// and then through a node that leads none of them.
 func inEachShape(t *testing.T, test func(t *testing.T, n *node)) {
+	t.Parallel()
 	for name, width := range map[string]uint32{"plain": 1, "partitioned": 4} {
 		t.Run(name, func(t *testing.T) {
 			n := newTimedNode(t)
@@ -37,11 +40,16 @@ func inEachShape(t *testing.T, test func(t *testing.T, n *node)) {
 			test(t, n)
 		})
 	}
+	t.Run("remote", func(t *testing.T) {
+		n := newRemoteNode(t)
+		n.width = 4
+		test(t, n)
+	})
 }
 
 func (n *node) pass(d time.Duration) {
 	// A leader that has just opened would miss the tick. One that has answered has its ticker.
-	for _, slot := range n.slots() {
+	for _, slot := range cmp.Or(n.far, n).slots() {
 		if leader := slot.leader.Load(); leader != nil {
 			_, _ = leader.Cancel(fragment.ID{}, nil)
 		}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"testing"
 	"time"
 
@@ -114,8 +115,9 @@ func TestFullEntityRefusesSendsUntilItHasRoom(t *testing.T) {
 // idleFor lets time pass, and returns the entities that are left.
 func (n *node) idleFor(d time.Duration) []string {
 	n.pass(d)
-	n.deleteAllIdle()
-	return n.names(&api.ListEntitiesRequest{})
+	leader := cmp.Or(n.far, n)
+	leader.deleteAllIdle()
+	return leader.names(&api.ListEntitiesRequest{})
 }
 
 func deletedAfter(idle time.Duration) *api.Settings {

@@ -22,6 +22,8 @@ type node struct {
 	t *testing.T
 	// width is how many fragments add gives an entity.
 	width uint32
+	// far, if set, is another node, which leads all.
+	far *node
 }
 
 func newNode(t *testing.T, stores int) *node {
@@ -42,6 +44,10 @@ func openNode(t *testing.T, opts Options) *node {
 }
 
 func (n *node) restart() {
+	if n.far != nil {
+		n.restartBoth()
+		return
+	}
 	n.Close()
 	n.Broker = Open(n.opts)
 	require.NoError(n.t, n.AwaitStores(n.t.Context()))

@@ -38,8 +38,8 @@ type Group struct {
 	office              *office
 	offices             uint64
 	absent, handingOver bool
-	// led is when it last had a route, or no hope of one.
-	led time.Time
+	// led is when it last had a route, or no hope of one; and able when it last had a route or a majority.
+	led, able time.Time
 }
 
 // A Standing is where a group's requests go, or why they cannot. It is never changed, only replaced.
@@ -73,7 +73,7 @@ func (c *Cluster) Group(id uint32) *Group {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.groups[id] == nil {
-		g := &Group{cluster: c, id: id, keeping: make(chan struct{}, 1), led: time.Now()}
+		g := &Group{cluster: c, id: id, keeping: make(chan struct{}, 1), led: time.Now(), able: time.Now()}
 		g.standing.Store(&Standing{Fault: g.fault("is not serving"), replaced: make(chan struct{})})
 		g.keeper, c.groups[id] = c.host.Keeper(g), g
 		if c.open.Err() == nil {
@@ -228,7 +228,7 @@ func (g *Group) assess(s survey) *Standing {
 	c, voters := g.cluster, s.voters(g.id)
 	next := &Standing{Replicated: len(voters) > 1 || len(placement(s.layout, g.id).GetNodes()) > 1}
 	if node, o := s.leader(g.id); o != nil {
-		next.Route, next.Full, g.led = g.routeTo(node, o), o.Full, time.Now()
+		next.Route, next.Full, g.led, g.able = g.routeTo(node, o), o.Full, time.Now(), time.Now()
 		return next
 	}
 
@@ -241,12 +241,15 @@ func (g *Group) assess(s survey) *Standing {
 			hindrances = append(hindrances, fmt.Sprintf("%s: %s", s.name(nodeOf(voter)), why))
 		}
 	}
+	if len(hindrances) == 0 || 2*len(hindrances) < len(voters) {
+		g.able = time.Now()
+	}
 	switch own := s.replica(c.id, g.id).GetReason(); {
 	case placement(s.layout, g.id).GetDisabled():
 		next.Down, next.Fault = true, g.fault("is disabled")
 	case own != "" && len(s.layout.GetNodes()) <= 1:
 		next.Down, next.Fault = true, g.fault("is down: %s", own)
-	case len(hindrances) > 0 && 2*len(hindrances) >= len(voters):
+	case time.Since(g.able) > c.opts.ElectionTimeout: // a node that has itself been held up sees all the others as lost, for a moment
 		next.Down, next.Fault = true, g.fault("has no majority (%s)", strings.Join(hindrances, "; "))
 	case len(s.layout.GetNodes()) > 1 && time.Since(g.led) > c.patience():
 		next.Down, next.Fault = true, g.fault("has no leader that %s can reach", s.name(c.id))

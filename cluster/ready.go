@@ -16,7 +16,12 @@ const catchUpTime = 30 * time.Second
 // to be down. It also lets this node's replicas catch up, so that in a rolling
 // restart the next node can be stopped.
 func (c *Cluster) Settle(ctx context.Context) error {
+	began := time.Now()
 	err := c.await(ctx, func(s survey) bool {
+		// When all the nodes start together, the first would tell its clients that every store is down.
+		if c.isolated() && time.Since(began) < 2*c.patience() {
+			return false
+		}
 		catalog := c.groups[Catalog]
 		if !c.loaded {
 			return catalog.settled(s) && catalog.Standing().Down && s.replica(c.id, Catalog).GetReason() != ""

@@ -62,7 +62,7 @@ func (r Replica[R]) Lead(ctx context.Context) (*Store[R], error) {
 
 func (m *Member) begin(ctx context.Context, term uint64) (*Office, error) {
 	o := &Office{Member: m, term: term, clock: newStoreClock(m.disk.opts.Clock, 0)}
-	o.ctx, o.end = context.WithCancelCause(m.disk.ctx)
+	o.ctx, o.end = context.WithCancelCause(m.running)
 	o.peerRoom.Store(math.MaxInt64)
 	if last := m.office.Swap(o); last != nil {
 		last.end(ErrDeposed)

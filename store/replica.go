@@ -36,7 +36,7 @@ type Member struct {
 
 	// running ends when closing begins, or at the fence.
 	running  context.Context
-	stop     context.CancelFunc
+	stop     context.CancelCauseFunc
 	watchers sync.WaitGroup
 	inUse    sync.RWMutex // Pebble panics when it is used after Close
 }
@@ -46,7 +46,7 @@ type Replica[R any] struct{ *Member }
 
 func newReplica[R any](opts Options) Replica[R] {
 	m := &Member{disk: newDisk(opts), elected: make(chan struct{}, 1)}
-	m.running, m.stop = context.WithCancel(m.disk.ctx)
+	m.running, m.stop = context.WithCancelCause(m.disk.ctx)
 	return Replica[R]{m}
 }
 
@@ -251,7 +251,7 @@ func (m *Member) Close() error {
 }
 
 func (m *Member) shut() error {
-	m.stop()
+	m.stop(ErrClosed)
 	d := m.disk
 	err := d.guard(func() {
 		m.watchers.Wait()

@@ -27,6 +27,11 @@ type workflow struct {
 	// sent has each session's acknowledged steps.
 	sent      [workflowSessions]atomic.Int64
 	committed atomic.Int64
+
+	producing                  context.Context
+	stopProducing, stopWorking context.CancelFunc
+	producers                  *errgroup.Group
+	workers                    errgroup.Group
 }
 
 const (
@@ -92,8 +97,7 @@ func (w *workflow) expected(every int64) (steps map[string][]string, total int) 
 	return steps, total
 }
 
-func TestKillsUnderAWorkflowRepeatAndReorderNothing(t *testing.T) {
-	n := newNode(t)
+func startWorkflow(n *node, c *client.Client) *workflow {
 	for _, words := range []string{
 		"queue create steps --fragments 8 --sessions --lock 3s --max-deliveries 1000", "queue create results --fragments 3 --sessions",
 		"queue create hop --fragments 2 --forward-to results", "topic create events --fragments 5",
@@ -101,39 +105,39 @@ func TestKillsUnderAWorkflowRepeatAndReorderNothing(t *testing.T) {
 	} {
 		n.run(words)
 	}
-	w := &workflow{t: t, client: n.client()}
-	producing, stopProducing := context.WithCancel(t.Context())
-	defer stopProducing()
-	working, stopWorking := context.WithCancel(t.Context())
-	defer stopWorking()
-	producers, producing := errgroup.WithContext(producing)
+	w := &workflow{t: n.t, client: c}
+	var working context.Context
+	working, w.stopWorking = context.WithCancel(w.t.Context())
+	w.producing, w.stopProducing = context.WithCancel(w.t.Context())
+	w.producers, w.producing = errgroup.WithContext(w.producing)
 	for session := range workflowSessions {
-		producers.Go(func() error { return w.produce(producing, session) })
+		w.producers.Go(func() error { return w.produce(w.producing, session) })
 	}
-	var workers errgroup.Group
 	for range 2 {
-		workers.Go(func() error { return w.client.ProcessSessions(working, "steps", w.handle, client.Concurrency(8)) })
+		w.workers.Go(func() error { return w.client.ProcessSessions(working, "steps", w.handle, client.Concurrency(8)) })
 	}
+	return w
+}
 
-	awaitTraffic := func() {
-		before := w.committed.Load()
-		require.Eventually(t, func() bool { return producing.Err() != nil || w.committed.Load() > before+300 }, patience, poll)
-		require.NoError(t, context.Cause(producing))
-	}
-	for range 5 {
-		awaitTraffic()
-		n.kill()
-		n.start()
-	}
-	awaitTraffic()
-	stopProducing()
-	require.NoError(t, producers.Wait())
+func (w *workflow) awaitTraffic(commits int64) {
+	w.t.Helper()
+	before := w.committed.Load()
+	require.Eventually(w.t, func() bool { return w.producing.Err() != nil || w.committed.Load() > before+commits }, patience, poll)
+	require.NoError(w.t, context.Cause(w.producing))
+}
+
+// finish returns once every step has been handled.
+func (w *workflow) finish(n *node) {
+	w.stopProducing()
+	require.NoError(w.t, w.producers.Wait())
 	n.awaitCounts("steps", counts{})
-	stopWorking()
-	require.NoError(t, workers.Wait())
-	n.kill()
-	n.start()
+	w.stopWorking()
+	require.NoError(w.t, w.workers.Wait())
+}
 
+// account requires that each step has reached each end once, and in order.
+func (w *workflow) account(n *node) {
+	t := w.t
 	for _, drained := range []string{"steps", "events/subscriptions/even", "hop"} {
 		n.awaitCounts(drained, counts{})
 	}
@@ -146,4 +150,19 @@ func TestKillsUnderAWorkflowRepeatAndReorderNothing(t *testing.T) {
 	for i := range w.sent {
 		assert.Equal(t, stateAfter(w.sent[i].Load()), decode[map[string]string](t, n.run("session state get --json steps", strconv.Itoa(i)))["state"])
 	}
+}
+
+func TestKillsUnderAWorkflowRepeatAndReorderNothing(t *testing.T) {
+	n := newNode(t)
+	w := startWorkflow(n, n.client())
+	for range 5 {
+		w.awaitTraffic(300)
+		n.kill()
+		n.start()
+	}
+	w.awaitTraffic(300)
+	w.finish(n)
+	n.kill()
+	n.start()
+	w.account(n)
 }

@@ -46,7 +46,17 @@ var listening = regexp.MustCompile(`msg=listening grpc=(\S+) http=(\S+) `)
 
 func (n *node) start() {
 	n.t.Helper()
+	n.launch()
+	n.awaitReady()
+}
+
+func (n *node) launch() {
+	n.t.Helper()
 	n.process = start(n.t, command(n.t, "busd", append([]string{"--data", n.data, "--listen", n.grpc, "--http", n.http}, n.flags...)...))
+}
+
+func (n *node) awaitReady() {
+	n.t.Helper()
 	n.stderr.await(n.t, "msg=listening")
 	addresses := listening.FindStringSubmatch(n.stderr.String())
 	require.NotNil(n.t, addresses)
@@ -119,14 +129,15 @@ type (
 		TransferDeadLetter int `json:"transfer_dead_letter"`
 	}
 	queueJSON struct {
-		Name      string `json:"name"`
-		Counts    counts `json:"counts"`
-		Fragments []struct {
-			ID        int  `json:"id"`
-			Store     int  `json:"store"`
-			Available bool `json:"available"`
-			Active    int  `json:"active"`
-		} `json:"fragments"`
+		Name      string         `json:"name"`
+		Counts    counts         `json:"counts"`
+		Fragments []fragmentJSON `json:"fragments"`
+	}
+	fragmentJSON struct {
+		ID        int  `json:"id"`
+		Store     int  `json:"store"`
+		Available bool `json:"available"`
+		Active    int  `json:"active"`
 	}
 	storeJSON struct {
 		ID    int    `json:"id"`
