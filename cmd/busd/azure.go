@@ -16,7 +16,7 @@ func printAzureSetup(w io.Writer, node *server.Node) {
 		return
 	}
 	address := node.AzureAddrs()[0]
-	// Not the address itself, since JavaScript's SDK cannot use one as a name for TLS.
+	// 0.0.0.0 cannot be dialled, and TLS clients prefer a name to an address.
 	if host, port, _ := net.SplitHostPort(address); host == "127.0.0.1" || net.ParseIP(host).IsUnspecified() {
 		address = net.JoinHostPort("localhost", port)
 	}

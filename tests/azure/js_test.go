@@ -26,7 +26,7 @@ func (r *rig) runJS(file string) {
 	require.NoError(r, err, "%s", output)
 	node := exec.CommandContext(r.ctx, "node", "--import", "./confine.js", "--test-reporter", "tap", file)
 	node.Dir = "js"
-	node.Env = []string{"BUSD_ADDRESS=" + r.address, "BUSD_CONNECTION=" + r.connectionString()}
+	node.Env = []string{"BUSD_ADDRESS=" + r.address, "BUSD_CONNECTION=" + r.connectionString(), "NODE_EXTRA_CA_CERTS=" + r.node.AuthorityFile()}
 	output, err = node.CombinedOutput()
 	require.NoError(r, err, "%s", output)
 	require.Regexp(r, `# pass [1-9]`, string(output))
