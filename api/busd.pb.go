@@ -539,7 +539,7 @@ type Error struct {
 	Retryable bool `protobuf:"varint,3,opt,name=retryable,proto3" json:"retryable,omitempty"`
 	// The request may have taken effect. When false, it surely did not.
 	OutcomeUnknown bool `protobuf:"varint,4,opt,name=outcome_unknown,json=outcomeUnknown,proto3" json:"outcome_unknown,omitempty"`
-	// The node that answered cannot reach most of the others, so another may do better.
+	// The node that answered cannot reach the nodes that it needs, so another may do better.
 	NodeIsolated  bool `protobuf:"varint,5,opt,name=node_isolated,json=nodeIsolated,proto3" json:"node_isolated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -5970,7 +5970,7 @@ type LocateResponse struct {
 	Leaders map[uint32]string `protobuf:"bytes,4,rep,name=leaders,proto3" json:"leaders,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The entity detects duplicates, and so routes a message without a key by its id.
 	RoutesById bool `protobuf:"varint,5,opt,name=routes_by_id,json=routesById,proto3" json:"routes_by_id,omitempty"`
-	// As in Error.
+	// The node that answered cannot reach most of the others.
 	NodeIsolated bool `protobuf:"varint,6,opt,name=node_isolated,json=nodeIsolated,proto3" json:"node_isolated,omitempty"`
 	// How many nodes the cluster has, up or not.
 	Nodes uint32 `protobuf:"varint,7,opt,name=nodes,proto3" json:"nodes,omitempty"`

@@ -93,6 +93,7 @@ func (r *Relay) restart() {
 	}
 	r.epoch++
 	r.stream, _ = r.broker.Sender(&api.SendFrame{Entity: r.entity, Sender: r.id[:], Epoch: r.epoch}) // it is well formed
+	r.stream.relayed = true
 	r.stream.whole = r.whole
 	for _, f := range r.unanswered {
 		f.resent = true

@@ -200,10 +200,10 @@ func (s *Sending) interruption() *api.Error {
 		if p.err == nil || s.sender == nil {
 			continue
 		}
-		if p.err.Is(fragment.ErrBrokenChain) {
+		if p.err.Is(fragment.ErrBrokenChain) || p.err.NodeIsolated && !s.sender.relayed && (p.ordered || s.entity.checkReachable() != nil) {
 			return p.err.Unsure()
 		}
-		if slot := s.entity.slot(p.Fragment.Index); slot.expectsAnother(p.err) || p.err.OutcomeUnknown && s.entity.broker.CheckInTouch() != nil {
+		if slot := s.entity.slot(p.Fragment.Index); slot.expectsAnother(p.err) {
 			return api.ErrUnavailable.Withf("the leader of store %d has changed; resend from the oldest unanswered frame", slot.ID()).Unsure()
 		}
 	}

@@ -59,6 +59,8 @@ type Sender struct {
 	epoch  uint64
 	// offset sets this sender's rotation apart from the others'.
 	offset uint64
+	// relayed is set for a [Relay]'s, which cannot turn to another node.
+	relayed bool
 	// whole is set for a [Broker.WholeRelay].
 	whole bool
 

@@ -11,20 +11,21 @@ import (
 )
 
 const (
-	// A client that is in use asks the nodes of a cluster how it stands every probeEvery, and a lone node seldom.
-	probeEvery, probeAloneEvery = time.Second, 10 * time.Second
+	// A client asks how the cluster stands every probeEvery while it is busy, and seldom while it only waits.
+	probeEvery, probeIdleEvery = time.Second, 5 * time.Second
 	// probeRest spaces the probes that failures set off.
 	probeRest = 25 * time.Millisecond
 	probeTime = 2 * time.Second
 )
 
-// watch learns the nodes and their health, for as long as the client is open.
+// watch learns the nodes and their health, for as long as the client is open. Each
+// round asks the nodes that have streams, and one more for a second opinion.
 func (r *router) watch() {
-	for first := true; ; first = false {
+	for round := 0; ; round++ {
 		r.mu.Lock()
-		for _, n := range r.nodes {
-			// A lone node has no other to fail over to, and it is enough to hear when it gains peers.
-			if n == r.front && (first || n.health != failed) || r.view.Load().clustered || len(r.nodes) > 1 && r.front.health != fit && !first {
+		v := r.view.Load()
+		for i, n := range r.nodes {
+			if n == v.usual || n.streams.Load() > 0 || i == round%len(r.nodes) || v.usual.health > untried && n.health != failed {
 				r.probe(n)
 			}
 		}
@@ -45,8 +46,12 @@ func (r *router) awaitNeed() bool {
 			return true
 		case <-time.After(probeEvery):
 		}
-		due := r.view.Load().clustered || time.Since(began) >= probeAloneEvery
-		if due && (r.used.Swap(false) || r.streams.Load() > 0) {
+		r.mu.Lock()
+		due := slices.ContainsFunc(r.nodes, func(n *node) bool {
+			return n.streams.Load() > 0 && (!n.silent.IsZero() || time.Since(began) >= probeIdleEvery)
+		})
+		r.mu.Unlock()
+		if r.used.Swap(false) || due {
 			return true
 		}
 	}
@@ -57,8 +62,8 @@ func (r *router) probe(n *node) {
 	if n.probing {
 		return
 	}
-	if n.probing = true; n.silent.IsZero() {
-		n.silent = time.Now()
+	if n.probing, n.asked = true, time.Now(); n.silent.IsZero() {
+		n.silent = n.asked
 	}
 	go func() {
 		ctx, cancel := context.WithTimeout(r.client.open, probeTime)
@@ -101,6 +106,11 @@ func (r *router) learn(n *node, answer *api.LocateResponse) {
 		n.health = unfit
 	}
 	if !answer.NodeIsolated || r.cluster == nil {
+		for store, leader := range r.cluster.GetLeaders() {
+			if answer.Leaders[store] == "" && answer.Leaders != nil { // this node may be the only one that cannot reach it
+				answer.Leaders[store] = leader
+			}
+		}
 		r.cluster = answer
 	}
 	if answer.Nodes <= 1 || r.client.closing.Err() != nil {
@@ -120,7 +130,9 @@ func (r *router) learn(n *node, answer *api.LocateResponse) {
 		return gone
 	})
 	for _, other := range r.nodes {
-		if other.health == untried {
+		_, listed := answer.Addresses[other.name]
+		disagree := n.health == fit && (listed || isAmong(other.address, answer.Addresses)) != (other.health == fit)
+		if other.health == untried || disagree && time.Since(other.asked) > probeEvery/4 {
 			r.probe(other)
 		}
 	}

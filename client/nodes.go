@@ -23,14 +23,15 @@ type node struct {
 	conn    *grpc.ClientConn
 	socket  atomic.Pointer[net.Conn]
 	// given is set for the addresses that the user gave, which need not prove that they lead to the cluster.
-	given bool
+	given   bool
+	streams atomic.Int64
 
 	// The rest is guarded by router.mu.
 	name    string
 	health  health
 	probing bool
-	// silent is when the first probe that it has not answered began.
-	silent time.Time
+	// asked is when it was last probed, and silent when the first probe that it has not answered began.
+	asked, silent time.Time
 }
 
 // health is in order of preference.
@@ -54,9 +55,8 @@ type router struct {
 
 	begin sync.Once
 	kick  chan struct{}
-	// used is set by each call, and streams counts those that are open.
-	used    atomic.Bool
-	streams atomic.Int64
+	// used is set by each call, and each frame that is sent.
+	used atomic.Bool
 
 	mu      sync.Mutex
 	nodes   []*node
@@ -153,9 +153,7 @@ func (r *router) choose(d destination) *node {
 
 func (r *router) pick(ctx context.Context) *node {
 	r.begin.Do(func() { go r.watch() })
-	if !r.used.Load() {
-		r.used.Store(true)
-	}
+	r.used.Store(true)
 	d, _ := ctx.Value(destinationKey{}).(destination)
 	return r.choose(d)
 }
@@ -171,8 +169,8 @@ func (r *router) NewStream(ctx context.Context, kind *grpc.StreamDesc, method st
 	if err != nil {
 		return nil, r.judge(n, err)
 	}
-	r.streams.Add(1)
-	context.AfterFunc(ctx, func() { r.streams.Add(-1) })
+	n.streams.Add(1)
+	context.AfterFunc(ctx, func() { n.streams.Add(-1) })
 	return routedStream{stream, r, n}, nil
 }
 
@@ -180,6 +178,11 @@ type routedStream struct {
 	grpc.ClientStream
 	router *router
 	node   *node
+}
+
+func (s routedStream) SendMsg(request any) error {
+	s.router.used.Store(true)
+	return s.ClientStream.SendMsg(request)
 }
 
 func (s routedStream) RecvMsg(response any) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -253,6 +254,7 @@ func (g *Group) assess(s survey) *Standing {
 		next.Down, next.Fault = true, g.fault("has no majority (%s)", strings.Join(hindrances, "; "))
 	case len(s.layout.GetNodes()) > 1 && time.Since(g.led) > c.patience():
 		next.Down, next.Fault = true, g.fault("has no leader that %s can reach", s.name(c.id))
+		next.Fault.NodeIsolated = slices.ContainsFunc(voters, func(voter string) bool { return s.reports[nodeOf(voter)] == nil })
 		return next
 	default:
 		next.Fault = g.fault("is not serving")
