@@ -40,7 +40,7 @@ type progress struct {
 	passed chan struct{}
 }
 
-func (f *follower) init() {
+func (f *follower) beginFollowing() {
 	f.loaded, f.unforgotten, f.arrived = make(chan struct{}), make(chan struct{}, 1), make(chan struct{}, 1)
 	f.progress.Store(&progress{passed: make(chan struct{})})
 }

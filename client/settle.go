@@ -32,11 +32,13 @@ func (c *Client) settler(entity string) *settler {
 func (s *settler) add(ops ...*settlement) {
 	s.use(context.Background(), func(lanes []*settleLane, _ *api.LocateResponse) {
 		laneOf := func(op *settlement) *settleLane { return lanes[int(api.FragmentOfToken(op.wire.LockToken))%len(lanes)] }
-		for n := 0; len(ops) > 0; ops = ops[n:] {
-			for n = 1; n < len(ops) && laneOf(ops[n]) == laneOf(ops[0]); {
+		for len(ops) > 0 {
+			n := 1
+			for n < len(ops) && laneOf(ops[n]) == laneOf(ops[0]) {
 				n++
 			}
 			_ = laneOf(ops[0]).add(context.Background(), ops[:n]...) // it fails only when its context ends
+			ops = ops[n:]
 		}
 	})
 }

@@ -156,7 +156,10 @@ func (c *Cluster) patience() time.Duration { return patientTimeouts * c.opts.Ele
 type Repetition bool
 
 // The repetitions.
-const Repeatable, OnceOnly Repetition = true, false
+const (
+	Repeatable Repetition = true
+	OnceOnly   Repetition = false
+)
 
 // Do runs a call against the leader, and against the next if that one fails it.
 func (g *Group) Do(ctx context.Context, repeat Repetition, call func(context.Context, *Route) error) *api.Error {

@@ -154,11 +154,11 @@ func (cmd *recoverCommand) Run(ctx context.Context, c *client.Client, out *outpu
 		return err
 	}
 	if cmd.DryRun {
-		var text string
+		var text strings.Builder
 		for _, step := range steps {
-			text += linef("%s", step)
+			text.WriteString(linef("%s", step))
 		}
-		return out.result(steps, text)
+		return out.result(steps, text.String())
 	}
 	for _, step := range steps {
 		out.notef("%s", step)
