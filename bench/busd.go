@@ -12,7 +12,11 @@ import (
 func launchBusd(s *server) error {
 	admin := loopback(s.ports.admin)
 	s.readyURL = "http://" + admin + "/readyz"
-	return s.spawn(nil, "bin/busd", "--listen", loopback(s.ports.client), "--http", admin)
+	args := []string{"--listen", loopback(s.ports.client), "--http", admin}
+	if s.azure {
+		args = append(args, "--azure", loopback(s.ports.azure))
+	}
+	return s.spawn(nil, "bin/busd", args...)
 }
 
 // A plan says how to use busd. The zero plan is a plain queue.

@@ -124,7 +124,7 @@ func (p report) fastestPeer(r row, l line) (title string, rate float64, all bool
 	all = true
 	for _, b := range brokers {
 		switch values := p.values(r, l, b.name); {
-		case b.name == busd:
+		case b.name == busd || r.setups[b.name].open == nil:
 		case len(values) == 0:
 			all = false
 		case values.median() > rate:

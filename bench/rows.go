@@ -16,6 +16,7 @@ type row struct {
 	backlogs    int  // the messages to fill with, as a multiple of --backlog
 	sessions    bool // whether --sessions sets its size
 	extraCopies int  // of each message, beyond the first
+	azure       bool // whether it uses Azure's SDK
 	setups      map[string]setup
 	lines       []line
 }
@@ -75,9 +76,9 @@ func waitingRow(name string, w waiting) row {
 }
 
 var (
-	rows = slices.Concat(peerRows, backlogRows, featureRows, waitingRows)
+	rows = slices.Concat(peerRows, azureRows, backlogRows, featureRows, waitingRows)
 	// groups are other names that --rows takes.
-	groups = map[string][]row{"peers": peerRows, "backlog": backlogRows, "features": slices.Concat(featureRows, waitingRows), "waiting": waitingRows}
+	groups = map[string][]row{"peers": peerRows, "azure": azureRows, "backlog": backlogRows, "features": slices.Concat(featureRows, waitingRows), "waiting": waitingRows}
 )
 
 var peerRows = []row{

@@ -13,6 +13,7 @@ type metric struct{ name, unit string }
 var (
 	flowRate     = metric{"rate", "k msg/s"}
 	serverCPU    = metric{"server CPU", "µs/msg"}
+	cpuYield     = metric{"yield", "k msg per second of server CPU"}
 	fillRate     = metric{"fill", "k msg/s"}
 	drainRate    = metric{"drain", "k msg/s"}
 	peakMemory   = metric{"peak memory", "MiB"}

@@ -22,6 +22,7 @@ const host = "127.0.0.1"
 type server struct {
 	cache, dir string
 	ports      ports
+	azure      bool   // whether busd serves Azure's SDKs
 	readyURL   string // if the broker has one
 	launched   time.Time
 	pid        int // of the last process spawned, which is the broker itself
@@ -118,11 +119,11 @@ func (s *server) memory() (now, peak float64, err error) {
 }
 
 // ports has one port for clients, and others for the brokers that need them.
-type ports struct{ client, admin, cluster string }
+type ports struct{ client, admin, cluster, azure string }
 
 // freePorts returns different ports that were free a moment ago.
 func freePorts() (p ports, _ error) {
-	for _, port := range []*string{&p.client, &p.admin, &p.cluster} {
+	for _, port := range []*string{&p.client, &p.admin, &p.cluster, &p.azure} {
 		listener, err := net.Listen("tcp", loopback("0"))
 		if err != nil {
 			return p, err

@@ -91,7 +91,7 @@ func (t *trial) start() error {
 	if err != nil {
 		return err
 	}
-	t.server = &server{cache: t.Cache, dir: t.dir, ports: ports, died: t.fail}
+	t.server = &server{cache: t.Cache, dir: t.dir, ports: ports, azure: t.row.azure, died: t.fail}
 	t.server.ctx, t.server.cancel = context.WithCancel(t.ctx)
 	if err := t.broker.launch(t.server); err != nil {
 		return err
@@ -104,7 +104,7 @@ func (t *trial) open() error {
 	s := t.setup
 	for i := len(t.queues); i < s.queues; i++ {
 		name := fmt.Sprint(filepath.Base(t.dir), "-", i) // new even to a server that outlives the trial
-		q, err := s.open(t.ctx, target{loopback(t.server.ports.client), name, window / s.queues})
+		q, err := s.open(t.ctx, target{loopback(t.server.ports.client), name, loopback(t.server.ports.azure), window / s.queues})
 		if err != nil {
 			return fmt.Errorf("opening a queue: %w", err)
 		}

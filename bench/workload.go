@@ -66,6 +66,9 @@ func (t *trial) throughput(send func(start time.Time) error) (result, error) {
 	}
 	cpuAfter, err := t.server.cpu()
 	res[serverCPU] = float64((cpuAfter - cpuBefore).Microseconds()) / deliveries
+	if t.row.azure {
+		res[cpuYield] = 1000 / res[serverCPU]
+	}
 	return res, err
 }
 
