@@ -9,6 +9,9 @@ import (
 const (
 	// pipelineDepth is how many of a link's batches may be under way.
 	pipelineDepth = 4
+	// A batch starts beside those only at one of these sizes. A smaller one waits
+	// for them and grows, since a commit costs far more than a message does.
+	worthwhileCount, worthwhileBytes = 64, 128 << 10
 	// batchBytes is the size at which a batch takes no more.
 	batchBytes = 1 << 20
 )
@@ -25,8 +28,11 @@ type pipeline[T any] struct {
 	// finished is closed when the last batch that was started has finished.
 	finished chan struct{}
 
-	mu      sync.Mutex
-	queue   []queued[T]
+	mu    sync.Mutex
+	queue []queued[T]
+	// count and bytes are the queue's sums.
+	count   int
+	bytes   int64
 	workers int
 	// called is set while a new worker is on its way to the queue.
 	called, closed bool
@@ -51,11 +57,16 @@ func (p *pipeline[T]) add(item T, count, bytes int) {
 		p.conn.intake.Release(share)
 		return
 	}
-	if p.queue = append(p.queue, queued[T]{item, count, share}); !p.called && p.workers < pipelineDepth {
+	p.queue, p.count, p.bytes = append(p.queue, queued[T]{item, count, share}), p.count+count, p.bytes+share
+	if !p.called && p.mayStart(p.workers) {
 		p.called = true
 		p.workers++
 		p.working.Go(func() { _ = p.conn.Contain(p.work) }) // its only error closes the connection
 	}
+}
+
+func (p *pipeline[T]) mayStart(underWay int) bool {
+	return underWay == 0 && len(p.queue) > 0 || underWay < pipelineDepth && (p.count >= worthwhileCount || p.bytes >= worthwhileBytes)
 }
 
 func (p *pipeline[T]) work() error {
@@ -88,17 +99,18 @@ func (p *pipeline[T]) startNext() func() {
 func (p *pipeline[T]) take() (batch []T, share int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.called = false
+	if p.called = false; !p.mayStart(p.workers - 1) {
+		p.workers--
+		return nil, 0
+	}
 	batch, count := make([]T, 0, len(p.queue)), 0
 	for _, q := range p.queue {
-		if count += q.count; len(batch) > 0 && (count > api.MaxBatchMessages || share+q.share > batchBytes) {
+		if len(batch) > 0 && (count+q.count > api.MaxBatchMessages || share+q.share > batchBytes) {
 			break
 		}
-		batch, share = append(batch, q.item), share+q.share
+		batch, count, share = append(batch, q.item), count+q.count, share+q.share
 	}
-	if len(batch) == 0 {
-		p.workers--
-	}
+	p.count, p.bytes = p.count-count, p.bytes-share
 	left := copy(p.queue, p.queue[len(batch):])
 	clear(p.queue[left:])
 	p.queue = p.queue[:left]
