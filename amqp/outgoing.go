@@ -189,13 +189,16 @@ func (l *Link) SendSettled(payload []byte) {
 	l.turn.Lock()
 	defer l.turn.Unlock()
 	for {
-		demand, ok := l.AwaitDemand()
+		_, open := l.AwaitDemand()
+		l.session.conn.mu.Lock()
+		credit := l.credit // which a link that is ending may still use
+		l.session.conn.mu.Unlock()
 		switch {
-		case !ok:
-			return
-		case demand.Credit > 0:
+		case credit > 0:
 			l.Send(Tag{}, true, payload)
 			l.Flush()
+			return
+		case !open:
 			return
 		}
 		l.Drained()

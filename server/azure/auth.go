@@ -93,7 +93,6 @@ func (c *connection) addClaim(audience string, grant *access.Grant) error {
 
 var errNoToken = api.ErrUnauthenticated.Withf("the connection has shown no token that is still good")
 
-// checkAdmitted is for a link that needs no right until it is used.
 func (c *connection) checkAdmitted() error {
 	c.claims.mu.Lock()
 	defer c.claims.mu.Unlock()

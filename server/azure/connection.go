@@ -60,13 +60,13 @@ func (c *connection) ServeLink(link *amqp.Link) error {
 	var err error
 	switch to := parseAddress(terminus.Address); {
 	case terminus.Coordinator:
-		err = c.serveCoordinator(link)
+		c.serveCoordinator(link)
 	case to.node != "" && link.Sends:
-		err = c.serveReplies(link, to)
+		c.serveReplies(link)
 	case to.node == cbsNode:
 		c.serveTokens(link)
 	case to.node == managementNode:
-		err = c.serveManagement(link, to)
+		c.serveManagement(link, to)
 	case link.Sends:
 		err = c.serveReceiver(link, to)
 	default:

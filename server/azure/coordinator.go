@@ -1,6 +1,8 @@
 package azure
 
 import (
+	"cmp"
+
 	"github.com/busd/busd/amqp"
 	"github.com/busd/busd/api"
 )
@@ -20,18 +22,15 @@ type commit struct {
 
 const maxControlBytes = 1 << 10
 
-// serveCoordinator needs no right, since each piece of a transaction's work is checked as it comes.
-func (c *connection) serveCoordinator(link *amqp.Link) error {
-	if err := c.checkAdmitted(); err != nil {
-		return err
-	}
+// serveCoordinator needs no right, since each piece of a transaction's work is checked
+// as it comes. A client that means to span entities may attach it before its first token.
+func (c *connection) serveCoordinator(link *amqp.Link) {
 	k := &coordinator{connection: c, link: link}
 	k.commits.conn, k.commits.start = c, k.start
 	link.Accept(amqp.Terms{OnTransfer: k.take, Window: maxTransactions, MaxMessageBytes: maxControlBytes})
 	<-link.Context().Done()
 	k.commits.close()
 	c.transactions.rollBack(link)
-	return nil
 }
 
 func (k *coordinator) take(t amqp.Transfer) {
@@ -42,8 +41,10 @@ func (k *coordinator) take(t amqp.Transfer) {
 		err = t.Err
 	case err != nil:
 	case control.Discharge == "":
-		answer.Outcome = amqp.Declared
-		answer.Transaction, err = k.transactions.declare(k.link, k.Clock)
+		if err = cmp.Or(k.checkAdmitted(), checkAttached(k.link)); err == nil {
+			answer.Outcome = amqp.Declared
+			answer.Transaction, err = k.transactions.declare(k.link, k.Clock)
+		}
 	default:
 		switch ended := k.transactions.end(control.Discharge); {
 		case ended == nil:

@@ -35,10 +35,7 @@ var operations = map[string]operation{
 }
 
 // serveManagement checks rights for each request, since the Go SDK attaches beside senders and receivers alike.
-func (c *connection) serveManagement(link *amqp.Link, at address) error {
-	if err := c.checkAdmitted(); err != nil {
-		return err
-	}
+func (c *connection) serveManagement(link *amqp.Link, at address) {
 	n := &node{
 		connection: c, link: link, at: at, maxBytes: maxRequestBytes, window: requestWindow,
 		statusKey: "statusCode", descriptionKey: "statusDescription", conditionKey: "errorCondition",
@@ -62,7 +59,6 @@ func (c *connection) serveManagement(link *amqp.Link, at address) error {
 		})
 	}
 	n.serve()
-	return nil
 }
 
 // A call is one management request.

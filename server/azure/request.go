@@ -2,6 +2,7 @@ package azure
 
 import (
 	"bytes"
+	"context"
 	"net/http"
 	"strings"
 	"sync"
@@ -154,15 +155,13 @@ func (n *node) findReplyLink(replyTo string) *amqp.Link {
 }
 
 // serveReplies keeps a link on which a node's replies are sent.
-func (c *connection) serveReplies(link *amqp.Link, from address) error {
-	if from.node != cbsNode {
-		if err := c.checkAdmitted(); err != nil {
-			return err
-		}
-	}
+func (c *connection) serveReplies(link *amqp.Link) {
 	link.Accept(amqp.Terms{})
 	<-link.Context().Done()
-	return nil
+	if c.Context().Err() != nil { // the requests that are running still get their replies
+		_ = c.requests.Acquire(context.Background(), maxRequests) // it fails only with its context
+		c.requests.Release(maxRequests)
+	}
 }
 
 // object makes a map with one entry.
