@@ -14,6 +14,10 @@ type commands struct {
 
 	Run   runCommand   `cmd:"" default:"withargs" help:"Run a node. This is the default."`
 	Store storeCommand `cmd:"" help:"Repair a damaged store, while busd is stopped."`
+
+	LocalCluster localClusterCommand `cmd:"" help:"Run a cluster of three nodes on loopback, for development."`
+	Probe        probeCommand        `cmd:"" help:"Exit with 0 if a node is ready, for a health check."`
+	Secrets      secretsCommand      `cmd:"" help:"Write secrets to files, where there is no shell to do it."`
 }
 
 const description = `A message broker with Azure Service Bus's semantics.
