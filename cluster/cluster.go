@@ -77,6 +77,7 @@ type Keeper interface {
 	Disable()
 	Status() store.Status
 	HasFiles() bool
+	Cramped() (size, free uint64)
 	Found() error
 	Blank() error
 	Erase() error

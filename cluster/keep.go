@@ -23,6 +23,16 @@ const (
 // A holding is what a node has of a group.
 type holding struct {
 	files, damaged bool
+	// size and free are set if it is stuck for lack of room.
+	size, free uint64
+}
+
+// A replica below worthErasing gives back too little room to matter.
+const worthErasing = 16 << 20
+
+// inTheWay reports whether erasing the replica would make room for a copy of a store.
+func (h holding) inTheWay(messageBytes uint64) bool {
+	return h.size >= worthErasing && h.size+h.free > messageBytes+messageBytes/2+worthErasing
 }
 
 // choreOf never destroys a replica unless another node leads the group, and so has all that was committed.
@@ -39,7 +49,7 @@ func (s survey) choreOf(node string, id uint32, has holding) chore {
 		return disable
 	case !wanted && has.files && ledElsewhere && !inGroup && s.reports[leader].LayoutVersion == s.layout.GetVersion():
 		return erase
-	case wanted && ledElsewhere && (!has.files || has.damaged):
+	case wanted && ledElsewhere && (!has.files || has.damaged || has.inTheWay(o.MessageBytes)):
 		return rebuild
 	case !has.files && sole && place.GetForming():
 		return found
@@ -69,6 +79,7 @@ func (g *Group) doChore() (err error) {
 		files:   status.State != store.Disabled && status.State != store.Damaged || g.keeper.HasFiles(),
 		damaged: status.State == store.Damaged && !errors.Is(status.Fault, store.ErrForeign),
 	}
+	has.size, has.free = g.keeper.Cramped()
 	chore := c.survey().choreOf(c.id, g.id, has)
 	if c.member.Err() != nil {
 		chore = disable

@@ -210,8 +210,14 @@ func TestReplicaIsDestroyedOnlyWhileAnotherNodeLeads(t *testing.T) {
 	w.rest()
 	damaged := holding{files: true, damaged: true}
 	require.Equal(t, rebuild, w.choreOf(second, 0, damaged))
-	leader, _ := w.leader(0)
+	leader, o := w.leader(0)
+	full := holding{files: true, size: 100 << 20}
+	require.Equal(t, rebuild, w.choreOf(second, 0, full))
+	o.MessageBytes = full.size
+	require.Equal(t, enable, w.choreOf(second, 0, full), "a copy would not fit either")
+
 	w.replica(leader, 0).Office = nil
+	require.Equal(t, enable, w.choreOf(second, 0, full))
 	require.Equal(t, enable, w.choreOf(second, 0, damaged))
 	require.Equal(t, leave, w.choreOf(second, 0, holding{}))
 }

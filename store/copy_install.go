@@ -108,8 +108,6 @@ func (o *offer) build(opts Options, local []write) error {
 	return renameDurably(fs, dir, copyBuildingName, copyWholeName)
 }
 
-var errNoRoomForCopy = errors.New("the disk has no room for the copy")
-
 func (o *offer) receive(d *disk) error {
 	if err := o.answer(copyWanted); err != nil {
 		return err
@@ -120,7 +118,7 @@ func (o *offer) receive(d *disk) error {
 			return err
 		}
 		if room := d.space.room(); room.Free < room.Reserve/2 {
-			return errNoRoomForCopy
+			return ErrFull
 		}
 		b := d.db.NewBatch()
 		for i, key := range part.Keys {

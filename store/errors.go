@@ -14,6 +14,8 @@ var (
 	ErrClosed = errors.New("closed")
 	// ErrForeign is damage that must not be mended by writing over it.
 	ErrForeign = errors.New("holds the files of another store")
+	// ErrFull means that the disk has no room for the store to open, or for a copy beside it.
+	ErrFull = errors.New("the disk is full")
 	// ErrDeposed ends an [Office] whose replica no longer leads.
 	ErrDeposed = errors.New("its leader has changed")
 

@@ -61,6 +61,8 @@ type Keeper[R any] struct {
 
 	mu     sync.Mutex
 	status Status
+	// cramped is set once a copy has found no room.
+	cramped bool
 }
 
 // NewKeeper returns a keeper whose store is disabled. Each opening gets a new machine.

@@ -43,6 +43,9 @@ func (k *Keeper[R]) takeCopy(m *Member, conn net.Conn) {
 	if err != nil {
 		k.opts.Logger.Warn("could not take the copy", "cause", err)
 	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.cramped = errors.Is(err, ErrFull)
 }
 
 var errStillInUse = errors.New("a call to the disk has still not returned")
@@ -66,7 +69,7 @@ func (k *Keeper[R]) alter(change func(Options) error) error {
 		return err
 	}
 	k.mu.Lock()
-	k.status.Replica = ""
+	k.status.Replica, k.cramped = "", false
 	k.mu.Unlock()
 	return change(k.opts)
 }
@@ -110,6 +113,25 @@ func erase(opts Options) (err error) {
 		return fmt.Errorf("erasing %s: %w", opts.Dir, err)
 	}
 	return nil
+}
+
+// Cramped gives, for a replica that is stuck for lack of room, the size of its files and what else its disk has free.
+func (k *Keeper[R]) Cramped() (size, free uint64) {
+	k.mu.Lock()
+	stuck := k.cramped || errors.Is(k.status.Fault, ErrFull)
+	k.mu.Unlock()
+	if !stuck {
+		return 0, 0
+	}
+	fs, dir := k.opts.FS, k.opts.Dir
+	names, _ := listFiles(fs, dir) // what cannot be measured counts as nothing
+	for _, name := range names {
+		if info, err := fs.Stat(fs.PathJoin(dir, name)); err == nil {
+			size += uint64(info.Size())
+		}
+	}
+	usage, _ := fs.GetDiskUsage(dir)
+	return size, usage.AvailBytes
 }
 
 // HasFiles reports whether there is anything of a replica in the directory.

@@ -52,8 +52,8 @@ func (s *space) prepare() error {
 		s.measure()
 	}
 	if free := s.free.Load(); free < int64(s.memTable) {
-		return fmt.Errorf("the disk is full: %s is free in %s, and opening needs %s",
-			humanize.IBytes(uint64(free)), s.dir, humanize.IBytes(s.memTable))
+		return fmt.Errorf("%w: %s is free in %s, and opening needs %s",
+			ErrFull, humanize.IBytes(uint64(free)), s.dir, humanize.IBytes(s.memTable))
 	}
 	probe := s.fs.PathJoin(s.dir, probeName)
 	return errors.Join(writeFile(s.fs, probe, make([]byte, 4096)), s.fs.Remove(probe))
