@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -16,6 +17,10 @@ type verdict struct {
 }
 
 func (r *rig) transactAll(transactions ...*Transaction) []verdict {
+	return r.startAll(transactions...)()
+}
+
+func (r *rig) startAll(transactions ...*Transaction) (wait func() []verdict) {
 	verdicts := make([]verdict, len(transactions))
 	var pending sync.WaitGroup
 	for i, t := range transactions {
@@ -26,8 +31,10 @@ func (r *rig) transactAll(transactions ...*Transaction) []verdict {
 		}
 	}
 	r.Commit(transactions)
-	pending.Wait()
-	return verdicts
+	return func() []verdict {
+		pending.Wait()
+		return verdicts
+	}
 }
 
 // relays fills a queue, and returns transactions that each complete a message and send so many.
@@ -100,11 +107,7 @@ func TestTransactionsThatCannotBeJoinedKeepTheirPlace(t *testing.T) {
 func TestARefusedRetryVoidsOnlyItsOwnFirstAttempt(t *testing.T) {
 	r := newRig(t)
 	id := r.createQueue(nil).id
-	transactions := r.relays(id, 1, 1, 1)
-	_, err := r.transact(&Transaction{ID: transactions[1].ID, Fragment: id, Refusal: api.ErrEntityFull})
-	require.ErrorIs(t, err, api.ErrEntityFull)
-
-	verdicts := r.transactAll(transactions...)
+	verdicts := r.transactAll(r.overtaken(id, 1, 1, 1)...)
 	require.ErrorIs(t, verdicts[1].err, api.ErrEntityFull)
 	released := newHaul()
 	r.Take(id, List{}, 1, released)
@@ -112,4 +115,54 @@ func TestARefusedRetryVoidsOnlyItsOwnFirstAttempt(t *testing.T) {
 	require.Nil(t, r.settle(site{id: id}, complete, false, released.Found[0].Token)[0].Err)
 	r.requireSent(id, verdicts)
 	require.EqualValues(t, 2, r.Counts(id, 0).Active)
+}
+
+// overtaken returns transactions that will be joined, of which the second has been refused already.
+func (r *rig) overtaken(id ID, sends ...int) []*Transaction {
+	transactions := r.relays(id, sends...)
+	_, err := r.transact(&Transaction{ID: transactions[1].ID, Fragment: id, Refusal: api.ErrEntityFull})
+	require.ErrorIs(r.t, err, api.ErrEntityFull)
+	return transactions
+}
+
+func TestTransactionsThatComeApartAreCommittedBeforeAHandover(t *testing.T) {
+	r := newRig(t)
+	id := r.createQueue(nil).id
+	transactions := r.overtaken(id, 1, 1, 1)
+	resume := r.stall()
+	wait := r.startAll(transactions...)
+	go func(stopped <-chan struct{}) {
+		<-stopped
+		resume()
+	}(r.Stopped())
+	r.handOver()
+
+	verdicts := wait()
+	require.Nil(t, verdicts[0].err)
+	require.ErrorIs(t, verdicts[1].err, api.ErrEntityFull)
+	require.Nil(t, verdicts[2].err)
+	require.EqualValues(t, 3, r.Counts(id, 0).Active, "two were sent, and one was released")
+	r.checkInvariants()
+}
+
+func TestTransactionsThatComeApartKeepAheadOfTheQueue(t *testing.T) {
+	r := newRig(t)
+	id := r.createQueue(nil).id
+	transactions := r.overtaken(id, 1, 1, 1)
+	// The retry is refused over the locks of its first attempt, and must get that one's result.
+	retry, retried := *transactions[2], make(chan func() []verdict, 1)
+	retry.FirstAttempt = false
+	resume := r.stall()
+	r.queue.push(&request{cmd: command(ID{}), done: func(*Result) { retried <- r.startAll(&retry) }})
+	wait := r.startAll(transactions...)
+	resume()
+
+	first := wait()[2]
+	require.Nil(t, first.err)
+	require.Equal(t, []verdict{first}, (<-retried)())
+	require.Eventually(t, func() bool {
+		r.queue.mu.Lock()
+		defer r.queue.mu.Unlock()
+		return r.queue.bytes == 0
+	}, 20*time.Second, time.Millisecond, "each byte leaves the queue once")
 }

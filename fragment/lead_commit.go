@@ -1,6 +1,7 @@
 package fragment
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -131,9 +132,13 @@ func (l *Leader) commitLoop() {
 			taken++
 			bytes += r.bytes
 		}
-		l.propose(e)
+		// What comes apart stays in hand: the queue may have closed, or have their retries in it.
+		apart := l.propose(e)
+		for _, r := range apart {
+			bytes -= r.bytes
+		}
 		clear(inHand[:taken])
-		inHand = l.queue.refill(inHand[taken:], bytes)
+		inHand = l.queue.refill(slices.Insert(inHand[taken:], 0, apart...), bytes)
 	}
 }
 
@@ -198,9 +203,10 @@ func (e *entry) add(r *request) bool {
 	return whole
 }
 
-func (l *Leader) propose(e *entry) {
+// propose returns the joined transactions that must be proposed again, each by itself.
+func (l *Leader) propose(e *entry) (apart []*request) {
 	if len(e.requests) == 0 {
-		return
+		return nil
 	}
 	began := time.Now()
 	commands := &pb.Entry{Behaviour: behaviour, Commands: make([]*pb.Command, len(e.requests))}
@@ -211,15 +217,16 @@ func (l *Leader) propose(e *entry) {
 	results, err := l.store.Propose(&e.Proposal)
 	if err != nil {
 		fail(e.requests, api.ErrStoreUnavailable.Withf("its store failed: %v", err).Unsure())
-		return
+		return nil
 	}
 	l.hooks.Committed(e.size(), time.Since(began))
 	for i, r := range e.requests {
 		if results[i].apart {
-			l.queue.push(r.members...)
+			apart = append(apart, r.members...)
 			continue
 		}
 		l.absorb(r, &results[i])
 		r.finish(&results[i])
 	}
+	return apart
 }
