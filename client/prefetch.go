@@ -74,16 +74,7 @@ func (r *Receiver) take(ctx context.Context, into []*Received, limit int, keepLo
 		case ctx.Err() != nil:
 			return nil, withOutcome(ctx.Err(), false)
 		case len(r.buffer) > 0:
-			n := min(limit, len(r.buffer))
-			r.group(n)
-			for _, m := range r.buffer[:n] {
-				m.keepLocked = keepLocked
-				r.takenBytes += m.size
-			}
-			into = append(into, r.buffer[:n]...)
-			clear(r.buffer[:n])
-			r.buffer, r.lastTaken = r.buffer[n:], r.lastTaken+n
-			return into, nil
+			return r.pop(into, min(limit, len(r.buffer)), keepLocked), nil
 		case failure.err != nil:
 			return nil, failure.err
 		}
@@ -103,6 +94,19 @@ func (r *Receiver) take(ctx context.Context, into []*Received, limit int, keepLo
 	}
 }
 
+// pop moves n messages from the buffer to into.
+func (p *prefetcher) pop(into []*Received, n int, keepLocked bool) []*Received {
+	p.group(n)
+	for _, m := range p.buffer[:n] {
+		m.keepLocked = keepLocked
+		p.takenBytes += m.size
+	}
+	into = append(into, p.buffer[:n]...)
+	clear(p.buffer[:n])
+	p.buffer, p.lastTaken = p.buffer[n:], p.lastTaken+n
+	return into
+}
+
 // group is called before n messages are taken. It has those of one fragment handed
 // out together, so that what their handlers write shares fsyncs. Each fragment keeps
 // its order, and no message is passed by one that arrives after its group is made.
@@ -114,6 +118,11 @@ func (p *prefetcher) group(n int) {
 		p.grouped = len(p.buffer)
 	}
 	p.grouped -= n
+}
+
+// overdue looks at every message, since grouping can put the oldest anywhere.
+func (p *prefetcher) overdue(now time.Time) bool {
+	return slices.ContainsFunc(p.buffer, func(m *Received) bool { return now.Sub(m.granted) > staleAfter })
 }
 
 func (r *Receiver) put(messages []*Received) {
@@ -142,7 +151,7 @@ func (r *Receiver) tick() {
 	now := time.Now()
 	r.tendLocks(now)
 	r.lastPace, r.pace, r.lastTaken = r.pace, 0, 0
-	if len(r.buffer) > 0 && now.Sub(r.buffer[0].granted) > staleAfter {
+	if r.overdue(now) {
 		r.stale = true
 		signal(r.changed)
 	}
