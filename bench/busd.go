@@ -16,6 +16,9 @@ func launchBusd(s *server) error {
 	if s.azure {
 		args = append(args, "--azure", loopback(s.ports.azure))
 	}
+	if s.cluster != nil {
+		args = append(args, s.cluster.busdFlags(s)...)
+	}
 	return s.spawn(nil, "bin/busd", args...)
 }
 

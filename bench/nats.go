@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,6 +17,12 @@ import (
 func natsLauncher(jetStreamSetting string) func(*server) error {
 	return func(s *server) error {
 		conf := fmt.Sprintf("listen: %s\njetstream {\nstore_dir: %q\n%s\n}\n", loopback(s.ports.client), s.dir, jetStreamSetting)
+		if s.cluster != nil {
+			routes := s.cluster.each(func(s *server) string { return "nats://" + loopback(s.ports.cluster) })
+			conf += fmt.Sprintf("server_name: %s\nhttp: %s\ncluster {\nname: bench\nlisten: %s\nroutes: [%s]\n}\n",
+				s.name, loopback(s.ports.admin), loopback(s.ports.cluster), strings.Join(routes, ", "))
+			s.readyURL = "http://" + loopback(s.ports.admin) + "/healthz"
+		}
 		if err := os.WriteFile(filepath.Join(s.dir, "nats.conf"), []byte(conf), 0o600); err != nil {
 			return err
 		}
@@ -60,10 +67,15 @@ func (mode natsMode) open(ctx context.Context, t target) (queue, error) {
 		q.pub.Conn().Close()
 		return nil, err
 	}
-	_, err = q.sub.CreateStream(ctx, jetstream.StreamConfig{
+	replicas := 1
+	if t.cluster != nil {
+		replicas = clusterSize
+	}
+	stream, err := q.sub.CreateStream(ctx, jetstream.StreamConfig{
 		Name:               t.name,
 		Retention:          jetstream.WorkQueuePolicy,
 		Storage:            jetstream.FileStorage,
+		Replicas:           replicas,
 		AllowBatchPublish:  mode == natsFast,
 		AllowAtomicPublish: mode == natsAtomic,
 	})
@@ -74,11 +86,29 @@ func (mode natsMode) open(ctx context.Context, t target) (queue, error) {
 			MaxAckPending: t.window,
 		})
 	}
+	if err == nil && t.cluster != nil {
+		err = q.moveToLeaders(ctx, stream.CachedInfo().Cluster.Leader, q.consumer.CachedInfo().Cluster.Leader)
+	}
 	if err != nil {
 		q.Close()
 		return nil, err
 	}
 	return q, nil
+}
+
+// moveToLeaders spares each message a hop between servers.
+func (q *natsQueue) moveToLeaders(ctx context.Context, ofStream, ofConsumer string) error {
+	for conn, leader := range map[*jetstream.JetStream]string{&q.pub: ofStream, &q.sub: ofConsumer} {
+		direct, err := dialNATS(loopback(q.cluster.named(leader).ports.client))
+		if err != nil {
+			return err
+		}
+		(*conn).Conn().Close()
+		*conn = direct
+	}
+	var err error
+	q.consumer, err = q.sub.Consumer(ctx, q.name, q.consumer.CachedInfo().Name)
+	return err
 }
 
 func (q *natsQueue) Send(ctx context.Context, body []byte) error {

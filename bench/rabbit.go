@@ -14,16 +14,22 @@ import (
 
 func launchRabbit(s *server) error {
 	conf := fmt.Sprintf("listeners.tcp.1 = %s\ndistribution.listener.interface = %s\n", loopback(s.ports.client), host)
-	for name, text := range map[string]string{"rabbitmq.conf": conf, ".erlang.cookie": rand.Text()} {
+	node, cookie, first := "bench@localhost", rand.Text(), s.nodes()[0]
+	if s.cluster != nil {
+		node, cookie = s.name+"@localhost", s.cluster.secret
+		for i, other := range s.cluster.nodes {
+			conf += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = %s@localhost\n", i+1, other.name)
+		}
+	}
+	for name, text := range map[string]string{"rabbitmq.conf": conf, ".erlang.cookie": cookie} {
 		if err := os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600); err != nil {
 			return err
 		}
 	}
-	const node = "bench@localhost"
 	env := []string{
 		"LANG=C.UTF-8",
 		"ERL_EPMD_ADDRESS=" + host,
-		"ERL_EPMD_PORT=" + s.ports.admin,
+		"ERL_EPMD_PORT=" + first.ports.admin,
 		// Here, so that the other nodes that RabbitMQ launches obey too.
 		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
 		"RABBITMQ_ALLOW_INPUT=1", // makes the launcher exec, so that the pid is the server's
@@ -34,8 +40,10 @@ func launchRabbit(s *server) error {
 		"RABBITMQ_LOG_BASE=" + filepath.Join(s.dir, "log"),
 		"RABBITMQ_ENABLED_PLUGINS_FILE=" + filepath.Join(s.dir, "plugins"),
 	}
-	if err := s.spawn(env, "rabbit/bin/epmd", "-address", host); err != nil {
-		return err
+	if s == first {
+		if err := s.spawn(env, "rabbit/bin/epmd", "-address", host); err != nil {
+			return err
+		}
 	}
 	// -sname skips RabbitMQ's own port check, which binds every interface for a moment.
 	return s.spawn(env, "rabbit/bin/rabbitmq-server", "-noinput", "-sname", node,

@@ -107,6 +107,9 @@ func (p report) judge(r row, l line) []string {
 			goal(fmt.Sprintf("%g× NATS always", l.timesNATSAlways), own >= l.timesNATSAlways*nats.median())
 		}
 	}
+	if peer := p.values(r, l, rabbit); l.timesRabbit > 0 && len(peer) > 0 {
+		goal(fmt.Sprintf("%g× RabbitMQ", l.timesRabbit), own >= l.timesRabbit*peer.median())
+	}
 	if l.under > 0 {
 		goal(fmt.Sprintf("under %g %s", l.under, l.metric.unit), own < l.under)
 	}

@@ -17,6 +17,8 @@ type row struct {
 	sessions    bool // whether --sessions sets its size
 	extraCopies int  // of each message, beyond the first
 	azure       bool // whether it uses Azure's SDK
+	clustered   bool // whether it runs on three nodes
+	stores      int  // of busd's cluster, if not the default
 	setups      map[string]setup
 	lines       []line
 }
@@ -40,8 +42,8 @@ type line struct {
 	// over names another row. The line then shows busd's ratio to the same metric there.
 	over string
 
-	under, atMost, atLeast        float64
-	timesFastest, timesNATSAlways float64
+	under, atMost, atLeast                     float64
+	timesFastest, timesNATSAlways, timesRabbit float64
 }
 
 var (
@@ -76,9 +78,9 @@ func waitingRow(name string, w waiting) row {
 }
 
 var (
-	rows = slices.Concat(peerRows, azureRows, backlogRows, featureRows, waitingRows)
+	rows = slices.Concat(peerRows, azureRows, backlogRows, featureRows, waitingRows, clusterRows)
 	// groups are other names that --rows takes.
-	groups = map[string][]row{"peers": peerRows, "azure": azureRows, "backlog": backlogRows, "features": slices.Concat(featureRows, waitingRows), "waiting": waitingRows}
+	groups = map[string][]row{"peers": peerRows, "azure": azureRows, "backlog": backlogRows, "features": slices.Concat(featureRows, waitingRows), "waiting": waitingRows, "cluster": clusterRows}
 )
 
 var peerRows = []row{

@@ -8,7 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,6 +29,10 @@ type server struct {
 	launched   time.Time
 	pid        int // of the last process spawned, which is the broker itself
 
+	name    string   // in its cluster
+	cluster *cluster // nil for a lone server
+
+	stopping  atomic.Bool
 	ctx       context.Context
 	cancel    context.CancelFunc
 	died      func(error)
@@ -53,8 +59,7 @@ func (s *server) spawn(env []string, program string, args ...string) error {
 	}
 	s.pid = cmd.Process.Pid
 	s.processes.Go(func() {
-		_ = cmd.Wait() // any exit but by kill is a failure
-		if s.ctx.Err() == nil {
+		if err := cmd.Wait(); s.ctx.Err() == nil && (err != nil || !s.stopping.Load()) {
 			s.died(fmt.Errorf("%s ended: %s", program, cmd.ProcessState))
 		}
 	})
@@ -88,20 +93,21 @@ func (s *server) probe() error {
 	return nil
 }
 
-// cpu is the user and system time of the broker and its children so far.
-func (s *server) cpu() (time.Duration, error) {
+// cpu is the user and system time of some brokers and their children so far.
+func cpu(servers ...*server) (time.Duration, error) {
 	all, err := procfs.AllProcs()
 	if err != nil {
 		return 0, err
 	}
 	const tick = 10 * time.Millisecond // USER_HZ
+	isBroker := func(pid int) bool { return slices.ContainsFunc(servers, func(s *server) bool { return s.pid == pid }) }
 	var total time.Duration
 	for _, p := range all {
 		stat, err := p.Stat()
-		if err != nil && p.PID == s.pid {
+		if err != nil && isBroker(p.PID) {
 			return 0, err
 		}
-		if err == nil && stat.PGRP == s.pid {
+		if err == nil && isBroker(stat.PGRP) {
 			total += time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick
 		}
 	}
@@ -121,17 +127,21 @@ func (s *server) memory() (now, peak float64, err error) {
 // ports has one port for clients, and others for the brokers that need them.
 type ports struct{ client, admin, cluster, azure string }
 
-// freePorts returns different ports that were free a moment ago.
-func freePorts() (p ports, _ error) {
-	for _, port := range []*string{&p.client, &p.admin, &p.cluster, &p.azure} {
-		listener, err := net.Listen("tcp", loopback("0"))
-		if err != nil {
-			return p, err
+// freePorts returns different ports that were free a moment ago, for so many servers.
+func freePorts(servers int) ([]ports, error) {
+	all := make([]ports, servers)
+	for i := range all {
+		p := &all[i]
+		for _, port := range []*string{&p.client, &p.admin, &p.cluster, &p.azure} {
+			listener, err := net.Listen("tcp", loopback("0"))
+			if err != nil {
+				return nil, err
+			}
+			defer listener.Close()
+			*port = fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
 		}
-		defer listener.Close()
-		*port = fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
 	}
-	return p, nil
+	return all, nil
 }
 
 func loopback(port string) string { return net.JoinHostPort(host, port) }

@@ -87,13 +87,15 @@ func (t *trial) start() error {
 		t.server = &server{dir: t.dir, ports: ports{client: port}, cancel: func() {}}
 		return err
 	}
-	ports, err := freePorts()
+	if t.row.clustered {
+		return t.startCluster()
+	}
+	ports, err := freePorts(1)
 	if err != nil {
 		return err
 	}
-	t.server = &server{cache: t.Cache, dir: t.dir, ports: ports, azure: t.row.azure, died: t.fail}
-	t.server.ctx, t.server.cancel = context.WithCancel(t.ctx)
-	if err := t.broker.launch(t.server); err != nil {
+	t.server = &server{cache: t.Cache, dir: t.dir, ports: ports[0], azure: t.row.azure, died: t.fail}
+	if err := t.launch(t.server); err != nil {
 		return err
 	}
 	return t.await(func() (bool, error) { return t.server.probe() == nil, nil })
@@ -104,7 +106,8 @@ func (t *trial) open() error {
 	s := t.setup
 	for i := len(t.queues); i < s.queues; i++ {
 		name := fmt.Sprint(filepath.Base(t.dir), "-", i) // new even to a server that outlives the trial
-		q, err := s.open(t.ctx, target{loopback(t.server.ports.client), name, loopback(t.server.ports.azure), window / s.queues})
+		node := t.server.nodes()[i%len(t.server.nodes())]
+		q, err := s.open(t.ctx, target{loopback(node.ports.client), name, loopback(node.ports.azure), window / s.queues, node.cluster})
 		if err != nil {
 			return fmt.Errorf("opening a queue: %w", err)
 		}
@@ -125,7 +128,9 @@ func (t *trial) stop() {
 	}
 	t.queues = nil
 	if t.server != nil {
-		t.server.kill()
+		for _, s := range t.server.nodes() {
+			s.kill()
+		}
 	}
 }
 

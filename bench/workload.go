@@ -48,7 +48,7 @@ func (t *trial) timed(send func(source) error) (result, error) {
 func (t *trial) throughput(send func(start time.Time) error) (result, error) {
 	defer t.receive()()
 	time.Sleep(attachTime)
-	cpuBefore, err := t.server.cpu()
+	cpuBefore, err := cpu(t.server.nodes()...)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func (t *trial) throughput(send func(start time.Time) error) (result, error) {
 	if t.Busd != "" {
 		return res, nil
 	}
-	cpuAfter, err := t.server.cpu()
+	cpuAfter, err := cpu(t.server.nodes()...)
 	res[serverCPU] = float64((cpuAfter - cpuBefore).Microseconds()) / deliveries
 	if t.row.azure {
 		res[cpuYield] = 1000 / res[serverCPU]
