@@ -89,7 +89,11 @@ func decodeLine(number int, line []byte, size, limit int) inputLine {
 	if size > limit {
 		return inputLine{number, &client.Message{}, client.ErrTooLarge.Withf("the line is %s", api.OverLimit(size, limit))}
 	}
-	m, err := decodeMessage(bytes.TrimRight(line, "\r\n"))
+	line = bytes.TrimRight(line, "\r\n")
+	m, err := decodeMessage(line)
+	if err != nil && bytes.Contains(line, []byte("}\r{")) {
+		err = errors.New("the lines end in CR alone; save the file with LF or CRLF")
+	}
 	if err != nil {
 		err = client.ErrInvalidArgument.Withf("%v", err)
 	}

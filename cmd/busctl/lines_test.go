@@ -53,3 +53,8 @@ func TestAReadErrorEndsTheFile(t *testing.T) {
 	file := io.MultiReader(strings.NewReader("{\"body\":\"a\"}\n{}"), iotest.ErrReader(io.ErrClosedPipe))
 	assert.Equal(t, []string{"1: a", "line 2: " + io.ErrClosedPipe.Error()}, readAll(file, 100))
 }
+
+func TestLinesThatEndInCRAreRefusedByName(t *testing.T) {
+	line := []byte("{\"body\":\"a\"}\r{\"body\":\"b\"}\r")
+	require.ErrorContains(t, decodeLine(1, line, len(line), maxLineBytes).fault, "end in CR alone")
+}
