@@ -212,6 +212,8 @@ func (c *Conn) handle(f *frame, got *arrivals) error {
 		return nil
 	case f.code == descBegin && s == nil:
 		return c.begin(f)
+	case f.code == descEnd && s == nil: // go-amqp ends a session whose begin it gave up before writing
+		return nil
 	case s == nil:
 		return Errorf(IllegalState, "channel %d has no session", f.channel)
 	}

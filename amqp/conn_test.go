@@ -52,7 +52,7 @@ func TestAPeerThatBreaksTheRulesIsClosedWithTheReason(t *testing.T) {
 		"header is malformed":          raw("00000008 01 00 0000"),
 		"no format code":               raw("00000009 02 00 0000 01"),
 		"not begin with a performativ": raw("00000009 02 00 0000 45"),
-		"has no session":               func(s *script) { s.putOn(9, descEnd, nil) },
+		"has no session":               func(s *script) { s.putOn(9, descFlow, nil) },
 		"out of place":                 func(s *script) { begin(s, 0) },
 		"missing or has the wrong":     func(s *script) { s.put(descFlow, nil, nil, str("wide")) },
 		"handle 7 has no link":         func(s *script) { s.transfer(7, 0, false, nil) },
@@ -133,7 +133,7 @@ func TestTooManyUnsettledDeliveriesEndTheLink(t *testing.T) {
 
 func TestRefusalsAndAnswersThatAreOvertaken(t *testing.T) {
 	p := connect(t)
-	p.open(opening(1).attach(0, true, "missing"))
+	p.open(opening(1).putOn(9, descEnd, nil).put(descDetach, nil, u(9)).attach(0, true, "missing")) // after ending what never began
 	assert.False(t, p.expect(descAttach).has(5))
 	assert.Equal(t, NotFound, p.expect(descDetach).error(2).Condition)
 

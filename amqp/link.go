@@ -186,13 +186,12 @@ func (l *Link) detach(err *Error) {
 
 var errDetached = errors.New("the link is detached")
 
-func (s *session) detach(f *frame) error {
-	l, err := s.link(f, 0)
-	if err == nil {
+// detach passes over an unknown handle, which go-amqp sends for an attach that it gave up before writing.
+func (s *session) detach(f *frame) {
+	if l, err := s.link(f, 0); err == nil {
 		l.suspended = !f.bool(1)
 		s.drop(f.uint(0))
 	}
-	return err
 }
 
 // drop notes that the peer has let go of a link.

@@ -70,7 +70,7 @@ func (s *session) handle(f *frame, got *arrivals) (err error) {
 	case descDisposition:
 		s.disposition(f, got)
 	case descDetach:
-		err = s.detach(f)
+		s.detach(f)
 	case descEnd:
 		delete(s.conn.sessions, f.channel)
 		s.ended = true

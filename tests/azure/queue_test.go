@@ -206,6 +206,7 @@ func TestMessagesBetweenCallsCountNoDelivery(t *testing.T) {
 	r.queue("q")
 	c := r.sdk()
 	idle := r.receiver(c, "q")
+	must(idle.PeekMessages(r.ctx, 1, nil))(r) // so that the brief call need not connect
 	brief, cancel := context.WithTimeout(r.ctx, 100*time.Millisecond)
 	defer cancel()
 	_, err := idle.ReceiveMessages(brief, 5, nil)
