@@ -109,12 +109,16 @@ func (s *security) start(ctx context.Context) (stop func(), _ error) {
 	}, nil
 }
 
-// checkExposure refuses a keyless node beyond loopback. One that joins a cluster has to wait for the catalog to know.
+// checkExposure refuses a keyless node beyond loopback. One that starts with others waits instead:
+// any of them may have --root-key, and need this node's vote to record it.
 func (s *security) checkExposure(ctx context.Context) error {
 	for s.exposed != nil && !s.marked {
 		keys, replaced, err := s.broker.Keys()
 		if err == nil && keys.Required() {
 			break
+		}
+		if err == nil && len(s.config.Cluster.seeds()) > 0 {
+			err = errors.New("the cluster has no keys; start any of its nodes with --root-key")
 		}
 		if err == nil {
 			return fmt.Errorf("refusing to listen on %s: with no authentication, anyone who could reach it could read and delete "+
