@@ -4,8 +4,6 @@ import (
 	"context"
 	"sync"
 	"time"
-
-	"github.com/busd/busd/api"
 )
 
 // A Connection ends what one client has open, when the grant behind it ends. The zero value is ready.
@@ -74,7 +72,7 @@ func (c *Connection) watch(ctx context.Context, grant *Grant, l *lease) error {
 		if !expires.IsZero() {
 			left := clock.Until(expires)
 			if left <= 0 {
-				return api.ErrTokenExpired.Withf("the token expired at %s", showTime(expires))
+				return expiredAt(expires)
 			}
 			due = clock.After(left)
 		}

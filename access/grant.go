@@ -70,6 +70,19 @@ func (g *Grant) Revoked() error {
 	return nil
 }
 
+// Lapsed returns an error once the grant has expired or been revoked. It is for a request
+// whose body has just arrived, which its sender can put off for long after its token was checked.
+func (g *Grant) Lapsed() error {
+	if !g.expires.IsZero() && !g.guard.clock.Now().Before(g.expires) {
+		return g.guard.refuse(expiredAt(g.expires))
+	}
+	return g.Revoked()
+}
+
+func expiredAt(t time.Time) error {
+	return api.ErrTokenExpired.Withf("the token expired at %s", showTime(t))
+}
+
 // Check returns an error unless the grant has one of some rights on an entity or
 // the [Namespace]. It does not ask whether the entity exists, and so reveals nothing of that.
 func (g *Grant) Check(entity string, anyOf ...api.Right) error {

@@ -77,9 +77,16 @@ func (g *Guard) refuse(err error) error {
 	return err
 }
 
+func (g *Guard) counted(grant *Grant, err error) (*Grant, error) {
+	if err != nil {
+		return nil, g.refuse(err)
+	}
+	return grant, nil
+}
+
 // Authenticate checks a shared access signature, which is "" if the caller has shown none.
 func (g *Guard) Authenticate(text string) (*Grant, error) {
-	return g.authenticate(text, func(scope string) string { return scope })
+	return g.counted(g.authenticate(text, func(scope string) string { return scope }))
 }
 
 func (g *Guard) authenticate(text string, rescope func(string) string) (*Grant, error) {
@@ -106,6 +113,10 @@ func (g *Guard) authenticate(text string, rescope func(string) string) (*Grant, 
 // AuthenticateSecret checks the name and secret of one of the namespace's keys,
 // for clients that cannot sign. The grant does not expire.
 func (g *Guard) AuthenticateSecret(name, secret string) (*Grant, error) {
+	return g.counted(g.authenticateSecret(name, secret))
+}
+
+func (g *Guard) authenticateSecret(name, secret string) (*Grant, error) {
 	given := sha256.Sum256([]byte(secret)) // so that not even the length shows in the time taken
 	return g.admit(func(keys *catalog.Keys) (*Grant, error) {
 		grant := &Grant{}
@@ -126,7 +137,7 @@ func (g *Guard) admit(identify func(*catalog.Keys) (*Grant, error)) (*Grant, err
 		grant, err = identify(keys)
 	}
 	if err != nil {
-		return nil, g.refuse(err)
+		return nil, err
 	}
 	grant.guard = g
 	grant.checked.Store(keys)

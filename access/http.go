@@ -14,8 +14,18 @@ import (
 // for, such as that of the entity's messages or rules, so for this one request a token
 // for such a part counts as one for the whole.
 func (g *Guard) AuthenticateRequest(r *http.Request, entity string) (*Grant, error) {
+	return g.counted(g.authenticateRequest(r, entity))
+}
+
+// Recognizes reports whether [Guard.AuthenticateRequest] would succeed, and counts no refusal.
+func (g *Guard) Recognizes(r *http.Request, entity string) bool {
+	_, err := g.authenticateRequest(r, entity)
+	return err == nil
+}
+
+func (g *Guard) authenticateRequest(r *http.Request, entity string) (*Grant, error) {
 	if name, secret, ok := r.BasicAuth(); ok {
-		return g.AuthenticateSecret(name, secret)
+		return g.authenticateSecret(name, secret)
 	}
 	entity, path := catalog.Fold(entity), catalog.Fold(strings.Trim(r.URL.Path, "/"))
 	return g.authenticate(r.Header.Get("Authorization"), func(scope string) string {

@@ -76,6 +76,9 @@ func guardUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, ha
 	if c.rule.audited {
 		defer func() { c.audit(ctx, info.FullMethod, request.(proto.Message), err) }()
 	}
+	if err := c.grant.Lapsed(); err != nil {
+		return nil, err
+	}
 	if err := c.check(request); err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -206,6 +207,21 @@ func TestStreamsOutliveTokensOnlyByRenewal(t *testing.T) {
 	assert.Contains(t, static.exits(1).stderr.String(), "token expired")
 	n.run("send idle at-last")
 	require.NoError(t, <-waited)
+}
+
+func TestACallCannotBeKeptUntilItsTokenHasExpired(t *testing.T) {
+	n := newSecureNode(t)
+	n.run("queue create q")
+	conn := n.dial()
+	ctx := n.showing(sas.Sign(api.RootKey, rootKey, sas.Resource(""), time.Now().Add(4*time.Second)))
+	kept, err := conn.NewStream(ctx, &grpc.StreamDesc{}, api.Admin_DeleteEntity_FullMethodName)
+	require.NoError(t, err)
+	_, err = api.NewMessagingClient(conn).Receive(ctx, &api.ReceiveRequest{Entity: "q", Wait: durationpb.New(time.Hour)})
+	require.ErrorContains(t, err, "token expired")
+
+	require.NoError(t, kept.SendMsg(&api.DeleteEntityRequest{Name: "q"}))
+	require.ErrorContains(t, kept.RecvMsg(&api.DeleteEntityResponse{}), "token expired")
+	n.run("queue show q")
 }
 
 func TestAClientThatMissedItsRenewalCarriesOn(t *testing.T) {

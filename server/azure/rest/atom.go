@@ -34,6 +34,9 @@ func (c *call) readEntry() (*element, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.grant.Lapsed(); err != nil {
+		return nil, err
+	}
 	if content := entry.child("content").all(); len(content) == 1 {
 		return content[0], nil
 	}

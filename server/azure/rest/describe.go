@@ -41,6 +41,7 @@ func (c *call) entityEntry(e *api.Entity) (*element, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.revealed = c.revealed || len(keys) > 0
 	counts := azureCounts(e)
 	texts := description.Description{
 		"EnableBatchedOperations": "true", "EnableExpress": "false", "IsAnonymousAccessible": "false",

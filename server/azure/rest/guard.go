@@ -33,7 +33,7 @@ func (c *call) mayForward(target, header string) (err error) {
 	return grant.Check(target, access.Send)
 }
 
-// audit logs a change, whether or not it succeeded. The body may hold secrets, and is left out.
+// audit logs a change or a reading of secrets, whether or not it succeeded. The body may hold secrets, and is left out.
 func (c *call) audit(change string, err error) {
 	log := c.Logger.With("call", change, "by", c.grant.Who(), "from", c.RemoteAddr, "path", c.path[:min(len(c.path), 2*api.MaxNameChars)])
 	if err != nil {

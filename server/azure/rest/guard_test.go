@@ -1,11 +1,14 @@
 package rest_test
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/tls"
 	"encoding/base64"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -121,9 +124,47 @@ func TestRemovingAKeyEndsItsReceiveAndIsLogged(t *testing.T) {
 	r.expect(200, "PUT /q", entry("Queue", keyed("Send")), atom, update, asRoot)
 	assert.Equal(t, 401, (<-waited).status)
 
+	r.create("Queue", "keyless", "", asRoot)
+	for _, path := range []string{"q", "keyless", "$Resources/Queues"} {
+		r.expect(200, "GET /"+path, "", asRoot)
+	}
+
 	require.NoError(t, r.node.Close())
+	assert.Regexp(t, `call=ShowKeys by=RootManageSharedAccessKey \S+ path=q\n.*call=ShowKeys .* path=\$Resources/Queues\n`, log.String())
 	assert.Regexp(t, `call=PutEntity by=RootManageSharedAccessKey from=127.0.0.1:\d+ path=q`, log.String())
 	assert.NotContains(t, log.String(), "secret-of")
+}
+
+func TestAKeyThatIsRevokedBeforeTheBodyArrivesDoesNothing(t *testing.T) {
+	r := newRig(t, server.Config{RootKey: rootSecret})
+	r.create("Queue", "q", "", asRoot)
+	for request, body := range map[string]string{"POST /q/messages": "late", "PUT /q": entry("Queue", keyed("Manage"))} {
+		r.expect(200, "PUT /q", entry("Queue", keyed("Manage")), atom, update, asRoot)
+		conn, err := net.Dial("tcp", r.node.AzureAddrs()[0])
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		replies := bufio.NewReader(conn)
+		answer := func(text string) int {
+			_, err := io.WriteString(conn, text)
+			require.NoError(t, err)
+			response, err := http.ReadResponse(replies, nil)
+			require.NoError(t, err)
+			require.NoError(t, response.Body.Close())
+			return response.StatusCode
+		}
+		require.Equal(t, 100, answer(fmt.Sprintf("%s HTTP/1.1\r\nHost: localhost\r\n%s\r\n%s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n",
+			request, update, as("Manage", "q"), len(body))))
+		r.expect(200, "PUT /q", entry("Queue", ""), atom, update, asRoot)
+		assert.Equal(t, 401, answer(body), request)
+	}
+}
+
+func TestAStrangerCannotTellWhetherAPathIsAnEntity(t *testing.T) {
+	r := newRig(t, server.Config{RootKey: rootSecret})
+	r.create("Queue", "a/messages/head", keyed("Manage"), asRoot)
+	allowed := func(path string) string { return r.expect(405, "PATCH /"+path+version, "").Get("Allow") }
+	assert.Equal(t, allowed("b/messages/head"), allowed("a/messages/head"))
+	r.expect(200, "DELETE /a/messages/head"+version, "", as("Manage", "a/messages/head"))
 }
 
 func TestAPageWithAKeyCanUseOnlyWebSockets(t *testing.T) {

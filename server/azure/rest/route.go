@@ -90,7 +90,9 @@ func (c *call) namesEntity() bool {
 	if !c.isAdmin() || c.Method == http.MethodPost || c.query.Has("$skip") || c.query.Has("$top") {
 		return false
 	}
-	return c.Broker.Exists(anyKind, c.path)
+	// A name that is not found costs a call to the catalog's leader, which no stranger may cause.
+	return slices.ContainsFunc(specialRoutes, func(r route) bool { return r.pattern.MatchString(c.path) }) &&
+		c.Guard.Recognizes(c.Request, c.path) && c.Broker.Exists(anyKind, c.path)
 }
 
 // route finds the call's operation, and reads its path.

@@ -79,7 +79,7 @@ func (c *call) readBody(limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, unreadable("bytes", err)
 	}
-	return body, nil
+	return body, c.grant.Lapsed()
 }
 
 func (c *call) readMessage() ([]*api.Message, error) {

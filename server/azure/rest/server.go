@@ -103,6 +103,8 @@ type call struct {
 	path  string
 	query url.Values
 	grant *access.Grant
+	// revealed is whether the reply has the secret of a key.
+	revealed bool
 
 	// The parts of the path. An item is a rule or a lock token, and an address is an entity with its subqueue.
 	entity, item, address string
@@ -151,6 +153,8 @@ func (c *call) operate() error {
 	}
 	if op.audit != "" && c.grant != nil {
 		c.audit(op.audit, err)
+	} else if c.revealed {
+		c.audit("ShowKeys", err)
 	}
 	if c.messages && errors.Is(err, api.ErrNotFound) {
 		return refusal{http.StatusGone, err.Error()} // since 404 means that a lock is lost
