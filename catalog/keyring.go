@@ -50,7 +50,7 @@ func (k *Keys) Authority() *pb.Authority { return k.authority }
 // A RootState is what a secret is to the root key.
 type RootState int
 
-// A secret is new unless the root key has it, or had it until it was regenerated or deleted.
+// A secret is new unless the root key has it, or had it until it was replaced or deleted.
 const (
 	RootNew RootState = iota
 	RootCurrent

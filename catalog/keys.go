@@ -116,6 +116,8 @@ func (c *Catalog) SetRootKey(secret string) (changed bool, _ error) {
 		if k == nil {
 			k = &api.Key{Name: api.RootKey, Secondary: orRandom(""), CreatedAt: c.now()}
 			set.Keys = append(set.Keys, k)
+		} else {
+			noteRevoked(set, k, k.Primary) // or a node that still has the old flag would bring it back
 		}
 		k.Rights, k.Primary, k.UpdatedAt = []api.Right{api.Right_RIGHT_MANAGE}, strings.Clone(secret), c.now()
 		return nil

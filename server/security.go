@@ -187,7 +187,7 @@ func (f *follower) applyRootKey(keys *catalog.Keys, log *slog.Logger) error {
 	switch keys.Root(f.rootKey) {
 	case catalog.RootCurrent:
 	case catalog.RootRevoked:
-		log.Warn("ignoring --root-key, since that secret has been regenerated or deleted; remove the flag, or give a new secret")
+		log.Warn("ignoring --root-key, since that secret has been replaced or deleted; remove the flag, or give a new secret")
 	case catalog.RootNew:
 		response, err := f.broker.SetRootKey(&catalogpb.SetRootKeyRequest{Secret: f.rootKey})
 		if err != nil {

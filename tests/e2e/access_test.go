@@ -126,6 +126,11 @@ func TestAuthenticationStaysOn(t *testing.T) {
 	assert.Contains(t, n.fail(1, "queue list"), "catalog has no keys", "a lost catalog leaves the node shut")
 	restart("--root-key", "another-root-key-to-get-back-in")
 	n.with("another-root-key-to-get-back-in").run("queue show q")
+
+	restart("--root-key", rootKey)
+	restart("--root-key", "another-root-key-to-get-back-in")
+	assert.Contains(t, n.with("another-root-key-to-get-back-in").fail(1, "queue list"), "access key is wrong", "a later flag has replaced it")
+	n.with(rootKey).run("queue show q")
 }
 
 func TestBadSecurityFlags(t *testing.T) {
