@@ -113,20 +113,23 @@ func (g *Guard) authenticate(text string, rescope func(string) string) (*Grant, 
 // AuthenticateSecret checks the name and secret of one of the namespace's keys,
 // for clients that cannot sign. The grant does not expire.
 func (g *Guard) AuthenticateSecret(name, secret string) (*Grant, error) {
-	return g.counted(g.authenticateSecret(name, secret))
+	return g.counted(g.authenticateSecret(name, secret, Namespace))
 }
 
-func (g *Guard) authenticateSecret(name, secret string) (*Grant, error) {
+// authenticateSecret also looks among the keys that cover a folded entity.
+func (g *Guard) authenticateSecret(name, secret, entity string) (*Grant, error) {
 	given := sha256.Sum256([]byte(secret)) // so that not even the length shows in the time taken
+	matches := func(secret string) bool {
+		own := sha256.Sum256([]byte(secret))
+		return subtle.ConstantTimeCompare(own[:], given[:]) == 1
+	}
 	return g.admit(func(keys *catalog.Keys) (*Grant, error) {
-		grant := &Grant{}
-		if !grant.find(keys.Of(""), name, func(secret string) bool {
-			own := sha256.Sum256([]byte(secret))
-			return subtle.ConstantTimeCompare(own[:], given[:]) == 1
-		}) {
-			return nil, errWrongKey
+		for _, owner := range []string{Namespace, ownerOf(entity)} {
+			if grant := (&Grant{scope: owner}); grant.find(keys.Of(owner), name, matches) {
+				return grant, nil
+			}
 		}
-		return grant, nil
+		return nil, errWrongKey
 	})
 }
 

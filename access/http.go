@@ -24,10 +24,10 @@ func (g *Guard) Recognizes(r *http.Request, entity string) bool {
 }
 
 func (g *Guard) authenticateRequest(r *http.Request, entity string) (*Grant, error) {
-	if name, secret, ok := r.BasicAuth(); ok {
-		return g.authenticateSecret(name, secret)
-	}
 	entity, path := catalog.Fold(entity), catalog.Fold(strings.Trim(r.URL.Path, "/"))
+	if name, secret, ok := r.BasicAuth(); ok {
+		return g.authenticateSecret(name, secret, entity)
+	}
 	return g.authenticate(r.Header.Get("Authorization"), func(scope string) string {
 		isPart := strings.HasPrefix(scope, entity+"/") || entity == Namespace && strings.HasPrefix(scope, "$")
 		if isPart && strings.HasPrefix(path+"/", scope+"/") {

@@ -26,7 +26,11 @@ import (
 
 const rootSecret = "the-root-key-of-the-test"
 
-var asRoot = "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(api.RootKey+":"+rootSecret))
+var asRoot = basic(api.RootKey, rootSecret)
+
+func basic(name, secret string) string {
+	return "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(name+":"+secret))
+}
 
 // token is signed by a key that keyed has made.
 func token(key, path string) string {
@@ -86,12 +90,15 @@ func TestEachRightAgainstEachOperation(t *testing.T) {
 			} else {
 				r.expect(401, request, op.body, as(key, op.path))
 				r.expect(401, request, op.body, as(key, "t"))
+				r.expect(401, request, op.body, basic(key, "secret-of-"+key))
 			}
 		}
 		if op.right == "root" {
 			r.expect(op.status, request, op.body, asRoot)
 		}
 	}
+	r.expect(201, "POST /T/messages", "", basic("Send", "secret-of-Send"))
+	r.expect(200, "GET /"+s+"/Rules", "", basic("Listen", "secret-of-Listen"))
 	// A token for a part is good for no other.
 	r.expect(401, "POST /"+s+"/messages/head", "", as("Listen", s+"/$DeadLetterQueue"))
 	r.expect(401, "GET /t", "", as("Manage", "t/messages"))
@@ -107,6 +114,7 @@ func TestForwardingNeedsARightOnTheTarget(t *testing.T) {
 	} {
 		body := entry("Queue", keyed("Manage")+"<"+property+">target</"+property+">")
 		r.expect(401, "PUT /q", body, atom, update, as("Manage", "q"))
+		r.expect(401, "PUT /q", body, atom, update, basic("Manage", "secret-of-Manage"))
 		r.expect(401, "PUT /q", body, atom, update, as("Manage", "q"), header+token("Listen", "target"))
 		r.expect(200, "PUT /q", body, atom, update, as("Manage", "q"), header+token("Send", "target"))
 	}
