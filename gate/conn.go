@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -133,10 +134,14 @@ func (c *Conn) negotiate() (net.Conn, error) {
 		return nil, errNoTLS // no complaint: the SDK tries TLS first
 	}
 	secured := tls.Server(wire, c.listener.TLS)
-	if err := secured.Handshake(); err != nil {
+	switch err := secured.Handshake(); {
+	case err == nil:
+		return secured, nil
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		return nil, err // no complaint: a short-lived client leaves while it still dials other nodes
+	default:
 		return nil, c.complain(err)
 	}
-	return secured, nil
 }
 
 // complain logs what the client cannot be told.

@@ -2,9 +2,12 @@ package gate
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,6 +62,21 @@ func passes(client net.Conn, server *Conn) bool {
 	got := make([]byte, 2)
 	_, _ = io.ReadFull(server, got)
 	return string(got) == "hi"
+}
+
+func TestAClientThatHangsUpIsNotLoggedAsRefused(t *testing.T) {
+	var log strings.Builder
+	connect := newGate(t, Options{TLS: &tls.Config{}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	fail := func(sent string) {
+		client, server := connect(home)
+		_, err := io.WriteString(client, sent)
+		require.NoError(t, errors.Join(err, client.Close()))
+		require.Error(t, server.Handshake())
+	}
+	fail("\x16")
+	assert.Empty(t, log.String())
+	fail("\x16not TLS after all")
+	assert.Contains(t, log.String(), "refused a connection")
 }
 
 func TestClearTextIsOnlyForThisMachine(t *testing.T) {
