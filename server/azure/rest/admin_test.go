@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -117,4 +118,14 @@ func TestHealth(t *testing.T) {
 	_, err := r.sdk().SetStoreEnabled(t.Context(), 0, false)
 	require.NoError(t, err)
 	assert.Contains(t, r.expect(503, "GET /health", "").body, `"status":"unhealthy"`)
+}
+
+func TestXMLThatNamesItsEncoding(t *testing.T) {
+	r := newRig(t, server.Config{})
+	body := `<?xml version="1.0" encoding="utf-16"?>` + entry("Queue", "<UserMetadata>café</UserMetadata>")
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(body)
+	require.NoError(t, err)
+	assert.Contains(t, r.expect(201, "PUT /wide", wide).body, "café")
+	assert.Contains(t, r.expect(201, "PUT /mislabelled", body).body, "café")
+	assert.Contains(t, r.expect(400, "PUT /other", strings.Replace(body, "utf-16", "koi8-r", 1)).body, "write it in UTF-8")
 }

@@ -173,3 +173,12 @@ func TestAReceiveWaitsForAScheduledMessage(t *testing.T) {
 	}, 20*time.Second, 10*time.Millisecond)
 	assert.Equal(t, "later", (<-received).body)
 }
+
+func TestAGetDoesNotPassForAReceive(t *testing.T) {
+	r := newRig(t, server.Config{})
+	r.create("Queue", "q", "")
+	for _, path := range []string{"q/messages", "q/messages/head"} {
+		assert.Contains(t, r.expect(405, "GET /"+path, "").body, "receive with POST or DELETE")
+		r.expect(200, "GET /"+path+version, "")
+	}
+}

@@ -109,7 +109,9 @@ func (c *call) route() (operation, error) {
 		}
 		op, has := r.methods[c.Method]
 		if isEntry := strings.HasPrefix(c.Header.Get("Content-Type"), "application/atom+xml"); !has || r.messages && isEntry && c.Method == http.MethodPut {
-			allowed = slices.AppendSeq(allowed, maps.Keys(r.methods))
+			if allowed = slices.AppendSeq(allowed, maps.Keys(r.methods)); r.messages && c.Method == http.MethodGet && !c.isAdmin() {
+				break // or the empty feed of a missing entity would pass for an empty queue
+			}
 			continue
 		}
 		part := func(name string) string {

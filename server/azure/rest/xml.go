@@ -97,6 +97,12 @@ func (e *element) schemaType() string {
 // readXML reads one document. It defines no entities, so none can be expanded.
 func readXML(r io.Reader) (*element, error) {
 	decoder := xml.NewDecoder(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	decoder.CharsetReader = func(name string, decoded io.Reader) (io.Reader, error) {
+		if strings.EqualFold(name, "utf-16") { // by its byte-order mark, or .NET has only called it so
+			return decoded, nil
+		}
+		return nil, errors.New("write it in UTF-8")
+	}
 	document := &element{}
 	open, text := []*element{document}, []byte(nil)
 	for elements := 0; ; {
