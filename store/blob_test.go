@@ -85,6 +85,9 @@ func TestLogReassemblesAnEntry(t *testing.T) {
 	log := &raftLog{disk: s.disk}
 	var entry raft.Log
 	require.NoError(t, log.GetLog(future.Index(), &entry))
+	var whole bool
+	entry.Data, whole = log.appendBlobs(entry.Data, &entry)
+	require.True(t, whole)
 	require.Equal(t, raft.Log{Index: future.Index(), Term: s.Term(), Type: raft.LogCommand, Data: data}, entry)
 	require.Equal(t, raft.ErrLogNotFound, log.GetLog(future.Index()-1, &entry), "raft compares it with ==")
 	require.NoError(t, s.Close())

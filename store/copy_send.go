@@ -67,9 +67,9 @@ func (s snapshots) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 
 // InstallSnapshot returns once the follower has the state on its disk.
 func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
-	conn, err := t.calls.dial(ReplicaID(id), CallCopy)
+	conn, err := t.dial(ReplicaID(id), CallCopy)
 	for err != nil && t.pause(id, request.Term) && t.isLive(t.follower(id, request.Term)) {
-		conn, err = t.calls.dial(ReplicaID(id), CallCopy)
+		conn, err = t.dial(ReplicaID(id), CallCopy)
 	}
 	if err != nil {
 		return err

@@ -65,6 +65,13 @@ func decodeHead(data []byte) (*storepb.Head, int, error) {
 	return head, end, head.UnmarshalVTUnsafe(data[4:end])
 }
 
+func blobBytes(head *storepb.Head) (total uint64) {
+	for _, size := range head.BlobSizes {
+		total += uint64(size)
+	}
+	return total
+}
+
 // splitBlobs cuts what follows the head into blobs.
 func splitBlobs(data []byte, sizes []uint32) ([][]byte, error) {
 	blobs := make([][]byte, len(sizes))

@@ -63,7 +63,7 @@ func (f *fsm[R]) Apply(entry *raft.Log) (result any) {
 	defer func() { f.check(f.err()) }() // after a panic, apply nothing more
 	defer f.contain()
 
-	head, _, err := decodeHead(entry.Data)
+	head, headBytes, err := decodeHead(entry.Data) // the blobs may or may not follow
 	f.check(err)
 	batch := f.db.NewIndexedBatch()
 	tx := &Tx{
@@ -91,7 +91,7 @@ func (f *fsm[R]) Apply(entry *raft.Log) (result any) {
 
 	// The applied entry stays, since raft reads its term.
 	f.trim(batch, min(head.Floor, entry.Index, f.applied.FirstIndex+maxTrimEntries))
-	f.mark(entry)
+	f.mark(entry.Index, uint64(headBytes)+blobBytes(head))
 	for _, blob := range tx.freed {
 		f.free(batch, blob)
 	}

@@ -20,7 +20,7 @@ func (k *Keeper[R]) Accept(to ReplicaID, purpose Call) (serve func(net.Conn), _ 
 	case purpose == CallCopy:
 		return func(conn net.Conn) { k.takeCopy(m, conn) }, nil
 	default:
-		return m.peers.calls.offer, nil
+		return m.peers.serve, nil
 	}
 }
 

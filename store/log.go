@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -43,6 +44,7 @@ func openLog(d *disk, applied *storepb.Applied) (*raftLog, error) {
 func (l *raftLog) FirstIndex() (uint64, error) { return l.first.Load(), nil }
 func (l *raftLog) LastIndex() (uint64, error)  { return l.last.Load(), nil }
 
+// GetLog leaves out a command's blobs: applying needs none, and the transport reads them as it sends.
 func (l *raftLog) GetLog(index uint64, out *raft.Log) error {
 	r := l.reader(l.db)
 	var record storepb.LogRecord
@@ -50,22 +52,29 @@ func (l *raftLog) GetLog(index uint64, out *raft.Log) error {
 		return raft.ErrLogNotFound
 	}
 	*out = raft.Log{Index: index, Term: record.Term, Type: raft.LogType(record.Type), Data: record.Data}
-	if out.Type != raft.LogCommand {
-		return nil
-	}
-	head, _, err := decodeHead(record.Data)
-	l.check(err)
-	for i := range head.BlobSizes {
-		if r.Blob(blobID(index, i+1), func(blob []byte) { out.Data = append(out.Data, blob...) }) {
-			continue
-		}
-		if index >= l.first.Load() {
-			l.check(damaged("log entry %d has lost a blob", index))
-		}
-		return raft.ErrLogNotFound // trimmed as we read
-	}
 	return nil
 }
+
+// appendBlobs appends the blobs of an entry that GetLog gave, and reports whether it still has them all.
+func (l *raftLog) appendBlobs(data []byte, entry *raft.Log) (_ []byte, whole bool) {
+	if entry.Type != raft.LogCommand {
+		return data, true
+	}
+	head, _, err := decodeHead(entry.Data)
+	l.check(err)
+	missing := len(head.BlobSizes)
+	if missing == 0 {
+		return data, true
+	}
+	data = slices.Grow(data, int(blobBytes(head)))
+	for _, blob := range l.reader(l.db).scan(blobKey(blobID(entry.Index, 1)), blobKey(blobID(entry.Index, missing)+1)) {
+		data = append(data, blob...)
+		missing--
+	}
+	return data, missing == 0
+}
+
+func lostBlob(entry *raft.Log) error { return damaged("log entry %d has lost a blob", entry.Index) }
 
 func (l *raftLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
 

@@ -119,7 +119,7 @@ func (o *Office) await(call func() error) error {
 	}
 }
 
-// Alone, raft lets go of an entry once it is applied, and reads it from the log after that.
+// raft lets go of an entry once it is applied, and reads it from the log after that.
 var entryBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Propose returns the command's result once it is on a majority's disks, and
@@ -135,9 +135,7 @@ func (s *Store[R]) Propose(p *Proposal) (result R, _ error) {
 		s.end(ErrDeposed)
 		return result, s.Err()
 	}
-	if s.peers == nil {
-		entryBuffers.Put(buffer)
-	}
+	entryBuffers.Put(buffer)
 	return result, nil
 }
 

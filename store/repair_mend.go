@@ -19,6 +19,9 @@ func replay[R any](d *disk, machine Machine[R]) (gaps []string) {
 	replaying.Go(func() {
 		var entry raft.Log
 		for ; f.log.GetLog(next, &entry) == nil; next++ {
+			if _, whole := f.log.appendBlobs(nil, &entry); !whole {
+				f.check(lostBlob(&entry))
+			}
 			if entry.Type == raft.LogCommand {
 				f.Apply(&entry)
 			}

@@ -18,8 +18,6 @@ const (
 	watchEvery = 250 * time.Millisecond
 	// maxAppendEntries bounds the memory of a follower's catching up, since raft counts no bytes.
 	maxAppendEntries = 16
-	// cachedEntries spares reading back the entries that have just been appended.
-	cachedEntries = 4
 )
 
 // A Member is an open replica of any machine. It takes part in its group until it
@@ -96,18 +94,14 @@ func (m *Member) join(f raft.FSM) (err error) {
 	config.NoSnapshotRestoreOnStart = true
 	config.SnapshotThreshold, config.TrailingLogs = math.MaxUint64, math.MaxUint64
 
-	var log raft.LogStore = m.log
 	var network raft.Transport
 	if m.disk.opts.Dial == nil {
 		_, network = raft.NewInmemTransport(raft.ServerAddress(m.id))
 	} else {
 		m.peers = newTransport(m)
 		network = m.peers
-		if log, err = raft.NewLogCache(cachedEntries, log); err != nil {
-			return err
-		}
 	}
-	if m.raft, err = raft.NewRaft(config, f, log, m.log, snapshots{m}, network); err != nil {
+	if m.raft, err = raft.NewRaft(config, f, m.log, m.log, snapshots{m}, network); err != nil {
 		return err
 	}
 	m.watchers.Go(m.watchLeader)

@@ -4,8 +4,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/hashicorp/raft"
 )
 
 // The log is measured by marks, which cut [Options.LogBytes] into logParts.
@@ -17,13 +15,13 @@ const (
 	minEntryBytes = 4 << 10
 )
 
-func (f *fsm[R]) mark(entry *raft.Log) {
+func (f *fsm[R]) mark(index, bytes uint64) {
 	marks := f.applied.Marks
 	for len(marks) > 0 && marks[0] <= f.applied.FirstIndex {
 		marks = marks[1:]
 	}
-	if f.applied.Unmarked += uint64(max(len(entry.Data), minEntryBytes)); f.applied.Unmarked >= f.opts.LogBytes/logParts {
-		marks, f.applied.Unmarked = append(slices.Clip(marks), entry.Index), 0
+	if f.applied.Unmarked += max(bytes, minEntryBytes); f.applied.Unmarked >= f.opts.LogBytes/logParts {
+		marks, f.applied.Unmarked = append(slices.Clip(marks), index), 0
 	} else if len(marks) == len(f.applied.Marks) {
 		return
 	}

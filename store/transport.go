@@ -2,13 +2,13 @@ package store
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
@@ -24,17 +24,11 @@ const (
 	CallCopy
 )
 
-const (
-	// rpcTimeout allows for the largest append on a slow disk.
-	rpcTimeout = 10 * time.Second
-	redialWait = 50 * time.Millisecond
-)
+const redialWait = 50 * time.Millisecond
 
-// transport is raft's own, mended, and it tells a leader what raft keeps to itself.
+// transport is raft's way to the other replicas. It tells a leader what raft keeps to itself.
 type transport struct {
-	*raft.NetworkTransport
-	member *Member
-	calls  *calls
+	*calls
 
 	lease     atomic.Pointer[lease]
 	mu        sync.Mutex
@@ -57,27 +51,22 @@ type lease struct {
 }
 
 func newTransport(m *Member) *transport {
-	t := &transport{member: m, calls: &calls{member: m, accepted: make(chan net.Conn)}, followers: map[raft.ServerID]follower{}}
+	t := &transport{
+		calls:     &calls{member: m, incoming: make(chan raft.RPC), idle: map[raft.ServerID][]*line{}},
+		followers: map[raft.ServerID]follower{},
+	}
 	t.lease.Store(&lease{})
-	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: t.calls, Logger: hclog.NewNullLogger(), MaxPool: 2, Timeout: rpcTimeout, MsgpackUseNewTimeFormat: true,
-		MaxRPCsInFlight: 1, // its pipelining can deadlock
-	})
-	context.AfterFunc(m.running, func() { _ = t.Close() }) // it returns no error
 	return t
 }
 
-// SetHeartbeatHandler keeps heartbeats on raft's main loop. Its fast path changes the term unguarded.
-func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
-
 // AppendEntries tries until the follower answers, since raft would back off for up to 10 s.
-func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	// A follower commits up to its own last entry, which may be one that this leader overrules.
 	through := request.PrevLogEntry + uint64(len(request.Entries))
 	request.LeaderCommitIndex = min(request.LeaderCommitIndex, through)
 	for {
 		sent := time.Now()
-		err := t.NetworkTransport.AppendEntries(id, to, request, response)
+		err := t.call(id, &question{Append: request}, &answer{Append: cleared(response)})
 		if err == nil && response.Success {
 			t.note(id, request.Term, func(f *follower) {
 				if f.match = max(f.match, through); sent.After(f.accepted) {
@@ -86,7 +75,7 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, reque
 			})
 			t.renewLease(request.Term)
 		}
-		if heartbeat := through == 0; err == nil || heartbeat || !t.pause(id, request.Term) {
+		if heartbeat := through == 0; err == nil || heartbeat || errors.Is(err, errStaleEntry) || !t.pause(id, request.Term) {
 			return err
 		}
 	}
@@ -153,57 +142,4 @@ func (t *transport) renewLease(term uint64) {
 func (t *transport) leased(term uint64) bool {
 	l := t.lease.Load()
 	return l.term == term && (l.alone || time.Until(l.until) > 0)
-}
-
-// calls is a member's connections. They are all cut when it stops running, so
-// that a leader whose disk hangs does not go on sending heartbeats.
-type calls struct {
-	member   *Member
-	accepted chan net.Conn
-}
-
-func (c *calls) Dial(to raft.ServerAddress, _ time.Duration) (net.Conn, error) {
-	return c.dial(ReplicaID(to), CallRaft)
-}
-
-func (c *calls) dial(to ReplicaID, purpose Call) (net.Conn, error) {
-	conn, err := c.member.disk.opts.Dial(c.member.running, to, purpose)
-	if err != nil {
-		return nil, err
-	}
-	return c.bind(conn), nil
-}
-
-func (c *calls) offer(conn net.Conn) {
-	conn = c.bind(conn)
-	select {
-	case c.accepted <- conn:
-	case <-c.member.running.Done():
-	}
-}
-
-func (c *calls) Accept() (net.Conn, error) {
-	select {
-	case conn := <-c.accepted:
-		return conn, nil
-	case <-c.member.running.Done():
-		return nil, net.ErrClosed
-	}
-}
-
-func (c *calls) Close() error   { return nil }
-func (c *calls) Addr() net.Addr { return &net.UnixAddr{Name: string(c.member.id)} }
-
-func (c *calls) bind(conn net.Conn) net.Conn {
-	return boundConn{conn, context.AfterFunc(c.member.running, func() { _ = conn.Close() })}
-}
-
-type boundConn struct {
-	net.Conn
-	unbind func() bool
-}
-
-func (c boundConn) Close() error {
-	c.unbind()
-	return c.Conn.Close()
 }
