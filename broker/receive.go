@@ -80,27 +80,59 @@ func (r *Receiver) join(sessionToken []byte) (err error) {
 // Receive locks up to n messages, and stops at the one that passes maxBytes.
 // It waits for the first until ctx ends, and then returns none.
 func (r *Receiver) Receive(ctx context.Context, n, maxBytes int) (*api.ReceiveResponse, error) {
-	return r.receive(ctx, n, maxBytes, fragment.Load)
+	return r.receive(ctx, n, maxBytes, nil)
 }
 
 // Lend is like Receive, but the messages' bytes are valid only while use runs.
 func (r *Receiver) Lend(ctx context.Context, n, maxBytes int, use func(*api.ReceiveResponse) error) error {
-	var lent *[]byte
-	response, err := r.receive(ctx, n, maxBytes, func(found []fragment.Found) ([]*api.Delivery, bool) {
-		lent = api.Buffers.Get(fragment.StoredBytes(found))
-		deliveries, whole := fragment.LoadInto(*lent, found)
-		if !whole {
-			lent = nil
-		}
-		return deliveries, whole
-	})
-	if lent != nil {
-		defer api.Buffers.Put(lent)
-	}
+	lent := &loan{}
+	defer lent.end()
+	response, err := r.receive(ctx, n, maxBytes, lent)
 	if err != nil {
 		return err
 	}
 	return use(response)
+}
+
+// A loan is the pooled buffers that some deliveries lie in. With a nil one they own their bytes.
+type loan struct {
+	loaded *[]byte
+	frames []*api.Borrowed
+}
+
+func (l *loan) load(found []fragment.Found) []*api.Delivery {
+	if l == nil {
+		deliveries, _ := fragment.Load(found)
+		return deliveries
+	}
+	buffer := api.Buffers.Get(fragment.StoredBytes(found))
+	deliveries, whole := fragment.LoadInto(*buffer, found)
+	if whole {
+		l.loaded = buffer
+	}
+	return deliveries
+}
+
+func (l *loan) take(route *cluster.Route, request *pb.TakeRequest) (*pb.Taken, error) {
+	if l == nil {
+		return pb.NewHostClient(route.Conn).Take(route.Context, request)
+	}
+	taken := &pb.Taken{}
+	frame := &api.Borrowed{Into: taken}
+	if err := route.Conn.Invoke(route.Context, pb.Host_Take_FullMethodName, request, frame); err != nil {
+		return nil, err
+	}
+	l.frames = append(l.frames, frame)
+	return taken, nil
+}
+
+func (l *loan) end() {
+	if l.loaded != nil {
+		api.Buffers.Put(l.loaded)
+	}
+	for _, frame := range l.frames {
+		frame.Return()
+	}
 }
 
 // A catch is the messages that have been locked for a receiver: here and not yet read, or on other nodes.
@@ -118,20 +150,19 @@ func (c *catch) add(response *api.ReceiveResponse) {
 	}
 }
 
-func (r *Receiver) receive(ctx context.Context, n, maxBytes int, load func([]fragment.Found) ([]*api.Delivery, bool)) (*api.ReceiveResponse, error) {
+func (r *Receiver) receive(ctx context.Context, n, maxBytes int, lent *loan) (*api.ReceiveResponse, error) {
 	for {
 		c := &catch{Haul: fragment.Haul{Bytes: min(maxBytes, MaxResponseBytes)}}
 		var err error
 		if r.session != nil {
 			err = r.session.await(ctx, n, r.OneByOne, c)
 		} else {
-			err = r.entity.await(ctx, r.list.Kind, &taker{Receiver: r, wanted: n, catch: c})
+			err = r.entity.await(ctx, r.list.Kind, &taker{Receiver: r, wanted: n, catch: c, lent: lent})
 		}
 		if err != nil {
 			return nil, err
 		}
-		deliveries, _ := load(c.Found)
-		if deliveries = append(deliveries, c.arrived...); len(deliveries) > 0 || c.count() == 0 {
+		if deliveries := append(lent.load(c.Found), c.arrived...); len(deliveries) > 0 || c.count() == 0 {
 			r.entity.broker.metrics.delivered.Add(float64(len(deliveries)))
 			return &api.ReceiveResponse{Deliveries: deliveries, LockDuration: durationpb.New(c.LockDuration)}, nil
 		}
@@ -143,6 +174,7 @@ type taker struct {
 	*Receiver
 	*catch
 	wanted int
+	lent   *loan
 }
 
 func (t *taker) found() bool { return t.count() > 0 }
@@ -159,7 +191,7 @@ func (t *taker) draw(route *cluster.Route, indexes []uint32, candidates int) (vi
 	}
 	request := e.takeRequest(indexes)
 	request.Subqueue, request.Messages, request.Bytes = api.Subqueue(t.list.Kind), uint32(share), int64(t.Bytes)
-	taken, err := pb.NewHostClient(route.Conn).Take(route.Context, request)
+	taken, err := t.lent.take(route, request)
 	t.add(taken.GetMessages())
 	return visitOf(taken), api.AsError(err)
 }
