@@ -54,6 +54,12 @@ func (f restFlags) await(ctx context.Context, c *client.Client, out *output, err
 
 type clusterWaitCommand struct{ restFlags }
 
+func (clusterWaitCommand) Help() string {
+	return `Run it between the restarts of an upgrade. Example:
+
+	busctl cluster wait --timeout 5m`
+}
+
 func (cmd *clusterWaitCommand) Run(ctx context.Context, c *client.Client, out *output) error {
 	return cmd.await(ctx, c, out, nil)
 }
@@ -93,6 +99,12 @@ func (cmd *drainCommand) Run(ctx context.Context, c *client.Client, out *output)
 
 type resumeCommand struct{ nodeArgument }
 
+func (resumeCommand) Help() string {
+	return `Example:
+
+	busctl cluster resume n2`
+}
+
 func (cmd *resumeCommand) Run(ctx context.Context, c *client.Client, out *output) error {
 	return cmd.await(ctx, c, out, c.Cluster().Resume(ctx, cmd.Node))
 }
@@ -127,7 +139,9 @@ func (cmd *removeNodeCommand) Run(ctx context.Context, c *client.Client, out *ou
 type rebalanceCommand struct{ restFlags }
 
 func (rebalanceCommand) Help() string {
-	return `Run it after adding nodes. Leaders spread by themselves, but a replica is moved only when asked, since that copies its data.`
+	return `Run it after adding nodes. Leaders spread by themselves, but a replica is moved only when asked, since that copies its data. Example:
+
+	busctl cluster rebalance`
 }
 
 func (cmd *rebalanceCommand) Run(ctx context.Context, c *client.Client, out *output) error {

@@ -53,7 +53,8 @@ func (cmd *createCommand[N, C]) Run(ctx context.Context, c *client.Client, out *
 	}
 	fragments := plural(len(view.Fragments), "fragment")
 	if len(stores) < len(view.Fragments) {
-		defer out.notef("%s share %s, and a store that fails stops all of its fragments; `busd --stores N` sets how many a new node has",
+		defer out.notef("%s share %s, and a store that fails stops all of its fragments; "+
+			"`busctl cluster add-stores` adds more",
 			fragments, plural(len(stores), "store"))
 	}
 	return out.result(view, linef("Created %s %q with %s on %s.", view.Kind, e.Name, fragments, plural(len(stores), "store")))

@@ -38,7 +38,7 @@ type bodyForm api.BodyForm
 
 const bodyFormPrefix = "BODY_FORM_"
 
-func (f bodyForm) MarshalText() ([]byte, error) {
+func (f bodyForm) MarshalText() ([]byte, error) { //nolint:unparam // encoding.TextMarshaler's signature
 	return []byte(strings.ToLower(strings.TrimPrefix(api.BodyForm(f).String(), bodyFormPrefix))), nil
 }
 
