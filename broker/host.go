@@ -84,6 +84,9 @@ var (
 	errDeleted = api.ErrNotFound.Withf("the entity has been deleted")
 )
 
+// missedTheLog reports whether a repeat failed before it could learn what became of the first attempt.
+func missedTheLog(err *api.Error) bool { return err.GetRetryable() || err.Is(errDeleted) }
+
 // find looks up an entity that a caller knew of at a serial of the catalog.
 func (h host) find(id, serial uint64) (*entity, *api.Error) {
 	caughtUp := h.awaitSerial(serial)

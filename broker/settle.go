@@ -136,9 +136,10 @@ func (s *Settling) Wait() (failures []*api.Failure) {
 			continue
 		}
 		if item.Err.Is(api.ErrStoreUnavailable) {
-			if item.Err = s.entity.blame(item.Token.Fragment(), item.Err); s.retry != asked {
-				item.Err = item.Err.Unsure()
-			}
+			item.Err = s.entity.blame(item.Token.Fragment(), item.Err)
+		}
+		if s.retry != asked && missedTheLog(item.Err) {
+			item.Err = item.Err.Unsure()
 		}
 		failures = append(failures, &api.Failure{Index: item.Index, Error: item.Err})
 	}

@@ -105,9 +105,10 @@ func (all *Committing) Wait() []*api.CommitResponse {
 	for i := range all.commits {
 		c := &all.commits[i]
 		if err := c.response.Error; err.Is(api.ErrStoreUnavailable) && c.entity != nil {
-			if c.fail(c.entity.blame(c.Fragment.Index, err)); c.unsure {
-				c.fail(c.response.Error.Unsure())
-			}
+			c.fail(c.entity.blame(c.Fragment.Index, err))
+		}
+		if c.unsure && missedTheLog(c.response.Error) {
+			c.fail(c.response.Error.Unsure())
 		}
 		responses[i] = c.response
 	}

@@ -107,8 +107,12 @@ type Cluster struct {
 	groups map[uint32]*Group
 	// heard has where nodes have lately said that they are, which may be news to the layout.
 	heard map[string]string
+	// caller is a member of a cluster that has dialled this node while it had no data.
+	caller string
 
 	empty, started, loaded, stopping bool
+	// adrift is set while the catalog goes on without this node's replica, so that its keys and entities may be stale.
+	adrift bool
 	// changed is closed at any change, and news at one that other nodes should hear of.
 	changed, news chan struct{}
 	rerouted      time.Time

@@ -203,6 +203,8 @@ func (r *Route) run(ctx context.Context, call func(context.Context, *Route) erro
 func (c *Cluster) review() {
 	c.mu.Lock()
 	s := c.look()
+	catalogLeader, _ := s.leader(Catalog)
+	c.adrift = c.loaded && catalogLeader != "" && catalogLeader != c.id && s.replica(c.id, Catalog).GetReason() != ""
 	var rerouted []*Group
 	for _, g := range c.groups {
 		old, next := g.Standing(), g.assess(s)
@@ -231,6 +233,11 @@ func (c *Cluster) review() {
 func (g *Group) assess(s survey) *Standing {
 	c, voters := g.cluster, s.voters(g.id)
 	next := &Standing{Replicated: len(voters) > 1 || len(placement(s.layout, g.id).GetNodes()) > 1}
+	if c.adrift {
+		next.Down, next.Fault = true, g.fault("is not served by %s, whose replica of the catalog is down: %s", s.name(c.id), s.replica(c.id, Catalog).GetReason())
+		next.Fault.NodeIsolated = true
+		return next
+	}
 	if node, o := s.leader(g.id); o != nil {
 		next.Route, next.Full, g.led, g.able = g.routeTo(node, o), o.Full, time.Now(), time.Now()
 		return next

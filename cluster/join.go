@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,15 +16,17 @@ import (
 // Discover is for a node without data. It joins the cluster that any of its seeds
 // is in. If it may found one, and every seed says that it has no data either, it
 // reports that it should. So a founder that has been wiped joins the others again.
+// One that has no seeds joins the cluster that calls it, and gives that time to.
 func (c *Cluster) Discover(ctx context.Context, mayFound bool) (found bool, _ error) {
 	c.tell(func() { c.empty = true })
 	began, logged := time.Now(), time.Now()
 	for {
-		empty, err := c.tryToJoin(ctx)
+		seeds := c.seedsOrCaller()
+		empty, err := c.tryToJoin(ctx, seeds)
 		switch {
 		case c.Layout() != nil:
 			return false, nil
-		case mayFound && empty == len(c.opts.Seeds):
+		case mayFound && empty == len(seeds) && (len(seeds) > 0 || c.port == nil || time.Since(began) > 2*c.opts.ElectionTimeout):
 			c.tell(func() { c.empty = false })
 			return true, nil
 		// A namesake that has only just stopped is still thought to be up.
@@ -31,7 +34,7 @@ func (c *Cluster) Discover(ctx context.Context, mayFound bool) (found bool, _ er
 			return false, err
 		case time.Since(logged) > 3*time.Second:
 			logged = time.Now().Add(10 * time.Second)
-			c.opts.Logger.Warn("waiting for the other nodes", "cause", err)
+			c.opts.Logger.Warn("waiting for the other nodes", "cause", cmp.Or(err, errNoSeeds))
 		}
 		select {
 		case <-time.After(redialWait):
@@ -41,9 +44,20 @@ func (c *Cluster) Discover(ctx context.Context, mayFound bool) (found bool, _ er
 	}
 }
 
+var errNoSeeds = errors.New("this node has no data and names no other, so it waits for its cluster to call; give --join, or --cluster to found one")
+
+func (c *Cluster) seedsOrCaller() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.opts.Seeds) == 0 && c.caller != "" {
+		return []string{c.caller}
+	}
+	return c.opts.Seeds
+}
+
 // tryToJoin counts the seeds that have no data, and says what else stood in the way.
-func (c *Cluster) tryToJoin(ctx context.Context) (empty int, problems error) {
-	for _, seed := range c.opts.Seeds {
+func (c *Cluster) tryToJoin(ctx context.Context, seeds []string) (empty int, problems error) {
+	for _, seed := range seeds {
 		answer, err := c.ask(ctx, seed, pb.Purpose_PURPOSE_GREET)
 		if answer.GetEmpty() {
 			empty++

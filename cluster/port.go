@@ -108,6 +108,8 @@ func (p *port) answer(opening *pb.Opening) (*pb.Answer, func(net.Conn)) {
 	ours := layout != nil && opening.Cluster == layout.Cluster
 	if from := opening.GetFrom(); ours && findNode(layout, from.GetId()) != nil {
 		c.heard[from.Id] = from.PeerAddress
+	} else if empty && opening.Cluster != "" {
+		c.caller = from.GetPeerAddress()
 	}
 	c.mu.Unlock()
 

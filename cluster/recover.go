@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 
@@ -26,6 +27,10 @@ func (c *Cluster) Recover(ctx context.Context, request *api.RecoverClusterReques
 		if s.hasMajority(id) {
 			continue
 		}
+		if placement(s.layout, id).GetDisabled() {
+			response.Steps = append(response.Steps, title(id)+" is disabled, and is left alone; enable it, and recover again")
+			continue
+		}
 		node, step, err := c.chooseSurvivor(ctx, s, id)
 		if err != nil {
 			return nil, err
@@ -34,6 +39,9 @@ func (c *Cluster) Recover(ctx context.Context, request *api.RecoverClusterReques
 	}
 	if len(response.Steps) == 0 {
 		return nil, api.ErrNotAllowed.Withf("no store has lost its majority; to drop a lost node, remove it")
+	}
+	if len(recovery.Survivors) == 0 {
+		return nil, api.ErrNotAllowed.Withf("%s", strings.Join(response.Steps, "; "))
 	}
 	if request.DryRun {
 		return response, nil
@@ -65,7 +73,7 @@ func (s survey) checkLost(names []string) (lost []string, _ error) {
 		return nil, api.ErrNotAllowed.Withf("this node has no peers; stop it, and run `busd store salvage` on a damaged store")
 	}
 	for _, name := range names {
-		if _, err := named(s.layout, name); err != nil {
+		if _, err := named(s.layout, name); err != nil && s.layout.Repairs == 0 { // or an earlier run has removed it
 			return nil, err
 		}
 	}

@@ -124,6 +124,9 @@ func (s survey) apply(request *api.ChangeClusterRequest, steward string) error {
 	case *api.ChangeClusterRequest_ResumeNode:
 		return s.setState(change.ResumeNode, api.NodeState_NODE_STATE_ACTIVE)
 	case *api.ChangeClusterRequest_RemoveNode:
+		if id := slices.IndexFunc(s.layout.Stores, (*catalogpb.Placement).GetDisabled); id >= 0 {
+			return api.ErrNotAllowed.Withf("store %d is disabled, and so cannot move its replicas; enable it first", id)
+		}
 		return s.setState(change.RemoveNode, api.NodeState_NODE_STATE_LEAVING)
 	case *api.ChangeClusterRequest_Rebalance:
 		s.rebalance()

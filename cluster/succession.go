@@ -36,7 +36,7 @@ func (s survey) hasSuccessor(id uint32) bool {
 // spread the leaders, one store of the cluster moves at a time, and only in calm.
 func (s survey) heir(id uint32, calm bool) string {
 	leader, o := s.leader(id)
-	unwilling := s.reports[leader].Stopping || findNode(s.layout, leader).GetState() != api.NodeState_NODE_STATE_ACTIVE || s.roleOf(leader, id) != store.Voter
+	unwilling := !s.mayLead(leader, id)
 	heirs := slices.DeleteFunc(s.successors(id), func(successor string) bool {
 		roomier := o.Full && s.replica(nodeOf(successor), id).GetDiskFree() > 2*s.replica(leader, id).DiskFree
 		return !unwilling && !roomier

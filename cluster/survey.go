@@ -39,7 +39,7 @@ func (c *Cluster) look() survey {
 
 func (c *Cluster) report() *pb.Report {
 	r := &pb.Report{
-		Node: c.opts.Node, Fit: c.loaded && !c.stopping && !c.isolated(), Stopping: c.stopping,
+		Node: c.opts.Node, Fit: c.loaded && !c.stopping && !c.adrift && !c.isolated(), Stopping: c.stopping,
 		LayoutVersion: c.layout.GetVersion(), Replicas: map[uint32]*pb.Replica{},
 	}
 	for id, g := range c.groups {

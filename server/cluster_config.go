@@ -80,9 +80,10 @@ func (c ClusterConfig) seeds() (seeds []string) {
 }
 
 // mayFound picks one node to make the stores, which the others then get copies of.
+// One with only a peer address may be the wiped first node of a cluster that has grown since.
 func (c ClusterConfig) mayFound() bool {
 	founders := c.founders()
-	return len(c.seeds()) == 0 || len(founders) > 0 && founders[0].name == c.Node
+	return c.Peer == "" || len(founders) > 0 && founders[0].name == c.Node
 }
 
 var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)

@@ -75,12 +75,13 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, requ
 		return err
 	}
 	defer conn.Close()
-	t.note(id, request.Term, func(f *follower) { f.copying, f.match = true, request.LastLogIndex })
-	defer t.note(id, request.Term, func(f *follower) { f.copying = false })
+	t.note(id, request.Term, func(f *follower) { f.copying = request.LastLogIndex })
+	defer t.note(id, request.Term, func(f *follower) { f.copying = 0 })
 	if err := data.(*frozenState).send(conn); err != nil {
 		t.member.disk.opts.Logger.Warn("could not copy the store to a replica", "cause", err)
 		return err
 	}
+	t.note(id, request.Term, func(f *follower) { f.match = max(f.match, request.LastLogIndex) })
 	response.Term, response.Success = request.Term, true
 	return nil
 }

@@ -57,6 +57,41 @@ func TestPowerLossDuringACopyLeavesTheOldReplicaOrTheNew(t *testing.T) {
 	require.Len(t, newest, 2, "some crashes came before the copy was whole, and some after")
 }
 
+func TestLearnerHasNotCaughtUpUntilItsCopyIsWhole(t *testing.T) {
+	t.Parallel()
+	g := newGroup(t, 64<<10, threeDisks()[:2]...)
+	g.steps(60, 8<<10)
+	leader, learner := g.roles()
+	g.withLeader(func(s *Store[uint64]) bool { return s.SetRole(learner.Status().Replica, Outsider) == nil })
+	require.NoError(t, learner.Blank())
+	learner.Enable()
+	id := g.open(learner).ID()
+
+	learner.switching.Lock() // so that it refuses each copy, and still answers heartbeats
+	learner.copies.Store(0)
+	g.withLeader(func(s *Store[uint64]) bool { return s.SetRole(id, Learner) == nil })
+	var seen Peer
+	eventually(t, func() bool {
+		seen = leader.office.Load().Peers()[1]
+		return learner.copies.Load() > 1 && seen.Live
+	}, "a copy fails")
+	learner.switching.Unlock()
+	require.False(t, seen.CaughtUp)
+	g.withLeader(func(s *Store[uint64]) bool { return caughtUp(s, id) })
+	g.requireWhole(learner)
+}
+
+func TestAnotherStoresFilesAreNotErased(t *testing.T) {
+	t.Parallel()
+	opts := testOptions(vfs.NewMem())
+	require.NoError(t, Create(opts))
+	opts.Identity = "another"
+	k := NewKeeper(opts, newRing, nil)
+	require.ErrorIs(t, k.Erase(), ErrForeign)
+	require.ErrorIs(t, k.Blank(), ErrForeign)
+	require.True(t, k.HasFiles())
+}
+
 // replayedConn reads from a recording, and takes any answer.
 type replayedConn struct {
 	net.Conn

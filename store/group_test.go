@@ -234,6 +234,24 @@ func TestCutOffLeaderLosesItsLeaseAndItsEntry(t *testing.T) {
 	g.requireWhole(old)
 }
 
+func TestVoterThatMissedAPromotionStillElectsThePromoted(t *testing.T) {
+	t.Parallel()
+	g := newGroup(t, 0, threeDisks()...)
+	old, promoted := g.roles()
+	behind := g.replicas[(slices.Index(g.replicas, promoted)+1)%3]
+	id := promoted.Status().Replica
+	g.withLeader(func(s *Store[uint64]) bool { return s.SetRole(id, Learner) == nil })
+	g.requireWhole(promoted)
+
+	g.setCut(behind, true)
+	require.NoError(t, old.office.Load().SetRole(id, Voter))
+	g.setCut(old, true)
+	eventually(t, func() bool { return old.office.Load().Err() != nil }, "the leader gives up")
+	g.setCut(behind, false)
+	g.steps(5, 100)
+	g.requireWhole(behind)
+}
+
 func TestNoteReachesOnlyTheNextLeader(t *testing.T) {
 	t.Parallel()
 	g := newGroup(t, 0, threeDisks()...)

@@ -102,9 +102,15 @@ func (k *Keeper[R]) Secede(m Mending) error {
 }
 
 // erase leaves the directory, which may be a mount point, and what repairs have kept in it.
+// It refuses another store's files.
 func erase(opts Options) (err error) {
 	if !exists(opts.FS, opts.Dir) {
 		return nil
+	}
+	if w := (&witnessFS{FS: opts.FS, dir: opts.Dir}); w.read() == nil {
+		if err := w.checkIdentity(opts.Identity); err != nil {
+			return err
+		}
 	}
 	for _, name := range []string{copyBuildingName, copyWholeName, copyMovingName, movingName, buildingName} {
 		err = errors.Join(err, opts.FS.RemoveAll(opts.FS.PathJoin(opts.Dir, name)))

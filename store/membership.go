@@ -1,6 +1,8 @@
 package store
 
 import (
+	"slices"
+
 	"github.com/hashicorp/raft"
 )
 
@@ -17,7 +19,7 @@ type Peer struct {
 	Live, CaughtUp bool
 }
 
-// Peers lists the members, the leader among them.
+// Peers lists the members, the leader among them. One that is being removed counts until that is committed.
 func (o *Office) Peers() (peers []Peer) {
 	for _, server := range o.servers() {
 		p := Peer{ID: ReplicaID(server.ID), Voter: server.Suffrage == raft.Voter, Live: true, CaughtUp: true}
@@ -27,6 +29,9 @@ func (o *Office) Peers() (peers []Peer) {
 			p.CaughtUp = p.Live && f.match > 0 && p.Lag <= caughtUpEntries
 		}
 		peers = append(peers, p)
+	}
+	if id := o.dropping.Load(); id != nil && !slices.ContainsFunc(peers, func(p Peer) bool { return p.ID == *id }) {
+		peers = append(peers, Peer{ID: *id})
 	}
 	return peers
 }
@@ -46,6 +51,10 @@ const (
 func (o *Office) SetRole(replica ReplicaID, role Role) error {
 	id, address := raft.ServerID(replica), raft.ServerAddress(replica)
 	defer o.peers.renewLease(o.term)
+	if role == Outsider {
+		o.dropping.Store(&replica)
+		defer o.dropping.Store(nil)
+	}
 	return o.await(func() error {
 		switch {
 		case role == Voter:

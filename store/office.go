@@ -27,6 +27,8 @@ type Office struct {
 	end   context.CancelCauseFunc
 	// peerRoom is the most that a majority's other disks have free.
 	peerRoom atomic.Int64
+	// dropping is a replica whose removal is not yet committed.
+	dropping atomic.Pointer[ReplicaID]
 }
 
 // A Store is an office that takes commands with results of type R.

@@ -44,13 +44,14 @@ func (o *Office) floor() uint64 {
 		switch {
 		case room.Free < 2*room.Reserve:
 			parts = 1
-		case f.copying || o.peers.isLive(f):
+		case f.copying > 0 || o.peers.isLive(f):
 			parts = liveLogParts
 		}
+		needed := max(f.match, f.copying)
 		if len(marks) > parts {
-			f.match = max(f.match, marks[len(marks)-1-parts])
+			needed = max(needed, marks[len(marks)-1-parts])
 		}
-		floor = min(floor, f.match)
+		floor = min(floor, needed)
 	}
 	return floor
 }

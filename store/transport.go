@@ -40,7 +40,8 @@ type follower struct {
 	term, match uint64
 	// accepted is when the last call that it accepted was sent.
 	accepted time.Time
-	copying  bool
+	// copying is the index of the copy that it is being sent, if any.
+	copying uint64
 }
 
 // A lease is a time before which no other leader can be elected. A lone voter's has no end.

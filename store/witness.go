@@ -61,8 +61,8 @@ func openWitness(base vfs.FS, dir, identity string) (*witnessFS, error) {
 	if w.record.Format != Format {
 		return nil, fmt.Errorf("%w %d: this busd reads format %d; run a newer one", ErrFormat, w.record.Format, Format)
 	}
-	if w.record.Identity != identity {
-		return nil, damaged("%s %w: of %s, not of %s", dir, ErrForeign, w.record.Identity, identity)
+	if err := w.checkIdentity(identity); err != nil {
+		return nil, err
 	}
 	for name, synced := range w.record.Files {
 		if err := w.verify(name, synced); err != nil {
@@ -97,6 +97,13 @@ func (w *witnessFS) start() error {
 }
 
 func (w *witnessFS) path(name string) string { return w.PathJoin(w.dir, name) }
+
+func (w *witnessFS) checkIdentity(identity string) error {
+	if w.record.Identity != identity {
+		return damaged("%s %w: of %s, not of %s", w.dir, ErrForeign, w.record.Identity, identity)
+	}
+	return nil
+}
 
 func (w *witnessFS) read() error {
 	data, err := readFile(w.FS, w.path(witnessName))

@@ -70,6 +70,12 @@ func TestClusterGrowsFromOneNodeToFiveAndShrinksAgain(t *testing.T) {
 	third.run("cluster resume n1")
 	require.NotZero(t, c.rest().Nodes[0].Leaders)
 
+	first.kill() // it was never told of another node
+	first.wipe()
+	c.start(first)
+	require.Len(t, c.rest().Nodes, 5)
+	first.run("queue show early")
+
 	c.members[1].kill()
 	third.run("cluster remove n2 --yes")
 	for _, m := range []*member{first, c.members[3], c.members[4]} {
@@ -146,16 +152,20 @@ func TestLastNodeIsRecoveredAndGetsNewPeers(t *testing.T) {
 	last.fill("q", keyed)
 	c.members[0].stop() // the others then have all
 	last.run("send q x")
+	last.run("store disable 1")
+	assert.Contains(t, last.fail(1, "cluster remove n1 --yes"), "store 1 is disabled")
 	c.members[1].kill()
 	require.Eventually(t, func() bool { return !last.ready() }, patience, poll)
-	assert.Contains(t, last.fail(1, "send q x --key k"), "has no majority")
+	assert.Contains(t, last.fail(1, "queue create late"), "has no majority")
 
 	last.kill()
 	refused := start(t, command(t, "busd", "store", "salvage", "0", "--data", last.data)).exits(1)
 	assert.Contains(t, refused.stderr.String(), "busctl cluster recover")
 	last.launch()
 	last.stderr.await(t, "msg=listening")
-	last.run("cluster recover --lost n1,n2 --yes")
+	assert.Contains(t, last.fail(0, "cluster recover --lost n1,n2 --yes"), "store 1 is disabled")
+	last.run("store enable 1")
+	assert.Contains(t, last.fail(0, "cluster recover --lost n1,n2 --yes"), "store 1 goes on")
 	c.start(c.add().peered("--join", last.proxy), c.add().peered("--join", last.proxy))
 	c.rest()
 	last.kill()
@@ -179,6 +189,11 @@ func TestMistakesInFormingAClusterAreNamed(t *testing.T) {
 	stranger.launch()
 	stranger.stderr.await(t, "different cluster secret")
 	stranger.kill()
+
+	aimless := c.add().peered()
+	aimless.launch()
+	aimless.stderr.await(t, "give --join, or --cluster")
+	aimless.kill()
 
 	used := c.add()
 	c.start(used)

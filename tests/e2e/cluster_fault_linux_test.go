@@ -110,6 +110,28 @@ func TestLostReplicasAreRebuilt(t *testing.T) {
 	})
 }
 
+func TestNodeWithoutItsCatalogStandsAside(t *testing.T) {
+	c := newCluster(t).found(3)
+	l, victim := c.startLoad(c.members[0], 0), c.members[0]
+	victim.run("cluster drain n1") // so that another leads the catalog
+	victim.run("cluster resume n1")
+	dir := filepath.Join(victim.data, "catalog")
+	require.NoError(t, os.Rename(dir, dir+".away"))
+	require.NoError(t, os.WriteFile(dir, nil, 0o600)) // nothing can be rebuilt there
+
+	require.Eventually(t, func() bool { return !victim.ready() }, patience, poll)
+	other := c.members[1]
+	other.run("queue create late --fragments 4")
+	other.fill("late", keyed)
+	l.awaitTraffic()
+	assert.Contains(t, victim.fail(1, "store disable 0"), "whose replica of the catalog is down")
+
+	require.NoError(t, os.Remove(dir))
+	require.Eventually(t, victim.ready, patience, poll)
+	assert.Len(t, victim.messages("receive late --count 1000 --wait 0s"), 200)
+	l.account()
+}
+
 func TestAbsentNodeCatchesUpByLogOrByCopy(t *testing.T) {
 	c := newCluster(t, "--stores", "1", "--catch-up-log", "4MiB").found(3)
 	first, away := c.members[0], c.members[2]
@@ -130,14 +152,17 @@ func TestAbsentNodeCatchesUpByLogOrByCopy(t *testing.T) {
 		return slices.ContainsFunc(c.status().Stores[0].Replicas, func(r *api.Replica) bool { return r.State == api.StoreState_STORE_STATE_UNREACHABLE })
 	}, patience, poll)
 	fill(5000) // more than is kept even for a node that answers
-	c.start(away)
+	away.launch()
+	away.stderr.await(t, copying)
+	away.kill()
+	away.launch()
+	fill(100)
 	c.rest()
-	require.Contains(t, away.stderr.String(), copying)
 
 	first.run("cluster drain n1")
 	first.run("cluster drain n2")
 	require.Equal(t, "n3", c.rest().Stores[0].Leader)
-	require.Len(t, away.messages("receive q --count 10000 --wait 0s"), 5100)
+	require.Len(t, away.messages("receive q --count 10000 --wait 0s"), 5200)
 }
 
 func TestRollingRestartRedeliversNothing(t *testing.T) {

@@ -82,7 +82,8 @@ func TestSDKSpreadsKeylessSendsAndSplitsBatches(t *testing.T) {
 func TestSDKIgnoresAnAddressThatLeadsToAnotherBroker(t *testing.T) {
 	c := newCluster(t, "--stores", "1")
 	stranger := c.add()
-	leader := c.add("--advertise", stranger.grpc).peered()
+	leader := c.add("--advertise", stranger.grpc)
+	leader.peered("--cluster", leader.name+"="+leader.proxy)
 	stranger.flags = append(stranger.flags, "--node", leader.name)
 	c.start(stranger, leader)
 	given := c.add().peered("--join", leader.proxy)
