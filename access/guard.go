@@ -50,9 +50,15 @@ func (g *Guard) Required() bool {
 	return keys != nil || err != nil
 }
 
+// Shut reports whether every caller is refused, for lack of keys to check them against.
+func (g *Guard) Shut() bool {
+	_, err := g.keys()
+	return err != nil
+}
+
 var (
 	errNoKeys = api.ErrStoreUnavailable.Withf(
-		"authentication is on, but the catalog has no keys; if it has lost them, start busd with --root-key")
+		"authentication is on, but the catalog has no keys; give busd --root-key, which takes effect once the catalog has a majority")
 	errNoToken = api.ErrUnauthenticated.Withf("this broker needs an access key, and the call has none")
 	// errWrongKey does not say which of the two it is, so that names cannot be probed.
 	errWrongKey = api.ErrUnauthenticated.Withf("the access key is wrong: no key of that name, on the namespace or that entity, has that secret")

@@ -22,7 +22,8 @@ func (s survey) plan() {
 			node.Zone, node.Address, node.PeerAddress = r.Zone, r.Address, r.PeerAddress
 		}
 	}
-	if len(s.staying()) < int(layout.Founders) {
+	inReach := slices.DeleteFunc(s.staying(), func(n *catalogpb.Node) bool { return s.reports[n.Id] == nil })
+	if len(inReach) < int(layout.Founders) { // or the first to answer would get all the replicas
 		return
 	}
 	formed := true

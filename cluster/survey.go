@@ -135,6 +135,9 @@ func (s survey) leader(id uint32) (node string, latest *pb.Office) {
 
 // voters lists a group's voters by their nodes, with their replicas' ids where those are known.
 func (s survey) voters(id uint32) []string {
+	if leader, o := s.leader(id); o != nil {
+		return s.replica(leader, id).Voters
+	}
 	var newest *pb.Replica
 	for node := range s.reports {
 		if r := s.replica(node, id); len(r.GetVoters()) > 0 && r.Applied >= newest.GetApplied() {

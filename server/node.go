@@ -117,7 +117,7 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	if err := n.broker.AwaitStores(ctx); err != nil {
 		return err
 	}
-	stopFollowing, err := security.start(ctx)
+	stopFollowing, err := security.start(ctx, n.reportHealth)
 	if err != nil {
 		return err
 	}
@@ -169,7 +169,9 @@ func (n *Node) onClose(cleanup func()) {
 	})
 }
 
-func (n *Node) ready() bool { return n.serving.Load() != nil && n.broker.CanSend() }
+func (n *Node) ready() bool {
+	return n.serving.Load() != nil && n.broker.CanSend() && !n.security.guard.Shut()
+}
 
 func (n *Node) reportHealth() {
 	n.health.Lock()

@@ -81,7 +81,7 @@ func (s *security) mark() error {
 
 // start brings the catalog in line with the flags, once the stores have opened. What
 // it cannot do yet, it goes on trying until stop: a node must start without a quorum.
-func (s *security) start(ctx context.Context) (stop func(), _ error) {
+func (s *security) start(ctx context.Context, changed func()) (stop func(), _ error) {
 	if err := s.checkExposure(ctx); err != nil {
 		return nil, err
 	}
@@ -101,6 +101,7 @@ func (s *security) start(ctx context.Context) (stop func(), _ error) {
 			case <-retry:
 			}
 			replaced, retry = f.step()
+			changed()
 		}
 	})
 	return func() {

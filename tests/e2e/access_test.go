@@ -122,8 +122,11 @@ func TestAuthenticationStaysOn(t *testing.T) {
 	require.NoError(t, os.RemoveAll(filepath.Join(n.data, "catalog")))
 	start(t, command(t, "busd", "--data", n.data, "store", "discard", "catalog", "--yes")).exits(0)
 	n.flags = nil
-	n.start()
+	n.launch()
+	n.stderr.await(t, "msg=listening")
 	assert.Contains(t, n.fail(1, "queue list"), "catalog has no keys", "a lost catalog leaves the node shut")
+	status, _ := n.get("/readyz")
+	assert.Equal(t, http.StatusServiceUnavailable, status)
 	restart("--root-key", "another-root-key-to-get-back-in")
 	n.with("another-root-key-to-get-back-in").run("queue show q")
 
@@ -138,6 +141,7 @@ func TestBadSecurityFlags(t *testing.T) {
 	for says, flags := range map[string][]string{
 		"--root-key is empty": {"--root-key="},
 		"semicolon":           {"--root-key", "hunter2;"},
+		"need --peer":         {"--cluster-secret", "-hunter2", "--join", "127.0.0.1:1"},
 		"cannot read":         {"--root-key-file", "hunter2"},
 		"go together":         {"--tls-cert", "cert.pem"},
 		"with no port":        {"--tls-name", "bus.test:7420"},
@@ -249,6 +253,7 @@ func TestAClientThatMissedItsRenewalCarriesOn(t *testing.T) {
 	sent.mu.Unlock()
 	n.run("send q second")
 	require.NoError(t, <-received)
+	require.NoError(t, receiver.Close(t.Context()))
 }
 
 func TestOnlyHealthIsOpen(t *testing.T) {
