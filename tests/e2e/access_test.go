@@ -141,7 +141,6 @@ func TestBadSecurityFlags(t *testing.T) {
 	for says, flags := range map[string][]string{
 		"--root-key is empty": {"--root-key="},
 		"semicolon":           {"--root-key", "hunter2;"},
-		"need --peer":         {"--cluster-secret", "-hunter2", "--join", "127.0.0.1:1"},
 		"cannot read":         {"--root-key-file", "hunter2"},
 		"go together":         {"--tls-cert", "cert.pem"},
 		"with no port":        {"--tls-name", "bus.test:7420"},
@@ -151,6 +150,7 @@ func TestBadSecurityFlags(t *testing.T) {
 		assert.Contains(t, busd.stderr.String(), says)
 		assert.NotContains(t, busd.stderr.String(), "hunter2")
 	}
+	assert.NotContains(t, start(t, command(t, "busd", "--cluster-secret", "-hunter2")).exits(2).stderr.String(), "hunter2")
 }
 
 func TestRevokingAKeyEndsWhatItHasOpen(t *testing.T) {
