@@ -10,15 +10,15 @@ import "github.com/hashicorp/raft"
 func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
 	unchecked := *request
 	unchecked.ID = nil
-	return t.NetworkTransport.RequestVote(id, to, &unchecked, response)
+	return t.calls.RequestVote(id, to, &unchecked, response)
 }
 
 // RequestPreVote must give an id. If its own is refused, it gives that of the replica that it asks.
 func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
-	if err := t.NetworkTransport.RequestPreVote(id, to, request, response); err != nil || response.Granted {
+	if err := t.calls.RequestPreVote(id, to, request, response); err != nil || response.Granted {
 		return err
 	}
 	again := *request
 	again.ID = []byte(id)
-	return t.NetworkTransport.RequestPreVote(id, to, &again, response)
+	return t.calls.RequestPreVote(id, to, &again, response)
 }
