@@ -152,7 +152,7 @@ func TestBadManifestStopsTheStartAndHarmsNothing(t *testing.T) {
 		"":                           "is damaged",
 		"{}":                         "is damaged",
 		string(whole[:len(whole)/2]): "is damaged",
-		`{"format": 1, "node": "n"}`: "is damaged",
+		`{"format": 1, "stores": 4}`: "is damaged",
 		`{"format": 2}`:              "run a newer one",
 	} {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
