@@ -88,8 +88,9 @@ func (m *Member) begin(ctx context.Context, term uint64) (*Office, error) {
 }
 
 // append encodes an entry into buffer, and returns once it is committed and applied.
-func (o *Office) append(purpose storepb.Purpose, p *Proposal, buffer *[]byte) (future raft.ApplyFuture, _ error) {
+func (o *Office) append(purpose storepb.Purpose, p *Proposal, buffer *[]byte) (raft.ApplyFuture, error) {
 	*buffer = p.encode((*buffer)[:0], &storepb.Head{Time: o.Now(), Term: o.term, Floor: o.floor(), Purpose: purpose})
+	var future raft.ApplyFuture // after an error, the call may still set it
 	if err := o.await(func() error {
 		future = o.raft.Apply(*buffer, 0)
 		return future.Error()

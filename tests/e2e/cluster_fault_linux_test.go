@@ -119,12 +119,13 @@ func TestNodeWithoutItsCatalogStandsAside(t *testing.T) {
 	require.NoError(t, os.Rename(dir, dir+".away"))
 	require.NoError(t, os.WriteFile(dir, nil, 0o600)) // nothing can be rebuilt there
 
-	require.Eventually(t, func() bool { return !victim.ready() }, patience, poll)
 	other := c.members[1]
+	require.Eventually(t, func() bool { return !victim.ready() && strings.Contains(other.run("cluster status"), "not a directory") }, patience, 10*poll)
 	other.run("queue create late --fragments 4")
 	other.fill("late", keyed)
 	l.awaitTraffic()
-	assert.Contains(t, victim.fail(1, "store disable 0"), "whose replica of the catalog is down")
+	_, err := thinClient(t, victim).Send(t.Context(), &api.SendRequest{Entity: "ledger", Messages: []*api.Message{{}}})
+	require.ErrorIs(t, api.AsError(err), api.ErrStoreUnavailable)
 
 	require.NoError(t, os.Remove(dir))
 	require.Eventually(t, victim.ready, patience, poll)
