@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
 import { ServiceBusClient } from "@azure/service-bus";
 
-describe("messaging", { concurrency: true, timeout: 60_000 }, () => {
+// They run in turn, since the SDK drops a link whose drain another test has held up for 200 ms.
+describe("messaging", { timeout: 60_000 }, () => {
   const client = new ServiceBusClient(process.env.BUSD_CONNECTION, { retryOptions: { maxRetries: 0 } });
   after(() => client.close());
 
