@@ -36,9 +36,9 @@ var clusterRows = []row{
 		name: "cluster-flow", title: "three nodes, flow, 1 KiB", workload: (*trial).flow, size: 1024, clustered: true,
 		setups: map[string]setup{
 			busd:        partitioned,
-			natsDefault: {1, natsAtomic.open},
+			natsDefault: {1, natsFast.open},
 			natsAlways:  {1, natsAtomic.open},
-			rabbit:      {1, openRabbit},
+			rabbit:      {4, openRabbit},
 		},
 		lines: []line{{metric: flowRate, timesFastest: 1.3, timesNATSAlways: 2, timesRabbit: 2}, {metric: serverCPU}},
 	},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -17,9 +18,9 @@ func launchRabbit(s *server) error {
 	node, cookie, first := "bench@localhost", rand.Text(), s.nodes()[0]
 	if s.cluster != nil {
 		node, cookie = s.name+"@localhost", s.cluster.secret
-		for i, other := range s.cluster.nodes {
-			conf += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = %s@localhost\n", i+1, other.name)
-		}
+		conf += strings.Join(s.cluster.each(func(other *server) string {
+			return fmt.Sprintf("cluster_formation.classic_config.nodes.%s = %s@localhost\n", other.ports.cluster, other.name)
+		}), "")
 	}
 	for name, text := range map[string]string{"rabbitmq.conf": conf, ".erlang.cookie": cookie} {
 		if err := os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600); err != nil {
