@@ -176,8 +176,9 @@ func (c *calls) send(l *line, r *question) error {
 }
 
 func (c *calls) addBlobs(buffer *[]byte, entry *raft.Log, term uint64) error {
-	log, whole := c.member.log, false
-	*buffer, whole = log.appendBlobs(*buffer, entry)
+	log := c.member.log
+	data, whole := log.appendBlobs(*buffer, entry)
+	*buffer = data
 	trimmed := entry.Index < log.first.Load()
 	// Only a leader is sure that the blobs at an index are still that entry's.
 	if !c.member.leads(term) || !whole && trimmed {

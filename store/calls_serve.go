@@ -16,7 +16,8 @@ const maxBlobBytes = 1 << 30
 func (c *calls) serve(conn net.Conn) {
 	l := newLine(c.bind(conn))
 	defer l.Close()
-	for c.serveOne(l) == nil {
+	for err := error(nil); err == nil; {
+		err = c.serveOne(l)
 	}
 }
 

@@ -24,7 +24,15 @@ const (
 	CallCopy
 )
 
-const redialWait = 50 * time.Millisecond
+const (
+	redialWait = 50 * time.Millisecond
+	// heartbeats in an election timeout. raft would send nearly twice as many, and they are most of an idle store's cost.
+	heartbeats = 4
+	// A follower that a commit did not need rests for a few times as long as its call took, and
+	// so gets several entries for one call and one fsync. If the others slow down, it is needed again.
+	restFactor = 4
+	maxRest    = 20 * time.Millisecond
+)
 
 // transport is raft's way to the other replicas. It tells a leader what raft keeps to itself.
 type transport struct {
@@ -65,28 +73,53 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 	// A follower commits up to its own last entry, which may be one that this leader overrules.
 	through := request.PrevLogEntry + uint64(len(request.Entries))
 	request.LeaderCommitIndex = min(request.LeaderCommitIndex, through)
+	heartbeat := through == 0
+	if heartbeat {
+		t.sleep(time.Until(t.follower(id, request.Term).accepted.Add(t.member.disk.opts.ElectionTimeout / heartbeats)))
+	}
 	for {
 		sent := time.Now()
 		err := t.call(id, &question{Append: request}, &answer{Append: cleared(response)})
 		if err == nil && response.Success {
+			var spare bool
 			t.note(id, request.Term, func(f *follower) {
+				spare = t.outrun(id, request.Term, through)
 				if f.match = max(f.match, through); sent.After(f.accepted) {
 					f.accepted = sent
 				}
 			})
 			t.renewLease(request.Term)
+			if n := len(request.Entries); spare && n > 0 && n < maxAppendEntries { // a full call is catching up
+				t.sleep(min(restFactor*time.Since(sent), maxRest))
+			}
 		}
-		if heartbeat := through == 0; err == nil || heartbeat || errors.Is(err, errStaleEntry) || !t.pause(id, request.Term) {
+		if err == nil || heartbeat || errors.Is(err, errStaleEntry) || !t.pause(id, request.Term) {
 			return err
 		}
 	}
 }
 
+// outrun reports whether a majority has an entry without one follower. It must be called with mu held.
+func (t *transport) outrun(id raft.ServerID, term, index uint64) bool {
+	voters, ahead := t.member.Voters(), 0
+	for _, voter := range voters {
+		if f := t.followers[raft.ServerID(voter)]; raft.ServerID(voter) != id && f.term == term && f.match >= index {
+			ahead++
+		}
+	}
+	return ahead >= len(voters)/2
+}
+
 // pause waits, and reports whether a replica is still a follower in a term.
 func (t *transport) pause(id raft.ServerID, term uint64) bool {
+	return t.sleep(redialWait) && t.member.leads(term) && t.member.has(id)
+}
+
+// sleep is cut short, and reports false, if the member stops running.
+func (t *transport) sleep(d time.Duration) bool {
 	select {
-	case <-time.After(redialWait):
-		return t.member.leads(term) && t.member.has(id)
+	case <-time.After(d):
+		return true
 	case <-t.member.running.Done():
 		return false
 	}
