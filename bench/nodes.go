@@ -90,7 +90,11 @@ func (t *trial) awaitRest() (status *api.Cluster, _ error) {
 	}
 	defer sdk.Close()
 	err = t.await(func() (_ bool, err error) {
+		last := status
 		status, err = sdk.Cluster().Status(t.ctx)
+		if !slices.EqualFunc(last.GetNodes(), status.GetNodes(), func(a, b *api.Node) bool { return a.Leaders == b.Leaders && a.Replicas == b.Replicas }) {
+			t.steps.Add(1) // many stores take long to spread
+		}
 		return len(status.GetPending()) == 0 && !slices.ContainsFunc(status.GetNodes(), func(n *api.Node) bool { return !n.Reachable }), err
 	})
 	return status, err
