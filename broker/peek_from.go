@@ -16,7 +16,7 @@ func (b *Broker) PeekFrom(request *api.PeekRequest, from uint64, n int) (deliver
 	}
 	request = request.CloneVT()
 	fragments, counter, bytes := r.entity.fragments(), api.CounterOf(from), 0
-	for index := api.FragmentOf(from); index < fragments && len(deliveries) < n && bytes < MaxResponseBytes; index, counter = index+1, 0 {
+	for index := api.FragmentOf(from); index < fragments && len(deliveries) < n && bytes < MaxResponseBytes; {
 		next := slices.Repeat([]uint64{api.CounterOf(math.MaxUint64)}, int(fragments))
 		next[index] = counter
 		request.Cursor = r.encodeCursor(next)
@@ -24,8 +24,12 @@ func (b *Broker) PeekFrom(request *api.PeekRequest, from uint64, n int) (deliver
 		if err != nil {
 			return nil, err
 		}
+		if len(page.Deliveries) == 0 { // a page that is only short may have been cut at its size
+			index, counter = index+1, 0
+		}
 		for _, d := range page.Deliveries {
 			deliveries, bytes = append(deliveries, d), bytes+len(d.EncodedMessage)
+			counter = api.CounterOf(d.Sequence) + 1
 		}
 	}
 	return deliveries, nil

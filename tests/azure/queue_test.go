@@ -248,3 +248,25 @@ func TestManyCallersShareLinks(t *testing.T) {
 		}
 	})
 }
+
+func TestPeekReachesEveryMessageWhenPagesAreCutAtTheirSize(t *testing.T) {
+	r := newRig(t)
+	r.fragments = 16
+	r.queue("q")
+	c := r.sdk()
+	sender, receiver := r.sender(c, "q"), r.receiver(c, "q")
+	for _, key := range []string{"a", "b", "c"} {
+		for range 30 {
+			batch := must(sender.NewMessageBatch(r.ctx, nil))(r)
+			for range 10 {
+				r.ok(batch.AddMessage(&sb.Message{Body: make([]byte, 5000), PartitionKey: &key}, nil))
+			}
+			r.ok(sender.SendMessageBatch(r.ctx, batch, nil))
+		}
+	}
+	listed := 0
+	for page := 1; page > 0; listed += page {
+		page = len(must(receiver.PeekMessages(r.ctx, 250, nil))(r))
+	}
+	assert.Equal(t, 900, listed)
+}
