@@ -117,8 +117,8 @@ func (c *connection) watchClaims() {
 	}
 }
 
-// authorize finds a claim that gives a right at an address.
-func (c *connection) authorize(right api.Right, at address) (*claim, error) {
+// authorize finds a claim that gives one of some rights at an address.
+func (c *connection) authorize(at address, anyOf ...api.Right) (*claim, error) {
 	all, path := &c.claims, catalog.Fold(at.path())
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -127,7 +127,7 @@ func (c *connection) authorize(right api.Right, at address) (*claim, error) {
 		if held == nil || held.ctx.Err() != nil {
 			return false
 		}
-		err := held.Check(path, right)
+		err := held.Check(path, anyOf...)
 		refusal = cmp.Or(refusal, err)
 		return err == nil
 	}
@@ -148,7 +148,7 @@ func (c *connection) authorize(right api.Right, at address) (*claim, error) {
 
 // guard authorizes a link, and ends it once no claim does.
 func (c *connection) guard(link *amqp.Link, right api.Right, at address) error {
-	held, err := c.authorize(right, at)
+	held, err := c.authorize(at, right)
 	if err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func (c *connection) guard(link *amqp.Link, right api.Right, at address) error {
 				return
 			case <-held.ctx.Done():
 			}
-			next, err := c.authorize(right, at)
+			next, err := c.authorize(at, right)
 			if err != nil {
 				if cause := api.AsError(context.Cause(held.ctx)); !cause.Is(context.Canceled) {
 					err = cause

@@ -11,27 +11,31 @@ import (
 )
 
 type operation struct {
-	right api.Right
+	anyOf []api.Right
 	run   func(*call) (reply, error)
 	// transactional is set if it may come as part of a transaction.
 	transactional bool
+	// onMain says what it does, if that is to the entity itself. A token for a subqueue does not reach so far.
+	onMain string
 }
 
+var toSend, toListen = []api.Right{access.Send}, []api.Right{access.Listen}
+
 var operations = map[string]operation{
-	"schedule-message":           {access.Send, (*call).schedule, true},
-	"cancel-scheduled-message":   {access.Send, (*call).cancelScheduled, false},
-	"peek-message":               {access.Listen, (*call).peek, false},
-	"receive-by-sequence-number": {access.Listen, (*call).receiveDeferred, false},
-	"renew-lock":                 {access.Listen, (*call).renewLocks, true},
-	"update-disposition":         {access.Listen, (*call).settle, true},
-	"batch-delete-messages":      {access.Listen, (*call).deleteBatch, false},
-	"renew-session-lock":         {access.Listen, (*call).renewSession, true},
-	"get-session-state":          {access.Listen, (*call).getState, true},
-	"set-session-state":          {access.Listen, (*call).setState, true},
-	"get-message-sessions":       {access.Listen, (*call).listSessions, false},
-	"add-rule":                   {access.Listen, (*call).addRule, false},
-	"remove-rule":                {access.Listen, (*call).removeRule, false},
-	"enumerate-rules":            {access.Listen, (*call).listRules, false},
+	"schedule-message":           {toSend, (*call).schedule, true, "send to"},
+	"cancel-scheduled-message":   {[]api.Right{access.Send, access.Listen}, (*call).cancelScheduled, false, "cancel messages of"},
+	"peek-message":               {toListen, (*call).peek, false, ""},
+	"receive-by-sequence-number": {toListen, (*call).receiveDeferred, false, "receive deferred messages from"},
+	"renew-lock":                 {toListen, (*call).renewLocks, true, ""},
+	"update-disposition":         {toListen, (*call).settle, true, ""},
+	"batch-delete-messages":      {toListen, (*call).deleteBatch, false, ""},
+	"renew-session-lock":         {toListen, (*call).renewSession, true, "renew a session of"},
+	"get-session-state":          {toListen, (*call).getState, true, "read a session of"},
+	"set-session-state":          {toListen, (*call).setState, true, "change a session of"},
+	"get-message-sessions":       {toListen, (*call).listSessions, false, "list the sessions of"},
+	"add-rule":                   {toListen, (*call).addRule, false, "add a rule to"},
+	"remove-rule":                {toListen, (*call).removeRule, false, "remove a rule from"},
+	"enumerate-rules":            {toListen, (*call).listRules, false, "list the rules of"},
 }
 
 // serveManagement checks rights for each request, since the Go SDK attaches beside senders and receivers alike.
@@ -50,8 +54,13 @@ func (c *connection) serveManagement(link *amqp.Link, at address) {
 		case transaction != "" && !op.transactional:
 			return reply{}, api.ErrNotAllowed.Withf("%s cannot be part of a transaction", name)
 		}
-		if _, err := c.authorize(op.right, at); err != nil {
+		if _, err := c.authorize(at, op.anyOf...); err != nil {
 			return reply{}, err
+		}
+		if op.onMain != "" {
+			if err := at.checkMain(op.onMain); err != nil {
+				return reply{}, err
+			}
 		}
 		return op.run(&call{
 			connection: c, address: at, arguments: arguments{pairs: request.Value()}, transaction: transaction, relays: relays,

@@ -16,8 +16,8 @@ func (c *call) schedule() (reply, error) {
 	payloads := each(&c.arguments, "messages", "a list of maps that each have a message", func(v amqp.Value) ([]byte, bool) {
 		return v.Get("message").Bytes(), v.Get("message").Type() == amqp.Binary
 	})
-	if err := cmp.Or(c.err, c.checkMain("send to")); err != nil {
-		return reply{}, err
+	if c.err != nil {
+		return reply{}, c.err
 	}
 	via := &api.SendRequest{Entity: c.entity, Messages: make([]*api.Message, len(payloads))}
 	for i, payload := range payloads {
@@ -109,8 +109,8 @@ func (c *call) messagesResult(deliveries []*api.Delivery, how manner) (reply, er
 
 func (c *call) receiveDeferred() (reply, error) {
 	sequences, locking, session := c.sequences(), c.number("receiver-settle-mode") != 0, c.optionalSession()
-	if err := cmp.Or(c.err, c.checkMain("receive deferred messages from")); err != nil {
-		return reply{}, err
+	if c.err != nil {
+		return reply{}, c.err
 	}
 	source, err := c.Broker.DeferredReceiver(c.entity, session.GetToken())
 	if err != nil {

@@ -50,6 +50,8 @@ func TestEachOperationNeedsItsRight(t *testing.T) {
 		expect(test.send, r.sender(test.client, "q").SendMessage(r.ctx, &sb.Message{}, nil))
 		_, err := r.sender(test.client, "q").ScheduleMessages(r.ctx, []*sb.Message{{}}, time.Now(), nil)
 		expect(test.send, err)
+		later := must(r.sender(r.sdk(), "q").ScheduleMessages(r.ctx, []*sb.Message{{}}, time.Now().Add(time.Hour), nil))(r)
+		expect(test.send || test.receive, r.sender(test.client, "q").CancelScheduledMessages(r.ctx, later, nil))
 		_, err = r.receiver(test.client, "q").ReceiveMessages(r.ctx, 1, nil)
 		expect(test.receive, err)
 		_, err = must(test.client.NewReceiverForQueue("q", &sb.ReceiverOptions{SubQueue: sb.SubQueueDeadLetter}))(r).PeekMessages(r.ctx, 1, nil)
@@ -107,4 +109,25 @@ func TestAConnectionWithoutATokenIsClosed(t *testing.T) {
 		return conn.Err() != nil
 	})
 	r.hasCondition(conn.Err(), amqp.ErrCondUnauthorizedAccess, "no token")
+}
+
+func TestASubqueueGivesNoWayToItsEntity(t *testing.T) {
+	r := newRig(t)
+	r.topic("t")
+	r.subscription("t", "s")
+	const node = "t/subscriptions/s/$deadletterqueue/$management"
+	session := r.genericSession(nil)
+	requests, replies := must(session.NewSender(r.ctx, node, nil))(r), must(session.NewReceiver(r.ctx, node, nil))(r)
+	for _, operation := range []string{
+		"add-rule", "remove-rule", "enumerate-rules", "schedule-message", "cancel-scheduled-message", "receive-by-sequence-number",
+		"get-message-sessions", "renew-session-lock", "get-session-state", "set-session-state",
+	} {
+		r.ok(requests.Send(r.ctx, &amqp.Message{
+			ApplicationProperties: map[string]any{"operation": "com.microsoft:" + operation}, Value: map[string]any{"rule-name": "$Default"},
+		}, nil))
+		reply := must(replies.Receive(r.ctx, nil))(r)
+		assert.Contains(t, reply.ApplicationProperties["statusDescription"], "a dead-letter queue", operation)
+		r.ok(replies.AcceptMessage(r.ctx, reply))
+	}
+	assert.Len(t, must(r.own.Entities().Get(r.ctx, "t/subscriptions/s"))(r).Rules, 1)
 }

@@ -65,3 +65,10 @@ func (r *rig) hasCondition(err error, condition amqp.ErrCond, text string) {
 	assert.Equal(r, condition, e.Condition)
 	assert.Contains(r, e.Description, text)
 }
+
+// genericSession is on a connection of its own, without the SDK.
+func (r *rig) genericSession(options *amqp.ConnOptions) *amqp.Session {
+	conn := must(amqp.Dial(r.ctx, "amqp://"+r.address, options))(r)
+	r.Cleanup(func() { _ = conn.Close() })
+	return must(conn.NewSession(r.ctx, nil))(r)
+}
