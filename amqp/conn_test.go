@@ -188,3 +188,19 @@ func FuzzConn(f *testing.F) {
 		}
 	})
 }
+
+func TestASettledMessageGoesOutBeforeTheDetachIsAnswered(t *testing.T) {
+	for window, want := range [][]Descriptor{{descDetach}, {descTransfer, descDetach}} {
+		p := connect(t, func(c *Config) {
+			if window == 0 {
+				c.CloseTimeout = time.Millisecond
+			}
+		})
+		p.open(opening(0).put(descAttach, nil, str("late"), u(0), flag(true), u(senderSettled), nil, at(descSource), at(descTarget)))
+		p.expect(descAttach)
+		p.send(new(script).flow(0, uint32(window), 0, 1, false).put(descDetach, nil, u(0), flag(true)))
+		for _, code := range want {
+			p.expect(code)
+		}
+	}
+}

@@ -166,6 +166,7 @@ func (l *Link) sendAttach() {
 func (l *Link) detach(err *Error) {
 	s := l.session
 	l.detached = true
+	l.endGrace()
 	// A close says it all, but a peer that is to reconnect does better when it is told of each link.
 	if closing := s.conn.ctx.Err() != nil; closing && (err == nil || err.Condition != ConnectionForced) {
 		return
@@ -198,6 +199,9 @@ func (s *session) detach(f *frame) {
 func (s *session) drop(peerHandle uint32) {
 	l := s.links[peerHandle]
 	delete(s.links, peerHandle)
+	if l.Sends && l.Presettled && l.live() {
+		l.beginGrace()
+	}
 	l.dropped = true
 	l.end(errDetached)
 	l.dropPartial()

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 )
 
 // A Tag names a delivery to the peer.
@@ -32,6 +33,8 @@ type outgoing struct {
 	hurry    context.CancelFunc
 	// turn is held by the caller of SendSettled.
 	turn sync.Mutex
+	// grace runs while settled messages may still be sent to a peer that has detached.
+	grace *time.Timer
 }
 
 // A Demand is what the peer is ready for.
@@ -124,7 +127,8 @@ const transferBytes = 80
 
 // Send copies a message to the connection's output, and waits while that is full. The
 // caller must have seen credit for it, and must call [Link.Flush] after its last.
-// It fails if the peer cannot have had the whole message.
+// It fails if the peer cannot have had the whole message. On a presettled link it
+// goes on after the peer's detach, which is answered only when ServeLink returns.
 func (l *Link) Send(tag Tag, settled bool, payload []byte) (ok bool) {
 	s, c := l.session, l.session.conn
 	c.mu.Lock()
@@ -174,13 +178,27 @@ func (l *Link) awaitRoom(first bool) (ok bool) {
 			c.signal()
 		}()
 	}
-	for l.live() && !c.abandoned {
+	for (l.live() || l.grace != nil) && !c.abandoned {
 		if s.hasRoom() && (!first || !s.sending) {
 			return true
 		}
 		c.awaitProgress()
 	}
 	return false
+}
+
+// beginGrace bounds the wait for a peer that may never open its window again.
+func (l *Link) beginGrace() {
+	c := l.session.conn
+	l.grace = time.AfterFunc(c.config.CloseTimeout, func() { c.locked(l.endGrace) })
+}
+
+func (l *Link) endGrace() {
+	if l.grace != nil {
+		l.grace.Stop()
+		l.grace = nil
+		l.session.conn.signal()
+	}
 }
 
 // SendSettled waits for credit and sends a message that needs no outcome, unless the

@@ -88,6 +88,11 @@ func (n nodes) ServeLink(l *Link) error {
 		},
 		OnDisposition: func(d Disposition) { offer(n.dispositions, d) },
 	})
+	if l.Name == "late" { // its message is ready only once the peer has detached
+		<-l.Context().Done()
+		l.Send(Tag{}, true, []byte("last"))
+		return nil
+	}
 	// A link that sends has three messages, or if it is "endless" no end of them.
 	for sent := 0; l.Sends; {
 		demand, ok := l.AwaitDemand()

@@ -49,7 +49,7 @@ func TestJavaScriptSDK(t *testing.T) {
 
 func TestWhatOnlyDotNetAndJavaSend(t *testing.T) {
 	onBothKinds(t, func(r *rig) {
-		for _, name := range []string{"commit", "rollback", "in", "out", "spoiled", "orphan", "requests", "purge", "dotnet"} {
+		for _, name := range []string{"commit", "rollback", "in", "out", "spoiled", "orphan", "requests", "purge", "dotnet", "closing", "keyless"} {
 			r.queue(name)
 		}
 		r.queue("sessions", client.Sessions())

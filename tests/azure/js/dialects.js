@@ -102,6 +102,22 @@ describe("dialects", { concurrency: true, timeout: 60_000 }, () => {
     assert.deepEqual([String(await state()), await peer.peek("sessions")], ["done", []]);
   });
 
+  test("a link that receives and deletes loses nothing by closing", async (t) => {
+    const peer = new Peer(t), sender = await peer.sender("closing");
+    await Promise.all(Array.from({ length: 100 }, (_, body) => peer.send(sender, { body })));
+    let received = 0;
+    for (let turns = 1; turns <= 10; turns++) {
+      const link = peer.receiver("closing", { snd_settle_mode: 1, rcv_settle_mode: 0 });
+      link.on("message", () => received++);
+      await once(link, "receiver_open");
+      link.add_credit(10);
+      for (let i = 0; i < turns * turns; i++) await new Promise(setImmediate);
+      link.close();
+      await once(link, "receiver_close");
+    }
+    assert.equal(received + (await peer.peek("closing")).length, 100);
+  });
+
   test("batch delete takes the messages from before a time", async (t) => {
     const peer = new Peer(t), sender = await peer.sender("purge");
     for (const body of [1, 2, 3]) await peer.send(sender, { body });
