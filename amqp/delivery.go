@@ -38,6 +38,7 @@ func (got *arrivals) handOver() {
 }
 
 // Settle answers transfers or dispositions. Each must be answered once, even one that came settled.
+// Refusing such a transfer ends the link, which is the only way to tell the peer.
 func (l *Link) Settle(answers ...Answer) { l.session.conn.locked(func() { l.settle(answers) }) }
 
 func (l *Link) settle(answers []Answer) {
@@ -49,6 +50,9 @@ func (l *Link) settle(answers []Answer) {
 		for n < len(rest) && rest[n].id > first.id && rest[n].id-first.id == uint32(n) &&
 			rest[n].settled == first.settled && rest[n].equal(&first.State) {
 			n++
+		}
+		if first.settled && first.Error != nil && !l.Sends {
+			l.end(first.Error)
 		}
 		if rest = rest[n:]; first.settled || first.Outcome == 0 {
 			continue

@@ -21,7 +21,7 @@ func (s *Sending) admitBatches() {
 		bytes := 0
 		for _, encoded := range messages[:size] {
 			if bytes += len(encoded); err == nil && size > 1 { // a lone one is checked as it is split
-				err = s.entity.decode(encoded, &m)
+				err = s.entity.admit(encoded, &m)
 			}
 		}
 		if err == nil {
@@ -32,4 +32,15 @@ func (s *Sending) admitBatches() {
 		}
 		messages, results = messages[size:], results[size:]
 	}
+}
+
+// admit refuses a message that is invalid, or whose key's fragment is known to be down.
+func (e *entity) admit(encoded []byte, m *api.Message) *api.Error {
+	if err := e.decode(encoded, m); err != nil {
+		return err
+	}
+	if index, fixed := e.route(m); fixed && e.fragments() > 1 {
+		return e.checkUp(index)
+	}
+	return nil
 }

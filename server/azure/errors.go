@@ -60,12 +60,11 @@ func translate(err error) (_ *amqp.Error, status int) {
 	k, known := kinds[e.Code]
 	description := e.Message
 	switch {
-	case k.condition == amqp.NotFound:
-		description += " (status-code: 404)" // by which the JavaScript SDK knows it
-	case known:
 	case e.OutcomeUnknown:
 		k, description = kinds[api.ErrTimeout.Code], description+"; it may have taken effect"
-	default:
+	case k.condition == amqp.NotFound:
+		description += " (status-code: 404)" // by which the JavaScript SDK knows it
+	case !known:
 		k = kind{serverBusy, http.StatusServiceUnavailable}
 	}
 	return &amqp.Error{Condition: k.condition, Description: description}, k.status

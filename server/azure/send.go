@@ -106,8 +106,8 @@ func sendError(results []*api.SendResult) error {
 	switch {
 	case first == nil:
 		return nil
-	case stored > 0:
-		return first.Withf("%v; %d of the batch's %d messages were stored", first, stored, len(results))
+	case stored > 0: // an SDK that retried would store those again
+		return api.ErrNotAllowed.Withf("%v; at least %d of the batch's %d messages were stored", first, stored, len(results))
 	}
 	return first
 }

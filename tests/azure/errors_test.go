@@ -128,3 +128,29 @@ func TestClientsRideOutARestart(t *testing.T) {
 	r.send(sender, "after")
 	assert.Equal(t, []string{"before", "after"}, bodies(r.receive(receiver, 2)))
 }
+
+func TestABatchWithAKeyWhoseStoreIsDownStoresNothing(t *testing.T) {
+	r := newRig(t)
+	r.fragments = 16
+	r.queue("q")
+	sender := r.sender(r.connect(r.connectionString(), noRetries), "q")
+	batch := must(sender.NewMessageBatch(r.ctx, nil))(r)
+	for _, key := range strings.Split("abcdefghij", "") {
+		r.ok(batch.AddMessage(&sb.Message{PartitionKey: &key}, nil))
+	}
+	must(r.own.SetStoreEnabled(r.ctx, 1, false))(r)
+	r.hasCondition(sender.SendMessageBatch(r.ctx, batch, nil), "com.microsoft:server-busy", "disabled")
+	assert.Zero(t, r.counts("q").Active)
+}
+
+func TestARefusedSettledSendEndsItsLink(t *testing.T) {
+	r := newRig(t)
+	r.queue("q", client.Sessions())
+	sender := must(r.genericSession(nil).NewSender(r.ctx, "q", &amqp.SenderOptions{SettlementMode: amqp.SenderSettleModeSettled.Ptr()}))(r)
+	var err error
+	r.eventually(func() bool {
+		err = sender.Send(r.ctx, amqp.NewMessage([]byte("a")), nil)
+		return err != nil
+	})
+	r.hasCondition(err, amqp.ErrCondNotAllowed, "needs a session id")
+}
