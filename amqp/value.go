@@ -136,6 +136,14 @@ func (v Value) Len() int {
 	return int(count)
 }
 
+// ItemType is the type of an array's items. It fails for an empty one that does not say.
+func (v Value) ItemType() (_ Type, ok bool) {
+	if _, items := v.items(); v.Type() == Array && len(items) > 0 {
+		return types[items[0]], true
+	}
+	return invalid, false
+}
+
 // Items yields the items of a list or array.
 func (v Value) Items() iter.Seq[Value] {
 	return func(yield func(Value) bool) {

@@ -120,12 +120,16 @@ func readBody(body amqp.Body) ([]byte, api.BodyForm) {
 	return body, api.BodyForm_BODY_FORM_AMQP_SECTIONS
 }
 
-// readTimeToLive knows that the header holds 49 days at most. The SDKs give a longer life, or an endless one, as two times.
+// readTimeToLive knows that the header holds 49 days at most. Its highest value stands for a
+// longer life if two times give one, and otherwise for none. The Go SDK sends no such times.
 func readTimeToLive(in *amqp.Message) *durationpb.Duration {
 	millis, _ := in.Header[amqp.TTL].Uint()
 	life := time.Duration(millis) * time.Millisecond
 	created, hasStart := in.Properties[amqp.CreationTime].Time()
-	if expires, hasEnd := in.Properties[amqp.AbsoluteExpiryTime].Time(); millis == math.MaxUint32 && hasStart && hasEnd {
+	if expires, hasEnd := in.Properties[amqp.AbsoluteExpiryTime].Time(); millis == math.MaxUint32 {
+		if !hasStart || !hasEnd {
+			return nil
+		}
 		life = max(life, expires.Sub(created))
 	}
 	if life == 0 || life > api.MaxDelay {

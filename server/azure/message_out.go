@@ -38,7 +38,7 @@ type rendering struct {
 	m api.Message
 	// kept is what m.Amqp holds.
 	kept amqp.Message
-	// basicTypes is set for the Go SDK, which drops its link at a char, a decimal or one of .NET's types.
+	// basicTypes is set for the Go SDK, which gets as text or binary the values that it cannot use.
 	basicTypes bool
 }
 
@@ -64,6 +64,10 @@ func (r *rendering) render(d *api.Delivery, how manner) []byte {
 	_ = r.m.UnmarshalVTUnsafe(d.EncodedMessage) // it was checked when it was sent
 	if r.kept.Parse(r.m.Amqp) != nil {          // any client can set these bytes
 		r.kept = amqp.Message{}
+	}
+	if kept := &r.kept; r.basicTypes {
+		kept.DeliveryAnnotations, kept.Annotations = annotationsForGo(kept.DeliveryAnnotations), annotationsForGo(kept.Annotations)
+		kept.Footer = annotationsForGo(kept.Footer)
 	}
 	enqueued, expires := time.UnixMicro(d.EnqueuedUnixMicros), never
 	if d.ExpiresUnixMicros != 0 {
@@ -178,7 +182,7 @@ func (r *rendering) applicationProperties(d *api.Delivery) {
 	r.Map(func() {
 		for key, original := range r.kept.ApplicationProperties.Pairs() {
 			name := key.Text()
-			if name == reasonKey || name == descriptionKey || r.basicTypes && original.Type() == amqp.Described {
+			if name == reasonKey || name == descriptionKey || r.basicTypes && (original.Type() == amqp.Described || !goDecodes(original)) {
 				continue
 			}
 			if then, _ := readValue(original); proto.Equal(then, r.m.Properties[name]) {
@@ -228,8 +232,13 @@ func (r *rendering) body() {
 	case form == api.BodyForm_BODY_FORM_AMQP_BINARY:
 		r.Describe(amqp.SectionValue)
 		r.Binary(body)
-	case form == api.BodyForm_BODY_FORM_AMQP_SECTIONS && isBody(body):
+	case form == api.BodyForm_BODY_FORM_AMQP_SECTIONS && isBody(body) && !r.basicTypes:
 		r.Buffer = append(r.Buffer, body...)
+	case form == api.BodyForm_BODY_FORM_AMQP_SECTIONS && isBody(body) && goDecodesBody(body):
+		for kind, content := range amqp.Body(body).Sections() {
+			r.Describe(kind) // by its number, since the Go SDK does not know its name
+			r.Value(content)
+		}
 	default:
 		r.Describe(amqp.SectionData)
 		r.Binary(body)

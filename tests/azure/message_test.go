@@ -2,6 +2,7 @@ package azure
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -123,4 +124,40 @@ func TestNoMessageStopsAReceiver(t *testing.T) {
 		must(r.own.Sender("q").Send(r.ctx, &m))(r)
 		assert.Equal(t, m.Body, r.receiveOne(receiver).Body)
 	}
+
+	const char = "\x73\x00\x00\x00A"
+	for name, text := range map[string]string{
+		"char": char, "decimal": "\x74\x00\x00\x00\x00", "nested char": "\xc0\x06\x01" + char, "described char": "\x00\xa3\x01d" + char,
+		"list as key": "\xc1\x03\x02\x45\x40", "binary as key": "\xc1\x04\x02\xa0\x00\x40", "described key": "\xc1\x06\x02\x00\x53\x01\x45\x40",
+		"bare array": "\xe0\x01\x00", "array of lists": "\xe0\x02\x01\x45", "array of trues": "\xe0\x02\x09\x41", "performative": "\x00\x53\x10\x45",
+	} {
+		value := []byte(text)
+		section := func(code byte) []byte {
+			return slices.Concat([]byte{0, 0x53, code, 0xc1, byte(4 + len(value)), 2, 0xa3, 1, 'p'}, value)
+		}
+		m := client.Message{
+			AMQP: slices.Concat(section(0x71), section(0x72), section(0x74), section(0x78)), Properties: client.Properties{"p": client.ValueOf(value)},
+			Body: slices.Concat([]byte{0, 0x53, 0x77}, value), BodyForm: api.BodyForm_BODY_FORM_AMQP_SECTIONS,
+		}
+		must(r.own.Sender("q").Send(r.ctx, &m))(r)
+		got := r.receiveOne(receiver)
+		raw := got.RawAMQPMessage
+		assert.Equal(t, m.Body, got.Body, name)
+		for _, kept := range []any{raw.DeliveryAnnotations["p"], raw.MessageAnnotations["p"], raw.ApplicationProperties["p"], raw.Footer["p"]} {
+			assert.Equal(t, value, kept, name)
+		}
+	}
+	named := client.Message{Body: []byte("\x00\xa3\x10amqp:data:binary\xa0\x01a"), BodyForm: api.BodyForm_BODY_FORM_AMQP_SECTIONS}
+	must(r.own.Sender("q").Send(r.ctx, &named))(r)
+	assert.Equal(t, "a", string(r.receiveOne(receiver).Body))
+}
+
+func TestAnEndlessMessageStaysSoWhenItIsSentOn(t *testing.T) {
+	r := newRig(t)
+	r.queue("in")
+	r.queue("out")
+	c := r.sdk()
+	r.send(r.sender(c, "in"), "a")
+	r.ok(r.sender(c, "out").SendMessage(r.ctx, r.receiveOne(r.receiver(c, "in")).Message(), nil))
+	assert.Zero(t, r.receiveOwn("out").TimeToLive)
 }
