@@ -51,6 +51,9 @@ func (c *connection) serve() {
 // isGoSDK is for the few places where that SDK needs other answers than Azure gives.
 func (c *connection) isGoSDK() bool { return c.Product() == "MSGolangClient" }
 
+// isPythonSDK is for its receivers, which announce a limit of 1 MiB and take any size.
+func (c *connection) isPythonSDK() bool { return c.Product() == "azsdk-python-servicebus" }
+
 // ServeLink serves a link by its address.
 func (c *connection) ServeLink(link *amqp.Link) error {
 	terminus := link.Target

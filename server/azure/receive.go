@@ -2,6 +2,7 @@ package azure
 
 import (
 	"context"
+	"slices"
 
 	"github.com/busd/busd/access"
 	"github.com/busd/busd/amqp"
@@ -77,6 +78,10 @@ func (r *receiver) pump() error {
 
 func (r *receiver) push(deliveries []*api.Delivery) error {
 	n, bytes, tooLarge := r.fit(deliveries)
+	if tooLarge != nil {
+		r.abandon(deliveries[n])
+		deliveries = slices.Delete(deliveries, n, n+1)
+	}
 	// Links that were waiting for messages when the client stopped reading give theirs back.
 	if r.heldBytes.Add(bytes)-bytes > maxHeldBytes && !r.link.HasRoom() {
 		n = 0
@@ -113,12 +118,20 @@ func (r *receiver) push(deliveries []*api.Delivery) error {
 func (r *receiver) fit(deliveries []*api.Delivery) (n int, bytes int64, _ error) {
 	for _, d := range deliveries[:min(len(deliveries), r.link.Credit())] {
 		size := len(d.EncodedMessage)
-		if limit := r.link.MaxMessageBytes; limit != 0 && uint64(size) > limit {
+		if limit := r.link.MaxMessageBytes; limit != 0 && uint64(size) > limit && !r.isPythonSDK() {
 			return n, bytes, api.ErrTooLarge.Withf("message %d is %s for this receiver", d.Sequence, api.OverLimit(size, int(limit)))
 		}
 		n, bytes = n+1, bytes+int64(size)
 	}
 	return n, bytes, nil
+}
+
+// abandon counts a delivery, so that a message that no receiver takes is dead-lettered in the end.
+func (r *receiver) abandon(d *api.Delivery) {
+	request := &api.SettleRequest{Entity: r.entity, Settlements: []*api.Settlement{{LockToken: d.LockToken, Action: api.Action_ACTION_ABANDON}}}
+	if settling, err := r.Broker.Settle(request); err == nil { // if it fails, the lock expires
+		settling.Wait()
+	}
 }
 
 // checkAttached fails for a link that has begun to end, and whose right may have.

@@ -43,3 +43,23 @@ func TestAClientThatStopsReadingTakesFewMessages(t *testing.T) {
 	r.receive(r.receiver(r.sdk(), "q"), messages/4)
 	assert.Positive(t, r.counts("q").Locked-messages/4)
 }
+
+func TestAMessageTooLargeForAReceiverIsDeadLetteredInTheEnd(t *testing.T) {
+	r := newRig(t)
+	r.queue("q")
+	r.send(r.sender(r.sdk(), "q"), string(make([]byte, 2000)), "small")
+	receive := func(session *amqp.Session) (*amqp.Message, error) {
+		return must(session.NewReceiver(r.ctx, "q", &amqp.ReceiverOptions{MaxMessageSize: 1000}))(r).Receive(r.ctx, nil)
+	}
+	session := r.genericSession(nil)
+	for range 10 {
+		_, err := receive(session)
+		r.hasCondition(err, amqp.ErrCondMessageSizeExceeded, "for this receiver")
+	}
+	assert.Equal(t, "small", string(must(receive(session))(r).GetData()))
+
+	// Python's is sent the message, at which this stand-in for it protests.
+	r.send(r.sender(r.sdk(), "q"), string(make([]byte, 2000)))
+	_, err := receive(r.genericSession(&amqp.ConnOptions{Properties: map[string]any{"product": "azsdk-python-servicebus"}}))
+	assert.ErrorContains(t, err, "received message larger than max size")
+}
