@@ -70,7 +70,7 @@ func rolledBack(cause error) error {
 func (k *coordinator) start(batch []commit) (finish func()) {
 	frame := &api.CommitFrame{FirstAttempt: true}
 	for _, one := range batch {
-		frame.Commits = append(frame.Commits, one.request(one.id, k.isTopic))
+		frame.Commits = append(frame.Commits, one.request(one.id, k.fitnessOf))
 	}
 	committing := k.Broker.StartCommits(frame)
 	return func() {
@@ -96,7 +96,12 @@ func (k *coordinator) conclude(request *api.CommitRequest, first *api.Error) err
 	return nil
 }
 
-func (k *coordinator) isTopic(name string) bool {
-	_, err := k.Broker.GetEntity(api.Kind_KIND_TOPIC, name)
-	return err == nil
+func (k *coordinator) fitnessOf(name string) fitness {
+	switch queue, err := k.Broker.GetEntity(api.Kind_KIND_QUEUE, name); {
+	case err != nil:
+		return unfit
+	case len(queue.Fragments) > 1:
+		return oneKeyOnly
+	}
+	return fit
 }

@@ -115,21 +115,39 @@ func (all *transactions) rollBack(coordinator *amqp.Link) {
 	}
 }
 
-// request gives the transaction to the entity that it settles or, if there is none,
-// to the first that it sends to and that can pass messages on, as a topic cannot.
-func (t *transaction) request(id string, isTopic func(entity string) bool) *api.CommitRequest {
-	work, entity := &t.work, t.entity
-	if entity == "" {
-		entity = work.SendsVia[0].Entity
-		elsewhere := func(send *api.SendRequest) bool { return !strings.EqualFold(send.Entity, entity) }
-		if i := slices.IndexFunc(work.SendsVia, elsewhere); i >= 0 && isTopic(entity) {
-			for _, send := range work.SendsVia[i:] {
-				if elsewhere(send) && !isTopic(send.Entity) {
-					entity = send.Entity
-					break
-				}
+// A fitness is how well an entity passes on a transaction's messages to others.
+type fitness int
+
+const (
+	unfit fitness = iota
+	// oneKeyOnly is a partitioned queue, whose own messages would have to share a key.
+	oneKeyOnly
+	fit
+)
+
+// host is the first of the fittest among the entities that a transaction sends to.
+func host(sends []*api.SendRequest, fitnessOf func(entity string) fitness) string {
+	entity, best := sends[0].Entity, unfit
+	if !slices.ContainsFunc(sends, func(send *api.SendRequest) bool { return !strings.EqualFold(send.Entity, entity) }) {
+		return entity
+	}
+	asked := map[string]bool{}
+	for _, send := range sends {
+		if best < fit && !asked[send.Entity] {
+			asked[send.Entity] = true
+			if f := fitnessOf(send.Entity); f > best {
+				entity, best = send.Entity, f
 			}
 		}
+	}
+	return entity
+}
+
+// request gives the transaction to the entity that it settles or, if there is none, to its [host].
+func (t *transaction) request(id string, fitnessOf func(entity string) fitness) *api.CommitRequest {
+	work, entity := &t.work, t.entity
+	if entity == "" {
+		entity = host(work.SendsVia, fitnessOf)
 	}
 	root := entity
 	if topic, _, ok := api.SplitSubscription(entity); ok {

@@ -55,6 +55,8 @@ func TestWhatOnlyDotNetAndJavaSend(t *testing.T) {
 		r.queue("sessions", client.Sessions())
 		r.topic("t")
 		r.subscription("t", "s")
+		r.fragments = 1
+		r.queue("plain")
 		r.runJS("dialects.js")
 	}, realTime)
 }

@@ -52,6 +52,18 @@ describe("dialects", { concurrency: true, timeout: 60_000 }, () => {
     assert.equal((await peer.receive(peer.receiver("t/subscriptions/s"))).message.body, "news");
   });
 
+  test("one that only sends commits in either order", async (t) => {
+    const peer = new Peer(t), links = [await peer.sender("keyless"), await peer.sender("plain")];
+    for (const order of [[0, 0, 1], [1, 0, 0]]) {
+      const txn = await peer.declare();
+      for (const i of order) await peer.send(links[i], { body: "a" }, txn);
+      assert.equal(await peer.discharge(txn), undefined);
+    }
+    const keyless = peer.receiver("keyless");
+    for (let i = 0; i < 4; i++) await peer.receive(keyless);
+    assert.deepEqual(await peer.peek("plain"), ["a", "a"]);
+  });
+
   test("work that is refused, or a lock that is lost, fails it all", async (t) => {
     const peer = new Peer(t), { sender, delivery, message } = await lockOne(peer, "spoiled");
     let txn = await peer.declare();
