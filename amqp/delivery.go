@@ -7,6 +7,9 @@ type Delivery struct {
 	settled bool
 }
 
+// Settled reports whether the peer wants no answer.
+func (d Delivery) Settled() bool { return d.settled }
+
 // An Answer settles a delivery. One without an outcome leaves it to the link's end.
 type Answer struct {
 	Delivery

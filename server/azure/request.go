@@ -98,7 +98,8 @@ func (n *node) answer(delivery amqp.Delivery, transaction string, request *amqp.
 	state := amqp.State{Outcome: amqp.Accepted, Transaction: transaction}
 	if err != nil {
 		// The Go SDK meets these statuses by reconnecting and trying again, unless the request itself is rejected.
-		if failure, r.status = translate(err); r.status == http.StatusBadRequest || r.status == http.StatusForbidden {
+		// Rejecting one that came settled would end its link.
+		if failure, r.status = translate(err); !delivery.Settled() && (r.status == http.StatusBadRequest || r.status == http.StatusForbidden) {
 			state.Outcome, state.Error = amqp.Rejected, failure
 		}
 	}

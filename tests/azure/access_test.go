@@ -50,8 +50,6 @@ func TestEachOperationNeedsItsRight(t *testing.T) {
 		expect(test.send, r.sender(test.client, "q").SendMessage(r.ctx, &sb.Message{}, nil))
 		_, err := r.sender(test.client, "q").ScheduleMessages(r.ctx, []*sb.Message{{}}, time.Now(), nil)
 		expect(test.send, err)
-		later := must(r.sender(r.sdk(), "q").ScheduleMessages(r.ctx, []*sb.Message{{}}, time.Now().Add(time.Hour), nil))(r)
-		expect(test.send || test.receive, r.sender(test.client, "q").CancelScheduledMessages(r.ctx, later, nil))
 		_, err = r.receiver(test.client, "q").ReceiveMessages(r.ctx, 1, nil)
 		expect(test.receive, err)
 		_, err = must(test.client.NewReceiverForQueue("q", &sb.ReceiverOptions{SubQueue: sb.SubQueueDeadLetter}))(r).PeekMessages(r.ctx, 1, nil)
@@ -111,23 +109,37 @@ func TestAConnectionWithoutATokenIsClosed(t *testing.T) {
 	r.hasCondition(conn.Err(), amqp.ErrCondUnauthorizedAccess, "no token")
 }
 
+// manage makes requests of a node. They go settled, and one that is refused must not end their link.
+func (r *rig) manage(session *amqp.Session, entity string) func(operation string, arguments map[string]any) map[string]any {
+	node := entity + "/$management"
+	requests := must(session.NewSender(r.ctx, node, &amqp.SenderOptions{SettlementMode: amqp.SenderSettleModeSettled.Ptr()}))(r)
+	replies := must(session.NewReceiver(r.ctx, node, &amqp.ReceiverOptions{Credit: 100}))(r)
+	return func(operation string, arguments map[string]any) map[string]any {
+		r.ok(requests.Send(r.ctx, &amqp.Message{ApplicationProperties: map[string]any{"operation": "com.microsoft:" + operation}, Value: arguments}, nil))
+		return must(replies.Receive(r.ctx, nil))(r).ApplicationProperties
+	}
+}
+
 func TestASubqueueGivesNoWayToItsEntity(t *testing.T) {
 	r := newRig(t)
 	r.topic("t")
 	r.subscription("t", "s")
-	const node = "t/subscriptions/s/$deadletterqueue/$management"
-	session := r.genericSession(nil)
-	requests, replies := must(session.NewSender(r.ctx, node, nil))(r), must(session.NewReceiver(r.ctx, node, nil))(r)
+	call := r.manage(r.genericSession(nil), "t/subscriptions/s/$deadletterqueue")
 	for _, operation := range []string{
 		"add-rule", "remove-rule", "enumerate-rules", "schedule-message", "cancel-scheduled-message", "receive-by-sequence-number",
 		"get-message-sessions", "renew-session-lock", "get-session-state", "set-session-state",
 	} {
-		r.ok(requests.Send(r.ctx, &amqp.Message{
-			ApplicationProperties: map[string]any{"operation": "com.microsoft:" + operation}, Value: map[string]any{"rule-name": "$Default"},
-		}, nil))
-		reply := must(replies.Receive(r.ctx, nil))(r)
-		assert.Contains(t, reply.ApplicationProperties["statusDescription"], "a dead-letter queue", operation)
-		r.ok(replies.AcceptMessage(r.ctx, reply))
+		assert.Contains(t, call(operation, map[string]any{"rule-name": "$Default"})["statusDescription"], "a dead-letter queue", operation)
 	}
 	assert.Len(t, must(r.own.Entities().Get(r.ctx, "t/subscriptions/s"))(r).Rules, 1)
+}
+
+func TestListenMayCancel(t *testing.T) {
+	r := newRig(t, withRootKey)
+	r.queue("q")
+	later := must(r.sender(r.sdk(), "q").ScheduleMessages(r.ctx, []*sb.Message{{}}, time.Now().Add(time.Hour), nil))(r)
+	key := must(r.own.Keys("").Create(r.ctx, "listen", api.Right_RIGHT_LISTEN))(r)
+	call := r.manage(r.genericSession(&amqp.ConnOptions{SASLType: amqp.SASLTypePlain("listen", key.Primary)}), "q")
+	assert.EqualValues(t, 200, call("cancel-scheduled-message", map[string]any{"sequence-numbers": later})["statusCode"])
+	assert.Zero(t, r.counts("q").Scheduled)
 }

@@ -58,8 +58,7 @@ func TestAMessageTooLargeForAReceiverIsDeadLetteredInTheEnd(t *testing.T) {
 	}
 	assert.Equal(t, "small", string(must(receive(session))(r).GetData()))
 
-	// Python's is sent the message, at which this stand-in for it protests.
 	r.send(r.sender(r.sdk(), "q"), string(make([]byte, 2000)))
-	_, err := receive(r.genericSession(&amqp.ConnOptions{Properties: map[string]any{"product": "azsdk-python-servicebus"}}))
-	assert.ErrorContains(t, err, "received message larger than max size")
+	python := r.genericSession(&amqp.ConnOptions{Properties: map[string]any{"product": "azsdk-python-servicebus"}})
+	assert.Len(t, must(receive(python))(r).GetData(), 2000)
 }
