@@ -8,6 +8,7 @@ import (
 	"github.com/busd/busd/access"
 	"github.com/busd/busd/amqp"
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/fragment"
 )
 
 type operation struct {
@@ -143,6 +144,9 @@ func (a *arguments) sequences() []uint64 {
 	})
 }
 
-func (a *arguments) lockTokens() [][]byte {
-	return each(a, "lock-tokens", "an array of UUIDs", func(v amqp.Value) ([]byte, bool) { return v.Bytes(), v.Type() == amqp.UUID })
+// lockTokens refuses, on a subqueue, those from elsewhere in its entity, since a lock token is no secret.
+func (c *call) lockTokens() [][]byte {
+	return each(&c.arguments, "lock-tokens", "an array of UUIDs that this queue gave out", func(v amqp.Value) ([]byte, bool) {
+		return v.Bytes(), v.Type() == amqp.UUID && (c.subqueue == api.Subqueue_SUBQUEUE_MAIN || fragment.Token(v.Bytes()).Subqueue() == c.subqueue)
+	})
 }

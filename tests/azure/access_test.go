@@ -132,6 +132,18 @@ func TestASubqueueGivesNoWayToItsEntity(t *testing.T) {
 		assert.Contains(t, call(operation, map[string]any{"rule-name": "$Default"})["statusDescription"], "a dead-letter queue", operation)
 	}
 	assert.Len(t, must(r.own.Entities().Get(r.ctx, "t/subscriptions/s"))(r).Rules, 1)
+
+	c := r.sdk()
+	r.send(r.sender(c, "t"), "a")
+	receiver := must(c.NewReceiverForSubscription("t", "s", nil))(r)
+	m := r.receiveOne(receiver)
+	status := func(operation string) any {
+		return call(operation, map[string]any{"lock-tokens": []amqp.UUID{m.LockToken}, "disposition-status": "completed"})["statusCode"]
+	}
+	assert.Equal(t, []any{int32(400), int32(400)}, []any{status("renew-lock"), status("update-disposition")})
+	r.ok(receiver.DeadLetterMessage(r.ctx, m, nil))
+	m = r.receiveOne(must(c.NewReceiverForSubscription("t", "s", &sb.ReceiverOptions{SubQueue: sb.SubQueueDeadLetter}))(r))
+	assert.Equal(t, []any{int32(200), int32(200)}, []any{status("renew-lock"), status("update-disposition")})
 }
 
 func TestListenMayCancel(t *testing.T) {

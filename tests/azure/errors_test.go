@@ -135,7 +135,7 @@ func TestABatchWithAKeyWhoseStoreIsDownStoresNothing(t *testing.T) {
 	r.queue("q")
 	sender := r.sender(r.connect(r.connectionString(), noRetries), "q")
 	batch := must(sender.NewMessageBatch(r.ctx, nil))(r)
-	for _, key := range strings.Split("abcdefghij", "") {
+	for key := range strings.SplitSeq("abcdefghij", "") {
 		r.ok(batch.AddMessage(&sb.Message{PartitionKey: &key}, nil))
 	}
 	must(r.own.SetStoreEnabled(r.ctx, 1, false))(r)
