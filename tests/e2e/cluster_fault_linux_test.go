@@ -120,7 +120,9 @@ func TestNodeWithoutItsCatalogStandsAside(t *testing.T) {
 	require.NoError(t, os.WriteFile(dir, nil, 0o600)) // nothing can be rebuilt there
 
 	other := c.members[1]
-	require.Eventually(t, func() bool { return !victim.ready() && strings.Contains(other.run("cluster status"), "not a directory") }, patience, 10*poll)
+	require.Eventually(t, func() bool {
+		return !victim.ready() && strings.Contains(other.run("cluster status"), "not a directory")
+	}, patience, 10*poll)
 	other.run("queue create late --fragments 4")
 	other.fill("late", keyed)
 	l.awaitTraffic()
