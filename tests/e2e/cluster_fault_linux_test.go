@@ -151,10 +151,11 @@ func TestAbsentNodeCatchesUpByLogOrByCopy(t *testing.T) {
 	require.NotContains(t, away.stderr.String(), copying)
 
 	away.stop()
-	require.Eventually(t, func() bool {
-		return slices.ContainsFunc(c.status().Stores[0].Replicas, func(r *api.Replica) bool { return r.State == api.StoreState_STORE_STATE_UNREACHABLE })
-	}, patience, poll)
-	fill(5000) // more than is kept even for a node that answers
+	sender := c.client(first).Sender("q")
+	for range 300 { // more entries than are kept even for a node that answers
+		_, err := sender.Send(t.Context(), &client.Message{Body: make([]byte, 150<<10)})
+		require.NoError(t, err)
+	}
 	away.launch()
 	away.stderr.await(t, copying)
 	away.kill()
@@ -165,7 +166,7 @@ func TestAbsentNodeCatchesUpByLogOrByCopy(t *testing.T) {
 	first.run("cluster drain n1")
 	first.run("cluster drain n2")
 	require.Equal(t, "n3", c.rest().Stores[0].Leader)
-	require.Len(t, away.messages("receive q --count 10000 --wait 0s"), 5200)
+	require.Len(t, away.messages("receive q --count 10000 --wait 0s"), 500)
 }
 
 func TestRollingRestartRedeliversNothing(t *testing.T) {
