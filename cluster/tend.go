@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -40,6 +41,9 @@ func (g *Group) Lead(ctx context.Context, held *store.Office, service Service) {
 	c.tell(func() { g.office, g.handingOver = nil, heir != "" })
 	service.Stop()
 	if heir == "" {
+		if ctx.Err() == nil && errors.Is(held.Err(), store.ErrDeposed) {
+			c.opts.Logger.Warn("lost the lead, and the locks with it", "store", g.Name(), "cause", held.Err())
+		}
 		return
 	}
 	log := c.opts.Logger.With("store", g.Name(), "to", c.survey().name(nodeOf(heir)))

@@ -161,12 +161,15 @@ func TestAbsentNodeCatchesUpByLogOrByCopy(t *testing.T) {
 	away.kill()
 	away.launch()
 	fill(100)
+	away.awaitReady()
 	c.rest()
 
 	first.run("cluster drain n1")
 	first.run("cluster drain n2")
 	require.Equal(t, "n3", c.rest().Stores[0].Leader)
-	require.Len(t, away.messages("receive q --count 10000 --wait 0s"), 500)
+	require.EqualValues(t, 500, away.queue("q").Counts.Active)
+	require.NoError(t, away.busctl("receive q --count 10000 --wait 0s --json").Run()) // gathering so much output would stall the proxies
+	require.Zero(t, away.queue("q").Counts.Active)
 }
 
 func TestRollingRestartRedeliversNothing(t *testing.T) {
