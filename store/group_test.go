@@ -29,6 +29,13 @@ type groupReplica struct {
 	*Keeper[uint64]
 	office atomic.Pointer[Store[uint64]]
 	copies atomic.Int32
+	// handing is held over a handover, so that the replica does not take office again meanwhile.
+	handing sync.Mutex
+}
+
+func (r *groupReplica) awaitHandover() {
+	r.handing.Lock()
+	defer r.handing.Unlock()
 }
 
 // newGroup founds a group on the first file system, and adds a voter on each of the others.
@@ -48,6 +55,7 @@ func newGroup(t *testing.T, logBytes uint64, systems ...vfs.FS) *group {
 				case <-s.Done():
 				case <-ctx.Done():
 				}
+				r.awaitHandover()
 			}
 		})
 		t.Cleanup(r.Disable)
@@ -256,7 +264,9 @@ func TestNoteReachesOnlyTheNextLeader(t *testing.T) {
 	t.Parallel()
 	g := newGroup(t, 0, threeDisks()...)
 	leader, heir := g.roles()
+	leader.handing.Lock()
 	_ = leader.office.Load().HandOver(heir.Status().Replica, []byte("note")) // on a slow machine, another may win
+	leader.handing.Unlock()
 	next, _ := g.roles()
 	require.Equal(t, "note", string(next.office.Load().Inherited))
 

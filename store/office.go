@@ -154,7 +154,7 @@ func (o *Office) trim() {
 }
 
 // HandOver ends the office, and asks a voter to take it. Whichever replica leads
-// next inherits the note. No command may be under way.
+// next inherits the note. No command may be under way, and no call of Lead until it returns.
 func (o *Office) HandOver(to ReplicaID, note []byte) error {
 	defer o.end(ErrDeposed)
 	if _, err := o.append(storepb.Purpose_PURPOSE_HAND_OVER, &Proposal{Command: note}, new([]byte)); err != nil {
