@@ -114,10 +114,13 @@ func (l *loan) load(found []fragment.Found) []*api.Delivery {
 }
 
 func (l *loan) take(route *cluster.Route, request *pb.TakeRequest) (*pb.Taken, error) {
-	if l == nil {
-		return pb.NewHostClient(route.Conn).Take(route.Context, request)
-	}
 	taken := &pb.Taken{}
+	if l == nil {
+		if err := route.Conn.Invoke(route.Context, pb.Host_Take_FullMethodName, request, taken); err != nil {
+			return nil, err
+		}
+		return taken, nil
+	}
 	frame := &api.Borrowed{Into: taken}
 	if err := route.Conn.Invoke(route.Context, pb.Host_Take_FullMethodName, request, frame); err != nil {
 		return nil, err
@@ -206,19 +209,22 @@ func (e *entity) take(leader *fragment.Leader, list fragment.List, indexes []uin
 	return v
 }
 
-func (h host) Take(_ context.Context, request *pb.TakeRequest) (*pb.Taken, error) {
+func (h host) Take(request *pb.TakeRequest, stream pb.Host_TakeServer) error {
 	f, err := h.lead(request.Place)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	lent := &loan{}
+	defer lent.end()
 	haul, list := &fragment.Haul{Bytes: int(request.Bytes)}, f.entity.list(fragment.Kind(request.Subqueue))
 	v := f.entity.take(f.Leader, list, request.Fragments, int(request.Messages), haul, h.listeners.of(request.Node))
-	return &pb.Taken{Visited: uint32(v.fragments), More: v.more, Messages: loaded(haul)}, nil
+	return stream.Send(&pb.Taken{Visited: uint32(v.fragments), More: v.more, Messages: lent.response(haul)})
 }
 
-func loaded(haul *fragment.Haul) *api.ReceiveResponse {
-	deliveries, _ := fragment.Load(haul.Found)
-	return &api.ReceiveResponse{Deliveries: deliveries, LockDuration: durationpb.New(haul.LockDuration)}
+func loaded(haul *fragment.Haul) *api.ReceiveResponse { return (*loan)(nil).response(haul) }
+
+func (l *loan) response(haul *fragment.Haul) *api.ReceiveResponse {
+	return &api.ReceiveResponse{Deliveries: l.load(haul.Found), LockDuration: durationpb.New(haul.LockDuration)}
 }
 
 // Delete removes deliveries before they are handed out, for receive-and-delete,

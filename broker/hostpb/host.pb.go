@@ -1791,11 +1791,11 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\n" +
 	"idle_nanos\x18\x01 \x01(\x03R\tidleNanos\":\n" +
 	"\x06Strays\x120\n" +
-	"\bentities\x18\x01 \x03(\v2\x14.busd.catalog.EntityR\bentities2\x96\x10\n" +
+	"\bentities\x18\x01 \x03(\v2\x14.busd.catalog.EntityR\bentities2\x98\x10\n" +
 	"\x04Host\x129\n" +
 	"\x06Submit\x12\x15.busd.host.Submission\x1a\x14.busd.host.Submitted(\x010\x01\x125\n" +
-	"\x06Listen\x12\x18.busd.host.ListenRequest\x1a\x0f.busd.host.News0\x01\x120\n" +
-	"\x04Take\x12\x16.busd.host.TakeRequest\x1a\x10.busd.host.Taken\x12=\n" +
+	"\x06Listen\x12\x18.busd.host.ListenRequest\x1a\x0f.busd.host.News0\x01\x122\n" +
+	"\x04Take\x12\x16.busd.host.TakeRequest\x1a\x10.busd.host.Taken0\x01\x12=\n" +
 	"\x11AcceptNextSession\x12\x16.busd.host.TakeRequest\x1a\x10.busd.host.Taken\x12C\n" +
 	"\fTakeDeferred\x12\x19.busd.host.NumbersRequest\x1a\x18.busd.v1.ReceiveResponse\x12<\n" +
 	"\x06Cancel\x12\x19.busd.host.NumbersRequest\x1a\x17.busd.v1.SettleResponse\x128\n" +

@@ -69,7 +69,8 @@ type HostClient interface {
 	Submit(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Submission, Submitted], error)
 	// Listen tells a node, once, when a list that it has found empty has messages.
 	Listen(ctx context.Context, in *ListenRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[News], error)
-	Take(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (*Taken, error)
+	// It answers once. As a stream, it knows when the messages' buffer is free again.
+	Take(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Taken], error)
 	AcceptNextSession(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (*Taken, error)
 	TakeDeferred(ctx context.Context, in *NumbersRequest, opts ...grpc.CallOption) (*api.ReceiveResponse, error)
 	Cancel(ctx context.Context, in *NumbersRequest, opts ...grpc.CallOption) (*api.SettleResponse, error)
@@ -146,15 +147,24 @@ func (c *hostClient) Listen(ctx context.Context, in *ListenRequest, opts ...grpc
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Host_ListenClient = grpc.ServerStreamingClient[News]
 
-func (c *hostClient) Take(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (*Taken, error) {
+func (c *hostClient) Take(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Taken], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Taken)
-	err := c.cc.Invoke(ctx, Host_Take_FullMethodName, in, out, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Host_ServiceDesc.Streams[2], Host_Take_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	return out, nil
+	x := &grpc.GenericClientStream[TakeRequest, Taken]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Host_TakeClient = grpc.ServerStreamingClient[Taken]
 
 func (c *hostClient) AcceptNextSession(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (*Taken, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -476,7 +486,8 @@ type HostServer interface {
 	Submit(grpc.BidiStreamingServer[Submission, Submitted]) error
 	// Listen tells a node, once, when a list that it has found empty has messages.
 	Listen(*ListenRequest, grpc.ServerStreamingServer[News]) error
-	Take(context.Context, *TakeRequest) (*Taken, error)
+	// It answers once. As a stream, it knows when the messages' buffer is free again.
+	Take(*TakeRequest, grpc.ServerStreamingServer[Taken]) error
 	AcceptNextSession(context.Context, *TakeRequest) (*Taken, error)
 	TakeDeferred(context.Context, *NumbersRequest) (*api.ReceiveResponse, error)
 	Cancel(context.Context, *NumbersRequest) (*api.SettleResponse, error)
@@ -527,8 +538,8 @@ func (UnimplementedHostServer) Submit(grpc.BidiStreamingServer[Submission, Submi
 func (UnimplementedHostServer) Listen(*ListenRequest, grpc.ServerStreamingServer[News]) error {
 	return status.Error(codes.Unimplemented, "method Listen not implemented")
 }
-func (UnimplementedHostServer) Take(context.Context, *TakeRequest) (*Taken, error) {
-	return nil, status.Error(codes.Unimplemented, "method Take not implemented")
+func (UnimplementedHostServer) Take(*TakeRequest, grpc.ServerStreamingServer[Taken]) error {
+	return status.Error(codes.Unimplemented, "method Take not implemented")
 }
 func (UnimplementedHostServer) AcceptNextSession(context.Context, *TakeRequest) (*Taken, error) {
 	return nil, status.Error(codes.Unimplemented, "method AcceptNextSession not implemented")
@@ -662,23 +673,16 @@ func _Host_Listen_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Host_ListenServer = grpc.ServerStreamingServer[News]
 
-func _Host_Take_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(TakeRequest)
-	if err := dec(in); err != nil {
-		return nil, err
+func _Host_Take_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(TakeRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
 	}
-	if interceptor == nil {
-		return srv.(HostServer).Take(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Host_Take_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(HostServer).Take(ctx, req.(*TakeRequest))
-	}
-	return interceptor(ctx, in, info, handler)
+	return srv.(HostServer).Take(m, &grpc.GenericServerStream[TakeRequest, Taken]{ServerStream: stream})
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Host_TakeServer = grpc.ServerStreamingServer[Taken]
 
 func _Host_AcceptNextSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(TakeRequest)
@@ -1246,10 +1250,6 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 	HandlerType: (*HostServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
-			MethodName: "Take",
-			Handler:    _Host_Take_Handler,
-		},
-		{
 			MethodName: "AcceptNextSession",
 			Handler:    _Host_AcceptNextSession_Handler,
 		},
@@ -1384,6 +1384,11 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Listen",
 			Handler:       _Host_Listen_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Take",
+			Handler:       _Host_Take_Handler,
 			ServerStreams: true,
 		},
 	},
