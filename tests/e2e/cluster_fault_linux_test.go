@@ -167,7 +167,7 @@ func TestAbsentNodeCatchesUpByLogOrByCopy(t *testing.T) {
 	first.run("cluster drain n1")
 	first.run("cluster drain n2")
 	require.Equal(t, "n3", c.rest().Stores[0].Leader)
-	require.EqualValues(t, 500, away.queue("q").Counts.Active)
+	require.Equal(t, 500, away.queue("q").Counts.Active)
 	require.NoError(t, away.busctl("receive q --count 10000 --wait 0s --json").Run()) // gathering so much output would stall the proxies
 	require.Zero(t, away.queue("q").Counts.Active)
 }
