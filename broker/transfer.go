@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -103,11 +104,11 @@ func (p pump) deliver(leader *fragment.Leader) bool {
 	}
 	// Those that are cleared make room, which the rest may be waiting for.
 	for found, pause := haul.Found, minTransferPause; len(found) > 0; {
-		if refusals := p.attempt(found, deliveries); len(refusals) > 0 {
-			n := len(refusals)
-			if leader.Clear(found[:n], refusals) != nil {
-				return false
-			}
+		n, err := p.cross(leader, found, deliveries)
+		if err != nil {
+			return false
+		}
+		if n > 0 {
 			found, deliveries, pause = found[n:], deliveries[n:], minTransferPause
 			continue
 		}
@@ -117,6 +118,20 @@ func (p pump) deliver(leader *fragment.Leader) bool {
 		pause = min(2*pause, maxTransferPause)
 	}
 	return true
+}
+
+// cross makes one attempt, and clears the leading messages that it has decided.
+func (p pump) cross(leader *fragment.Leader, found []fragment.Found, deliveries []*api.Delivery) (cleared int, _ error) {
+	release, err := p.source.broker.crossing(context.Background()) // a backup's hold lapses by itself
+	if err != nil {
+		return 0, err
+	}
+	defer release()
+	refusals := p.attempt(found, deliveries)
+	if len(refusals) == 0 {
+		return 0, nil
+	}
+	return len(refusals), asError(leader.Clear(found[:len(refusals)], refusals))
 }
 
 // resolve finds a target. Without one, it says if that may only be lost, or not yet known here, and not deleted.
