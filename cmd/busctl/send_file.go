@@ -24,7 +24,7 @@ type fileSend struct {
 	sender *client.Sender
 	out    *output // writes to buffer
 	buffer *bufio.Writer
-	bar    *progress
+	bar    *fileProgress
 
 	// sending ends, with the cause, when no more lines are to be sent.
 	sending context.Context
@@ -48,7 +48,7 @@ func sendFile(ctx context.Context, sender *client.Sender, path string, out *outp
 		return err
 	}
 	defer file.Close()
-	f := &fileSend{sender: sender, buffer: bufio.NewWriter(out.stdout), bar: newProgress(file, out), sends: make(chan lineSend, sendWindow)}
+	f := &fileSend{sender: sender, buffer: bufio.NewWriter(out.stdout), bar: newFileProgress(out, "Sending messages", file), sends: make(chan lineSend, sendWindow)}
 	f.out = &output{f.buffer, out.stderr, out.json}
 	f.sending, f.giveUp = context.WithCancelCause(ctx)
 	defer f.giveUp(nil)
@@ -132,7 +132,7 @@ func (f *fileSend) report(s lineSend) {
 		fallthrough
 	default:
 		f.sent++
-		f.bar.show(f.sent)
+		f.bar.showRead()
 		err = f.out.result(viewSent(s.result), "")
 	}
 	if err != nil {
