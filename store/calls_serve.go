@@ -26,6 +26,7 @@ func (c *calls) serveOne(l *line) error {
 	if err := l.decoder.Decode(&r); err != nil {
 		return err
 	}
+	c.member.waiveMembership(&r)
 	responses := make(chan raft.RPCResponse, 1)
 	rpc := raft.RPC{RespChan: responses}
 	var buffers []*[]byte

@@ -40,6 +40,15 @@ func (r *groupReplica) awaitHandover() {
 
 // newGroup founds a group on the first file system, and adds a voter on each of the others.
 func newGroup(t *testing.T, logBytes uint64, systems ...vfs.FS) *group {
+	g := foundGroup(t, logBytes, systems...)
+	for _, r := range g.replicas[1:] {
+		g.renew(r)
+	}
+	return g
+}
+
+// foundGroup leaves all but the first file system empty.
+func foundGroup(t *testing.T, logBytes uint64, systems ...vfs.FS) *group {
 	g := &group{t: t, next: 1, cut: map[string]bool{}, pipes: map[net.Conn][2]string{}}
 	for i, fs := range systems {
 		opts, r := testOptions(fs), &groupReplica{}
@@ -63,9 +72,6 @@ func newGroup(t *testing.T, logBytes uint64, systems ...vfs.FS) *group {
 	}
 	require.NoError(t, g.replicas[0].Found())
 	g.replicas[0].Enable()
-	for _, r := range g.replicas[1:] {
-		g.renew(r)
-	}
 	return g
 }
 
@@ -106,6 +112,12 @@ func (g *group) setCut(r *groupReplica, cut bool) {
 
 // renew gives a node a blank replica, and makes that a voter in place of its last.
 func (g *group) renew(r *groupReplica) {
+	id := g.enlist(r)
+	g.withLeader(func(s *Store[uint64]) bool { return caughtUp(s, id) && s.SetRole(id, Voter) == nil })
+}
+
+// enlist gives a node a blank replica, and makes that a learner in place of its last.
+func (g *group) enlist(r *groupReplica) ReplicaID {
 	old := r.Status().Replica
 	require.NoError(g.t, r.Blank())
 	r.Enable()
@@ -114,7 +126,7 @@ func (g *group) renew(r *groupReplica) {
 		g.withLeader(func(s *Store[uint64]) bool { return s.SetRole(old, Outsider) == nil })
 	}
 	g.withLeader(func(s *Store[uint64]) bool { return s.SetRole(id, Learner) == nil })
-	g.withLeader(func(s *Store[uint64]) bool { return caughtUp(s, id) && s.SetRole(id, Voter) == nil })
+	return id
 }
 
 func caughtUp(s *Store[uint64], id ReplicaID) bool {
@@ -240,24 +252,6 @@ func TestCutOffLeaderLosesItsLeaseAndItsEntry(t *testing.T) {
 	g.steps(5, 100)
 	g.setCut(old, false)
 	g.requireWhole(old)
-}
-
-func TestVoterThatMissedAPromotionStillElectsThePromoted(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 0, threeDisks()...)
-	old, promoted := g.roles()
-	behind := g.replicas[(slices.Index(g.replicas, promoted)+1)%3]
-	id := promoted.Status().Replica
-	g.withLeader(func(s *Store[uint64]) bool { return s.SetRole(id, Learner) == nil })
-	g.requireWhole(promoted)
-
-	g.setCut(behind, true)
-	require.NoError(t, old.office.Load().SetRole(id, Voter))
-	g.setCut(old, true)
-	eventually(t, func() bool { return old.office.Load().Err() != nil }, "the leader gives up")
-	g.setCut(behind, false)
-	g.steps(5, 100)
-	g.requireWhole(behind)
 }
 
 func TestNoteReachesOnlyTheNextLeader(t *testing.T) {

@@ -70,6 +70,9 @@ func newTransport(m *Member) *transport {
 
 // AppendEntries tries until the follower answers, since raft would back off for up to 10 s.
 func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	if !t.holdDismissal(id, request) {
+		return raft.ErrLeadershipLost
+	}
 	// A follower commits up to its own last entry, which may be one that this leader overrules.
 	through := request.PrevLogEntry + uint64(len(request.Entries))
 	request.LeaderCommitIndex = min(request.LeaderCommitIndex, through)

@@ -1,24 +1,44 @@
 package store
 
-import "github.com/hashicorp/raft"
+import (
+	"slices"
 
-// A replica refuses its vote to a candidate that its own log does not yet show as a
-// voter. If the leader is lost just after a promotion, the two could then never
-// elect each other. Raft's safety needs no such check, so these calls avoid it.
+	"github.com/hashicorp/raft"
+)
 
-// RequestVote leaves out the id that the check goes by. The address still names the candidate.
-func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
-	unchecked := *request
-	unchecked.ID = nil
-	return t.calls.RequestVote(id, to, &unchecked, response)
+// Replicas learn of a change of members at different times. If the leader is lost
+// meanwhile, raft's own rules can leave a majority that never elects another.
+
+// waiveMembership gets a request for a vote past raft's check that this replica's log shows the
+// candidate as a voter. The log may lack that promotion, and this replica's own. Safety needs
+// no such check. It goes by the id alone, and the address still names the candidate.
+func (m *Member) waiveMembership(r *question) {
+	if r.Vote != nil {
+		r.Vote.ID = nil
+	}
+	if r.PreVote != nil { // which must have an id
+		if voters := m.Voters(); len(voters) > 0 {
+			r.PreVote.ID = []byte(voters[0])
+		}
+	}
 }
 
-// RequestPreVote must give an id. If its own is refused, it gives that of the replica that it asks.
-func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
-	if err := t.calls.RequestPreVote(id, to, request, response); err != nil || response.Granted {
-		return err
+// holdDismissal keeps from a replica the entry that leaves it without a vote, until that is committed.
+// If it alone had the entry it would neither stand nor vote for the others, who still count on it.
+// It reports false if the term ends first.
+func (t *transport) holdDismissal(id raft.ServerID, request *raft.AppendEntriesRequest) bool {
+	votes := func(s raft.Server) bool { return s.ID == id && s.Suffrage == raft.Voter }
+	for _, entry := range request.Entries {
+		// An earlier leader's change may since have been undone, and need this replica to be committed.
+		if entry.Type != raft.LogConfiguration || entry.Term != request.Term ||
+			slices.ContainsFunc(raft.DecodeConfiguration(entry.Data).Servers, votes) {
+			continue
+		}
+		for t.member.raft.CommitIndex() < entry.Index {
+			if !t.sleep(redialWait) || !t.member.leads(request.Term) {
+				return false
+			}
+		}
 	}
-	again := *request
-	again.ID = []byte(id)
-	return t.calls.RequestPreVote(id, to, &again, response)
+	return true
 }
