@@ -11,6 +11,7 @@ import (
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/cluster"
+	"github.com/busd/busd/routing"
 )
 
 // CreateEntity makes an entity. Fragments on a store that is down are made when it returns.
@@ -74,7 +75,9 @@ func define(request *api.CreateEntityRequest) (_ *catalogpb.Entity, err error) {
 	if definition.Rules, err = catalog.ChangeRules(nil, nil, rules); err != nil {
 		return nil, err
 	}
-	definition.Settings, err = catalog.NewSettings(definition.Kind, request.Settings)
+	if definition.Settings, err = catalog.NewSettings(definition.Kind, request.Settings); err == nil && !subscription {
+		definition.Routing, err = routing.Plan(nil, definition.Settings, 0)
+	}
 	return definition, cmp.Or(err, checkTargetNames(definition.Name, request.Settings))
 }
 
@@ -86,7 +89,7 @@ func (b *Broker) place(definition *catalogpb.Entity) error {
 		if len(up)+len(down) == 0 {
 			return api.ErrStoreUnavailable.Withf("the cluster has not yet formed")
 		}
-		definition.Stores = b.catalog.Place(definition.Settings.GetFragments(), up, down)
+		definition.Stores = b.catalog.Place(routing.Width(definition.Routing), up, down)
 		return nil
 	}
 	topic, err := b.entityOf(api.Kind_KIND_TOPIC, name)

@@ -79,7 +79,7 @@ func (e *entity) gather(kind fragment.Kind, d drawer) (missed *storeSlot) {
 	var buffer [api.MaxFragments]uint32
 	hub, stores := e.hubs[kind], e.definition().Stores
 	for more := true; more && !d.sated(); {
-		candidates := hub.candidates(buffer[:0])
+		candidates := hub.candidates(uint32(len(stores)), buffer[:0])
 		more = false
 		for n := 0; len(candidates) > 0 && !d.sated(); candidates = candidates[n:] {
 			for n = 1; n < min(len(candidates), maxVisit) && stores[candidates[n]] == stores[candidates[0]]; {

@@ -12,6 +12,7 @@ import (
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/fragment"
+	"github.com/busd/busd/routing"
 )
 
 // An entity is a live queue, topic or subscription on this node.
@@ -39,6 +40,8 @@ type entity struct {
 // A version is one definition of an entity. latest ends when there is a newer.
 type version struct {
 	*catalogpb.Entity
+	// table is nil for a subscription.
+	table   *routing.Table
 	latest  context.Context
 	replace context.CancelFunc
 }
@@ -50,6 +53,9 @@ func (e *entity) fragments() uint32             { return uint32(len(e.definition
 
 // root is the queue or topic whose fragments hold the entity.
 func (e *entity) root() *entity { return cmp.Or(e.topic, e) }
+
+// table is how the entity's queue or topic routes now.
+func (e *entity) table() *routing.Table { return e.root().current.Load().table }
 
 func (e *entity) id(index uint32) fragment.ID {
 	id, _ := fragment.Locate(e.definition(), index)
@@ -166,7 +172,13 @@ func (b *Broker) publish(definition *catalogpb.Entity) {
 	e := b.byID[definition.Id]
 	next := &version{Entity: definition}
 	next.latest, next.replace = context.WithCancel(context.Background())
+	if definition.Routing != nil {
+		next.table = routing.New(definition.Routing)
+	}
 	if e != nil {
+		for _, hub := range e.hubs {
+			hub.grow(len(definition.Stores))
+		}
 		e.current.Swap(next).replace()
 	} else if !definition.Deleted {
 		e = &entity{broker: b, topic: b.byID[definition.Topic], subscriptions: map[uint64]*entity{}}

@@ -172,14 +172,9 @@ func (b *Broker) follow() {
 	b.applied = nil
 	b.queued.Unlock()
 	for _, cmd := range applied {
-		if !b.catalog.Follow(cmd) {
-			continue
+		if b.catalog.Follow(cmd) {
+			b.absorb(cmd.PutEntities, cmd.PutKeys != nil || cmd.PutAuthority != nil)
 		}
-		var changed []*catalogpb.Entity
-		if cmd.PutEntity != nil {
-			changed = append(changed, cmd.PutEntity)
-		}
-		b.absorb(changed, cmd.PutKeys != nil || cmd.PutAuthority != nil)
 	}
 }
 

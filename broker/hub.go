@@ -8,10 +8,7 @@ import (
 
 // A hub is where the fragments of one list announce messages, and receivers wait for them.
 type hub struct {
-	// announced counts each fragment's announcements, and emptied is that count as
-	// of when it was last found empty. The count is never reset, or a slow receiver
-	// could take a new announcement for the one that it saw.
-	announced, emptied []atomic.Uint64
+	signals atomic.Pointer[[]*signal]
 	// next is where the rotation among fragments stands.
 	next atomic.Uint32
 	// Waiting receivers queue for front, in order of arrival. Only the one that
@@ -24,30 +21,43 @@ type hub struct {
 	listening map[uint32][]*listener
 }
 
+// A signal counts one fragment's announcements. emptied is that count as of when it
+// was last found empty. The count is never reset, or a slow receiver could take a
+// new announcement for the one that it saw.
+type signal struct{ announced, emptied atomic.Uint64 }
+
 func newHub(fragments int) *hub {
-	h := &hub{
-		announced: make([]atomic.Uint64, fragments), emptied: make([]atomic.Uint64, fragments),
-		front: make(chan struct{}, 1), news: make(chan struct{}, 1),
-	}
-	for i := range h.announced {
-		h.announced[i].Store(1)
-	}
+	h := &hub{front: make(chan struct{}, 1), news: make(chan struct{}, 1)}
+	h.signals.Store(new([]*signal))
+	h.grow(fragments)
 	return h
 }
 
-func (h *hub) announce(index uint32) {
-	h.announced[index].Add(1)
-	select {
-	case h.news <- struct{}{}:
-	default:
+// grow must not be called concurrently.
+func (h *hub) grow(fragments int) {
+	signals := slices.Clip(*h.signals.Load())
+	added := make([]signal, max(fragments-len(signals), 0))
+	for i := range added {
+		added[i].announced.Store(1)
+		signals = append(signals, &added[i])
 	}
+	h.signals.Store(&signals)
 }
 
-// candidates lists the fragments that may have messages, from the rotation's next.
-func (h *hub) candidates(into []uint32) []uint32 {
-	n, next := uint32(len(h.announced)), h.next.Load()
+func (h *hub) signal(index uint32) *signal { return (*h.signals.Load())[index] }
+
+func (h *hub) announce(index uint32) {
+	if signals := *h.signals.Load(); int(index) < len(signals) { // one that is yet to be added starts announced
+		signals[index].announced.Add(1)
+	}
+	nudge(h.news)
+}
+
+// candidates lists those of the first n fragments that may have messages, from the rotation's next.
+func (h *hub) candidates(n uint32, into []uint32) []uint32 {
+	signals, next := *h.signals.Load(), h.next.Load()
 	for i := range n {
-		if index := (next + i) % n; h.announced[index].Load() != h.emptied[index].Load() {
+		if index := (next + i) % n; signals[index].announced.Load() != signals[index].emptied.Load() {
 			into = append(into, index)
 		}
 	}
@@ -75,12 +85,12 @@ func (v *visit) add(more bool) {
 func (h *hub) visit(indexes []uint32, draw func() visit) {
 	var seen [maxVisit]uint64
 	for i, index := range indexes {
-		seen[i] = h.announced[index].Load()
+		seen[i] = h.signal(index).announced.Load()
 	}
 	v := draw()
 	for i, index := range indexes[:v.fragments] {
 		if h.next.Store(index + 1); v.more&(1<<i) == 0 {
-			h.emptied[index].Store(seen[i])
+			h.signal(index).emptied.Store(seen[i])
 		}
 	}
 }
@@ -88,7 +98,7 @@ func (h *hub) visit(indexes []uint32, draw func() visit) {
 // serve lets take draw from a fragment that is led here. If that leaves it empty,
 // the caller, if it is another node, is told of its next announcement.
 func (h *hub) serve(index uint32, caller *listener, take func() (more bool)) (more bool) {
-	seen := h.announced[index].Load()
+	seen := h.signal(index).announced.Load()
 	if more = take(); more || caller == nil {
 		return more
 	}
@@ -99,7 +109,7 @@ func (h *hub) serve(index uint32, caller *listener, take func() (more bool)) (mo
 	}
 	others := slices.DeleteFunc(h.listening[index], func(l *listener) bool { return l.node == caller.node })
 	h.listening[index] = append(others, caller)
-	return h.announced[index].Load() != seen
+	return h.signal(index).announced.Load() != seen
 }
 
 // tell passes an announcement on to the nodes that wait for it.

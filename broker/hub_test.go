@@ -11,9 +11,9 @@ func TestAnnouncementOutlastsASlowVisit(t *testing.T) {
 	first, emptied := []uint32{0}, visit{fragments: 1}
 	h.visit(first, func() visit {
 		h.visit(first, func() visit { return emptied })
-		require.Empty(t, h.candidates(nil))
+		require.Empty(t, h.candidates(1, nil))
 		h.announce(0)
 		return emptied
 	})
-	require.Equal(t, []uint32{0}, h.candidates(nil))
+	require.Equal(t, []uint32{0}, h.candidates(1, nil))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/dedup"
 	"github.com/busd/busd/fragment"
+	"github.com/busd/busd/routing"
 )
 
 // A part is the messages of a request that go to one fragment.
@@ -20,17 +21,16 @@ type part struct {
 }
 
 // add gives a part a message, with what its fragment must know of it.
-func (e *entity) add(p *part, m *api.Message, encoded []byte, position int) {
+func (p *part) add(v *version, route routing.Route, m *api.Message, encoded []byte, position int) {
 	var hash uint32
-	key, keyed := e.key(m)
-	if keyed {
-		hash = api.KeyHash(key)
+	if route.Keyed {
+		hash = api.KeyHash(route.Key)
 	}
-	if e.deduplicates() {
-		if e.fragments() == 1 {
-			key = m.Id
+	if v.Routing.ById {
+		if v.table.Plain() {
+			route.Key = m.Id
 		}
-		p.Identities = append(p.Identities, dedup.Identity(key, m.Id))
+		p.Identities = append(p.Identities, dedup.Identity(route.Key, m.Id))
 	}
 	p.Messages, p.Hashes, p.positions = append(p.Messages, encoded), append(p.Hashes, hash), append(p.positions, uint32(position))
 	p.Timed = p.Timed || m.TimeToLive != nil || m.ScheduledAt != nil

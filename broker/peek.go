@@ -132,7 +132,7 @@ func (p *pager) merge(n int, bytes *int) (merged []sighting) {
 
 func (p *pager) read(index uint32, n, bytes int) (sighted []sighting) {
 	e := p.entity
-	if p.down[index] || p.session != nil && index != e.owner(api.SlotOf(*p.session)) {
+	if p.down[index] || p.session != nil && !e.mayKeepSession(index, *p.session) {
 		return nil
 	}
 	request := &pb.PeekRequest{

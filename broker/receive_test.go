@@ -89,7 +89,7 @@ func (n *node) awaitWaiter() {
 	r, err := n.subqueue("q", mainQueue)
 	require.NoError(n.t, err)
 	n.await("a receiver waits", func() bool {
-		return len(r.entity.hubs[r.list.Kind].front) == 1 && len(r.entity.hubs[r.list.Kind].candidates(nil)) == 0
+		return len(r.entity.hubs[r.list.Kind].front) == 1 && len(r.entity.hubs[r.list.Kind].candidates(r.entity.fragments(), nil)) == 0
 	})
 }
 

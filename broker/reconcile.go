@@ -93,12 +93,13 @@ func (b *Broker) awaitFollowers() (stores []uint32) {
 	return stores
 }
 
-// put commits the next version of an entity, and spreads it.
-func (b *Broker) put(definition *catalogpb.Entity) error {
-	if err := b.catalog.Put(definition); err != nil {
+// put commits the next versions of some entities at once, and spreads them.
+func (b *Broker) put(definitions ...*catalogpb.Entity) error {
+	recorded, err := b.catalog.Put(definitions...)
+	if err != nil {
 		return err
 	}
-	if b.absorb([]*catalogpb.Entity{definition}, false); definition.Deleted {
+	if b.absorb(recorded, false); slices.ContainsFunc(recorded, (*catalogpb.Entity).GetDeleted) {
 		nudge(b.unforgotten)
 	}
 	return nil

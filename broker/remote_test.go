@@ -127,7 +127,7 @@ func TestWaitingReceiverHearsFromAnotherNode(t *testing.T) {
 			response, _ := r.Receive(t.Context(), 1, MaxResponseBytes)
 			arrived <- response
 		}()
-		n.await("it has found nothing", func() bool { return len(r.entity.hubs[0].candidates(nil)) == 0 })
+		n.await("it has found nothing", func() bool { return len(r.entity.hubs[0].candidates(r.entity.fragments(), nil)) == 0 })
 		sent := n.far.sendKeyless(1)
 		require.Equal(t, sent, n.ids((<-arrived).GetDeliveries()))
 	}

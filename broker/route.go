@@ -6,46 +6,43 @@ import (
 	"slices"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/routing"
 )
 
 func (e *entity) deduplicates() bool { return e.settings().DedupWindow.AsDuration() > 0 }
 
-// key is the first of these that a message has: its session id, its partition
-// key, or, under duplicate detection, its id.
-func (e *entity) key(m *api.Message) (key string, keyed bool) {
-	if key, keyed = m.RoutingKey(); keyed {
-		return key, true
+// route says where a message may go, by one version of its queue or topic.
+func (v *version) route(m *api.Message) (routing.Route, *api.Error) {
+	route, err := v.table.Route(m)
+	if err != nil {
+		err = err.Withf("send to %q: %v", v.Name, err)
 	}
-	return m.Id, m.Id != "" && e.deduplicates()
+	return route, err
 }
 
-// route gives the fragment that a message must go to, if it has no choice.
-func (e *entity) route(m *api.Message) (index uint32, fixed bool) {
-	if key, keyed := e.key(m); keyed && e.fragments() > 1 {
-		return e.owner(api.SlotOf(key)), true
+// inspect checks a message that is sent to the entity, and routes it.
+func (e *entity) inspect(v *version, encoded []byte, m *api.Message) (routing.Route, *api.Error) {
+	if err := e.decode(encoded, m); err != nil {
+		return routing.Route{}, err
 	}
-	return 0, e.fragments() == 1
+	return v.route(m)
 }
 
-// owner is the fragment of a slot.
-func (e *entity) owner(slot uint32) uint32 { return slot % e.fragments() }
+// A ring is the fragments that a keyless send may go to, and those among them that it goes round.
+type ring struct{ all, home []uint32 }
 
-// A ring is the fragments that a frame's keyless sends go round.
-type ring struct{ first, count uint32 }
-
-// ring is all of them, or those on the store that the frame names, which are neighbours.
-func (e *entity) ring(frame *api.SendFrame) ring {
-	stores := e.definition().Stores
-	first := slices.Index(stores, frame.GetStore())
-	if frame.Store == nil || first < 0 {
-		return ring{0, e.fragments()}
+// ringOf narrows some fragments to those on the store that a frame names, if any are.
+func (v *version) ringOf(among []uint32, frame *api.SendFrame) ring {
+	if frame.Store != nil {
+		if home := slices.DeleteFunc(slices.Clone(among), func(index uint32) bool { return v.Stores[index] != *frame.Store }); len(home) > 0 {
+			return ring{among, home}
+		}
 	}
-	end := first + 1
-	for end < len(stores) && stores[end] == stores[first] {
-		end++
-	}
-	return ring{uint32(first), uint32(end - first)}
+	return ring{among, among}
 }
+
+// covers reports whether the ring was made of these fragments, which a table never copies.
+func (r ring) covers(among []uint32) bool { return len(r.all) == len(among) && &r.all[0] == &among[0] }
 
 // turns yields each message's position and its turn in the rotation, as a pure
 // function of the frame. A batch takes one turn, and so does a send that comes
@@ -54,7 +51,7 @@ func (e *entity) ring(frame *api.SendFrame) ring {
 func (s *Sending) turns() iter.Seq2[int, uint64] {
 	stride := uint64(1)
 	if cmp.Or(len(s.frame.BatchSizes), len(s.frame.Messages)) > 1 {
-		stride = api.Stride(s.frame.Number, s.ring.count)
+		stride = api.Stride(s.frame.Number, uint32(len(s.ring.home)))
 	}
 	return func(yield func(int, uint64) bool) {
 		var first uint64
@@ -83,20 +80,20 @@ func (s *Sending) turns() iter.Seq2[int, uint64] {
 func (e *entity) rotate(r ring, turn uint64, avoid []*storeSlot) (index uint32, ok bool) {
 	serving := func(index uint32) bool { return e.up(index) && !slices.Contains(avoid, e.slot(index)) }
 	healthy := func(index uint32) bool { return serving(index) && e.slot(index).takesSends() }
-	home := r.first + uint32(turn%uint64(r.count))
+	home := r.home[turn%uint64(len(r.home))]
 	if healthy(home) {
 		return home, true
 	}
 	// A nearly full store may still take a small entity's messages.
 	for _, usable := range []func(uint32) bool{healthy, serving} {
 		var candidates []uint32
-		for index := range e.fragments() {
+		for _, index := range r.all {
 			if usable(index) {
 				candidates = append(candidates, index)
 			}
 		}
 		if len(candidates) > 0 {
-			lap := turn / uint64(r.count)
+			lap := turn / uint64(len(r.home))
 			return candidates[(lap+uint64(home))%uint64(len(candidates))], true
 		}
 	}

@@ -13,6 +13,7 @@ import (
 // A Sending is a frame on its way to its fragments.
 type Sending struct {
 	entity  *entity
+	version *version
 	frame   *api.SendFrame
 	sender  *Sender // nil for a plain call on a node without peers
 	ring    ring
@@ -26,6 +27,7 @@ type Sending struct {
 type share struct {
 	part
 	ordered bool
+	ring    ring
 	turn    uint64
 	failed  []*storeSlot
 	unsure  bool
@@ -56,7 +58,8 @@ func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*
 		return nil, err
 	}
 	e.touch()
-	s := &Sending{entity: e, frame: frame, sender: sender, ring: e.ring(frame), room: e.quota(), results: make([]api.SendResult, len(frame.Messages))}
+	s := &Sending{entity: e, version: e.current.Load(), frame: frame, sender: sender, room: e.quota(), results: make([]api.SendResult, len(frame.Messages))}
+	s.ring = s.version.ringOf(s.version.table.Shared(), frame)
 	s.split()
 	s.submit(s.shares)
 	return s, nil
@@ -78,8 +81,8 @@ func checkFrame(frame *api.SendFrame) error {
 
 // split checks each message and gives it to a share.
 func (s *Sending) split() {
-	e := s.entity
-	ordered, keyless := make([]*share, e.fragments()), make([]*share, e.fragments())
+	e, v := s.entity, s.version
+	ordered, keyless := make([]*share, len(v.Stores)), make([]*share, len(v.Stores))
 	var m api.Message
 	var rotated *share
 	var lastTurn uint64
@@ -91,22 +94,27 @@ func (s *Sending) split() {
 		if s.results[position].Error != nil {
 			continue
 		}
-		err := e.decode(encoded, &m)
+		route, err := e.inspect(v, encoded, &m)
 		if err == nil && !s.whole() {
 			err = s.room.claim(len(encoded))
 		}
 		if s.results[position].Error = err; err != nil {
 			continue
 		}
-		if index, fixed := e.route(&m); fixed {
-			e.add(&s.share(ordered, index, true, turn).part, &m, encoded, position)
+		if route.Fixed {
+			s.share(ordered, route.Fragment, true, turn).add(v, route, &m, encoded, position)
 			continue
 		}
-		if rotated == nil || turn != lastTurn {
-			index, _ := e.rotate(s.ring, turn, nil)
+		if rotated == nil || turn != lastTurn || !rotated.ring.covers(route.Among) {
+			r := s.ring
+			if !r.covers(route.Among) {
+				r = v.ringOf(route.Among, s.frame)
+			}
+			index, _ := e.rotate(r, turn, nil)
 			rotated, lastTurn = s.share(keyless, index, false, turn), turn
+			rotated.ring = r
 		}
-		e.add(&rotated.part, &m, encoded, position)
+		rotated.add(v, route, &m, encoded, position)
 	}
 }
 
@@ -221,7 +229,7 @@ func (s *Sending) failOver() bool {
 		}
 		p.unsure = p.unsure || p.err.OutcomeUnknown
 		p.failed = append(p.failed, s.entity.slot(p.Fragment.Index))
-		if index, ok := s.entity.rotate(s.ring, p.turn, p.failed); ok {
+		if index, ok := s.entity.rotate(p.ring, p.turn, p.failed); ok {
 			p.Fragment.Index = index
 			moved = append(moved, p)
 		}

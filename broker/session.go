@@ -88,7 +88,10 @@ func (e *entity) acceptNamed(id, holder string) (*api.Session, error) {
 		return nil, err
 	}
 	e.touch()
-	index := e.owner(api.SlotOf(id))
+	index, err := e.table().Session(id)
+	if err != nil {
+		return nil, err
+	}
 	granted, err := ask(e, index, cluster.Repeatable, &pb.AcceptRequest{Place: e.at(index), SessionId: id, Holder: holder}, host.AcceptSession, pb.HostClient.AcceptSession)
 	return granted, asError(err)
 }
@@ -147,4 +150,11 @@ func (h host) ListSessions(_ context.Context, request *pb.ListSessionsRequest) (
 	}
 	infos, err := f.Sessions(f.id, f.consumer, request.From, int(request.Sessions))
 	return &api.ListSessionsResponse{Sessions: infos}, asError(err)
+}
+
+// mayKeepSession reports whether a fragment can have messages of a session.
+func (e *entity) mayKeepSession(index uint32, id string) bool {
+	v := e.root().current.Load()
+	owner, _ := v.table.Session(id)
+	return index == owner || v.Routing.Generation > 0 // its deferred messages stay where it was
 }

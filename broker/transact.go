@@ -152,14 +152,18 @@ func (b *Broker) locate(request *api.CommitRequest, c *commit) *api.Error {
 	if err := c.parse(e, work); err != nil {
 		return err
 	}
-	index := uint32(xxhash.Sum64(request.GetId()) % uint64(e.fragments()))
+	v := e.root().current.Load()
+	shared := v.table.Shared()
+	index := shared[xxhash.Sum64(request.GetId())%uint64(len(shared))]
 	switch {
 	case len(c.Settlements) > 0:
 		index = c.Settlements[0].Token.Fragment()
 	case c.Session != nil:
 		index = c.Session.Fragment()
 	case len(work.Sends) > 0:
-		index, _ = e.root().route(work.Sends[0])
+		if route, _ := v.route(work.Sends[0]); route.Fixed { // or its plan refuses it
+			index = route.Fragment
+		}
 	}
 	c.aim(e, index, request)
 	return nil

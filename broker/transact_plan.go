@@ -56,16 +56,21 @@ func (c *commit) planDirect(messages []*api.Message) *api.Error {
 	if err := root.checkSendable(); err != nil {
 		return err
 	}
+	v := root.current.Load()
 	var decoded api.Message
 	for i, m := range messages {
 		encoded, err := root.encode(m, &decoded)
 		if err = cmp.Or(err, c.room.claim(len(encoded))); err != nil {
 			return err
 		}
-		if index, _ := root.route(&decoded); index != c.Fragment.Index {
+		route, err := v.route(&decoded)
+		if err != nil {
+			return err
+		}
+		if !route.Fixed || route.Fragment != c.Fragment.Index {
 			return errKeyChanged
 		}
-		root.add(direct, &decoded, encoded, i)
+		direct.add(v, route, &decoded, encoded, i)
 	}
 	direct.seal()
 	c.Direct = &direct.Batch
@@ -73,9 +78,9 @@ func (c *commit) planDirect(messages []*api.Message) *api.Error {
 }
 
 func (c *commit) checkKeys(leader *fragment.Leader, work *api.Work) *api.Error {
-	root := c.entity.root()
+	v := c.entity.root().current.Load()
 	lone := len(c.Settlements) == 1 && c.Session == nil && len(work.Sends) == 0
-	if root.fragments() == 1 || lone {
+	if v.table.Plain() || lone {
 		return nil
 	}
 	var keys []txn.Key
@@ -87,11 +92,18 @@ func (c *commit) checkKeys(leader *fragment.Leader, work *api.Work) *api.Error {
 		if err != nil {
 			return err
 		}
-		keys = append(keys, txn.Key{Text: id, Keyed: true})
+		route, err := v.route(&api.Message{SessionId: &id})
+		if err != nil {
+			return err
+		}
+		keys = append(keys, txn.Key{Text: route.Key, Keyed: true})
 	}
 	for _, m := range work.Sends {
-		key, keyed := root.key(m)
-		keys = append(keys, txn.Key{Text: key, Keyed: keyed, Send: true})
+		route, err := v.route(m)
+		if err != nil {
+			return err
+		}
+		keys = append(keys, txn.Key{Text: route.Key, Keyed: route.Keyed, Send: true})
 	}
 	settled, err := c.settledKeys(leader, keys)
 	if err != nil {
@@ -134,8 +146,11 @@ func (c *commit) settledKeys(leader *fragment.Leader, others []txn.Key) (keys []
 		}
 		var m api.Message
 		_ = m.UnmarshalVTUnsafe(deliveries[0].EncodedMessage) // it was checked when it was sent
-		key, keyed := c.entity.root().key(&m)
-		keys = append(keys, txn.Key{Text: strings.Clone(key), Keyed: keyed})
+		route, err := c.entity.table().Route(&m)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, txn.Key{Text: strings.Clone(route.Key), Keyed: route.Keyed})
 	}
 	return keys, nil
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/fragment"
 	"github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/routing"
 )
 
 // pumps move messages between fragments. A list that is forwarded, and an outbox,
@@ -158,6 +160,7 @@ const (
 	reasonTargetDeleted  = "MessagingEntityNotFound"
 	reasonTargetDisabled = "MessagingEntityDisabled"
 	reasonTooLarge       = "MessageSizeExceeded"
+	reasonUnroutable     = "MessageNotRoutable"
 )
 
 // attempt sends messages to their target. It returns a refusal, or nil, for each
@@ -187,17 +190,21 @@ func (p pump) attempt(found []fragment.Found, deliveries []*api.Delivery) []*api
 	}
 
 	// A batch has one history, so a fragment's next batch waits for the next attempt.
-	parts := map[uint32]*part{}
+	parts, v := map[uint32]*part{}, target.current.Load()
 	var m api.Message
 	for i, d := range deliveries {
 		m.Reset()
 		_ = m.UnmarshalVTUnsafe(d.EncodedMessage) // it was checked when it was sent
 		position := api.CounterOf(d.Sequence)
-		index, keyed := target.route(&m)
-		if !keyed { // fixed, so that a second attempt finds the record of the first
-			index = uint32((uint64(p.index) + position/maxTransferMessages) % uint64(target.fragments()))
+		route, refusal := v.route(&m)
+		if refusal != nil {
+			route, refusal = routing.Route{Among: v.table.Shared()}, &api.Error{Code: reasonUnroutable, Message: refusal.Message}
 		}
-		refusal := target.refuseTransfer(&m, found[i].History())
+		index := route.Fragment
+		if !route.Fixed { // not by health, so that a second attempt finds the record of the first
+			index = route.Among[(uint64(p.index)+position/maxTransferMessages)%uint64(len(route.Among))]
+		}
+		refusal = cmp.Or(target.refuseTransfer(&m, found[i].History()), refusal)
 		if parts[index] != nil && !sameHistory(parts[index].Transfer.History, found[i].History()) ||
 			refusal == nil && room.claim(len(d.EncodedMessage)) != nil {
 			refusals = refusals[:i]
@@ -214,7 +221,7 @@ func (p pump) attempt(found []fragment.Found, deliveries []*api.Delivery) []*api
 			transfer.Refusals[uint32(len(part.Messages))] = refusal
 		}
 		transfer.Positions, transfer.Origins = append(transfer.Positions, position), append(transfer.Origins, d.EnqueuedSequence)
-		target.add(part, &m, d.EncodedMessage, i)
+		part.add(v, route, &m, d.EncodedMessage, i)
 	}
 
 	var pending sync.WaitGroup

@@ -21,7 +21,7 @@ func (s *Sending) admitBatches() {
 		bytes := 0
 		for _, encoded := range messages[:size] {
 			if bytes += len(encoded); err == nil && size > 1 { // a lone one is checked as it is split
-				err = s.entity.admit(encoded, &m)
+				err = s.admit(encoded, &m)
 			}
 		}
 		if err == nil {
@@ -35,12 +35,10 @@ func (s *Sending) admitBatches() {
 }
 
 // admit refuses a message that is invalid, or whose key's fragment is known to be down.
-func (e *entity) admit(encoded []byte, m *api.Message) *api.Error {
-	if err := e.decode(encoded, m); err != nil {
-		return err
+func (s *Sending) admit(encoded []byte, m *api.Message) *api.Error {
+	route, err := s.entity.inspect(s.version, encoded, m)
+	if err == nil && route.Fixed && !s.version.table.Plain() {
+		return s.entity.checkUp(route.Fragment)
 	}
-	if index, fixed := e.route(m); fixed && e.fragments() > 1 {
-		return e.checkUp(index)
-	}
-	return nil
+	return err
 }

@@ -42,11 +42,10 @@ func Watched(applied func(*pb.Command)) store.Machine[struct{}] {
 		if len(cmd.ProtoReflect().GetUnknown()) > 0 {
 			tx.Failf("a log entry needs a newer busd")
 		}
-		if entity := cmd.PutEntity; entity != nil {
-			tx.Put(key(entityKind, entity.Id), entity)
-		}
-		if cmd.PutEntity.GetDeleted() {
-			tx.Delete(key(keysKind, cmd.PutEntity.Id))
+		for _, entity := range cmd.PutEntities {
+			if tx.Put(key(entityKind, entity.Id), entity); entity.Deleted {
+				tx.Delete(key(keysKind, entity.Id))
+			}
 		}
 		for _, id := range cmd.ForgetEntities {
 			tx.Delete(key(entityKind, id))
@@ -94,7 +93,8 @@ func Load(m *store.Member) (*Catalog, error) {
 			case authorityKind:
 				r.Decode(value, set(&cmd.PutAuthority))
 			case entityKind:
-				r.Decode(value, set(&cmd.PutEntity))
+				cmd.PutEntities = []*pb.Entity{{}}
+				r.Decode(value, cmd.PutEntities[0])
 			case keysKind:
 				r.Decode(value, set(&cmd.PutKeys))
 			case layoutKind:
@@ -129,11 +129,10 @@ func (c *Catalog) Follow(cmd *pb.Command) bool {
 }
 
 func (c *Catalog) apply(cmd *pb.Command) {
-	if cmd.PutEntity != nil {
-		c.remember(cmd.PutEntity)
-	}
-	if cmd.PutEntity.GetDeleted() {
-		delete(c.keySets, cmd.PutEntity.Id)
+	for _, entity := range cmd.PutEntities {
+		if c.remember(entity); entity.Deleted {
+			delete(c.keySets, entity.Id)
+		}
 	}
 	for _, id := range cmd.ForgetEntities {
 		delete(c.entities, id)
@@ -187,24 +186,40 @@ func (c *Catalog) Layout() *pb.Layout { return c.layout }
 // PutLayout records the next layout.
 func (c *Catalog) PutLayout(layout *pb.Layout) error { return c.commit(&pb.Command{PutLayout: layout}) }
 
-// Put records the next version of an entity, and fills in its version and times.
-// A new one also gets its id. A deleted topic takes its subscriptions with it.
-func (c *Catalog) Put(entity *pb.Entity) error {
-	entity.Version++
-	entity.Updated = c.store.Now()
-	if entity.Id == 0 {
-		// Made from the time, so that even a catalog that was lost reuses none.
-		entity.Id, entity.Created = max(c.lastID+1, uint64(entity.Updated)), entity.Updated
-	}
-	cmd := &pb.Command{PutEntity: entity}
-	if entity.Deleted && entity.Kind == api.Kind_KIND_TOPIC {
-		for _, other := range c.entities {
-			if other.Topic == entity.Id {
-				cmd.ForgetEntities = append(cmd.ForgetEntities, other.Id)
-			}
+// Put records the next versions of some entities at once, and fills in their versions
+// and times. A new one also gets its id. A topic's subscriptions follow its stores and
+// its deletion, so it returns all that it recorded.
+func (c *Catalog) Put(entities ...*pb.Entity) ([]*pb.Entity, error) {
+	cmd := &pb.Command{PutEntities: slices.Clone(entities)}
+	for _, entity := range entities {
+		if old := c.entities[entity.Id]; old != nil && entity.Kind == api.Kind_KIND_TOPIC && (entity.Deleted || !slices.Equal(old.Stores, entity.Stores)) {
+			c.bringSubscriptions(entity, cmd)
 		}
 	}
-	return c.commit(cmd)
+	now, lastID := c.store.Now(), c.lastID
+	for _, entity := range cmd.PutEntities {
+		entity.Version++
+		if entity.Updated = now; entity.Id == 0 {
+			// Made from the time, so that even a catalog that was lost reuses none.
+			lastID = max(lastID+1, uint64(now))
+			entity.Id, entity.Created = lastID, now
+		}
+	}
+	return cmd.PutEntities, c.commit(cmd)
+}
+
+func (c *Catalog) bringSubscriptions(topic *pb.Entity, cmd *pb.Command) {
+	for _, other := range c.entities {
+		switch {
+		case other.Topic != topic.Id:
+		case topic.Deleted:
+			cmd.ForgetEntities = append(cmd.ForgetEntities, other.Id)
+		default:
+			next := other.CloneVT()
+			next.Stores = topic.Stores
+			cmd.PutEntities = append(cmd.PutEntities, next)
+		}
+	}
 }
 
 // Forget drops the records of deleted entities whose fragments all know of it.

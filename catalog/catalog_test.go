@@ -26,9 +26,9 @@ func newCatalog(t *testing.T) *Catalog {
 func TestLoadSeesEveryChange(t *testing.T) {
 	c := newCatalog(t)
 	kept, forgotten := &pb.Entity{Name: "kept"}, &pb.Entity{Name: "forgotten", Deleted: true}
-	require.NoError(t, c.Put(kept))
-	require.NoError(t, c.Put(forgotten))
-	require.NoError(t, c.Put(kept.CloneVT()))
+	put(t, c, kept)
+	put(t, c, forgotten)
+	put(t, c, kept.CloneVT())
 	require.NoError(t, c.Forget(forgotten.Id))
 	require.NoError(t, c.PutLayout(&pb.Layout{Version: 7}))
 	assert.Greater(t, forgotten.Id, kept.Id)
@@ -39,18 +39,18 @@ func TestLoadSeesEveryChange(t *testing.T) {
 	assert.EqualValues(t, 2, loaded.Entity(kept.Id).GetVersion())
 	assert.EqualValues(t, 7, loaded.Layout().GetVersion())
 	assert.Equal(t, c.Serial(), loaded.Serial())
-	assert.False(t, loaded.Follow(&pb.Command{Serial: c.Serial(), PutEntity: forgotten}), "it has that command already")
+	assert.False(t, loaded.Follow(&pb.Command{Serial: c.Serial(), PutEntities: []*pb.Entity{forgotten}}), "it has that command already")
 	assert.Nil(t, loaded.Entity(forgotten.Id))
 }
 
 func TestDeletedTopicTakesItsSubscriptions(t *testing.T) {
 	c := newCatalog(t)
 	parent := &pb.Entity{Name: "t", Kind: topic}
-	require.NoError(t, c.Put(parent))
-	require.NoError(t, c.Put(&pb.Entity{Name: "t/subscriptions/a", Kind: subscription, Topic: parent.Id}))
+	put(t, c, parent)
+	put(t, c, &pb.Entity{Name: "t/subscriptions/a", Kind: subscription, Topic: parent.Id})
 	parent = parent.CloneVT()
 	parent.Deleted = true
-	require.NoError(t, c.Put(parent))
+	put(t, c, parent)
 
 	loaded, err := Load(c.store.Member)
 	require.NoError(t, err)
@@ -65,11 +65,17 @@ func TestPlacement(t *testing.T) {
 	assert.Equal(t, []uint32{1, 2, 3, 0}, c.Place(4, all[1:], all[:1]), "a store that is down comes last, but before sharing")
 
 	entity := &pb.Entity{Stores: []uint32{0, 0, 1}}
-	require.NoError(t, c.Put(entity))
+	put(t, c, entity)
 	assert.Equal(t, []uint32{2, 3, 1, 0}, c.Place(4, all, nil), "the least loaded first")
 
 	entity = entity.CloneVT()
 	entity.Deleted = true
-	require.NoError(t, c.Put(entity))
+	put(t, c, entity)
 	assert.Equal(t, all, c.Place(4, all, nil), "a deleted entity is no load")
+}
+
+func put(t *testing.T, c *Catalog, entity *pb.Entity) {
+	t.Helper()
+	_, err := c.Put(entity)
+	require.NoError(t, err)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/filter"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/routing"
 )
 
 // The reasons for which the broker dead-letters a message. Those of rules are package filter's.
@@ -101,7 +102,7 @@ func (e *enqueuer) fanOut(m message, counter uint64) {
 // strands reports whether a copy would be in a session that another fragment
 // keeps, and that could then have two holders.
 func (e *enqueuer) strands(c filter.Copy) bool {
-	if len(e.entity().Stores) == 1 || !e.settings(c.Subscription).GetSessions() || c.Edited.SessionId == nil {
+	if routing.IsPlain(e.entity().Routing) || !e.settings(c.Subscription).GetSessions() || c.Edited.SessionId == nil {
 		return false
 	}
 	key, keyed := e.decoded.RoutingKey()

@@ -16,6 +16,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/routing"
 	"github.com/busd/busd/store"
 )
 
@@ -155,6 +156,10 @@ func (r *rig) create(index uint32, entity *catalogpb.Entity) site {
 	require.NoError(r.t, err)
 	r.entities++
 	entity.Id, entity.Settings, entity.Stores = r.entities, settings, make([]uint32, max(settings.GetFragments(), 1))
+	if entity.Topic == 0 {
+		entity.Routing, err = routing.Plan(nil, settings, 0)
+		require.NoError(r.t, err)
+	}
 	id, consumer := Locate(entity, index)
 	return r.change(site{entity, id, consumer}, func(*catalogpb.Entity) {})
 }

@@ -24,6 +24,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Handover_Stage int32
+
+const (
+	// Sends go on by the old routing, while dedup records are copied ahead.
+	Handover_STAGE_COPYING Handover_Stage = 0
+	// Sends wait, while the last of those are.
+	Handover_STAGE_SEALED Handover_Stage = 1
+	// Sends go by the new routing, and each key that has moved waits for its old fragment.
+	Handover_STAGE_DRAINING Handover_Stage = 2
+)
+
+// Enum value maps for Handover_Stage.
+var (
+	Handover_Stage_name = map[int32]string{
+		0: "STAGE_COPYING",
+		1: "STAGE_SEALED",
+		2: "STAGE_DRAINING",
+	}
+	Handover_Stage_value = map[string]int32{
+		"STAGE_COPYING":  0,
+		"STAGE_SEALED":   1,
+		"STAGE_DRAINING": 2,
+	}
+)
+
+func (x Handover_Stage) Enum() *Handover_Stage {
+	p := new(Handover_Stage)
+	*p = x
+	return p
+}
+
+func (x Handover_Stage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Handover_Stage) Descriptor() protoreflect.EnumDescriptor {
+	return file_catalog_catalogpb_catalog_proto_enumTypes[0].Descriptor()
+}
+
+func (Handover_Stage) Type() protoreflect.EnumType {
+	return &file_catalog_catalogpb_catalog_proto_enumTypes[0]
+}
+
+func (x Handover_Stage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Handover_Stage.Descriptor instead.
+func (Handover_Stage) EnumDescriptor() ([]byte, []int) {
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{1, 0}
+}
+
 // Entity defines a queue, a topic or a subscription.
 type Entity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -43,8 +95,11 @@ type Entity struct {
 	Deleted bool     `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	Kind    api.Kind `protobuf:"varint,9,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
 	// A subscription's topic, whose fragments and stores it shares.
-	Topic         uint64      `protobuf:"varint,10,opt,name=topic,proto3" json:"topic,omitempty"`
-	Rules         []*api.Rule `protobuf:"bytes,11,rep,name=rules,proto3" json:"rules,omitempty"`
+	Topic uint64      `protobuf:"varint,10,opt,name=topic,proto3" json:"topic,omitempty"`
+	Rules []*api.Rule `protobuf:"bytes,11,rep,name=rules,proto3" json:"rules,omitempty"`
+	// A subscription has neither: it goes by its topic's.
+	Routing       *Routing  `protobuf:"bytes,12,opt,name=routing,proto3" json:"routing,omitempty"`
+	Handover      *Handover `protobuf:"bytes,13,opt,name=handover,proto3" json:"handover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,6 +211,81 @@ func (x *Entity) GetRules() []*api.Rule {
 	return nil
 }
 
+func (x *Entity) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
+}
+
+func (x *Entity) GetHandover() *Handover {
+	if x != nil {
+		return x.Handover
+	}
+	return nil
+}
+
+// Handover is a change of routing that is under way.
+type Handover struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stage         Handover_Stage         `protobuf:"varint,1,opt,name=stage,proto3,enum=busd.catalog.Handover_Stage" json:"stage,omitempty"`
+	From          *Routing               `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	To            *Routing               `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Handover) GetStage() Handover_Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return Handover_STAGE_COPYING
+}
+
+func (x *Handover) GetFrom() *Routing {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Handover) GetTo() *Routing {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
 // KeySet is all the keys of one entity, or of the namespace.
 type KeySet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -171,7 +301,7 @@ type KeySet struct {
 
 func (x *KeySet) Reset() {
 	*x = KeySet{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[1]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -183,7 +313,7 @@ func (x *KeySet) String() string {
 func (*KeySet) ProtoMessage() {}
 
 func (x *KeySet) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[1]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -196,7 +326,7 @@ func (x *KeySet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeySet.ProtoReflect.Descriptor instead.
 func (*KeySet) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{1}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *KeySet) GetEntity() uint64 {
@@ -232,7 +362,7 @@ type Authority struct {
 
 func (x *Authority) Reset() {
 	*x = Authority{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -244,7 +374,7 @@ func (x *Authority) String() string {
 func (*Authority) ProtoMessage() {}
 
 func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[2]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -257,7 +387,7 @@ func (x *Authority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Authority.ProtoReflect.Descriptor instead.
 func (*Authority) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{2}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Authority) GetCertificate() []byte {
@@ -283,7 +413,7 @@ type SetRootKeyRequest struct {
 
 func (x *SetRootKeyRequest) Reset() {
 	*x = SetRootKeyRequest{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[3]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -295,7 +425,7 @@ func (x *SetRootKeyRequest) String() string {
 func (*SetRootKeyRequest) ProtoMessage() {}
 
 func (x *SetRootKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[3]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,7 +438,7 @@ func (x *SetRootKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRootKeyRequest.ProtoReflect.Descriptor instead.
 func (*SetRootKeyRequest) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{3}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SetRootKeyRequest) GetSecret() string {
@@ -327,7 +457,7 @@ type SetRootKeyResponse struct {
 
 func (x *SetRootKeyResponse) Reset() {
 	*x = SetRootKeyResponse{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[4]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -339,7 +469,7 @@ func (x *SetRootKeyResponse) String() string {
 func (*SetRootKeyResponse) ProtoMessage() {}
 
 func (x *SetRootKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[4]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -352,7 +482,7 @@ func (x *SetRootKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRootKeyResponse.ProtoReflect.Descriptor instead.
 func (*SetRootKeyResponse) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{4}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SetRootKeyResponse) GetChanged() bool {
@@ -365,7 +495,7 @@ func (x *SetRootKeyResponse) GetChanged() bool {
 // Command does all that it sets, at once.
 type Command struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
-	PutEntity      *Entity                `protobuf:"bytes,1,opt,name=put_entity,json=putEntity,proto3" json:"put_entity,omitempty"`
+	PutEntities    []*Entity              `protobuf:"bytes,1,rep,name=put_entities,json=putEntities,proto3" json:"put_entities,omitempty"`
 	ForgetEntities []uint64               `protobuf:"varint,2,rep,packed,name=forget_entities,json=forgetEntities,proto3" json:"forget_entities,omitempty"`
 	PutLayout      *Layout                `protobuf:"bytes,3,opt,name=put_layout,json=putLayout,proto3" json:"put_layout,omitempty"`
 	PutKeys        *KeySet                `protobuf:"bytes,4,opt,name=put_keys,json=putKeys,proto3" json:"put_keys,omitempty"`
@@ -378,7 +508,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[5]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -390,7 +520,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[5]
+	mi := &file_catalog_catalogpb_catalog_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -403,12 +533,12 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{5}
+	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *Command) GetPutEntity() *Entity {
+func (x *Command) GetPutEntities() []*Entity {
 	if x != nil {
-		return x.PutEntity
+		return x.PutEntities
 	}
 	return nil
 }
@@ -452,7 +582,7 @@ var File_catalog_catalogpb_catalog_proto protoreflect.FileDescriptor
 
 const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1fcatalog/catalogpb/catalog.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\x1a\x1ecatalog/catalogpb/layout.proto\"\xb9\x02\n" +
+	"\x1fcatalog/catalogpb/catalog.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\x1a\x1ecatalog/catalogpb/layout.proto\x1a\x1fcatalog/catalogpb/routing.proto\"\x9e\x03\n" +
 	"\x06Entity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -465,7 +595,17 @@ const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\x04kind\x18\t \x01(\x0e2\r.busd.v1.KindR\x04kind\x12\x14\n" +
 	"\x05topic\x18\n" +
 	" \x01(\x04R\x05topic\x12#\n" +
-	"\x05rules\x18\v \x03(\v2\r.busd.v1.RuleR\x05rules\"g\n" +
+	"\x05rules\x18\v \x03(\v2\r.busd.v1.RuleR\x05rules\x12/\n" +
+	"\arouting\x18\f \x01(\v2\x15.busd.catalog.RoutingR\arouting\x122\n" +
+	"\bhandover\x18\r \x01(\v2\x16.busd.catalog.HandoverR\bhandover\"\xd2\x01\n" +
+	"\bHandover\x122\n" +
+	"\x05stage\x18\x01 \x01(\x0e2\x1c.busd.catalog.Handover.StageR\x05stage\x12)\n" +
+	"\x04from\x18\x02 \x01(\v2\x15.busd.catalog.RoutingR\x04from\x12%\n" +
+	"\x02to\x18\x03 \x01(\v2\x15.busd.catalog.RoutingR\x02to\"@\n" +
+	"\x05Stage\x12\x11\n" +
+	"\rSTAGE_COPYING\x10\x00\x12\x10\n" +
+	"\fSTAGE_SEALED\x10\x01\x12\x12\n" +
+	"\x0eSTAGE_DRAINING\x10\x02\"g\n" +
 	"\x06KeySet\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12 \n" +
 	"\x04keys\x18\x02 \x03(\v2\f.busd.v1.KeyR\x04keys\x12#\n" +
@@ -477,10 +617,9 @@ const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\x11SetRootKeyRequest\x12\x1b\n" +
 	"\x06secret\x18\x01 \x01(\tB\x03\x80\x01\x01R\x06secret\".\n" +
 	"\x12SetRootKeyResponse\x12\x18\n" +
-	"\achanged\x18\x01 \x01(\bR\achanged\"\xa3\x02\n" +
-	"\aCommand\x123\n" +
-	"\n" +
-	"put_entity\x18\x01 \x01(\v2\x14.busd.catalog.EntityR\tputEntity\x12'\n" +
+	"\achanged\x18\x01 \x01(\bR\achanged\"\xa7\x02\n" +
+	"\aCommand\x127\n" +
+	"\fput_entities\x18\x01 \x03(\v2\x14.busd.catalog.EntityR\vputEntities\x12'\n" +
 	"\x0fforget_entities\x18\x02 \x03(\x04R\x0eforgetEntities\x123\n" +
 	"\n" +
 	"put_layout\x18\x03 \x01(\v2\x14.busd.catalog.LayoutR\tputLayout\x12/\n" +
@@ -500,34 +639,43 @@ func file_catalog_catalogpb_catalog_proto_rawDescGZIP() []byte {
 	return file_catalog_catalogpb_catalog_proto_rawDescData
 }
 
-var file_catalog_catalogpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_catalog_catalogpb_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_catalog_catalogpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_catalog_catalogpb_catalog_proto_goTypes = []any{
-	(*Entity)(nil),             // 0: busd.catalog.Entity
-	(*KeySet)(nil),             // 1: busd.catalog.KeySet
-	(*Authority)(nil),          // 2: busd.catalog.Authority
-	(*SetRootKeyRequest)(nil),  // 3: busd.catalog.SetRootKeyRequest
-	(*SetRootKeyResponse)(nil), // 4: busd.catalog.SetRootKeyResponse
-	(*Command)(nil),            // 5: busd.catalog.Command
-	(*api.Settings)(nil),       // 6: busd.v1.Settings
-	(api.Kind)(0),              // 7: busd.v1.Kind
-	(*api.Rule)(nil),           // 8: busd.v1.Rule
-	(*api.Key)(nil),            // 9: busd.v1.Key
-	(*Layout)(nil),             // 10: busd.catalog.Layout
+	(Handover_Stage)(0),        // 0: busd.catalog.Handover.Stage
+	(*Entity)(nil),             // 1: busd.catalog.Entity
+	(*Handover)(nil),           // 2: busd.catalog.Handover
+	(*KeySet)(nil),             // 3: busd.catalog.KeySet
+	(*Authority)(nil),          // 4: busd.catalog.Authority
+	(*SetRootKeyRequest)(nil),  // 5: busd.catalog.SetRootKeyRequest
+	(*SetRootKeyResponse)(nil), // 6: busd.catalog.SetRootKeyResponse
+	(*Command)(nil),            // 7: busd.catalog.Command
+	(*api.Settings)(nil),       // 8: busd.v1.Settings
+	(api.Kind)(0),              // 9: busd.v1.Kind
+	(*api.Rule)(nil),           // 10: busd.v1.Rule
+	(*Routing)(nil),            // 11: busd.catalog.Routing
+	(*api.Key)(nil),            // 12: busd.v1.Key
+	(*Layout)(nil),             // 13: busd.catalog.Layout
 }
 var file_catalog_catalogpb_catalog_proto_depIdxs = []int32{
-	6,  // 0: busd.catalog.Entity.settings:type_name -> busd.v1.Settings
-	7,  // 1: busd.catalog.Entity.kind:type_name -> busd.v1.Kind
-	8,  // 2: busd.catalog.Entity.rules:type_name -> busd.v1.Rule
-	9,  // 3: busd.catalog.KeySet.keys:type_name -> busd.v1.Key
-	0,  // 4: busd.catalog.Command.put_entity:type_name -> busd.catalog.Entity
-	10, // 5: busd.catalog.Command.put_layout:type_name -> busd.catalog.Layout
-	1,  // 6: busd.catalog.Command.put_keys:type_name -> busd.catalog.KeySet
-	2,  // 7: busd.catalog.Command.put_authority:type_name -> busd.catalog.Authority
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	8,  // 0: busd.catalog.Entity.settings:type_name -> busd.v1.Settings
+	9,  // 1: busd.catalog.Entity.kind:type_name -> busd.v1.Kind
+	10, // 2: busd.catalog.Entity.rules:type_name -> busd.v1.Rule
+	11, // 3: busd.catalog.Entity.routing:type_name -> busd.catalog.Routing
+	2,  // 4: busd.catalog.Entity.handover:type_name -> busd.catalog.Handover
+	0,  // 5: busd.catalog.Handover.stage:type_name -> busd.catalog.Handover.Stage
+	11, // 6: busd.catalog.Handover.from:type_name -> busd.catalog.Routing
+	11, // 7: busd.catalog.Handover.to:type_name -> busd.catalog.Routing
+	12, // 8: busd.catalog.KeySet.keys:type_name -> busd.v1.Key
+	1,  // 9: busd.catalog.Command.put_entities:type_name -> busd.catalog.Entity
+	13, // 10: busd.catalog.Command.put_layout:type_name -> busd.catalog.Layout
+	3,  // 11: busd.catalog.Command.put_keys:type_name -> busd.catalog.KeySet
+	4,  // 12: busd.catalog.Command.put_authority:type_name -> busd.catalog.Authority
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_catalog_catalogpb_catalog_proto_init() }
@@ -536,18 +684,20 @@ func file_catalog_catalogpb_catalog_proto_init() {
 		return
 	}
 	file_catalog_catalogpb_layout_proto_init()
+	file_catalog_catalogpb_routing_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_catalog_catalogpb_catalog_proto_rawDesc), len(file_catalog_catalogpb_catalog_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   6,
+			NumEnums:      1,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_catalog_catalogpb_catalog_proto_goTypes,
 		DependencyIndexes: file_catalog_catalogpb_catalog_proto_depIdxs,
+		EnumInfos:         file_catalog_catalogpb_catalog_proto_enumTypes,
 		MessageInfos:      file_catalog_catalogpb_catalog_proto_msgTypes,
 	}.Build()
 	File_catalog_catalogpb_catalog_proto = out.File
