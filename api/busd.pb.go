@@ -352,6 +352,116 @@ func (Status) EnumDescriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{5}
 }
 
+type RedriveState int32
+
+const (
+	RedriveState_REDRIVE_STATE_RUNNING   RedriveState = 0
+	RedriveState_REDRIVE_STATE_DONE      RedriveState = 1
+	RedriveState_REDRIVE_STATE_CANCELLED RedriveState = 2
+)
+
+// Enum value maps for RedriveState.
+var (
+	RedriveState_name = map[int32]string{
+		0: "REDRIVE_STATE_RUNNING",
+		1: "REDRIVE_STATE_DONE",
+		2: "REDRIVE_STATE_CANCELLED",
+	}
+	RedriveState_value = map[string]int32{
+		"REDRIVE_STATE_RUNNING":   0,
+		"REDRIVE_STATE_DONE":      1,
+		"REDRIVE_STATE_CANCELLED": 2,
+	}
+)
+
+func (x RedriveState) Enum() *RedriveState {
+	p := new(RedriveState)
+	*p = x
+	return p
+}
+
+func (x RedriveState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RedriveState) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[6].Descriptor()
+}
+
+func (RedriveState) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[6]
+}
+
+func (x RedriveState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RedriveState.Descriptor instead.
+func (RedriveState) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{6}
+}
+
+type Fix int32
+
+const (
+	Fix_FIX_UNSPECIFIED Fix = 0
+	Fix_FIX_DELETE      Fix = 1
+	Fix_FIX_DEAD_LETTER Fix = 2
+	// Makes a deferred message active, under a new number.
+	Fix_FIX_UNDEFER Fix = 3
+	// Ends the wait of a retrying message, or of a scheduled one, which gets a new number.
+	Fix_FIX_RUN_NOW Fix = 4
+	// Removes the message and enqueues the replacement, where a redrive would.
+	Fix_FIX_RESEND Fix = 5
+)
+
+// Enum value maps for Fix.
+var (
+	Fix_name = map[int32]string{
+		0: "FIX_UNSPECIFIED",
+		1: "FIX_DELETE",
+		2: "FIX_DEAD_LETTER",
+		3: "FIX_UNDEFER",
+		4: "FIX_RUN_NOW",
+		5: "FIX_RESEND",
+	}
+	Fix_value = map[string]int32{
+		"FIX_UNSPECIFIED": 0,
+		"FIX_DELETE":      1,
+		"FIX_DEAD_LETTER": 2,
+		"FIX_UNDEFER":     3,
+		"FIX_RUN_NOW":     4,
+		"FIX_RESEND":      5,
+	}
+)
+
+func (x Fix) Enum() *Fix {
+	p := new(Fix)
+	*p = x
+	return p
+}
+
+func (x Fix) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Fix) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[7].Descriptor()
+}
+
+func (Fix) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[7]
+}
+
+func (x Fix) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Fix.Descriptor instead.
+func (Fix) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{7}
+}
+
 type Right int32
 
 const (
@@ -393,11 +503,11 @@ func (x Right) String() string {
 }
 
 func (Right) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[6].Descriptor()
+	return file_api_busd_proto_enumTypes[8].Descriptor()
 }
 
 func (Right) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[6]
+	return &file_api_busd_proto_enumTypes[8]
 }
 
 func (x Right) Number() protoreflect.EnumNumber {
@@ -406,7 +516,7 @@ func (x Right) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Right.Descriptor instead.
 func (Right) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{6}
+	return file_api_busd_proto_rawDescGZIP(), []int{8}
 }
 
 type StoreState int32
@@ -462,11 +572,11 @@ func (x StoreState) String() string {
 }
 
 func (StoreState) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[7].Descriptor()
+	return file_api_busd_proto_enumTypes[9].Descriptor()
 }
 
 func (StoreState) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[7]
+	return &file_api_busd_proto_enumTypes[9]
 }
 
 func (x StoreState) Number() protoreflect.EnumNumber {
@@ -475,7 +585,7 @@ func (x StoreState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use StoreState.Descriptor instead.
 func (StoreState) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{7}
+	return file_api_busd_proto_rawDescGZIP(), []int{9}
 }
 
 type NodeState int32
@@ -513,11 +623,11 @@ func (x NodeState) String() string {
 }
 
 func (NodeState) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[8].Descriptor()
+	return file_api_busd_proto_enumTypes[10].Descriptor()
 }
 
 func (NodeState) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[8]
+	return &file_api_busd_proto_enumTypes[10]
 }
 
 func (x NodeState) Number() protoreflect.EnumNumber {
@@ -526,7 +636,7 @@ func (x NodeState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeState.Descriptor instead.
 func (NodeState) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{8}
+	return file_api_busd_proto_rawDescGZIP(), []int{10}
 }
 
 // Error says what failed and what the caller may conclude.
@@ -1793,8 +1903,10 @@ type Delivery struct {
 	DueUnixMicros int64 `protobuf:"varint,13,opt,name=due_unix_micros,json=dueUnixMicros,proto3" json:"due_unix_micros,omitempty"`
 	// Its number before it was last forwarded.
 	EnqueuedSequence uint64 `protobuf:"varint,14,opt,name=enqueued_sequence,json=enqueuedSequence,proto3" json:"enqueued_sequence,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Set in a dead-letter queue.
+	DeadLetteredUnixMicros int64 `protobuf:"varint,15,opt,name=dead_lettered_unix_micros,json=deadLetteredUnixMicros,proto3" json:"dead_lettered_unix_micros,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *Delivery) Reset() {
@@ -1921,6 +2033,13 @@ func (x *Delivery) GetDueUnixMicros() int64 {
 func (x *Delivery) GetEnqueuedSequence() uint64 {
 	if x != nil {
 		return x.EnqueuedSequence
+	}
+	return 0
+}
+
+func (x *Delivery) GetDeadLetteredUnixMicros() int64 {
+	if x != nil {
+		return x.DeadLetteredUnixMicros
 	}
 	return 0
 }
@@ -2425,6 +2544,561 @@ func (x *PeekResponse) GetUnavailableFragments() []uint32 {
 	return nil
 }
 
+// A Selection matches the messages that meet all that it sets.
+type Selection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A SQL filter, as in a Rule. A message on which it fails does not match.
+	Where            string  `protobuf:"bytes,1,opt,name=where,proto3" json:"where,omitempty"`
+	DeadLetterReason *string `protobuf:"bytes,2,opt,name=dead_letter_reason,json=deadLetterReason,proto3,oneof" json:"dead_letter_reason,omitempty"`
+	// Any of these. A dead letter is active.
+	States    []MessageState `protobuf:"varint,3,rep,packed,name=states,proto3,enum=busd.v1.MessageState" json:"states,omitempty"`
+	SessionId *string        `protobuf:"bytes,4,opt,name=session_id,json=sessionId,proto3,oneof" json:"session_id,omitempty"`
+	// From since and before until: when it was enqueued or, in a dead-letter queue, dead-lettered.
+	Since *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
+	// Exact bytes.
+	BodyContains []byte `protobuf:"bytes,7,opt,name=body_contains,json=bodyContains,proto3" json:"body_contains,omitempty"`
+	// Any of these.
+	Sequences     []uint64 `protobuf:"varint,8,rep,packed,name=sequences,proto3" json:"sequences,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Selection) Reset() {
+	*x = Selection{}
+	mi := &file_api_busd_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Selection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Selection) ProtoMessage() {}
+
+func (x *Selection) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Selection.ProtoReflect.Descriptor instead.
+func (*Selection) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Selection) GetWhere() string {
+	if x != nil {
+		return x.Where
+	}
+	return ""
+}
+
+func (x *Selection) GetDeadLetterReason() string {
+	if x != nil && x.DeadLetterReason != nil {
+		return *x.DeadLetterReason
+	}
+	return ""
+}
+
+func (x *Selection) GetStates() []MessageState {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *Selection) GetSessionId() string {
+	if x != nil && x.SessionId != nil {
+		return *x.SessionId
+	}
+	return ""
+}
+
+func (x *Selection) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Selection) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *Selection) GetBodyContains() []byte {
+	if x != nil {
+		return x.BodyContains
+	}
+	return nil
+}
+
+func (x *Selection) GetSequences() []uint64 {
+	if x != nil {
+		return x.Sequences
+	}
+	return nil
+}
+
+type FindRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A queue, a subscription, or a topic for its scheduled messages.
+	Entity    string     `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Subqueue  Subqueue   `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	Selection *Selection `protobuf:"bytes,3,opt,name=selection,proto3" json:"selection,omitempty"`
+	// Default 1.
+	MaxMessages uint32 `protobuf:"varint,4,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
+	// From the last response; empty for the first page.
+	Cursor        []byte `protobuf:"bytes,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindRequest) Reset() {
+	*x = FindRequest{}
+	mi := &file_api_busd_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindRequest) ProtoMessage() {}
+
+func (x *FindRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
+func (*FindRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *FindRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *FindRequest) GetSubqueue() Subqueue {
+	if x != nil {
+		return x.Subqueue
+	}
+	return Subqueue_SUBQUEUE_MAIN
+}
+
+func (x *FindRequest) GetSelection() *Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+func (x *FindRequest) GetMaxMessages() uint32 {
+	if x != nil {
+		return x.MaxMessages
+	}
+	return 0
+}
+
+func (x *FindRequest) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+type FindResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Fragment by fragment, oldest first, with each fragment's scheduled messages last.
+	Deliveries []*Delivery `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	// Empty on the last page.
+	Cursor []byte `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Of this page and those before it.
+	Scan          *Scan `protobuf:"bytes,3,opt,name=scan,proto3" json:"scan,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindResponse) Reset() {
+	*x = FindResponse{}
+	mi := &file_api_busd_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindResponse) ProtoMessage() {}
+
+func (x *FindResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
+func (*FindResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *FindResponse) GetDeliveries() []*Delivery {
+	if x != nil {
+		return x.Deliveries
+	}
+	return nil
+}
+
+func (x *FindResponse) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *FindResponse) GetScan() *Scan {
+	if x != nil {
+		return x.Scan
+	}
+	return nil
+}
+
+// Scan is how far a search has come.
+type Scan struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Scanned uint64                 `protobuf:"varint,1,opt,name=scanned,proto3" json:"scanned,omitempty"`
+	Matched uint64                 `protobuf:"varint,2,opt,name=matched,proto3" json:"matched,omitempty"`
+	// The size of those that matched.
+	MatchedBytes uint64 `protobuf:"varint,3,opt,name=matched_bytes,json=matchedBytes,proto3" json:"matched_bytes,omitempty"`
+	// Messages on which the SQL filter failed, and why it did on the first.
+	Failed  uint64 `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	Failure string `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Fragments that were down, and are left out.
+	UnavailableFragments []uint32 `protobuf:"varint,6,rep,packed,name=unavailable_fragments,json=unavailableFragments,proto3" json:"unavailable_fragments,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *Scan) Reset() {
+	*x = Scan{}
+	mi := &file_api_busd_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scan) ProtoMessage() {}
+
+func (x *Scan) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scan.ProtoReflect.Descriptor instead.
+func (*Scan) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Scan) GetScanned() uint64 {
+	if x != nil {
+		return x.Scanned
+	}
+	return 0
+}
+
+func (x *Scan) GetMatched() uint64 {
+	if x != nil {
+		return x.Matched
+	}
+	return 0
+}
+
+func (x *Scan) GetMatchedBytes() uint64 {
+	if x != nil {
+		return x.MatchedBytes
+	}
+	return 0
+}
+
+func (x *Scan) GetFailed() uint64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *Scan) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *Scan) GetUnavailableFragments() []uint32 {
+	if x != nil {
+		return x.UnavailableFragments
+	}
+	return nil
+}
+
+type CountMessagesRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Entity    string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Subqueue  Subqueue               `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	Selection *Selection             `protobuf:"bytes,3,opt,name=selection,proto3" json:"selection,omitempty"`
+	// From the last response; empty for the first page.
+	Cursor        []byte `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountMessagesRequest) Reset() {
+	*x = CountMessagesRequest{}
+	mi := &file_api_busd_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountMessagesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountMessagesRequest) ProtoMessage() {}
+
+func (x *CountMessagesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountMessagesRequest.ProtoReflect.Descriptor instead.
+func (*CountMessagesRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *CountMessagesRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *CountMessagesRequest) GetSubqueue() Subqueue {
+	if x != nil {
+		return x.Subqueue
+	}
+	return Subqueue_SUBQUEUE_MAIN
+}
+
+func (x *CountMessagesRequest) GetSelection() *Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+func (x *CountMessagesRequest) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+// Each CountMessagesResponse has the totals so far.
+type CountMessagesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scan  *Scan                  `protobuf:"bytes,1,opt,name=scan,proto3" json:"scan,omitempty"`
+	// In a dead-letter queue, the first 100 reasons met, the commonest first.
+	Groups []*ReasonGroup `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
+	// The matches that have other reasons.
+	Ungrouped uint64 `protobuf:"varint,3,opt,name=ungrouped,proto3" json:"ungrouped,omitempty"`
+	// Empty on the last page.
+	Cursor        []byte `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountMessagesResponse) Reset() {
+	*x = CountMessagesResponse{}
+	mi := &file_api_busd_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountMessagesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountMessagesResponse) ProtoMessage() {}
+
+func (x *CountMessagesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountMessagesResponse.ProtoReflect.Descriptor instead.
+func (*CountMessagesResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *CountMessagesResponse) GetScan() *Scan {
+	if x != nil {
+		return x.Scan
+	}
+	return nil
+}
+
+func (x *CountMessagesResponse) GetGroups() []*ReasonGroup {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *CountMessagesResponse) GetUngrouped() uint64 {
+	if x != nil {
+		return x.Ungrouped
+	}
+	return 0
+}
+
+func (x *CountMessagesResponse) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+type ReasonGroup struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Count  uint64                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// When the first and last were dead-lettered.
+	FirstUnixMicros int64 `protobuf:"varint,3,opt,name=first_unix_micros,json=firstUnixMicros,proto3" json:"first_unix_micros,omitempty"`
+	LastUnixMicros  int64 `protobuf:"varint,4,opt,name=last_unix_micros,json=lastUnixMicros,proto3" json:"last_unix_micros,omitempty"`
+	// The start of one's description.
+	Description   string `protobuf:"bytes,5,opt,name=description,proto3" json:"description,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReasonGroup) Reset() {
+	*x = ReasonGroup{}
+	mi := &file_api_busd_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReasonGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReasonGroup) ProtoMessage() {}
+
+func (x *ReasonGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReasonGroup.ProtoReflect.Descriptor instead.
+func (*ReasonGroup) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ReasonGroup) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *ReasonGroup) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *ReasonGroup) GetFirstUnixMicros() int64 {
+	if x != nil {
+		return x.FirstUnixMicros
+	}
+	return 0
+}
+
+func (x *ReasonGroup) GetLastUnixMicros() int64 {
+	if x != nil {
+		return x.LastUnixMicros
+	}
+	return 0
+}
+
+func (x *ReasonGroup) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
 type AcceptSessionRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Entity string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
@@ -2444,7 +3118,7 @@ type AcceptSessionRequest struct {
 
 func (x *AcceptSessionRequest) Reset() {
 	*x = AcceptSessionRequest{}
-	mi := &file_api_busd_proto_msgTypes[21]
+	mi := &file_api_busd_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2456,7 +3130,7 @@ func (x *AcceptSessionRequest) String() string {
 func (*AcceptSessionRequest) ProtoMessage() {}
 
 func (x *AcceptSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[21]
+	mi := &file_api_busd_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2469,7 +3143,7 @@ func (x *AcceptSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptSessionRequest.ProtoReflect.Descriptor instead.
 func (*AcceptSessionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{21}
+	return file_api_busd_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AcceptSessionRequest) GetEntity() string {
@@ -2525,7 +3199,7 @@ type AcceptSessionResponse struct {
 
 func (x *AcceptSessionResponse) Reset() {
 	*x = AcceptSessionResponse{}
-	mi := &file_api_busd_proto_msgTypes[22]
+	mi := &file_api_busd_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2537,7 +3211,7 @@ func (x *AcceptSessionResponse) String() string {
 func (*AcceptSessionResponse) ProtoMessage() {}
 
 func (x *AcceptSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[22]
+	mi := &file_api_busd_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2550,7 +3224,7 @@ func (x *AcceptSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptSessionResponse.ProtoReflect.Descriptor instead.
 func (*AcceptSessionResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{22}
+	return file_api_busd_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AcceptSessionResponse) GetSession() *Session {
@@ -2579,7 +3253,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_api_busd_proto_msgTypes[23]
+	mi := &file_api_busd_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2591,7 +3265,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[23]
+	mi := &file_api_busd_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2604,7 +3278,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{23}
+	return file_api_busd_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Session) GetId() string {
@@ -2645,7 +3319,7 @@ type SessionRequest struct {
 
 func (x *SessionRequest) Reset() {
 	*x = SessionRequest{}
-	mi := &file_api_busd_proto_msgTypes[24]
+	mi := &file_api_busd_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2657,7 +3331,7 @@ func (x *SessionRequest) String() string {
 func (*SessionRequest) ProtoMessage() {}
 
 func (x *SessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[24]
+	mi := &file_api_busd_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2670,7 +3344,7 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{24}
+	return file_api_busd_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SessionRequest) GetEntity() string {
@@ -2695,7 +3369,7 @@ type CloseSessionResponse struct {
 
 func (x *CloseSessionResponse) Reset() {
 	*x = CloseSessionResponse{}
-	mi := &file_api_busd_proto_msgTypes[25]
+	mi := &file_api_busd_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2707,7 +3381,7 @@ func (x *CloseSessionResponse) String() string {
 func (*CloseSessionResponse) ProtoMessage() {}
 
 func (x *CloseSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[25]
+	mi := &file_api_busd_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2720,7 +3394,7 @@ func (x *CloseSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseSessionResponse.ProtoReflect.Descriptor instead.
 func (*CloseSessionResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{25}
+	return file_api_busd_proto_rawDescGZIP(), []int{32}
 }
 
 type SessionState struct {
@@ -2733,7 +3407,7 @@ type SessionState struct {
 
 func (x *SessionState) Reset() {
 	*x = SessionState{}
-	mi := &file_api_busd_proto_msgTypes[26]
+	mi := &file_api_busd_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +3419,7 @@ func (x *SessionState) String() string {
 func (*SessionState) ProtoMessage() {}
 
 func (x *SessionState) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[26]
+	mi := &file_api_busd_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +3432,7 @@ func (x *SessionState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
 func (*SessionState) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{26}
+	return file_api_busd_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SessionState) GetData() []byte {
@@ -2779,7 +3453,7 @@ type SetSessionStateRequest struct {
 
 func (x *SetSessionStateRequest) Reset() {
 	*x = SetSessionStateRequest{}
-	mi := &file_api_busd_proto_msgTypes[27]
+	mi := &file_api_busd_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2791,7 +3465,7 @@ func (x *SetSessionStateRequest) String() string {
 func (*SetSessionStateRequest) ProtoMessage() {}
 
 func (x *SetSessionStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[27]
+	mi := &file_api_busd_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2804,7 +3478,7 @@ func (x *SetSessionStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSessionStateRequest.ProtoReflect.Descriptor instead.
 func (*SetSessionStateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{27}
+	return file_api_busd_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SetSessionStateRequest) GetEntity() string {
@@ -2836,7 +3510,7 @@ type SetSessionStateResponse struct {
 
 func (x *SetSessionStateResponse) Reset() {
 	*x = SetSessionStateResponse{}
-	mi := &file_api_busd_proto_msgTypes[28]
+	mi := &file_api_busd_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2848,7 +3522,7 @@ func (x *SetSessionStateResponse) String() string {
 func (*SetSessionStateResponse) ProtoMessage() {}
 
 func (x *SetSessionStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[28]
+	mi := &file_api_busd_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2861,7 +3535,7 @@ func (x *SetSessionStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSessionStateResponse.ProtoReflect.Descriptor instead.
 func (*SetSessionStateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{28}
+	return file_api_busd_proto_rawDescGZIP(), []int{35}
 }
 
 type ListSessionsRequest struct {
@@ -2877,7 +3551,7 @@ type ListSessionsRequest struct {
 
 func (x *ListSessionsRequest) Reset() {
 	*x = ListSessionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[29]
+	mi := &file_api_busd_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2889,7 +3563,7 @@ func (x *ListSessionsRequest) String() string {
 func (*ListSessionsRequest) ProtoMessage() {}
 
 func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[29]
+	mi := &file_api_busd_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2902,7 +3576,7 @@ func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{29}
+	return file_api_busd_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListSessionsRequest) GetEntity() string {
@@ -2939,7 +3613,7 @@ type ListSessionsResponse struct {
 
 func (x *ListSessionsResponse) Reset() {
 	*x = ListSessionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[30]
+	mi := &file_api_busd_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2951,7 +3625,7 @@ func (x *ListSessionsResponse) String() string {
 func (*ListSessionsResponse) ProtoMessage() {}
 
 func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[30]
+	mi := &file_api_busd_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2964,7 +3638,7 @@ func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{30}
+	return file_api_busd_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListSessionsResponse) GetSessions() []*SessionInfo {
@@ -3006,7 +3680,7 @@ type SessionInfo struct {
 
 func (x *SessionInfo) Reset() {
 	*x = SessionInfo{}
-	mi := &file_api_busd_proto_msgTypes[31]
+	mi := &file_api_busd_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3018,7 +3692,7 @@ func (x *SessionInfo) String() string {
 func (*SessionInfo) ProtoMessage() {}
 
 func (x *SessionInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[31]
+	mi := &file_api_busd_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3031,7 +3705,7 @@ func (x *SessionInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionInfo.ProtoReflect.Descriptor instead.
 func (*SessionInfo) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{31}
+	return file_api_busd_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SessionInfo) GetId() string {
@@ -3100,7 +3774,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_api_busd_proto_msgTypes[32]
+	mi := &file_api_busd_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3112,7 +3786,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[32]
+	mi := &file_api_busd_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3125,7 +3799,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{32}
+	return file_api_busd_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Work) GetSettlements() []*Settlement {
@@ -3166,7 +3840,7 @@ type BeginTransactionRequest struct {
 
 func (x *BeginTransactionRequest) Reset() {
 	*x = BeginTransactionRequest{}
-	mi := &file_api_busd_proto_msgTypes[33]
+	mi := &file_api_busd_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3178,7 +3852,7 @@ func (x *BeginTransactionRequest) String() string {
 func (*BeginTransactionRequest) ProtoMessage() {}
 
 func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[33]
+	mi := &file_api_busd_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3191,7 +3865,7 @@ func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginTransactionRequest.ProtoReflect.Descriptor instead.
 func (*BeginTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{33}
+	return file_api_busd_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *BeginTransactionRequest) GetEntity() string {
@@ -3212,7 +3886,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_api_busd_proto_msgTypes[34]
+	mi := &file_api_busd_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3224,7 +3898,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[34]
+	mi := &file_api_busd_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3237,7 +3911,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{34}
+	return file_api_busd_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Transaction) GetToken() []byte {
@@ -3264,7 +3938,7 @@ type AddToTransactionRequest struct {
 
 func (x *AddToTransactionRequest) Reset() {
 	*x = AddToTransactionRequest{}
-	mi := &file_api_busd_proto_msgTypes[35]
+	mi := &file_api_busd_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3276,7 +3950,7 @@ func (x *AddToTransactionRequest) String() string {
 func (*AddToTransactionRequest) ProtoMessage() {}
 
 func (x *AddToTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[35]
+	mi := &file_api_busd_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3289,7 +3963,7 @@ func (x *AddToTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddToTransactionRequest.ProtoReflect.Descriptor instead.
 func (*AddToTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{35}
+	return file_api_busd_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *AddToTransactionRequest) GetToken() []byte {
@@ -3322,7 +3996,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_api_busd_proto_msgTypes[36]
+	mi := &file_api_busd_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3334,7 +4008,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[36]
+	mi := &file_api_busd_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3347,7 +4021,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{36}
+	return file_api_busd_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *CommitRequest) GetTransaction() isCommitRequest_Transaction {
@@ -3419,7 +4093,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_api_busd_proto_msgTypes[37]
+	mi := &file_api_busd_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3431,7 +4105,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[37]
+	mi := &file_api_busd_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3444,7 +4118,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{37}
+	return file_api_busd_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *CommitResponse) GetResults() []*SendResult {
@@ -3473,7 +4147,7 @@ type CommitFrame struct {
 
 func (x *CommitFrame) Reset() {
 	*x = CommitFrame{}
-	mi := &file_api_busd_proto_msgTypes[38]
+	mi := &file_api_busd_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3485,7 +4159,7 @@ func (x *CommitFrame) String() string {
 func (*CommitFrame) ProtoMessage() {}
 
 func (x *CommitFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[38]
+	mi := &file_api_busd_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3498,7 +4172,7 @@ func (x *CommitFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitFrame.ProtoReflect.Descriptor instead.
 func (*CommitFrame) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{38}
+	return file_api_busd_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *CommitFrame) GetCommits() []*CommitRequest {
@@ -3525,7 +4199,7 @@ type CommitFrameResponse struct {
 
 func (x *CommitFrameResponse) Reset() {
 	*x = CommitFrameResponse{}
-	mi := &file_api_busd_proto_msgTypes[39]
+	mi := &file_api_busd_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3537,7 +4211,7 @@ func (x *CommitFrameResponse) String() string {
 func (*CommitFrameResponse) ProtoMessage() {}
 
 func (x *CommitFrameResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[39]
+	mi := &file_api_busd_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3550,7 +4224,7 @@ func (x *CommitFrameResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitFrameResponse.ProtoReflect.Descriptor instead.
 func (*CommitFrameResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{39}
+	return file_api_busd_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *CommitFrameResponse) GetResponses() []*CommitResponse {
@@ -3569,7 +4243,7 @@ type RollbackRequest struct {
 
 func (x *RollbackRequest) Reset() {
 	*x = RollbackRequest{}
-	mi := &file_api_busd_proto_msgTypes[40]
+	mi := &file_api_busd_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3581,7 +4255,7 @@ func (x *RollbackRequest) String() string {
 func (*RollbackRequest) ProtoMessage() {}
 
 func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[40]
+	mi := &file_api_busd_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3594,7 +4268,7 @@ func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
 func (*RollbackRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{40}
+	return file_api_busd_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RollbackRequest) GetToken() []byte {
@@ -3612,7 +4286,7 @@ type RollbackResponse struct {
 
 func (x *RollbackResponse) Reset() {
 	*x = RollbackResponse{}
-	mi := &file_api_busd_proto_msgTypes[41]
+	mi := &file_api_busd_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3624,7 +4298,7 @@ func (x *RollbackResponse) String() string {
 func (*RollbackResponse) ProtoMessage() {}
 
 func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[41]
+	mi := &file_api_busd_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3637,7 +4311,7 @@ func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
 func (*RollbackResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{41}
+	return file_api_busd_proto_rawDescGZIP(), []int{48}
 }
 
 // Settings are what a user chooses. One that is not set takes its default on
@@ -3688,7 +4362,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_api_busd_proto_msgTypes[42]
+	mi := &file_api_busd_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3700,7 +4374,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[42]
+	mi := &file_api_busd_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3713,7 +4387,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{42}
+	return file_api_busd_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Settings) GetFragments() uint32 {
@@ -3868,7 +4542,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_api_busd_proto_msgTypes[43]
+	mi := &file_api_busd_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3880,7 +4554,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[43]
+	mi := &file_api_busd_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3893,7 +4567,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{43}
+	return file_api_busd_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Rule) GetName() string {
@@ -3976,7 +4650,7 @@ type CorrelationFilter struct {
 
 func (x *CorrelationFilter) Reset() {
 	*x = CorrelationFilter{}
-	mi := &file_api_busd_proto_msgTypes[44]
+	mi := &file_api_busd_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3988,7 +4662,7 @@ func (x *CorrelationFilter) String() string {
 func (*CorrelationFilter) ProtoMessage() {}
 
 func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[44]
+	mi := &file_api_busd_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4001,7 +4675,7 @@ func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrelationFilter.ProtoReflect.Descriptor instead.
 func (*CorrelationFilter) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{44}
+	return file_api_busd_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *CorrelationFilter) GetCorrelationId() string {
@@ -4088,7 +4762,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_api_busd_proto_msgTypes[45]
+	mi := &file_api_busd_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4100,7 +4774,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[45]
+	mi := &file_api_busd_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4113,7 +4787,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{45}
+	return file_api_busd_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Counts) GetActive() uint64 {
@@ -4192,7 +4866,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_api_busd_proto_msgTypes[46]
+	mi := &file_api_busd_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4204,7 +4878,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[46]
+	mi := &file_api_busd_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4217,7 +4891,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{46}
+	return file_api_busd_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Fragment) GetId() uint32 {
@@ -4271,7 +4945,7 @@ type Entity struct {
 
 func (x *Entity) Reset() {
 	*x = Entity{}
-	mi := &file_api_busd_proto_msgTypes[47]
+	mi := &file_api_busd_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4283,7 +4957,7 @@ func (x *Entity) String() string {
 func (*Entity) ProtoMessage() {}
 
 func (x *Entity) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[47]
+	mi := &file_api_busd_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4296,7 +4970,7 @@ func (x *Entity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entity.ProtoReflect.Descriptor instead.
 func (*Entity) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{47}
+	return file_api_busd_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Entity) GetName() string {
@@ -4393,7 +5067,7 @@ type CreateEntityRequest struct {
 
 func (x *CreateEntityRequest) Reset() {
 	*x = CreateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[48]
+	mi := &file_api_busd_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4405,7 +5079,7 @@ func (x *CreateEntityRequest) String() string {
 func (*CreateEntityRequest) ProtoMessage() {}
 
 func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[48]
+	mi := &file_api_busd_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4418,7 +5092,7 @@ func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEntityRequest.ProtoReflect.Descriptor instead.
 func (*CreateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{48}
+	return file_api_busd_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *CreateEntityRequest) GetName() string {
@@ -4473,7 +5147,7 @@ type GetEntityRequest struct {
 
 func (x *GetEntityRequest) Reset() {
 	*x = GetEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[49]
+	mi := &file_api_busd_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4485,7 +5159,7 @@ func (x *GetEntityRequest) String() string {
 func (*GetEntityRequest) ProtoMessage() {}
 
 func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[49]
+	mi := &file_api_busd_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4498,7 +5172,7 @@ func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityRequest.ProtoReflect.Descriptor instead.
 func (*GetEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{49}
+	return file_api_busd_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *GetEntityRequest) GetName() string {
@@ -4528,7 +5202,7 @@ type ListEntitiesRequest struct {
 
 func (x *ListEntitiesRequest) Reset() {
 	*x = ListEntitiesRequest{}
-	mi := &file_api_busd_proto_msgTypes[50]
+	mi := &file_api_busd_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4540,7 +5214,7 @@ func (x *ListEntitiesRequest) String() string {
 func (*ListEntitiesRequest) ProtoMessage() {}
 
 func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[50]
+	mi := &file_api_busd_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4553,7 +5227,7 @@ func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesRequest.ProtoReflect.Descriptor instead.
 func (*ListEntitiesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{50}
+	return file_api_busd_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ListEntitiesRequest) GetPageToken() string {
@@ -4589,7 +5263,7 @@ type ListEntitiesResponse struct {
 
 func (x *ListEntitiesResponse) Reset() {
 	*x = ListEntitiesResponse{}
-	mi := &file_api_busd_proto_msgTypes[51]
+	mi := &file_api_busd_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4601,7 +5275,7 @@ func (x *ListEntitiesResponse) String() string {
 func (*ListEntitiesResponse) ProtoMessage() {}
 
 func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[51]
+	mi := &file_api_busd_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4614,7 +5288,7 @@ func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesResponse.ProtoReflect.Descriptor instead.
 func (*ListEntitiesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{51}
+	return file_api_busd_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ListEntitiesResponse) GetEntities() []*Entity {
@@ -4644,7 +5318,7 @@ type UpdateEntityRequest struct {
 
 func (x *UpdateEntityRequest) Reset() {
 	*x = UpdateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[52]
+	mi := &file_api_busd_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4656,7 +5330,7 @@ func (x *UpdateEntityRequest) String() string {
 func (*UpdateEntityRequest) ProtoMessage() {}
 
 func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[52]
+	mi := &file_api_busd_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4669,7 +5343,7 @@ func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateEntityRequest.ProtoReflect.Descriptor instead.
 func (*UpdateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{52}
+	return file_api_busd_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *UpdateEntityRequest) GetName() string {
@@ -4701,17 +5375,21 @@ func (x *UpdateEntityRequest) GetValidateOnly() bool {
 }
 
 type PurgeEntityRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Subqueue      Subqueue               `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
-	Kind          Kind                   `protobuf:"varint,3,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Subqueue Subqueue               `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	Kind     Kind                   `protobuf:"varint,3,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
+	// Purges only those that match. Scheduled messages go only if its states name them.
+	Selection *Selection `protobuf:"bytes,4,opt,name=selection,proto3" json:"selection,omitempty"`
+	// Counts them, and removes nothing.
+	DryRun        bool `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PurgeEntityRequest) Reset() {
 	*x = PurgeEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[53]
+	mi := &file_api_busd_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4723,7 +5401,7 @@ func (x *PurgeEntityRequest) String() string {
 func (*PurgeEntityRequest) ProtoMessage() {}
 
 func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[53]
+	mi := &file_api_busd_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4736,7 +5414,7 @@ func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityRequest.ProtoReflect.Descriptor instead.
 func (*PurgeEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{53}
+	return file_api_busd_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *PurgeEntityRequest) GetName() string {
@@ -4760,6 +5438,20 @@ func (x *PurgeEntityRequest) GetKind() Kind {
 	return Kind_KIND_UNSPECIFIED
 }
 
+func (x *PurgeEntityRequest) GetSelection() *Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+func (x *PurgeEntityRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
 type PurgeEntityResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Purged uint64                 `protobuf:"varint,1,opt,name=purged,proto3" json:"purged,omitempty"`
@@ -4771,7 +5463,7 @@ type PurgeEntityResponse struct {
 
 func (x *PurgeEntityResponse) Reset() {
 	*x = PurgeEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[54]
+	mi := &file_api_busd_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4783,7 +5475,7 @@ func (x *PurgeEntityResponse) String() string {
 func (*PurgeEntityResponse) ProtoMessage() {}
 
 func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[54]
+	mi := &file_api_busd_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4796,7 +5488,7 @@ func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityResponse.ProtoReflect.Descriptor instead.
 func (*PurgeEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{54}
+	return file_api_busd_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *PurgeEntityResponse) GetPurged() uint64 {
@@ -4823,7 +5515,7 @@ type DeleteEntityRequest struct {
 
 func (x *DeleteEntityRequest) Reset() {
 	*x = DeleteEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[55]
+	mi := &file_api_busd_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4835,7 +5527,7 @@ func (x *DeleteEntityRequest) String() string {
 func (*DeleteEntityRequest) ProtoMessage() {}
 
 func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[55]
+	mi := &file_api_busd_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4848,7 +5540,7 @@ func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{55}
+	return file_api_busd_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *DeleteEntityRequest) GetName() string {
@@ -4875,7 +5567,7 @@ type DeleteEntityResponse struct {
 
 func (x *DeleteEntityResponse) Reset() {
 	*x = DeleteEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[56]
+	mi := &file_api_busd_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4887,7 +5579,7 @@ func (x *DeleteEntityResponse) String() string {
 func (*DeleteEntityResponse) ProtoMessage() {}
 
 func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[56]
+	mi := &file_api_busd_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4900,12 +5592,651 @@ func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityResponse.ProtoReflect.Descriptor instead.
 func (*DeleteEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{56}
+	return file_api_busd_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *DeleteEntityResponse) GetPendingFragments() []uint32 {
 	if x != nil {
 		return x.PendingFragments
+	}
+	return nil
+}
+
+type StartRedriveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A queue or subscription.
+	Entity string `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	// One of the two dead-letter queues.
+	Subqueue  Subqueue   `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	Selection *Selection `protobuf:"bytes,3,opt,name=selection,proto3" json:"selection,omitempty"`
+	// A queue or topic. By default a dead letter goes back to the entity alone, and
+	// a transfer dead letter on to where it was going.
+	Target string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
+	// Messages a second; 0 for no limit.
+	Rate          uint32 `protobuf:"varint,5,opt,name=rate,proto3" json:"rate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartRedriveRequest) Reset() {
+	*x = StartRedriveRequest{}
+	mi := &file_api_busd_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartRedriveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartRedriveRequest) ProtoMessage() {}
+
+func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartRedriveRequest.ProtoReflect.Descriptor instead.
+func (*StartRedriveRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{64}
+}
+
+func (x *StartRedriveRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *StartRedriveRequest) GetSubqueue() Subqueue {
+	if x != nil {
+		return x.Subqueue
+	}
+	return Subqueue_SUBQUEUE_MAIN
+}
+
+func (x *StartRedriveRequest) GetSelection() *Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+func (x *StartRedriveRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *StartRedriveRequest) GetRate() uint32 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+type RedriveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RedriveRequest) Reset() {
+	*x = RedriveRequest{}
+	mi := &file_api_busd_proto_msgTypes[65]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RedriveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RedriveRequest) ProtoMessage() {}
+
+func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[65]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
+func (*RedriveRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{65}
+}
+
+func (x *RedriveRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+type Redrive struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Higher than that of the entity's redrive before it.
+	Id      uint64               `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Request *StartRedriveRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	State   RedriveState         `protobuf:"varint,3,opt,name=state,proto3,enum=busd.v1.RedriveState" json:"state,omitempty"`
+	// How many matched when it began. Fewer are moved if others take some meanwhile.
+	Total             uint64 `protobuf:"varint,4,opt,name=total,proto3" json:"total,omitempty"`
+	Moved             uint64 `protobuf:"varint,5,opt,name=moved,proto3" json:"moved,omitempty"`
+	StartedUnixMicros int64  `protobuf:"varint,6,opt,name=started_unix_micros,json=startedUnixMicros,proto3" json:"started_unix_micros,omitempty"`
+	EndedUnixMicros   int64  `protobuf:"varint,7,opt,name=ended_unix_micros,json=endedUnixMicros,proto3" json:"ended_unix_micros,omitempty"`
+	// What holds it up, for people.
+	Waiting string `protobuf:"bytes,8,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// Fragments that were down when it began, and keep their dead letters.
+	SkippedFragments []uint32 `protobuf:"varint,9,rep,packed,name=skipped_fragments,json=skippedFragments,proto3" json:"skipped_fragments,omitempty"`
+	// Fragments that are down now, and left out of moved. They go on when they return.
+	UnavailableFragments []uint32 `protobuf:"varint,10,rep,packed,name=unavailable_fragments,json=unavailableFragments,proto3" json:"unavailable_fragments,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *Redrive) Reset() {
+	*x = Redrive{}
+	mi := &file_api_busd_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Redrive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Redrive) ProtoMessage() {}
+
+func (x *Redrive) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Redrive.ProtoReflect.Descriptor instead.
+func (*Redrive) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *Redrive) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Redrive) GetRequest() *StartRedriveRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *Redrive) GetState() RedriveState {
+	if x != nil {
+		return x.State
+	}
+	return RedriveState_REDRIVE_STATE_RUNNING
+}
+
+func (x *Redrive) GetTotal() uint64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *Redrive) GetMoved() uint64 {
+	if x != nil {
+		return x.Moved
+	}
+	return 0
+}
+
+func (x *Redrive) GetStartedUnixMicros() int64 {
+	if x != nil {
+		return x.StartedUnixMicros
+	}
+	return 0
+}
+
+func (x *Redrive) GetEndedUnixMicros() int64 {
+	if x != nil {
+		return x.EndedUnixMicros
+	}
+	return 0
+}
+
+func (x *Redrive) GetWaiting() string {
+	if x != nil {
+		return x.Waiting
+	}
+	return ""
+}
+
+func (x *Redrive) GetSkippedFragments() []uint32 {
+	if x != nil {
+		return x.SkippedFragments
+	}
+	return nil
+}
+
+func (x *Redrive) GetUnavailableFragments() []uint32 {
+	if x != nil {
+		return x.UnavailableFragments
+	}
+	return nil
+}
+
+type FixMessageRequest struct {
+	state                 protoimpl.MessageState `protogen:"open.v1"`
+	Entity                string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Subqueue              Subqueue               `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	Sequence              uint64                 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Fix                   Fix                    `protobuf:"varint,4,opt,name=fix,proto3,enum=busd.v1.Fix" json:"fix,omitempty"`
+	DeadLetterReason      string                 `protobuf:"bytes,5,opt,name=dead_letter_reason,json=deadLetterReason,proto3" json:"dead_letter_reason,omitempty"`
+	DeadLetterDescription string                 `protobuf:"bytes,6,opt,name=dead_letter_description,json=deadLetterDescription,proto3" json:"dead_letter_description,omitempty"`
+	// For FIX_RESEND. On a partitioned entity it must keep the message's key.
+	Replacement *Message `protobuf:"bytes,7,opt,name=replacement,proto3" json:"replacement,omitempty"`
+	// Takes the message even from a receiver who has it locked, and who then loses the lock.
+	Force bool `protobuf:"varint,8,opt,name=force,proto3" json:"force,omitempty"`
+	// Checks the request, and changes nothing.
+	DryRun        bool `protobuf:"varint,9,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FixMessageRequest) Reset() {
+	*x = FixMessageRequest{}
+	mi := &file_api_busd_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FixMessageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FixMessageRequest) ProtoMessage() {}
+
+func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FixMessageRequest.ProtoReflect.Descriptor instead.
+func (*FixMessageRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *FixMessageRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *FixMessageRequest) GetSubqueue() Subqueue {
+	if x != nil {
+		return x.Subqueue
+	}
+	return Subqueue_SUBQUEUE_MAIN
+}
+
+func (x *FixMessageRequest) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *FixMessageRequest) GetFix() Fix {
+	if x != nil {
+		return x.Fix
+	}
+	return Fix_FIX_UNSPECIFIED
+}
+
+func (x *FixMessageRequest) GetDeadLetterReason() string {
+	if x != nil {
+		return x.DeadLetterReason
+	}
+	return ""
+}
+
+func (x *FixMessageRequest) GetDeadLetterDescription() string {
+	if x != nil {
+		return x.DeadLetterDescription
+	}
+	return ""
+}
+
+func (x *FixMessageRequest) GetReplacement() *Message {
+	if x != nil {
+		return x.Replacement
+	}
+	return nil
+}
+
+func (x *FixMessageRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *FixMessageRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type FixMessageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The message as it was.
+	Before *Delivery `protobuf:"bytes,1,opt,name=before,proto3" json:"before,omitempty"`
+	// Its number now; 0 if it is gone, or on its way to another entity.
+	Sequence      uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FixMessageResponse) Reset() {
+	*x = FixMessageResponse{}
+	mi := &file_api_busd_proto_msgTypes[68]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FixMessageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FixMessageResponse) ProtoMessage() {}
+
+func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[68]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FixMessageResponse.ProtoReflect.Descriptor instead.
+func (*FixMessageResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{68}
+}
+
+func (x *FixMessageResponse) GetBefore() *Delivery {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+func (x *FixMessageResponse) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+type ReleaseSessionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseSessionRequest) Reset() {
+	*x = ReleaseSessionRequest{}
+	mi := &file_api_busd_proto_msgTypes[69]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseSessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseSessionRequest) ProtoMessage() {}
+
+func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[69]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseSessionRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseSessionRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{69}
+}
+
+func (x *ReleaseSessionRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *ReleaseSessionRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+type ReleaseSessionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if it had no holder.
+	Released      bool   `protobuf:"varint,1,opt,name=released,proto3" json:"released,omitempty"`
+	Holder        string `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseSessionResponse) Reset() {
+	*x = ReleaseSessionResponse{}
+	mi := &file_api_busd_proto_msgTypes[70]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseSessionResponse) ProtoMessage() {}
+
+func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[70]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseSessionResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseSessionResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{70}
+}
+
+func (x *ReleaseSessionResponse) GetReleased() bool {
+	if x != nil {
+		return x.Released
+	}
+	return false
+}
+
+func (x *ReleaseSessionResponse) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+type ClearStaleSessionsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Entity string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	// State that was set more lately than this stays. It must be given.
+	OlderThan *durationpb.Duration `protobuf:"bytes,2,opt,name=older_than,json=olderThan,proto3" json:"older_than,omitempty"`
+	// Counts them, and removes nothing.
+	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClearStaleSessionsRequest) Reset() {
+	*x = ClearStaleSessionsRequest{}
+	mi := &file_api_busd_proto_msgTypes[71]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClearStaleSessionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClearStaleSessionsRequest) ProtoMessage() {}
+
+func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[71]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClearStaleSessionsRequest.ProtoReflect.Descriptor instead.
+func (*ClearStaleSessionsRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{71}
+}
+
+func (x *ClearStaleSessionsRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *ClearStaleSessionsRequest) GetOlderThan() *durationpb.Duration {
+	if x != nil {
+		return x.OlderThan
+	}
+	return nil
+}
+
+func (x *ClearStaleSessionsRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type ClearStaleSessionsResponse struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Sessions   uint64                 `protobuf:"varint,1,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	StateBytes uint64                 `protobuf:"varint,2,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
+	// Fragments that are down and keep theirs.
+	UnavailableFragments []uint32 `protobuf:"varint,3,rep,packed,name=unavailable_fragments,json=unavailableFragments,proto3" json:"unavailable_fragments,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *ClearStaleSessionsResponse) Reset() {
+	*x = ClearStaleSessionsResponse{}
+	mi := &file_api_busd_proto_msgTypes[72]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClearStaleSessionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClearStaleSessionsResponse) ProtoMessage() {}
+
+func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[72]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClearStaleSessionsResponse.ProtoReflect.Descriptor instead.
+func (*ClearStaleSessionsResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{72}
+}
+
+func (x *ClearStaleSessionsResponse) GetSessions() uint64 {
+	if x != nil {
+		return x.Sessions
+	}
+	return 0
+}
+
+func (x *ClearStaleSessionsResponse) GetStateBytes() uint64 {
+	if x != nil {
+		return x.StateBytes
+	}
+	return 0
+}
+
+func (x *ClearStaleSessionsResponse) GetUnavailableFragments() []uint32 {
+	if x != nil {
+		return x.UnavailableFragments
 	}
 	return nil
 }
@@ -4923,7 +6254,7 @@ type ChangeRulesRequest struct {
 
 func (x *ChangeRulesRequest) Reset() {
 	*x = ChangeRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[57]
+	mi := &file_api_busd_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4935,7 +6266,7 @@ func (x *ChangeRulesRequest) String() string {
 func (*ChangeRulesRequest) ProtoMessage() {}
 
 func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[57]
+	mi := &file_api_busd_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4948,7 +6279,7 @@ func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRulesRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{57}
+	return file_api_busd_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ChangeRulesRequest) GetSubscription() string {
@@ -4983,7 +6314,7 @@ type TestRulesRequest struct {
 
 func (x *TestRulesRequest) Reset() {
 	*x = TestRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[58]
+	mi := &file_api_busd_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4995,7 +6326,7 @@ func (x *TestRulesRequest) String() string {
 func (*TestRulesRequest) ProtoMessage() {}
 
 func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[58]
+	mi := &file_api_busd_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5008,7 +6339,7 @@ func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesRequest.ProtoReflect.Descriptor instead.
 func (*TestRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{58}
+	return file_api_busd_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *TestRulesRequest) GetEntity() string {
@@ -5034,7 +6365,7 @@ type TestRulesResponse struct {
 
 func (x *TestRulesResponse) Reset() {
 	*x = TestRulesResponse{}
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5046,7 +6377,7 @@ func (x *TestRulesResponse) String() string {
 func (*TestRulesResponse) ProtoMessage() {}
 
 func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5059,7 +6390,7 @@ func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesResponse.ProtoReflect.Descriptor instead.
 func (*TestRulesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{59}
+	return file_api_busd_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *TestRulesResponse) GetVerdicts() []*RuleVerdict {
@@ -5086,7 +6417,7 @@ type RuleVerdict struct {
 
 func (x *RuleVerdict) Reset() {
 	*x = RuleVerdict{}
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5098,7 +6429,7 @@ func (x *RuleVerdict) String() string {
 func (*RuleVerdict) ProtoMessage() {}
 
 func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5111,7 +6442,7 @@ func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleVerdict.ProtoReflect.Descriptor instead.
 func (*RuleVerdict) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{60}
+	return file_api_busd_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *RuleVerdict) GetSubscription() string {
@@ -5173,7 +6504,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5185,7 +6516,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5198,7 +6529,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{61}
+	return file_api_busd_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *Key) GetEntity() string {
@@ -5264,7 +6595,7 @@ type CreateKeyRequest struct {
 
 func (x *CreateKeyRequest) Reset() {
 	*x = CreateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5276,7 +6607,7 @@ func (x *CreateKeyRequest) String() string {
 func (*CreateKeyRequest) ProtoMessage() {}
 
 func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5289,7 +6620,7 @@ func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
 func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{62}
+	return file_api_busd_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *CreateKeyRequest) GetEntity() string {
@@ -5339,7 +6670,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5351,7 +6682,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5364,7 +6695,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{63}
+	return file_api_busd_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *ListKeysRequest) GetEntity() string {
@@ -5390,7 +6721,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5402,7 +6733,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5415,7 +6746,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64}
+	return file_api_busd_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *ListKeysResponse) GetKeys() []*Key {
@@ -5439,7 +6770,7 @@ type RegenerateKeyRequest struct {
 
 func (x *RegenerateKeyRequest) Reset() {
 	*x = RegenerateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5451,7 +6782,7 @@ func (x *RegenerateKeyRequest) String() string {
 func (*RegenerateKeyRequest) ProtoMessage() {}
 
 func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5464,7 +6795,7 @@ func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegenerateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RegenerateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{65}
+	return file_api_busd_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *RegenerateKeyRequest) GetEntity() string {
@@ -5505,7 +6836,7 @@ type DeleteKeyRequest struct {
 
 func (x *DeleteKeyRequest) Reset() {
 	*x = DeleteKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5517,7 +6848,7 @@ func (x *DeleteKeyRequest) String() string {
 func (*DeleteKeyRequest) ProtoMessage() {}
 
 func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5530,7 +6861,7 @@ func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyRequest.ProtoReflect.Descriptor instead.
 func (*DeleteKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{66}
+	return file_api_busd_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *DeleteKeyRequest) GetEntity() string {
@@ -5555,7 +6886,7 @@ type DeleteKeyResponse struct {
 
 func (x *DeleteKeyResponse) Reset() {
 	*x = DeleteKeyResponse{}
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5567,7 +6898,7 @@ func (x *DeleteKeyResponse) String() string {
 func (*DeleteKeyResponse) ProtoMessage() {}
 
 func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5580,7 +6911,7 @@ func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyResponse.ProtoReflect.Descriptor instead.
 func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{67}
+	return file_api_busd_proto_rawDescGZIP(), []int{83}
 }
 
 type Store struct {
@@ -5601,7 +6932,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5613,7 +6944,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5626,7 +6957,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{68}
+	return file_api_busd_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *Store) GetId() uint32 {
@@ -5702,7 +7033,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5714,7 +7045,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5727,7 +7058,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{69}
+	return file_api_busd_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *Replica) GetNode() string {
@@ -5780,7 +7111,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5792,7 +7123,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5805,7 +7136,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{70}
+	return file_api_busd_proto_rawDescGZIP(), []int{86}
 }
 
 type ListStoresResponse struct {
@@ -5819,7 +7150,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5831,7 +7162,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5844,7 +7175,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{71}
+	return file_api_busd_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -5871,7 +7202,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5883,7 +7214,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5896,7 +7227,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{72}
+	return file_api_busd_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -5923,7 +7254,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5935,7 +7266,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5948,7 +7279,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{73}
+	return file_api_busd_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *LocateRequest) GetEntity() string {
@@ -5982,7 +7313,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5994,7 +7325,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6007,7 +7338,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{74}
+	return file_api_busd_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *LocateResponse) GetAddresses() map[string]string {
@@ -6086,7 +7417,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6098,7 +7429,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6111,7 +7442,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{75}
+	return file_api_busd_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *Node) GetName() string {
@@ -6191,7 +7522,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6203,7 +7534,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6216,7 +7547,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{76}
+	return file_api_busd_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *Cluster) GetId() string {
@@ -6262,7 +7593,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6274,7 +7605,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6287,7 +7618,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{77}
+	return file_api_busd_proto_rawDescGZIP(), []int{93}
 }
 
 type ChangeClusterRequest struct {
@@ -6306,7 +7637,7 @@ type ChangeClusterRequest struct {
 
 func (x *ChangeClusterRequest) Reset() {
 	*x = ChangeClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6318,7 +7649,7 @@ func (x *ChangeClusterRequest) String() string {
 func (*ChangeClusterRequest) ProtoMessage() {}
 
 func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6331,7 +7662,7 @@ func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
 func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{78}
+	return file_api_busd_proto_rawDescGZIP(), []int{94}
 }
 
 func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
@@ -6436,7 +7767,7 @@ type RecoverClusterRequest struct {
 
 func (x *RecoverClusterRequest) Reset() {
 	*x = RecoverClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6448,7 +7779,7 @@ func (x *RecoverClusterRequest) String() string {
 func (*RecoverClusterRequest) ProtoMessage() {}
 
 func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6461,7 +7792,7 @@ func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
 func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{79}
+	return file_api_busd_proto_rawDescGZIP(), []int{95}
 }
 
 func (x *RecoverClusterRequest) GetLostNodes() []string {
@@ -6488,7 +7819,7 @@ type RecoverClusterResponse struct {
 
 func (x *RecoverClusterResponse) Reset() {
 	*x = RecoverClusterResponse{}
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6500,7 +7831,7 @@ func (x *RecoverClusterResponse) String() string {
 func (*RecoverClusterResponse) ProtoMessage() {}
 
 func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6513,7 +7844,7 @@ func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
 func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{80}
+	return file_api_busd_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *RecoverClusterResponse) GetSteps() []string {
@@ -6631,7 +7962,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x11.busd.v1.DeliveryR\n" +
 	"deliveries\x12>\n" +
-	"\rlock_duration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\"\xf2\x04\n" +
+	"\rlock_duration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\"\xad\x05\n" +
 	"\bDelivery\x12*\n" +
 	"\amessage\x18\x01 \x01(\v2\x10.busd.v1.MessageR\amessage\x12'\n" +
 	"\x0fencoded_message\x18\x02 \x01(\fR\x0eencodedMessage\x12\x1a\n" +
@@ -6648,7 +7979,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05state\x18\v \x01(\x0e2\x15.busd.v1.MessageStateR\x05state\x12.\n" +
 	"\x13expires_unix_micros\x18\f \x01(\x03R\x11expiresUnixMicros\x12&\n" +
 	"\x0fdue_unix_micros\x18\r \x01(\x03R\rdueUnixMicros\x12+\n" +
-	"\x11enqueued_sequence\x18\x0e \x01(\x04R\x10enqueuedSequence\"\xff\x02\n" +
+	"\x11enqueued_sequence\x18\x0e \x01(\x04R\x10enqueuedSequence\x129\n" +
+	"\x19dead_lettered_unix_micros\x18\x0f \x01(\x03R\x16deadLetteredUnixMicros\"\xff\x02\n" +
 	"\n" +
 	"Settlement\x12\x1d\n" +
 	"\n" +
@@ -6693,7 +8025,54 @@ const file_api_busd_proto_rawDesc = "" +
 	"deliveries\x18\x01 \x03(\v2\x11.busd.v1.DeliveryR\n" +
 	"deliveries\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\fR\x06cursor\x123\n" +
-	"\x15unavailable_fragments\x18\x03 \x03(\rR\x14unavailableFragments\"\xe5\x01\n" +
+	"\x15unavailable_fragments\x18\x03 \x03(\rR\x14unavailableFragments\"\xf4\x02\n" +
+	"\tSelection\x12\x14\n" +
+	"\x05where\x18\x01 \x01(\tR\x05where\x121\n" +
+	"\x12dead_letter_reason\x18\x02 \x01(\tH\x00R\x10deadLetterReason\x88\x01\x01\x12-\n" +
+	"\x06states\x18\x03 \x03(\x0e2\x15.busd.v1.MessageStateR\x06states\x12\"\n" +
+	"\n" +
+	"session_id\x18\x04 \x01(\tH\x01R\tsessionId\x88\x01\x01\x120\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12#\n" +
+	"\rbody_contains\x18\a \x01(\fR\fbodyContains\x12\x1c\n" +
+	"\tsequences\x18\b \x03(\x04R\tsequencesB\x15\n" +
+	"\x13_dead_letter_reasonB\r\n" +
+	"\v_session_id\"\xc1\x01\n" +
+	"\vFindRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
+	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x120\n" +
+	"\tselection\x18\x03 \x01(\v2\x12.busd.v1.SelectionR\tselection\x12!\n" +
+	"\fmax_messages\x18\x04 \x01(\rR\vmaxMessages\x12\x16\n" +
+	"\x06cursor\x18\x05 \x01(\fR\x06cursor\"|\n" +
+	"\fFindResponse\x121\n" +
+	"\n" +
+	"deliveries\x18\x01 \x03(\v2\x11.busd.v1.DeliveryR\n" +
+	"deliveries\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\fR\x06cursor\x12!\n" +
+	"\x04scan\x18\x03 \x01(\v2\r.busd.v1.ScanR\x04scan\"\xc6\x01\n" +
+	"\x04Scan\x12\x18\n" +
+	"\ascanned\x18\x01 \x01(\x04R\ascanned\x12\x18\n" +
+	"\amatched\x18\x02 \x01(\x04R\amatched\x12#\n" +
+	"\rmatched_bytes\x18\x03 \x01(\x04R\fmatchedBytes\x12\x16\n" +
+	"\x06failed\x18\x04 \x01(\x04R\x06failed\x12\x18\n" +
+	"\afailure\x18\x05 \x01(\tR\afailure\x123\n" +
+	"\x15unavailable_fragments\x18\x06 \x03(\rR\x14unavailableFragments\"\xa7\x01\n" +
+	"\x14CountMessagesRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
+	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x120\n" +
+	"\tselection\x18\x03 \x01(\v2\x12.busd.v1.SelectionR\tselection\x12\x16\n" +
+	"\x06cursor\x18\x04 \x01(\fR\x06cursor\"\x9e\x01\n" +
+	"\x15CountMessagesResponse\x12!\n" +
+	"\x04scan\x18\x01 \x01(\v2\r.busd.v1.ScanR\x04scan\x12,\n" +
+	"\x06groups\x18\x02 \x03(\v2\x14.busd.v1.ReasonGroupR\x06groups\x12\x1c\n" +
+	"\tungrouped\x18\x03 \x01(\x04R\tungrouped\x12\x16\n" +
+	"\x06cursor\x18\x04 \x01(\fR\x06cursor\"\xb3\x01\n" +
+	"\vReasonGroup\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\x12*\n" +
+	"\x11first_unix_micros\x18\x03 \x01(\x03R\x0ffirstUnixMicros\x12(\n" +
+	"\x10last_unix_micros\x18\x04 \x01(\x03R\x0elastUnixMicros\x12 \n" +
+	"\vdescription\x18\x05 \x01(\tR\vdescription\"\xe5\x01\n" +
 	"\x14AcceptSessionRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\"\n" +
 	"\n" +
@@ -6904,11 +8283,13 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\bsettings\x18\x02 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x12!\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\r.busd.v1.KindR\x04kind\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"z\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"\xc5\x01\n" +
 	"\x12PurgeEntityRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12!\n" +
-	"\x04kind\x18\x03 \x01(\x0e2\r.busd.v1.KindR\x04kind\"b\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\r.busd.v1.KindR\x04kind\x120\n" +
+	"\tselection\x18\x04 \x01(\v2\x12.busd.v1.SelectionR\tselection\x12\x17\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"b\n" +
 	"\x13PurgeEntityResponse\x12\x16\n" +
 	"\x06purged\x18\x01 \x01(\x04R\x06purged\x123\n" +
 	"\x15unavailable_fragments\x18\x02 \x03(\rR\x14unavailableFragments\"L\n" +
@@ -6916,7 +8297,57 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\r.busd.v1.KindR\x04kind\"C\n" +
 	"\x14DeleteEntityResponse\x12+\n" +
-	"\x11pending_fragments\x18\x01 \x03(\rR\x10pendingFragments\"q\n" +
+	"\x11pending_fragments\x18\x01 \x03(\rR\x10pendingFragments\"\xba\x01\n" +
+	"\x13StartRedriveRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
+	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x120\n" +
+	"\tselection\x18\x03 \x01(\v2\x12.busd.v1.SelectionR\tselection\x12\x16\n" +
+	"\x06target\x18\x04 \x01(\tR\x06target\x12\x12\n" +
+	"\x04rate\x18\x05 \x01(\rR\x04rate\"(\n" +
+	"\x0eRedriveRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\"\x82\x03\n" +
+	"\aRedrive\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x126\n" +
+	"\arequest\x18\x02 \x01(\v2\x1c.busd.v1.StartRedriveRequestR\arequest\x12+\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x15.busd.v1.RedriveStateR\x05state\x12\x14\n" +
+	"\x05total\x18\x04 \x01(\x04R\x05total\x12\x14\n" +
+	"\x05moved\x18\x05 \x01(\x04R\x05moved\x12.\n" +
+	"\x13started_unix_micros\x18\x06 \x01(\x03R\x11startedUnixMicros\x12*\n" +
+	"\x11ended_unix_micros\x18\a \x01(\x03R\x0fendedUnixMicros\x12\x18\n" +
+	"\awaiting\x18\b \x01(\tR\awaiting\x12+\n" +
+	"\x11skipped_fragments\x18\t \x03(\rR\x10skippedFragments\x123\n" +
+	"\x15unavailable_fragments\x18\n" +
+	" \x03(\rR\x14unavailableFragments\"\xe4\x02\n" +
+	"\x11FixMessageRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
+	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12\x1a\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x1e\n" +
+	"\x03fix\x18\x04 \x01(\x0e2\f.busd.v1.FixR\x03fix\x12,\n" +
+	"\x12dead_letter_reason\x18\x05 \x01(\tR\x10deadLetterReason\x126\n" +
+	"\x17dead_letter_description\x18\x06 \x01(\tR\x15deadLetterDescription\x127\n" +
+	"\vreplacement\x18\a \x01(\v2\x10.busd.v1.MessageB\x03\x80\x01\x01R\vreplacement\x12\x14\n" +
+	"\x05force\x18\b \x01(\bR\x05force\x12\x17\n" +
+	"\adry_run\x18\t \x01(\bR\x06dryRun\"[\n" +
+	"\x12FixMessageResponse\x12)\n" +
+	"\x06before\x18\x01 \x01(\v2\x11.busd.v1.DeliveryR\x06before\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\"N\n" +
+	"\x15ReleaseSessionRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x02 \x01(\tR\tsessionId\"L\n" +
+	"\x16ReleaseSessionResponse\x12\x1a\n" +
+	"\breleased\x18\x01 \x01(\bR\breleased\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\"\x86\x01\n" +
+	"\x19ClearStaleSessionsRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x128\n" +
+	"\n" +
+	"older_than\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\tolderThan\x12\x17\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"\x8e\x01\n" +
+	"\x1aClearStaleSessionsResponse\x12\x1a\n" +
+	"\bsessions\x18\x01 \x01(\x04R\bsessions\x12\x1f\n" +
+	"\vstate_bytes\x18\x02 \x01(\x04R\n" +
+	"stateBytes\x123\n" +
+	"\x15unavailable_fragments\x18\x03 \x03(\rR\x14unavailableFragments\"q\n" +
 	"\x12ChangeRulesRequest\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12\x16\n" +
 	"\x06remove\x18\x02 \x03(\tR\x06remove\x12\x1f\n" +
@@ -7069,7 +8500,20 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rSTATUS_ACTIVE\x10\x00\x12\x13\n" +
 	"\x0fSTATUS_DISABLED\x10\x01\x12\x18\n" +
 	"\x14STATUS_SEND_DISABLED\x10\x02\x12\x1b\n" +
-	"\x17STATUS_RECEIVE_DISABLED\x10\x03*e\n" +
+	"\x17STATUS_RECEIVE_DISABLED\x10\x03*^\n" +
+	"\fRedriveState\x12\x19\n" +
+	"\x15REDRIVE_STATE_RUNNING\x10\x00\x12\x16\n" +
+	"\x12REDRIVE_STATE_DONE\x10\x01\x12\x1b\n" +
+	"\x17REDRIVE_STATE_CANCELLED\x10\x02*q\n" +
+	"\x03Fix\x12\x13\n" +
+	"\x0fFIX_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"FIX_DELETE\x10\x01\x12\x13\n" +
+	"\x0fFIX_DEAD_LETTER\x10\x02\x12\x0f\n" +
+	"\vFIX_UNDEFER\x10\x03\x12\x0f\n" +
+	"\vFIX_RUN_NOW\x10\x04\x12\x0e\n" +
+	"\n" +
+	"FIX_RESEND\x10\x05*e\n" +
 	"\x05Right\x12\x15\n" +
 	"\x11RIGHT_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -7090,13 +8534,15 @@ const file_api_busd_proto_rawDesc = "" +
 	"\tNodeState\x12\x15\n" +
 	"\x11NODE_STATE_ACTIVE\x10\x00\x12\x16\n" +
 	"\x12NODE_STATE_DRAINED\x10\x01\x12\x16\n" +
-	"\x12NODE_STATE_LEAVING\x10\x022\xd3\v\n" +
+	"\x12NODE_STATE_LEAVING\x10\x022\xd8\f\n" +
 	"\tMessaging\x123\n" +
 	"\x04Send\x12\x14.busd.v1.SendRequest\x1a\x15.busd.v1.SendResponse\x12<\n" +
 	"\aReceive\x12\x17.busd.v1.ReceiveRequest\x1a\x18.busd.v1.ReceiveResponse\x129\n" +
 	"\x06Settle\x12\x16.busd.v1.SettleRequest\x1a\x17.busd.v1.SettleResponse\x126\n" +
 	"\x05Renew\x12\x15.busd.v1.RenewRequest\x1a\x16.busd.v1.RenewResponse\x123\n" +
-	"\x04Peek\x12\x14.busd.v1.PeekRequest\x1a\x15.busd.v1.PeekResponse\x12L\n" +
+	"\x04Peek\x12\x14.busd.v1.PeekRequest\x1a\x15.busd.v1.PeekResponse\x123\n" +
+	"\x04Find\x12\x14.busd.v1.FindRequest\x1a\x15.busd.v1.FindResponse\x12N\n" +
+	"\rCountMessages\x12\x1d.busd.v1.CountMessagesRequest\x1a\x1e.busd.v1.CountMessagesResponse\x12L\n" +
 	"\x0fReceiveDeferred\x12\x1f.busd.v1.ReceiveDeferredRequest\x1a\x18.busd.v1.ReceiveResponse\x12K\n" +
 	"\x0fCancelScheduled\x12\x1f.busd.v1.CancelScheduledRequest\x1a\x17.busd.v1.SettleResponse\x12N\n" +
 	"\rAcceptSession\x12\x1d.busd.v1.AcceptSessionRequest\x1a\x1e.busd.v1.AcceptSessionResponse\x129\n" +
@@ -7114,14 +8560,22 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rReceiveStream\x12\x0f.busd.v1.Credit\x1a\x18.busd.v1.ReceiveResponse(\x010\x01\x12C\n" +
 	"\fSettleStream\x12\x16.busd.v1.SettleRequest\x1a\x17.busd.v1.SettleResponse(\x010\x01\x12F\n" +
 	"\fCommitStream\x12\x14.busd.v1.CommitFrame\x1a\x1c.busd.v1.CommitFrameResponse(\x010\x01\x129\n" +
-	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse2\xf8\b\n" +
+	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse2\xa6\f\n" +
 	"\x05Admin\x12=\n" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x127\n" +
 	"\tGetEntity\x12\x19.busd.v1.GetEntityRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
 	"\fListEntities\x12\x1c.busd.v1.ListEntitiesRequest\x1a\x1d.busd.v1.ListEntitiesResponse\x12=\n" +
 	"\fUpdateEntity\x12\x1c.busd.v1.UpdateEntityRequest\x1a\x0f.busd.v1.Entity\x12H\n" +
 	"\vPurgeEntity\x12\x1b.busd.v1.PurgeEntityRequest\x1a\x1c.busd.v1.PurgeEntityResponse\x12K\n" +
-	"\fDeleteEntity\x12\x1c.busd.v1.DeleteEntityRequest\x1a\x1d.busd.v1.DeleteEntityResponse\x12;\n" +
+	"\fDeleteEntity\x12\x1c.busd.v1.DeleteEntityRequest\x1a\x1d.busd.v1.DeleteEntityResponse\x12>\n" +
+	"\fStartRedrive\x12\x1c.busd.v1.StartRedriveRequest\x1a\x10.busd.v1.Redrive\x127\n" +
+	"\n" +
+	"GetRedrive\x12\x17.busd.v1.RedriveRequest\x1a\x10.busd.v1.Redrive\x12:\n" +
+	"\rCancelRedrive\x12\x17.busd.v1.RedriveRequest\x1a\x10.busd.v1.Redrive\x12E\n" +
+	"\n" +
+	"FixMessage\x12\x1a.busd.v1.FixMessageRequest\x1a\x1b.busd.v1.FixMessageResponse\x12Q\n" +
+	"\x0eReleaseSession\x12\x1e.busd.v1.ReleaseSessionRequest\x1a\x1f.busd.v1.ReleaseSessionResponse\x12]\n" +
+	"\x12ClearStaleSessions\x12\".busd.v1.ClearStaleSessionsRequest\x1a#.busd.v1.ClearStaleSessionsResponse\x12;\n" +
 	"\vChangeRules\x12\x1b.busd.v1.ChangeRulesRequest\x1a\x0f.busd.v1.Entity\x12B\n" +
 	"\tTestRules\x12\x19.busd.v1.TestRulesRequest\x1a\x1a.busd.v1.TestRulesResponse\x124\n" +
 	"\tCreateKey\x12\x19.busd.v1.CreateKeyRequest\x1a\f.busd.v1.Key\x12?\n" +
@@ -7148,288 +8602,343 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 	return file_api_busd_proto_rawDescData
 }
 
-var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 87)
+var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 11)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 103)
 var file_api_busd_proto_goTypes = []any{
-	(BodyForm)(0),                   // 0: busd.v1.BodyForm
-	(Subqueue)(0),                   // 1: busd.v1.Subqueue
-	(MessageState)(0),               // 2: busd.v1.MessageState
-	(Action)(0),                     // 3: busd.v1.Action
-	(Kind)(0),                       // 4: busd.v1.Kind
-	(Status)(0),                     // 5: busd.v1.Status
-	(Right)(0),                      // 6: busd.v1.Right
-	(StoreState)(0),                 // 7: busd.v1.StoreState
-	(NodeState)(0),                  // 8: busd.v1.NodeState
-	(*Error)(nil),                   // 9: busd.v1.Error
-	(*Message)(nil),                 // 10: busd.v1.Message
-	(*Value)(nil),                   // 11: busd.v1.Value
-	(*SendRequest)(nil),             // 12: busd.v1.SendRequest
-	(*SendFrame)(nil),               // 13: busd.v1.SendFrame
-	(*SendResponse)(nil),            // 14: busd.v1.SendResponse
-	(*SendResult)(nil),              // 15: busd.v1.SendResult
-	(*ReceiveRequest)(nil),          // 16: busd.v1.ReceiveRequest
-	(*ReceiveDeferredRequest)(nil),  // 17: busd.v1.ReceiveDeferredRequest
-	(*CancelScheduledRequest)(nil),  // 18: busd.v1.CancelScheduledRequest
-	(*Credit)(nil),                  // 19: busd.v1.Credit
-	(*ReceiveResponse)(nil),         // 20: busd.v1.ReceiveResponse
-	(*Delivery)(nil),                // 21: busd.v1.Delivery
-	(*Settlement)(nil),              // 22: busd.v1.Settlement
-	(*SettleRequest)(nil),           // 23: busd.v1.SettleRequest
-	(*Failure)(nil),                 // 24: busd.v1.Failure
-	(*SettleResponse)(nil),          // 25: busd.v1.SettleResponse
-	(*RenewRequest)(nil),            // 26: busd.v1.RenewRequest
-	(*RenewResponse)(nil),           // 27: busd.v1.RenewResponse
-	(*PeekRequest)(nil),             // 28: busd.v1.PeekRequest
-	(*PeekResponse)(nil),            // 29: busd.v1.PeekResponse
-	(*AcceptSessionRequest)(nil),    // 30: busd.v1.AcceptSessionRequest
-	(*AcceptSessionResponse)(nil),   // 31: busd.v1.AcceptSessionResponse
-	(*Session)(nil),                 // 32: busd.v1.Session
-	(*SessionRequest)(nil),          // 33: busd.v1.SessionRequest
-	(*CloseSessionResponse)(nil),    // 34: busd.v1.CloseSessionResponse
-	(*SessionState)(nil),            // 35: busd.v1.SessionState
-	(*SetSessionStateRequest)(nil),  // 36: busd.v1.SetSessionStateRequest
-	(*SetSessionStateResponse)(nil), // 37: busd.v1.SetSessionStateResponse
-	(*ListSessionsRequest)(nil),     // 38: busd.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),    // 39: busd.v1.ListSessionsResponse
-	(*SessionInfo)(nil),             // 40: busd.v1.SessionInfo
-	(*Work)(nil),                    // 41: busd.v1.Work
-	(*BeginTransactionRequest)(nil), // 42: busd.v1.BeginTransactionRequest
-	(*Transaction)(nil),             // 43: busd.v1.Transaction
-	(*AddToTransactionRequest)(nil), // 44: busd.v1.AddToTransactionRequest
-	(*CommitRequest)(nil),           // 45: busd.v1.CommitRequest
-	(*CommitResponse)(nil),          // 46: busd.v1.CommitResponse
-	(*CommitFrame)(nil),             // 47: busd.v1.CommitFrame
-	(*CommitFrameResponse)(nil),     // 48: busd.v1.CommitFrameResponse
-	(*RollbackRequest)(nil),         // 49: busd.v1.RollbackRequest
-	(*RollbackResponse)(nil),        // 50: busd.v1.RollbackResponse
-	(*Settings)(nil),                // 51: busd.v1.Settings
-	(*Rule)(nil),                    // 52: busd.v1.Rule
-	(*CorrelationFilter)(nil),       // 53: busd.v1.CorrelationFilter
-	(*Counts)(nil),                  // 54: busd.v1.Counts
-	(*Fragment)(nil),                // 55: busd.v1.Fragment
-	(*Entity)(nil),                  // 56: busd.v1.Entity
-	(*CreateEntityRequest)(nil),     // 57: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),        // 58: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),     // 59: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),    // 60: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),     // 61: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),      // 62: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),     // 63: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),     // 64: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),    // 65: busd.v1.DeleteEntityResponse
-	(*ChangeRulesRequest)(nil),      // 66: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),        // 67: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),       // 68: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),             // 69: busd.v1.RuleVerdict
-	(*Key)(nil),                     // 70: busd.v1.Key
-	(*CreateKeyRequest)(nil),        // 71: busd.v1.CreateKeyRequest
-	(*ListKeysRequest)(nil),         // 72: busd.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),        // 73: busd.v1.ListKeysResponse
-	(*RegenerateKeyRequest)(nil),    // 74: busd.v1.RegenerateKeyRequest
-	(*DeleteKeyRequest)(nil),        // 75: busd.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),       // 76: busd.v1.DeleteKeyResponse
-	(*Store)(nil),                   // 77: busd.v1.Store
-	(*Replica)(nil),                 // 78: busd.v1.Replica
-	(*ListStoresRequest)(nil),       // 79: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),      // 80: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),  // 81: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),           // 82: busd.v1.LocateRequest
-	(*LocateResponse)(nil),          // 83: busd.v1.LocateResponse
-	(*Node)(nil),                    // 84: busd.v1.Node
-	(*Cluster)(nil),                 // 85: busd.v1.Cluster
-	(*GetClusterRequest)(nil),       // 86: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),    // 87: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),   // 88: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),  // 89: busd.v1.RecoverClusterResponse
-	nil,                             // 90: busd.v1.Message.PropertiesEntry
-	nil,                             // 91: busd.v1.Settlement.PropertiesEntry
-	nil,                             // 92: busd.v1.Rule.ParametersEntry
-	nil,                             // 93: busd.v1.CorrelationFilter.PropertiesEntry
-	nil,                             // 94: busd.v1.LocateResponse.AddressesEntry
-	nil,                             // 95: busd.v1.LocateResponse.LeadersEntry
-	(*durationpb.Duration)(nil),     // 96: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 97: google.protobuf.Timestamp
+	(BodyForm)(0),                      // 0: busd.v1.BodyForm
+	(Subqueue)(0),                      // 1: busd.v1.Subqueue
+	(MessageState)(0),                  // 2: busd.v1.MessageState
+	(Action)(0),                        // 3: busd.v1.Action
+	(Kind)(0),                          // 4: busd.v1.Kind
+	(Status)(0),                        // 5: busd.v1.Status
+	(RedriveState)(0),                  // 6: busd.v1.RedriveState
+	(Fix)(0),                           // 7: busd.v1.Fix
+	(Right)(0),                         // 8: busd.v1.Right
+	(StoreState)(0),                    // 9: busd.v1.StoreState
+	(NodeState)(0),                     // 10: busd.v1.NodeState
+	(*Error)(nil),                      // 11: busd.v1.Error
+	(*Message)(nil),                    // 12: busd.v1.Message
+	(*Value)(nil),                      // 13: busd.v1.Value
+	(*SendRequest)(nil),                // 14: busd.v1.SendRequest
+	(*SendFrame)(nil),                  // 15: busd.v1.SendFrame
+	(*SendResponse)(nil),               // 16: busd.v1.SendResponse
+	(*SendResult)(nil),                 // 17: busd.v1.SendResult
+	(*ReceiveRequest)(nil),             // 18: busd.v1.ReceiveRequest
+	(*ReceiveDeferredRequest)(nil),     // 19: busd.v1.ReceiveDeferredRequest
+	(*CancelScheduledRequest)(nil),     // 20: busd.v1.CancelScheduledRequest
+	(*Credit)(nil),                     // 21: busd.v1.Credit
+	(*ReceiveResponse)(nil),            // 22: busd.v1.ReceiveResponse
+	(*Delivery)(nil),                   // 23: busd.v1.Delivery
+	(*Settlement)(nil),                 // 24: busd.v1.Settlement
+	(*SettleRequest)(nil),              // 25: busd.v1.SettleRequest
+	(*Failure)(nil),                    // 26: busd.v1.Failure
+	(*SettleResponse)(nil),             // 27: busd.v1.SettleResponse
+	(*RenewRequest)(nil),               // 28: busd.v1.RenewRequest
+	(*RenewResponse)(nil),              // 29: busd.v1.RenewResponse
+	(*PeekRequest)(nil),                // 30: busd.v1.PeekRequest
+	(*PeekResponse)(nil),               // 31: busd.v1.PeekResponse
+	(*Selection)(nil),                  // 32: busd.v1.Selection
+	(*FindRequest)(nil),                // 33: busd.v1.FindRequest
+	(*FindResponse)(nil),               // 34: busd.v1.FindResponse
+	(*Scan)(nil),                       // 35: busd.v1.Scan
+	(*CountMessagesRequest)(nil),       // 36: busd.v1.CountMessagesRequest
+	(*CountMessagesResponse)(nil),      // 37: busd.v1.CountMessagesResponse
+	(*ReasonGroup)(nil),                // 38: busd.v1.ReasonGroup
+	(*AcceptSessionRequest)(nil),       // 39: busd.v1.AcceptSessionRequest
+	(*AcceptSessionResponse)(nil),      // 40: busd.v1.AcceptSessionResponse
+	(*Session)(nil),                    // 41: busd.v1.Session
+	(*SessionRequest)(nil),             // 42: busd.v1.SessionRequest
+	(*CloseSessionResponse)(nil),       // 43: busd.v1.CloseSessionResponse
+	(*SessionState)(nil),               // 44: busd.v1.SessionState
+	(*SetSessionStateRequest)(nil),     // 45: busd.v1.SetSessionStateRequest
+	(*SetSessionStateResponse)(nil),    // 46: busd.v1.SetSessionStateResponse
+	(*ListSessionsRequest)(nil),        // 47: busd.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),       // 48: busd.v1.ListSessionsResponse
+	(*SessionInfo)(nil),                // 49: busd.v1.SessionInfo
+	(*Work)(nil),                       // 50: busd.v1.Work
+	(*BeginTransactionRequest)(nil),    // 51: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),                // 52: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil),    // 53: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),              // 54: busd.v1.CommitRequest
+	(*CommitResponse)(nil),             // 55: busd.v1.CommitResponse
+	(*CommitFrame)(nil),                // 56: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),        // 57: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),            // 58: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),           // 59: busd.v1.RollbackResponse
+	(*Settings)(nil),                   // 60: busd.v1.Settings
+	(*Rule)(nil),                       // 61: busd.v1.Rule
+	(*CorrelationFilter)(nil),          // 62: busd.v1.CorrelationFilter
+	(*Counts)(nil),                     // 63: busd.v1.Counts
+	(*Fragment)(nil),                   // 64: busd.v1.Fragment
+	(*Entity)(nil),                     // 65: busd.v1.Entity
+	(*CreateEntityRequest)(nil),        // 66: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),           // 67: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),        // 68: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),       // 69: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),        // 70: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),         // 71: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),        // 72: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),        // 73: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),       // 74: busd.v1.DeleteEntityResponse
+	(*StartRedriveRequest)(nil),        // 75: busd.v1.StartRedriveRequest
+	(*RedriveRequest)(nil),             // 76: busd.v1.RedriveRequest
+	(*Redrive)(nil),                    // 77: busd.v1.Redrive
+	(*FixMessageRequest)(nil),          // 78: busd.v1.FixMessageRequest
+	(*FixMessageResponse)(nil),         // 79: busd.v1.FixMessageResponse
+	(*ReleaseSessionRequest)(nil),      // 80: busd.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil),     // 81: busd.v1.ReleaseSessionResponse
+	(*ClearStaleSessionsRequest)(nil),  // 82: busd.v1.ClearStaleSessionsRequest
+	(*ClearStaleSessionsResponse)(nil), // 83: busd.v1.ClearStaleSessionsResponse
+	(*ChangeRulesRequest)(nil),         // 84: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),           // 85: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),          // 86: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),                // 87: busd.v1.RuleVerdict
+	(*Key)(nil),                        // 88: busd.v1.Key
+	(*CreateKeyRequest)(nil),           // 89: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),            // 90: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),           // 91: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),       // 92: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),           // 93: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),          // 94: busd.v1.DeleteKeyResponse
+	(*Store)(nil),                      // 95: busd.v1.Store
+	(*Replica)(nil),                    // 96: busd.v1.Replica
+	(*ListStoresRequest)(nil),          // 97: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),         // 98: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),     // 99: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),              // 100: busd.v1.LocateRequest
+	(*LocateResponse)(nil),             // 101: busd.v1.LocateResponse
+	(*Node)(nil),                       // 102: busd.v1.Node
+	(*Cluster)(nil),                    // 103: busd.v1.Cluster
+	(*GetClusterRequest)(nil),          // 104: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),       // 105: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),      // 106: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),     // 107: busd.v1.RecoverClusterResponse
+	nil,                                // 108: busd.v1.Message.PropertiesEntry
+	nil,                                // 109: busd.v1.Settlement.PropertiesEntry
+	nil,                                // 110: busd.v1.Rule.ParametersEntry
+	nil,                                // 111: busd.v1.CorrelationFilter.PropertiesEntry
+	nil,                                // 112: busd.v1.LocateResponse.AddressesEntry
+	nil,                                // 113: busd.v1.LocateResponse.LeadersEntry
+	(*durationpb.Duration)(nil),        // 114: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 115: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	90,  // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	96,  // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	97,  // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	108, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	114, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	115, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
 	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
-	97,  // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	96,  // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
-	10,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
-	15,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
-	9,   // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
+	115, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	114, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	12,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
+	17,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
+	11,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	96,  // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	114, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
 	1,   // 11: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
-	21,  // 12: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	96,  // 13: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
-	10,  // 14: busd.v1.Delivery.message:type_name -> busd.v1.Message
+	23,  // 12: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
+	114, // 13: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	12,  // 14: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	2,   // 15: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	3,   // 16: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	96,  // 17: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	91,  // 18: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
-	22,  // 19: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
-	9,   // 20: busd.v1.Failure.error:type_name -> busd.v1.Error
-	24,  // 21: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
-	24,  // 22: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	96,  // 23: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	114, // 17: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	109, // 18: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	24,  // 19: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
+	11,  // 20: busd.v1.Failure.error:type_name -> busd.v1.Error
+	26,  // 21: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
+	26,  // 22: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
+	114, // 23: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	1,   // 24: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	21,  // 25: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
-	96,  // 26: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
-	32,  // 27: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
-	21,  // 28: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	96,  // 29: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
-	35,  // 30: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	97,  // 31: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
-	40,  // 32: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	22,  // 33: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
-	10,  // 34: busd.v1.Work.sends:type_name -> busd.v1.Message
-	12,  // 35: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
-	36,  // 36: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
-	41,  // 37: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
-	41,  // 38: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
-	15,  // 39: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
-	9,   // 40: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
-	45,  // 41: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
-	46,  // 42: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	96,  // 43: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	96,  // 44: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	96,  // 45: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	96,  // 46: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
-	5,   // 47: busd.v1.Settings.status:type_name -> busd.v1.Status
-	96,  // 48: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	96,  // 49: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	53,  // 50: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	92,  // 51: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	93,  // 52: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	54,  // 53: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	51,  // 54: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	97,  // 55: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	97,  // 56: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	54,  // 57: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	55,  // 58: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
-	4,   // 59: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	52,  // 60: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	51,  // 61: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 62: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	52,  // 63: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
-	4,   // 64: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
-	4,   // 65: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	56,  // 66: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	51,  // 67: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 68: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
-	1,   // 69: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
-	4,   // 70: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
-	4,   // 71: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
-	52,  // 72: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	10,  // 73: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	69,  // 74: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	10,  // 75: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
-	6,   // 76: busd.v1.Key.rights:type_name -> busd.v1.Right
-	97,  // 77: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	97,  // 78: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
-	6,   // 79: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
-	70,  // 80: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
-	7,   // 81: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	78,  // 82: busd.v1.Store.replicas:type_name -> busd.v1.Replica
-	7,   // 83: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	77,  // 84: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	77,  // 85: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	94,  // 86: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	95,  // 87: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	8,   // 88: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	84,  // 89: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	77,  // 90: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	77,  // 91: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	11,  // 92: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	11,  // 93: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	11,  // 94: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	11,  // 95: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	12,  // 96: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	16,  // 97: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	23,  // 98: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	26,  // 99: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	28,  // 100: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	17,  // 101: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	18,  // 102: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	30,  // 103: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	33,  // 104: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	33,  // 105: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	33,  // 106: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	36,  // 107: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	38,  // 108: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	42,  // 109: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	44,  // 110: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	45,  // 111: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	49,  // 112: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	13,  // 113: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	19,  // 114: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	23,  // 115: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	47,  // 116: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	82,  // 117: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	57,  // 118: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	58,  // 119: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	59,  // 120: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	61,  // 121: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	62,  // 122: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	64,  // 123: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	66,  // 124: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	67,  // 125: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	71,  // 126: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	72,  // 127: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	74,  // 128: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	75,  // 129: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	79,  // 130: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	81,  // 131: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	86,  // 132: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	87,  // 133: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	88,  // 134: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	14,  // 135: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	20,  // 136: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	25,  // 137: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	27,  // 138: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	29,  // 139: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	20,  // 140: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	25,  // 141: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	31,  // 142: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	32,  // 143: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	34,  // 144: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	35,  // 145: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	37,  // 146: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	39,  // 147: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	43,  // 148: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	43,  // 149: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	46,  // 150: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	50,  // 151: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	14,  // 152: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	20,  // 153: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	25,  // 154: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	48,  // 155: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	83,  // 156: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	56,  // 157: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	56,  // 158: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	60,  // 159: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	56,  // 160: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	63,  // 161: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	65,  // 162: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	56,  // 163: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	68,  // 164: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	70,  // 165: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	73,  // 166: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	70,  // 167: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	76,  // 168: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	80,  // 169: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	77,  // 170: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	85,  // 171: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	85,  // 172: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	89,  // 173: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	135, // [135:174] is the sub-list for method output_type
-	96,  // [96:135] is the sub-list for method input_type
-	96,  // [96:96] is the sub-list for extension type_name
-	96,  // [96:96] is the sub-list for extension extendee
-	0,   // [0:96] is the sub-list for field type_name
+	23,  // 25: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
+	2,   // 26: busd.v1.Selection.states:type_name -> busd.v1.MessageState
+	115, // 27: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
+	115, // 28: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
+	1,   // 29: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
+	32,  // 30: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
+	23,  // 31: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
+	35,  // 32: busd.v1.FindResponse.scan:type_name -> busd.v1.Scan
+	1,   // 33: busd.v1.CountMessagesRequest.subqueue:type_name -> busd.v1.Subqueue
+	32,  // 34: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
+	35,  // 35: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
+	38,  // 36: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
+	114, // 37: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	41,  // 38: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
+	23,  // 39: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
+	114, // 40: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	44,  // 41: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
+	115, // 42: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	49,  // 43: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	24,  // 44: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
+	12,  // 45: busd.v1.Work.sends:type_name -> busd.v1.Message
+	14,  // 46: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
+	45,  // 47: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	50,  // 48: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	50,  // 49: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	17,  // 50: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
+	11,  // 51: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
+	54,  // 52: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	55,  // 53: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	114, // 54: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	114, // 55: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	114, // 56: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	114, // 57: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	5,   // 58: busd.v1.Settings.status:type_name -> busd.v1.Status
+	114, // 59: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	114, // 60: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	62,  // 61: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	110, // 62: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	111, // 63: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	63,  // 64: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	60,  // 65: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	115, // 66: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	115, // 67: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	63,  // 68: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	64,  // 69: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	4,   // 70: busd.v1.Entity.kind:type_name -> busd.v1.Kind
+	61,  // 71: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	60,  // 72: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 73: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
+	61,  // 74: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	4,   // 75: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
+	4,   // 76: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
+	65,  // 77: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	60,  // 78: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 79: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
+	1,   // 80: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
+	4,   // 81: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
+	32,  // 82: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
+	4,   // 83: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
+	1,   // 84: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
+	32,  // 85: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
+	75,  // 86: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
+	6,   // 87: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
+	1,   // 88: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
+	7,   // 89: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
+	12,  // 90: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
+	23,  // 91: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
+	114, // 92: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
+	61,  // 93: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	12,  // 94: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	87,  // 95: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	12,  // 96: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	8,   // 97: busd.v1.Key.rights:type_name -> busd.v1.Right
+	115, // 98: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	115, // 99: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	8,   // 100: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
+	88,  // 101: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	9,   // 102: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	96,  // 103: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	9,   // 104: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	95,  // 105: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	95,  // 106: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	112, // 107: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	113, // 108: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	10,  // 109: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	102, // 110: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	95,  // 111: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	95,  // 112: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	13,  // 113: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	13,  // 114: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	13,  // 115: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	13,  // 116: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	14,  // 117: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	18,  // 118: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	25,  // 119: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	28,  // 120: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	30,  // 121: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	33,  // 122: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
+	36,  // 123: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
+	19,  // 124: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	20,  // 125: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	39,  // 126: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	42,  // 127: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	42,  // 128: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	42,  // 129: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	45,  // 130: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	47,  // 131: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	51,  // 132: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	53,  // 133: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	54,  // 134: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	58,  // 135: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	15,  // 136: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	21,  // 137: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	25,  // 138: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	56,  // 139: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	100, // 140: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	66,  // 141: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	67,  // 142: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	68,  // 143: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	70,  // 144: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	71,  // 145: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	73,  // 146: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	75,  // 147: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
+	76,  // 148: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
+	76,  // 149: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
+	78,  // 150: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
+	80,  // 151: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
+	82,  // 152: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
+	84,  // 153: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	85,  // 154: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	89,  // 155: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	90,  // 156: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	92,  // 157: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	93,  // 158: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	97,  // 159: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	99,  // 160: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	104, // 161: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	105, // 162: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	106, // 163: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	16,  // 164: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	22,  // 165: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	27,  // 166: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	29,  // 167: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	31,  // 168: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	34,  // 169: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
+	37,  // 170: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
+	22,  // 171: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	27,  // 172: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	40,  // 173: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	41,  // 174: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	43,  // 175: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	44,  // 176: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	46,  // 177: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	48,  // 178: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	52,  // 179: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	52,  // 180: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	55,  // 181: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	59,  // 182: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	16,  // 183: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	22,  // 184: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	27,  // 185: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	57,  // 186: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	101, // 187: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	65,  // 188: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	65,  // 189: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	69,  // 190: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	65,  // 191: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	72,  // 192: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	74,  // 193: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	77,  // 194: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
+	77,  // 195: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
+	77,  // 196: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
+	79,  // 197: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
+	81,  // 198: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	83,  // 199: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	65,  // 200: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	86,  // 201: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	88,  // 202: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	91,  // 203: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	88,  // 204: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	94,  // 205: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	98,  // 206: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	95,  // 207: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	103, // 208: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	103, // 209: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	107, // 210: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	164, // [164:211] is the sub-list for method output_type
+	117, // [117:164] is the sub-list for method input_type
+	117, // [117:117] is the sub-list for extension type_name
+	117, // [117:117] is the sub-list for extension extendee
+	0,   // [0:117] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -7462,18 +8971,19 @@ func file_api_busd_proto_init() {
 	file_api_busd_proto_msgTypes[4].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[19].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[21].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[26].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[36].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[28].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[33].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[43].OneofWrappers = []any{
 		(*CommitRequest_Token)(nil),
 		(*CommitRequest_Id)(nil),
 	}
-	file_api_busd_proto_msgTypes[42].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[43].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[49].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[50].OneofWrappers = []any{
 		(*Rule_Sql)(nil),
 		(*Rule_Correlation)(nil),
 	}
-	file_api_busd_proto_msgTypes[44].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[78].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[51].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[94].OneofWrappers = []any{
 		(*ChangeClusterRequest_AddStores)(nil),
 		(*ChangeClusterRequest_DrainNode)(nil),
 		(*ChangeClusterRequest_ResumeNode)(nil),
@@ -7485,8 +8995,8 @@ func file_api_busd_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
-			NumEnums:      9,
-			NumMessages:   87,
+			NumEnums:      11,
+			NumMessages:   103,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

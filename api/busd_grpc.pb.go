@@ -27,6 +27,8 @@ const (
 	Messaging_Settle_FullMethodName           = "/busd.v1.Messaging/Settle"
 	Messaging_Renew_FullMethodName            = "/busd.v1.Messaging/Renew"
 	Messaging_Peek_FullMethodName             = "/busd.v1.Messaging/Peek"
+	Messaging_Find_FullMethodName             = "/busd.v1.Messaging/Find"
+	Messaging_CountMessages_FullMethodName    = "/busd.v1.Messaging/CountMessages"
 	Messaging_ReceiveDeferred_FullMethodName  = "/busd.v1.Messaging/ReceiveDeferred"
 	Messaging_CancelScheduled_FullMethodName  = "/busd.v1.Messaging/CancelScheduled"
 	Messaging_AcceptSession_FullMethodName    = "/busd.v1.Messaging/AcceptSession"
@@ -64,6 +66,11 @@ type MessagingClient interface {
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
 	// Peek lists messages without locking them.
 	Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*PeekResponse, error)
+	// Find lists the messages that match a selection, and locks none. Each call
+	// scans for a bounded time, so a page can be empty before the last.
+	Find(ctx context.Context, in *FindRequest, opts ...grpc.CallOption) (*FindResponse, error)
+	// CountMessages counts them in the same way, and groups dead letters by reason.
+	CountMessages(ctx context.Context, in *CountMessagesRequest, opts ...grpc.CallOption) (*CountMessagesResponse, error)
 	// ReceiveDeferred takes deferred messages by number, all or none.
 	ReceiveDeferred(ctx context.Context, in *ReceiveDeferredRequest, opts ...grpc.CallOption) (*ReceiveResponse, error)
 	// CancelScheduled removes messages that are still waiting for their time.
@@ -152,6 +159,26 @@ func (c *messagingClient) Peek(ctx context.Context, in *PeekRequest, opts ...grp
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PeekResponse)
 	err := c.cc.Invoke(ctx, Messaging_Peek_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) Find(ctx context.Context, in *FindRequest, opts ...grpc.CallOption) (*FindResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindResponse)
+	err := c.cc.Invoke(ctx, Messaging_Find_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) CountMessages(ctx context.Context, in *CountMessagesRequest, opts ...grpc.CallOption) (*CountMessagesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CountMessagesResponse)
+	err := c.cc.Invoke(ctx, Messaging_CountMessages_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -358,6 +385,11 @@ type MessagingServer interface {
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
 	// Peek lists messages without locking them.
 	Peek(context.Context, *PeekRequest) (*PeekResponse, error)
+	// Find lists the messages that match a selection, and locks none. Each call
+	// scans for a bounded time, so a page can be empty before the last.
+	Find(context.Context, *FindRequest) (*FindResponse, error)
+	// CountMessages counts them in the same way, and groups dead letters by reason.
+	CountMessages(context.Context, *CountMessagesRequest) (*CountMessagesResponse, error)
 	// ReceiveDeferred takes deferred messages by number, all or none.
 	ReceiveDeferred(context.Context, *ReceiveDeferredRequest) (*ReceiveResponse, error)
 	// CancelScheduled removes messages that are still waiting for their time.
@@ -416,6 +448,12 @@ func (UnimplementedMessagingServer) Renew(context.Context, *RenewRequest) (*Rene
 }
 func (UnimplementedMessagingServer) Peek(context.Context, *PeekRequest) (*PeekResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Peek not implemented")
+}
+func (UnimplementedMessagingServer) Find(context.Context, *FindRequest) (*FindResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Find not implemented")
+}
+func (UnimplementedMessagingServer) CountMessages(context.Context, *CountMessagesRequest) (*CountMessagesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CountMessages not implemented")
 }
 func (UnimplementedMessagingServer) ReceiveDeferred(context.Context, *ReceiveDeferredRequest) (*ReceiveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReceiveDeferred not implemented")
@@ -575,6 +613,42 @@ func _Messaging_Peek_Handler(srv interface{}, ctx context.Context, dec func(inte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(MessagingServer).Peek(ctx, req.(*PeekRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_Find_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).Find(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_Find_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).Find(ctx, req.(*FindRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_CountMessages_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CountMessagesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).CountMessages(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_CountMessages_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).CountMessages(ctx, req.(*CountMessagesRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -869,6 +943,14 @@ var Messaging_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Messaging_Peek_Handler,
 		},
 		{
+			MethodName: "Find",
+			Handler:    _Messaging_Find_Handler,
+		},
+		{
+			MethodName: "CountMessages",
+			Handler:    _Messaging_CountMessages_Handler,
+		},
+		{
 			MethodName: "ReceiveDeferred",
 			Handler:    _Messaging_ReceiveDeferred_Handler,
 		},
@@ -951,23 +1033,29 @@ var Messaging_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Admin_CreateEntity_FullMethodName    = "/busd.v1.Admin/CreateEntity"
-	Admin_GetEntity_FullMethodName       = "/busd.v1.Admin/GetEntity"
-	Admin_ListEntities_FullMethodName    = "/busd.v1.Admin/ListEntities"
-	Admin_UpdateEntity_FullMethodName    = "/busd.v1.Admin/UpdateEntity"
-	Admin_PurgeEntity_FullMethodName     = "/busd.v1.Admin/PurgeEntity"
-	Admin_DeleteEntity_FullMethodName    = "/busd.v1.Admin/DeleteEntity"
-	Admin_ChangeRules_FullMethodName     = "/busd.v1.Admin/ChangeRules"
-	Admin_TestRules_FullMethodName       = "/busd.v1.Admin/TestRules"
-	Admin_CreateKey_FullMethodName       = "/busd.v1.Admin/CreateKey"
-	Admin_ListKeys_FullMethodName        = "/busd.v1.Admin/ListKeys"
-	Admin_RegenerateKey_FullMethodName   = "/busd.v1.Admin/RegenerateKey"
-	Admin_DeleteKey_FullMethodName       = "/busd.v1.Admin/DeleteKey"
-	Admin_ListStores_FullMethodName      = "/busd.v1.Admin/ListStores"
-	Admin_SetStoreEnabled_FullMethodName = "/busd.v1.Admin/SetStoreEnabled"
-	Admin_GetCluster_FullMethodName      = "/busd.v1.Admin/GetCluster"
-	Admin_ChangeCluster_FullMethodName   = "/busd.v1.Admin/ChangeCluster"
-	Admin_RecoverCluster_FullMethodName  = "/busd.v1.Admin/RecoverCluster"
+	Admin_CreateEntity_FullMethodName       = "/busd.v1.Admin/CreateEntity"
+	Admin_GetEntity_FullMethodName          = "/busd.v1.Admin/GetEntity"
+	Admin_ListEntities_FullMethodName       = "/busd.v1.Admin/ListEntities"
+	Admin_UpdateEntity_FullMethodName       = "/busd.v1.Admin/UpdateEntity"
+	Admin_PurgeEntity_FullMethodName        = "/busd.v1.Admin/PurgeEntity"
+	Admin_DeleteEntity_FullMethodName       = "/busd.v1.Admin/DeleteEntity"
+	Admin_StartRedrive_FullMethodName       = "/busd.v1.Admin/StartRedrive"
+	Admin_GetRedrive_FullMethodName         = "/busd.v1.Admin/GetRedrive"
+	Admin_CancelRedrive_FullMethodName      = "/busd.v1.Admin/CancelRedrive"
+	Admin_FixMessage_FullMethodName         = "/busd.v1.Admin/FixMessage"
+	Admin_ReleaseSession_FullMethodName     = "/busd.v1.Admin/ReleaseSession"
+	Admin_ClearStaleSessions_FullMethodName = "/busd.v1.Admin/ClearStaleSessions"
+	Admin_ChangeRules_FullMethodName        = "/busd.v1.Admin/ChangeRules"
+	Admin_TestRules_FullMethodName          = "/busd.v1.Admin/TestRules"
+	Admin_CreateKey_FullMethodName          = "/busd.v1.Admin/CreateKey"
+	Admin_ListKeys_FullMethodName           = "/busd.v1.Admin/ListKeys"
+	Admin_RegenerateKey_FullMethodName      = "/busd.v1.Admin/RegenerateKey"
+	Admin_DeleteKey_FullMethodName          = "/busd.v1.Admin/DeleteKey"
+	Admin_ListStores_FullMethodName         = "/busd.v1.Admin/ListStores"
+	Admin_SetStoreEnabled_FullMethodName    = "/busd.v1.Admin/SetStoreEnabled"
+	Admin_GetCluster_FullMethodName         = "/busd.v1.Admin/GetCluster"
+	Admin_ChangeCluster_FullMethodName      = "/busd.v1.Admin/ChangeCluster"
+	Admin_RecoverCluster_FullMethodName     = "/busd.v1.Admin/RecoverCluster"
 )
 
 // AdminClient is the client API for Admin service.
@@ -987,6 +1075,19 @@ type AdminClient interface {
 	PurgeEntity(ctx context.Context, in *PurgeEntityRequest, opts ...grpc.CallOption) (*PurgeEntityResponse, error)
 	// DeleteEntity also deletes a topic's subscriptions.
 	DeleteEntity(ctx context.Context, in *DeleteEntityRequest, opts ...grpc.CallOption) (*DeleteEntityResponse, error)
+	// StartRedrive begins to put back the dead letters that are there now and match
+	// a selection. The task lasts through restarts. An entity has one at a time.
+	StartRedrive(ctx context.Context, in *StartRedriveRequest, opts ...grpc.CallOption) (*Redrive, error)
+	// GetRedrive describes an entity's latest redrive, or fails with "not_found".
+	GetRedrive(ctx context.Context, in *RedriveRequest, opts ...grpc.CallOption) (*Redrive, error)
+	// CancelRedrive stops it. What it has moved stays moved.
+	CancelRedrive(ctx context.Context, in *RedriveRequest, opts ...grpc.CallOption) (*Redrive, error)
+	// FixMessage does one thing to one message, atomically, and touches no other.
+	FixMessage(ctx context.Context, in *FixMessageRequest, opts ...grpc.CallOption) (*FixMessageResponse, error)
+	// ReleaseSession takes a session from its holder, and counts no delivery.
+	ReleaseSession(ctx context.Context, in *ReleaseSessionRequest, opts ...grpc.CallOption) (*ReleaseSessionResponse, error)
+	// ClearStaleSessions removes old state from the sessions that have no messages and no holder.
+	ClearStaleSessions(ctx context.Context, in *ClearStaleSessionsRequest, opts ...grpc.CallOption) (*ClearStaleSessionsResponse, error)
 	// ChangeRules removes and adds a subscription's rules, all at once.
 	ChangeRules(ctx context.Context, in *ChangeRulesRequest, opts ...grpc.CallOption) (*Entity, error)
 	// TestRules says what each rule would do with a message, and sends nothing.
@@ -1072,6 +1173,66 @@ func (c *adminClient) DeleteEntity(ctx context.Context, in *DeleteEntityRequest,
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteEntityResponse)
 	err := c.cc.Invoke(ctx, Admin_DeleteEntity_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) StartRedrive(ctx context.Context, in *StartRedriveRequest, opts ...grpc.CallOption) (*Redrive, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Redrive)
+	err := c.cc.Invoke(ctx, Admin_StartRedrive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) GetRedrive(ctx context.Context, in *RedriveRequest, opts ...grpc.CallOption) (*Redrive, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Redrive)
+	err := c.cc.Invoke(ctx, Admin_GetRedrive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) CancelRedrive(ctx context.Context, in *RedriveRequest, opts ...grpc.CallOption) (*Redrive, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Redrive)
+	err := c.cc.Invoke(ctx, Admin_CancelRedrive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) FixMessage(ctx context.Context, in *FixMessageRequest, opts ...grpc.CallOption) (*FixMessageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FixMessageResponse)
+	err := c.cc.Invoke(ctx, Admin_FixMessage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) ReleaseSession(ctx context.Context, in *ReleaseSessionRequest, opts ...grpc.CallOption) (*ReleaseSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleaseSessionResponse)
+	err := c.cc.Invoke(ctx, Admin_ReleaseSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) ClearStaleSessions(ctx context.Context, in *ClearStaleSessionsRequest, opts ...grpc.CallOption) (*ClearStaleSessionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClearStaleSessionsResponse)
+	err := c.cc.Invoke(ctx, Admin_ClearStaleSessions_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -1205,6 +1366,19 @@ type AdminServer interface {
 	PurgeEntity(context.Context, *PurgeEntityRequest) (*PurgeEntityResponse, error)
 	// DeleteEntity also deletes a topic's subscriptions.
 	DeleteEntity(context.Context, *DeleteEntityRequest) (*DeleteEntityResponse, error)
+	// StartRedrive begins to put back the dead letters that are there now and match
+	// a selection. The task lasts through restarts. An entity has one at a time.
+	StartRedrive(context.Context, *StartRedriveRequest) (*Redrive, error)
+	// GetRedrive describes an entity's latest redrive, or fails with "not_found".
+	GetRedrive(context.Context, *RedriveRequest) (*Redrive, error)
+	// CancelRedrive stops it. What it has moved stays moved.
+	CancelRedrive(context.Context, *RedriveRequest) (*Redrive, error)
+	// FixMessage does one thing to one message, atomically, and touches no other.
+	FixMessage(context.Context, *FixMessageRequest) (*FixMessageResponse, error)
+	// ReleaseSession takes a session from its holder, and counts no delivery.
+	ReleaseSession(context.Context, *ReleaseSessionRequest) (*ReleaseSessionResponse, error)
+	// ClearStaleSessions removes old state from the sessions that have no messages and no holder.
+	ClearStaleSessions(context.Context, *ClearStaleSessionsRequest) (*ClearStaleSessionsResponse, error)
 	// ChangeRules removes and adds a subscription's rules, all at once.
 	ChangeRules(context.Context, *ChangeRulesRequest) (*Entity, error)
 	// TestRules says what each rule would do with a message, and sends nothing.
@@ -1253,6 +1427,24 @@ func (UnimplementedAdminServer) PurgeEntity(context.Context, *PurgeEntityRequest
 }
 func (UnimplementedAdminServer) DeleteEntity(context.Context, *DeleteEntityRequest) (*DeleteEntityResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteEntity not implemented")
+}
+func (UnimplementedAdminServer) StartRedrive(context.Context, *StartRedriveRequest) (*Redrive, error) {
+	return nil, status.Error(codes.Unimplemented, "method StartRedrive not implemented")
+}
+func (UnimplementedAdminServer) GetRedrive(context.Context, *RedriveRequest) (*Redrive, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRedrive not implemented")
+}
+func (UnimplementedAdminServer) CancelRedrive(context.Context, *RedriveRequest) (*Redrive, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelRedrive not implemented")
+}
+func (UnimplementedAdminServer) FixMessage(context.Context, *FixMessageRequest) (*FixMessageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FixMessage not implemented")
+}
+func (UnimplementedAdminServer) ReleaseSession(context.Context, *ReleaseSessionRequest) (*ReleaseSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReleaseSession not implemented")
+}
+func (UnimplementedAdminServer) ClearStaleSessions(context.Context, *ClearStaleSessionsRequest) (*ClearStaleSessionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ClearStaleSessions not implemented")
 }
 func (UnimplementedAdminServer) ChangeRules(context.Context, *ChangeRulesRequest) (*Entity, error) {
 	return nil, status.Error(codes.Unimplemented, "method ChangeRules not implemented")
@@ -1412,6 +1604,114 @@ func _Admin_DeleteEntity_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServer).DeleteEntity(ctx, req.(*DeleteEntityRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_StartRedrive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StartRedriveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).StartRedrive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_StartRedrive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).StartRedrive(ctx, req.(*StartRedriveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_GetRedrive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RedriveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).GetRedrive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_GetRedrive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).GetRedrive(ctx, req.(*RedriveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_CancelRedrive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RedriveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).CancelRedrive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_CancelRedrive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).CancelRedrive(ctx, req.(*RedriveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_FixMessage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FixMessageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).FixMessage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_FixMessage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).FixMessage(ctx, req.(*FixMessageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_ReleaseSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleaseSessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ReleaseSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ReleaseSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ReleaseSession(ctx, req.(*ReleaseSessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_ClearStaleSessions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClearStaleSessionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ClearStaleSessions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ClearStaleSessions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ClearStaleSessions(ctx, req.(*ClearStaleSessionsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1644,6 +1944,30 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteEntity",
 			Handler:    _Admin_DeleteEntity_Handler,
+		},
+		{
+			MethodName: "StartRedrive",
+			Handler:    _Admin_StartRedrive_Handler,
+		},
+		{
+			MethodName: "GetRedrive",
+			Handler:    _Admin_GetRedrive_Handler,
+		},
+		{
+			MethodName: "CancelRedrive",
+			Handler:    _Admin_CancelRedrive_Handler,
+		},
+		{
+			MethodName: "FixMessage",
+			Handler:    _Admin_FixMessage_Handler,
+		},
+		{
+			MethodName: "ReleaseSession",
+			Handler:    _Admin_ReleaseSession_Handler,
+		},
+		{
+			MethodName: "ClearStaleSessions",
+			Handler:    _Admin_ClearStaleSessions_Handler,
 		},
 		{
 			MethodName: "ChangeRules",

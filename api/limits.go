@@ -71,6 +71,16 @@ const (
 	MaxTransactionTime = 2 * time.Minute
 )
 
+// Limits on finding and fixing messages.
+const (
+	// MaxReasonGroups bounds the dead-letter reasons that one count tells apart.
+	MaxReasonGroups = 100
+	// MaxSoughtBytes bounds the text that is looked for in bodies.
+	MaxSoughtBytes = 4 << 10
+	// MaxResendBytes bounds the body of a message that replaces another.
+	MaxResendBytes = 8 << 20
+)
+
 // CheckBatch refuses a batch that is over a limit.
 func CheckBatch(messages, bytes int) error {
 	if messages > MaxBatchMessages {

@@ -96,6 +96,8 @@ type Command struct {
 	//	*Command_Cancel
 	//	*Command_SetState
 	//	*Command_Transact
+	//	*Command_Revive
+	//	*Command_SetRedrive
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -231,6 +233,24 @@ func (x *Command) GetTransact() *Transact {
 	return nil
 }
 
+func (x *Command) GetRevive() *Revive {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Revive); ok {
+			return x.Revive
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSetRedrive() *SetRedrive {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetRedrive); ok {
+			return x.SetRedrive
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -268,6 +288,14 @@ type Command_Transact struct {
 	Transact *Transact `protobuf:"bytes,11,opt,name=transact,proto3,oneof"`
 }
 
+type Command_Revive struct {
+	Revive *Revive `protobuf:"bytes,20,opt,name=revive,proto3,oneof"`
+}
+
+type Command_SetRedrive struct {
+	SetRedrive *SetRedrive `protobuf:"bytes,21,opt,name=set_redrive,json=setRedrive,proto3,oneof"`
+}
+
 func (*Command_Configure) isCommand_Kind() {}
 
 func (*Command_Stage) isCommand_Kind() {}
@@ -283,6 +311,10 @@ func (*Command_Cancel) isCommand_Kind() {}
 func (*Command_SetState) isCommand_Kind() {}
 
 func (*Command_Transact) isCommand_Kind() {}
+
+func (*Command_Revive) isCommand_Kind() {}
+
+func (*Command_SetRedrive) isCommand_Kind() {}
 
 // Stage holds blobs for an Append that follows.
 type Stage struct {
@@ -829,6 +861,229 @@ func (x *Change) GetHow() *api.Settlement {
 	return nil
 }
 
+// Revive puts back in play messages that are dead, deferred or waiting for a time.
+type Revive struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its changes have no action.
+	Messages *Settle `protobuf:"bytes,1,opt,name=messages,proto3" json:"messages,omitempty"`
+	// Set if the command's blobs are a message that takes the place of the one named.
+	Replacement *Replacement `protobuf:"bytes,2,opt,name=replacement,proto3" json:"replacement,omitempty"`
+	// Set for a step of a redrive, which does nothing unless that is still running.
+	Step          *RedriveStep `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revive) Reset() {
+	*x = Revive{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revive) ProtoMessage() {}
+
+func (x *Revive) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revive.ProtoReflect.Descriptor instead.
+func (*Revive) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Revive) GetMessages() *Settle {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *Revive) GetReplacement() *Replacement {
+	if x != nil {
+		return x.Replacement
+	}
+	return nil
+}
+
+func (x *Revive) GetStep() *RedriveStep {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+type Replacement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Size  uint32                 `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
+	// As in Run. Not set if the key is the same.
+	Hash          *uint32 `protobuf:"fixed32,2,opt,name=hash,proto3,oneof" json:"hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replacement) Reset() {
+	*x = Replacement{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replacement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replacement) ProtoMessage() {}
+
+func (x *Replacement) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
+func (*Replacement) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Replacement) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Replacement) GetHash() uint32 {
+	if x != nil && x.Hash != nil {
+		return *x.Hash
+	}
+	return 0
+}
+
+type RedriveStep struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Where the next step begins.
+	Next          uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RedriveStep) Reset() {
+	*x = RedriveStep{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RedriveStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RedriveStep) ProtoMessage() {}
+
+func (x *RedriveStep) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RedriveStep.ProtoReflect.Descriptor instead.
+func (*RedriveStep) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RedriveStep) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *RedriveStep) GetNext() uint64 {
+	if x != nil {
+		return x.Next
+	}
+	return 0
+}
+
+// SetRedrive begins a consumer's redrive or, with none, cancels it.
+type SetRedrive struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Consumer      uint64                 `protobuf:"varint,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	Redrive       *Redrive               `protobuf:"bytes,2,opt,name=redrive,proto3" json:"redrive,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRedrive) Reset() {
+	*x = SetRedrive{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRedrive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRedrive) ProtoMessage() {}
+
+func (x *SetRedrive) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRedrive.ProtoReflect.Descriptor instead.
+func (*SetRedrive) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SetRedrive) GetConsumer() uint64 {
+	if x != nil {
+		return x.Consumer
+	}
+	return 0
+}
+
+func (x *SetRedrive) GetRedrive() *Redrive {
+	if x != nil {
+		return x.Redrive
+	}
+	return nil
+}
+
 // Sweep fires the timers that are due by a time. Since that time the leader has
 // locked no message that had expired by it; those locked before are spared.
 type Sweep struct {
@@ -841,7 +1096,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[9]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +1108,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[9]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +1121,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{9}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Sweep) GetThrough() int64 {
@@ -893,7 +1148,7 @@ type Spared struct {
 
 func (x *Spared) Reset() {
 	*x = Spared{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[10]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1160,7 @@ func (x *Spared) String() string {
 func (*Spared) ProtoMessage() {}
 
 func (x *Spared) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[10]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1173,7 @@ func (x *Spared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spared.ProtoReflect.Descriptor instead.
 func (*Spared) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{10}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Spared) GetConsumer() uint64 {
@@ -945,7 +1200,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[11]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1212,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[11]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1225,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{11}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Cancel) GetCounters() []uint64 {
@@ -991,7 +1246,7 @@ type SetState struct {
 
 func (x *SetState) Reset() {
 	*x = SetState{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[12]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1258,7 @@ func (x *SetState) String() string {
 func (*SetState) ProtoMessage() {}
 
 func (x *SetState) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[12]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1271,7 @@ func (x *SetState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetState.ProtoReflect.Descriptor instead.
 func (*SetState) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{12}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SetState) GetConsumer() uint64 {
@@ -1050,7 +1305,7 @@ type Transact struct {
 
 func (x *Transact) Reset() {
 	*x = Transact{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[13]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1317,7 @@ func (x *Transact) String() string {
 func (*Transact) ProtoMessage() {}
 
 func (x *Transact) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[13]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1330,7 @@ func (x *Transact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transact.ProtoReflect.Descriptor instead.
 func (*Transact) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{13}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Transact) GetMembers() []*Member {
@@ -1117,7 +1372,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[14]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1384,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[14]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +1397,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{14}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Member) GetId() []byte {
@@ -1166,7 +1421,7 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"!fragment/fragmentpb/command.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a\x1ffragment/fragmentpb/state.proto\"Y\n" +
 	"\x05Entry\x12\x1c\n" +
 	"\tbehaviour\x18\x01 \x01(\rR\tbehaviour\x122\n" +
-	"\bcommands\x18\x02 \x03(\v2\x16.busd.fragment.CommandR\bcommands\"\xef\x03\n" +
+	"\bcommands\x18\x02 \x03(\v2\x16.busd.fragment.CommandR\bcommands\"\xde\x04\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x14\n" +
@@ -1179,7 +1434,10 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\x06cancel\x18\t \x01(\v2\x15.busd.fragment.CancelH\x00R\x06cancel\x126\n" +
 	"\tset_state\x18\n" +
 	" \x01(\v2\x17.busd.fragment.SetStateH\x00R\bsetState\x125\n" +
-	"\btransact\x18\v \x01(\v2\x17.busd.fragment.TransactH\x00R\btransactB\x06\n" +
+	"\btransact\x18\v \x01(\v2\x17.busd.fragment.TransactH\x00R\btransact\x12/\n" +
+	"\x06revive\x18\x14 \x01(\v2\x15.busd.fragment.ReviveH\x00R\x06revive\x12<\n" +
+	"\vset_redrive\x18\x15 \x01(\v2\x19.busd.fragment.SetRedriveH\x00R\n" +
+	"setRedriveB\x06\n" +
 	"\x04kind\"\x1f\n" +
 	"\x05Stage\x12\x16\n" +
 	"\x06staged\x18\x01 \x01(\rR\x06staged\"\xe0\x02\n" +
@@ -1227,7 +1485,22 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\x06Change\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x12\n" +
 	"\x04mask\x18\x02 \x01(\x04R\x04mask\x12%\n" +
-	"\x03how\x18\x03 \x01(\v2\x13.busd.v1.SettlementR\x03how\"P\n" +
+	"\x03how\x18\x03 \x01(\v2\x13.busd.v1.SettlementR\x03how\"\xa9\x01\n" +
+	"\x06Revive\x121\n" +
+	"\bmessages\x18\x01 \x01(\v2\x15.busd.fragment.SettleR\bmessages\x12<\n" +
+	"\vreplacement\x18\x02 \x01(\v2\x1a.busd.fragment.ReplacementR\vreplacement\x12.\n" +
+	"\x04step\x18\x03 \x01(\v2\x1a.busd.fragment.RedriveStepR\x04step\"C\n" +
+	"\vReplacement\x12\x12\n" +
+	"\x04size\x18\x01 \x01(\rR\x04size\x12\x17\n" +
+	"\x04hash\x18\x02 \x01(\aH\x00R\x04hash\x88\x01\x01B\a\n" +
+	"\x05_hash\"1\n" +
+	"\vRedriveStep\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\"Z\n" +
+	"\n" +
+	"SetRedrive\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x120\n" +
+	"\aredrive\x18\x02 \x01(\v2\x16.busd.fragment.RedriveR\aredrive\"P\n" +
 	"\x05Sweep\x12\x18\n" +
 	"\athrough\x18\x01 \x01(\x03R\athrough\x12-\n" +
 	"\x06spared\x18\x02 \x03(\v2\x15.busd.fragment.SparedR\x06spared\"@\n" +
@@ -1260,7 +1533,7 @@ func file_fragment_fragmentpb_command_proto_rawDescGZIP() []byte {
 	return file_fragment_fragmentpb_command_proto_rawDescData
 }
 
-var file_fragment_fragmentpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_fragment_fragmentpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Entry)(nil),            // 0: busd.fragment.Entry
 	(*Command)(nil),          // 1: busd.fragment.Command
@@ -1271,48 +1544,59 @@ var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Origin)(nil),           // 6: busd.fragment.Origin
 	(*Settle)(nil),           // 7: busd.fragment.Settle
 	(*Change)(nil),           // 8: busd.fragment.Change
-	(*Sweep)(nil),            // 9: busd.fragment.Sweep
-	(*Spared)(nil),           // 10: busd.fragment.Spared
-	(*Cancel)(nil),           // 11: busd.fragment.Cancel
-	(*SetState)(nil),         // 12: busd.fragment.SetState
-	(*Transact)(nil),         // 13: busd.fragment.Transact
-	(*Member)(nil),           // 14: busd.fragment.Member
-	nil,                      // 15: busd.fragment.Transfer.RefusalsEntry
-	(*catalogpb.Entity)(nil), // 16: busd.catalog.Entity
-	(*api.Error)(nil),        // 17: busd.v1.Error
-	(*History)(nil),          // 18: busd.fragment.History
-	(*api.Settlement)(nil),   // 19: busd.v1.Settlement
+	(*Revive)(nil),           // 9: busd.fragment.Revive
+	(*Replacement)(nil),      // 10: busd.fragment.Replacement
+	(*RedriveStep)(nil),      // 11: busd.fragment.RedriveStep
+	(*SetRedrive)(nil),       // 12: busd.fragment.SetRedrive
+	(*Sweep)(nil),            // 13: busd.fragment.Sweep
+	(*Spared)(nil),           // 14: busd.fragment.Spared
+	(*Cancel)(nil),           // 15: busd.fragment.Cancel
+	(*SetState)(nil),         // 16: busd.fragment.SetState
+	(*Transact)(nil),         // 17: busd.fragment.Transact
+	(*Member)(nil),           // 18: busd.fragment.Member
+	nil,                      // 19: busd.fragment.Transfer.RefusalsEntry
+	(*catalogpb.Entity)(nil), // 20: busd.catalog.Entity
+	(*api.Error)(nil),        // 21: busd.v1.Error
+	(*History)(nil),          // 22: busd.fragment.History
+	(*api.Settlement)(nil),   // 23: busd.v1.Settlement
+	(*Redrive)(nil),          // 24: busd.fragment.Redrive
 }
 var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	1,  // 0: busd.fragment.Entry.commands:type_name -> busd.fragment.Command
-	16, // 1: busd.fragment.Command.configure:type_name -> busd.catalog.Entity
+	20, // 1: busd.fragment.Command.configure:type_name -> busd.catalog.Entity
 	2,  // 2: busd.fragment.Command.stage:type_name -> busd.fragment.Stage
 	3,  // 3: busd.fragment.Command.append:type_name -> busd.fragment.Append
 	7,  // 4: busd.fragment.Command.settle:type_name -> busd.fragment.Settle
-	9,  // 5: busd.fragment.Command.sweep:type_name -> busd.fragment.Sweep
-	11, // 6: busd.fragment.Command.cancel:type_name -> busd.fragment.Cancel
-	12, // 7: busd.fragment.Command.set_state:type_name -> busd.fragment.SetState
-	13, // 8: busd.fragment.Command.transact:type_name -> busd.fragment.Transact
-	6,  // 9: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
-	5,  // 10: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
-	4,  // 11: busd.fragment.Append.outbox:type_name -> busd.fragment.List
-	17, // 12: busd.fragment.Append.refusal:type_name -> busd.v1.Error
-	15, // 13: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
-	18, // 14: busd.fragment.Transfer.history:type_name -> busd.fragment.History
-	4,  // 15: busd.fragment.Settle.list:type_name -> busd.fragment.List
-	8,  // 16: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
-	4,  // 17: busd.fragment.Settle.forward:type_name -> busd.fragment.List
-	19, // 18: busd.fragment.Change.how:type_name -> busd.v1.Settlement
-	10, // 19: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
-	14, // 20: busd.fragment.Transact.members:type_name -> busd.fragment.Member
-	17, // 21: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
-	1,  // 22: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
-	17, // 23: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	13, // 5: busd.fragment.Command.sweep:type_name -> busd.fragment.Sweep
+	15, // 6: busd.fragment.Command.cancel:type_name -> busd.fragment.Cancel
+	16, // 7: busd.fragment.Command.set_state:type_name -> busd.fragment.SetState
+	17, // 8: busd.fragment.Command.transact:type_name -> busd.fragment.Transact
+	9,  // 9: busd.fragment.Command.revive:type_name -> busd.fragment.Revive
+	12, // 10: busd.fragment.Command.set_redrive:type_name -> busd.fragment.SetRedrive
+	6,  // 11: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
+	5,  // 12: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
+	4,  // 13: busd.fragment.Append.outbox:type_name -> busd.fragment.List
+	21, // 14: busd.fragment.Append.refusal:type_name -> busd.v1.Error
+	19, // 15: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
+	22, // 16: busd.fragment.Transfer.history:type_name -> busd.fragment.History
+	4,  // 17: busd.fragment.Settle.list:type_name -> busd.fragment.List
+	8,  // 18: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
+	4,  // 19: busd.fragment.Settle.forward:type_name -> busd.fragment.List
+	23, // 20: busd.fragment.Change.how:type_name -> busd.v1.Settlement
+	7,  // 21: busd.fragment.Revive.messages:type_name -> busd.fragment.Settle
+	10, // 22: busd.fragment.Revive.replacement:type_name -> busd.fragment.Replacement
+	11, // 23: busd.fragment.Revive.step:type_name -> busd.fragment.RedriveStep
+	24, // 24: busd.fragment.SetRedrive.redrive:type_name -> busd.fragment.Redrive
+	14, // 25: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
+	18, // 26: busd.fragment.Transact.members:type_name -> busd.fragment.Member
+	21, // 27: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
+	1,  // 28: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
+	21, // 29: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_fragment_fragmentpb_command_proto_init() }
@@ -1330,14 +1614,17 @@ func file_fragment_fragmentpb_command_proto_init() {
 		(*Command_Cancel)(nil),
 		(*Command_SetState)(nil),
 		(*Command_Transact)(nil),
+		(*Command_Revive)(nil),
+		(*Command_SetRedrive)(nil),
 	}
+	file_fragment_fragmentpb_command_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fragment_fragmentpb_command_proto_rawDesc), len(file_fragment_fragmentpb_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -322,8 +322,12 @@ type Run struct {
 	// Column: its sequence number in the entity that forwarded it.
 	Origins []uint64 `protobuf:"varint,16,rep,packed,name=origins,proto3" json:"origins,omitempty"`
 	// By position, changes that are made to a message as it is read.
-	Edits         map[uint32]*Edit `protobuf:"bytes,17,rep,name=edits,proto3" json:"edits,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	History       *History         `protobuf:"bytes,18,opt,name=history,proto3" json:"history,omitempty"`
+	Edits   map[uint32]*Edit `protobuf:"bytes,17,rep,name=edits,proto3" json:"edits,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	History *History         `protobuf:"bytes,18,opt,name=history,proto3" json:"history,omitempty"`
+	// In a dead-letter queue, when the messages came there.
+	DeadLettered int64 `protobuf:"varint,24,opt,name=dead_lettered,json=deadLettered,proto3" json:"dead_lettered,omitempty"`
+	// In a transfer dead-letter queue, the entity that they were going to.
+	Target        uint64 `protobuf:"varint,25,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -484,6 +488,20 @@ func (x *Run) GetHistory() *History {
 	return nil
 }
 
+func (x *Run) GetDeadLettered() int64 {
+	if x != nil {
+		return x.DeadLettered
+	}
+	return 0
+}
+
+func (x *Run) GetTarget() uint64 {
+	if x != nil {
+		return x.Target
+	}
+	return 0
+}
+
 type Edit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set if any changed: all of the message but its body and properties.
@@ -553,8 +571,10 @@ type History struct {
 	DeadLetterReason      string                 `protobuf:"bytes,2,opt,name=dead_letter_reason,json=deadLetterReason,proto3" json:"dead_letter_reason,omitempty"`
 	DeadLetterDescription string                 `protobuf:"bytes,3,opt,name=dead_letter_description,json=deadLetterDescription,proto3" json:"dead_letter_description,omitempty"`
 	DeadLetterSource      string                 `protobuf:"bytes,4,opt,name=dead_letter_source,json=deadLetterSource,proto3" json:"dead_letter_source,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// An operator has put it back from a dead-letter queue.
+	Redriven      bool `protobuf:"varint,8,opt,name=redriven,proto3" json:"redriven,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *History) Reset() {
@@ -615,6 +635,156 @@ func (x *History) GetDeadLetterSource() string {
 	return ""
 }
 
+func (x *History) GetRedriven() bool {
+	if x != nil {
+		return x.Redriven
+	}
+	return false
+}
+
+// Position is how far a search has come in one list, and what it is bound to.
+type Position struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	From  uint64                 `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
+	// The list's last counter and the store's time, when the search began. It finds nothing newer.
+	Through       uint64 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	Began         int64  `protobuf:"varint,3,opt,name=began,proto3" json:"began,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Position) Reset() {
+	*x = Position{}
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Position) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Position) ProtoMessage() {}
+
+func (x *Position) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Position.ProtoReflect.Descriptor instead.
+func (*Position) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Position) GetFrom() uint64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Position) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *Position) GetBegan() int64 {
+	if x != nil {
+		return x.Began
+	}
+	return 0
+}
+
+// Redrive is one fragment's part of a consumer's latest redrive.
+type Redrive struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its moved, state and end are this fragment's own.
+	Task     *api.Redrive `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	Position *Position    `protobuf:"bytes,2,opt,name=position,proto3" json:"position,omitempty"`
+	// The id of the request's target, or 0.
+	Target uint64 `protobuf:"varint,3,opt,name=target,proto3" json:"target,omitempty"`
+	// This fragment's share of the rate.
+	Rate float64 `protobuf:"fixed64,4,opt,name=rate,proto3" json:"rate,omitempty"`
+	// How many fragments the entity had.
+	Fragments     uint32 `protobuf:"varint,5,opt,name=fragments,proto3" json:"fragments,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Redrive) Reset() {
+	*x = Redrive{}
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Redrive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Redrive) ProtoMessage() {}
+
+func (x *Redrive) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Redrive.ProtoReflect.Descriptor instead.
+func (*Redrive) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Redrive) GetTask() *api.Redrive {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *Redrive) GetPosition() *Position {
+	if x != nil {
+		return x.Position
+	}
+	return nil
+}
+
+func (x *Redrive) GetTarget() uint64 {
+	if x != nil {
+		return x.Target
+	}
+	return 0
+}
+
+func (x *Redrive) GetRate() float64 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+func (x *Redrive) GetFragments() uint32 {
+	if x != nil {
+		return x.Fragments
+	}
+	return 0
+}
+
 type Sharing struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Runs          uint64                 `protobuf:"varint,1,opt,name=runs,proto3" json:"runs,omitempty"`
@@ -624,7 +794,7 @@ type Sharing struct {
 
 func (x *Sharing) Reset() {
 	*x = Sharing{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[6]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +806,7 @@ func (x *Sharing) String() string {
 func (*Sharing) ProtoMessage() {}
 
 func (x *Sharing) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[6]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +819,7 @@ func (x *Sharing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sharing.ProtoReflect.Descriptor instead.
 func (*Sharing) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{6}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Sharing) GetRuns() uint64 {
@@ -671,7 +841,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[7]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +853,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[7]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +866,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{7}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Source) GetThrough() uint64 {
@@ -729,7 +899,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[8]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +911,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[8]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +924,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{8}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Sender) GetEpoch() uint64 {
@@ -805,7 +975,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[9]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +987,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[9]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +1000,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{9}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Receipt) GetFrame() uint64 {
@@ -869,7 +1039,7 @@ type Timer struct {
 
 func (x *Timer) Reset() {
 	*x = Timer{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[10]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +1051,7 @@ func (x *Timer) String() string {
 func (*Timer) ProtoMessage() {}
 
 func (x *Timer) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[10]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +1064,7 @@ func (x *Timer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timer.ProtoReflect.Descriptor instead.
 func (*Timer) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{10}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Timer) GetKind() isTimer_Kind {
@@ -966,7 +1136,7 @@ type Numbering struct {
 
 func (x *Numbering) Reset() {
 	*x = Numbering{}
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[11]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1148,7 @@ func (x *Numbering) String() string {
 func (*Numbering) ProtoMessage() {}
 
 func (x *Numbering) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_state_proto_msgTypes[11]
+	mi := &file_fragment_fragmentpb_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1161,7 @@ func (x *Numbering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Numbering.ProtoReflect.Descriptor instead.
 func (*Numbering) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{11}
+	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Numbering) GetFloor() uint64 {
@@ -1031,7 +1201,7 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"ready_from\x18\x05 \x01(\x04R\treadyFrom\"*\n" +
 	"\x04Blob\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\rR\x04size\"\xda\x04\n" +
+	"\x04size\x18\x02 \x01(\rR\x04size\"\x97\x05\n" +
 	"\x03Run\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04live\x18\x02 \x01(\x04R\x04live\x12\x14\n" +
@@ -1053,7 +1223,9 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\bsessions\x18\x0f \x03(\tR\bsessions\x12\x18\n" +
 	"\aorigins\x18\x10 \x03(\x04R\aorigins\x123\n" +
 	"\x05edits\x18\x11 \x03(\v2\x1d.busd.fragment.Run.EditsEntryR\x05edits\x120\n" +
-	"\ahistory\x18\x12 \x01(\v2\x16.busd.fragment.HistoryR\ahistory\x1aM\n" +
+	"\ahistory\x18\x12 \x01(\v2\x16.busd.fragment.HistoryR\ahistory\x12#\n" +
+	"\rdead_lettered\x18\x18 \x01(\x03R\fdeadLettered\x12\x16\n" +
+	"\x06target\x18\x19 \x01(\x04R\x06target\x1aM\n" +
 	"\n" +
 	"EditsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
@@ -1066,12 +1238,23 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\aremoved\x18\x03 \x03(\tR\aremoved\x1aM\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
-	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ValueR\x05value:\x028\x01\"\xb1\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ValueR\x05value:\x028\x01\"\xcd\x01\n" +
 	"\aHistory\x12\x12\n" +
 	"\x04hops\x18\x01 \x01(\rR\x04hops\x12,\n" +
 	"\x12dead_letter_reason\x18\x02 \x01(\tR\x10deadLetterReason\x126\n" +
 	"\x17dead_letter_description\x18\x03 \x01(\tR\x15deadLetterDescription\x12,\n" +
-	"\x12dead_letter_source\x18\x04 \x01(\tR\x10deadLetterSource\"\x1d\n" +
+	"\x12dead_letter_source\x18\x04 \x01(\tR\x10deadLetterSource\x12\x1a\n" +
+	"\bredriven\x18\b \x01(\bR\bredriven\"N\n" +
+	"\bPosition\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\x04R\x04from\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x04R\athrough\x12\x14\n" +
+	"\x05began\x18\x03 \x01(\x03R\x05began\"\xae\x01\n" +
+	"\aRedrive\x12$\n" +
+	"\x04task\x18\x01 \x01(\v2\x10.busd.v1.RedriveR\x04task\x123\n" +
+	"\bposition\x18\x02 \x01(\v2\x17.busd.fragment.PositionR\bposition\x12\x16\n" +
+	"\x06target\x18\x03 \x01(\x04R\x06target\x12\x12\n" +
+	"\x04rate\x18\x04 \x01(\x01R\x04rate\x12\x1c\n" +
+	"\tfragments\x18\x05 \x01(\rR\tfragments\"\x1d\n" +
 	"\aSharing\x12\x12\n" +
 	"\x04runs\x18\x01 \x01(\x04R\x04runs\"\xac\x01\n" +
 	"\x06Source\x12\x18\n" +
@@ -1111,7 +1294,7 @@ func file_fragment_fragmentpb_state_proto_rawDescGZIP() []byte {
 	return file_fragment_fragmentpb_state_proto_rawDescData
 }
 
-var file_fragment_fragmentpb_state_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_fragment_fragmentpb_state_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_fragment_fragmentpb_state_proto_goTypes = []any{
 	(*Header)(nil),       // 0: busd.fragment.Header
 	(*Tally)(nil),        // 1: busd.fragment.Tally
@@ -1119,38 +1302,43 @@ var file_fragment_fragmentpb_state_proto_goTypes = []any{
 	(*Run)(nil),          // 3: busd.fragment.Run
 	(*Edit)(nil),         // 4: busd.fragment.Edit
 	(*History)(nil),      // 5: busd.fragment.History
-	(*Sharing)(nil),      // 6: busd.fragment.Sharing
-	(*Source)(nil),       // 7: busd.fragment.Source
-	(*Sender)(nil),       // 8: busd.fragment.Sender
-	(*Receipt)(nil),      // 9: busd.fragment.Receipt
-	(*Timer)(nil),        // 10: busd.fragment.Timer
-	(*Numbering)(nil),    // 11: busd.fragment.Numbering
-	nil,                  // 12: busd.fragment.Run.EditsEntry
-	nil,                  // 13: busd.fragment.Edit.PropertiesEntry
-	nil,                  // 14: busd.fragment.Source.RefusedEntry
-	(*deduppb.Pass)(nil), // 15: busd.dedup.Pass
-	(*api.Message)(nil),  // 16: busd.v1.Message
-	(*api.Value)(nil),    // 17: busd.v1.Value
-	(*api.Error)(nil),    // 18: busd.v1.Error
+	(*Position)(nil),     // 6: busd.fragment.Position
+	(*Redrive)(nil),      // 7: busd.fragment.Redrive
+	(*Sharing)(nil),      // 8: busd.fragment.Sharing
+	(*Source)(nil),       // 9: busd.fragment.Source
+	(*Sender)(nil),       // 10: busd.fragment.Sender
+	(*Receipt)(nil),      // 11: busd.fragment.Receipt
+	(*Timer)(nil),        // 12: busd.fragment.Timer
+	(*Numbering)(nil),    // 13: busd.fragment.Numbering
+	nil,                  // 14: busd.fragment.Run.EditsEntry
+	nil,                  // 15: busd.fragment.Edit.PropertiesEntry
+	nil,                  // 16: busd.fragment.Source.RefusedEntry
+	(*deduppb.Pass)(nil), // 17: busd.dedup.Pass
+	(*api.Message)(nil),  // 18: busd.v1.Message
+	(*api.Redrive)(nil),  // 19: busd.v1.Redrive
+	(*api.Value)(nil),    // 20: busd.v1.Value
+	(*api.Error)(nil),    // 21: busd.v1.Error
 }
 var file_fragment_fragmentpb_state_proto_depIdxs = []int32{
 	2,  // 0: busd.fragment.Header.staged:type_name -> busd.fragment.Blob
-	15, // 1: busd.fragment.Header.dedup_pass:type_name -> busd.dedup.Pass
+	17, // 1: busd.fragment.Header.dedup_pass:type_name -> busd.dedup.Pass
 	2,  // 2: busd.fragment.Run.blobs:type_name -> busd.fragment.Blob
-	12, // 3: busd.fragment.Run.edits:type_name -> busd.fragment.Run.EditsEntry
+	14, // 3: busd.fragment.Run.edits:type_name -> busd.fragment.Run.EditsEntry
 	5,  // 4: busd.fragment.Run.history:type_name -> busd.fragment.History
-	16, // 5: busd.fragment.Edit.fields:type_name -> busd.v1.Message
-	13, // 6: busd.fragment.Edit.properties:type_name -> busd.fragment.Edit.PropertiesEntry
-	14, // 7: busd.fragment.Source.refused:type_name -> busd.fragment.Source.RefusedEntry
-	9,  // 8: busd.fragment.Sender.receipts:type_name -> busd.fragment.Receipt
-	4,  // 9: busd.fragment.Run.EditsEntry.value:type_name -> busd.fragment.Edit
-	17, // 10: busd.fragment.Edit.PropertiesEntry.value:type_name -> busd.v1.Value
-	18, // 11: busd.fragment.Source.RefusedEntry.value:type_name -> busd.v1.Error
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	18, // 5: busd.fragment.Edit.fields:type_name -> busd.v1.Message
+	15, // 6: busd.fragment.Edit.properties:type_name -> busd.fragment.Edit.PropertiesEntry
+	19, // 7: busd.fragment.Redrive.task:type_name -> busd.v1.Redrive
+	6,  // 8: busd.fragment.Redrive.position:type_name -> busd.fragment.Position
+	16, // 9: busd.fragment.Source.refused:type_name -> busd.fragment.Source.RefusedEntry
+	11, // 10: busd.fragment.Sender.receipts:type_name -> busd.fragment.Receipt
+	4,  // 11: busd.fragment.Run.EditsEntry.value:type_name -> busd.fragment.Edit
+	20, // 12: busd.fragment.Edit.PropertiesEntry.value:type_name -> busd.v1.Value
+	21, // 13: busd.fragment.Source.RefusedEntry.value:type_name -> busd.v1.Error
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_fragment_fragmentpb_state_proto_init() }
@@ -1158,7 +1346,7 @@ func file_fragment_fragmentpb_state_proto_init() {
 	if File_fragment_fragmentpb_state_proto != nil {
 		return
 	}
-	file_fragment_fragmentpb_state_proto_msgTypes[10].OneofWrappers = []any{
+	file_fragment_fragmentpb_state_proto_msgTypes[12].OneofWrappers = []any{
 		(*Timer_ForgetSender)(nil),
 		(*Timer_DropStaged)(nil),
 		(*Timer_ForgetVerdicts)(nil),
@@ -1169,7 +1357,7 @@ func file_fragment_fragmentpb_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fragment_fragmentpb_state_proto_rawDesc), len(file_fragment_fragmentpb_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

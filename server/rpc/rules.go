@@ -33,6 +33,8 @@ var rules = map[string]rule{
 	api.Messaging_SettleStream_FullMethodName:    onEntity(access.Listen),
 	api.Messaging_Renew_FullMethodName:           onEntity(access.Listen),
 	api.Messaging_Peek_FullMethodName:            onEntity(access.Listen),
+	api.Messaging_Find_FullMethodName:            onEntity(access.Listen),
+	api.Messaging_CountMessages_FullMethodName:   onEntity(access.Listen),
 	api.Messaging_AcceptSession_FullMethodName:   onEntity(access.Listen),
 	api.Messaging_RenewSession_FullMethodName:    onEntity(access.Listen),
 	api.Messaging_CloseSession_FullMethodName:    onEntity(access.Listen),
@@ -80,6 +82,15 @@ var rules = map[string]rule{
 	api.Admin_DeleteEntity_FullMethodName: on((*api.DeleteEntityRequest).GetName, access.Manage).audit(),
 	api.Admin_ChangeRules_FullMethodName:  on((*api.ChangeRulesRequest).GetSubscription, access.Listen).audit(),
 	api.Admin_TestRules_FullMethodName:    onEntity(access.Listen),
+
+	api.Admin_StartRedrive_FullMethodName: by(func(c *call, r *api.StartRedriveRequest) error {
+		return c.grant.CheckSettings(r.Entity, &api.Settings{ForwardDeadLettersTo: &r.Target})
+	}).audit(),
+	api.Admin_GetRedrive_FullMethodName:         onEntity(access.Listen),
+	api.Admin_CancelRedrive_FullMethodName:      onEntity(access.Manage).audit(),
+	api.Admin_FixMessage_FullMethodName:         onEntity(access.Manage).audit(),
+	api.Admin_ReleaseSession_FullMethodName:     onEntity(access.Manage).audit(),
+	api.Admin_ClearStaleSessions_FullMethodName: onEntity(access.Manage).audit(),
 
 	api.Admin_CreateKey_FullMethodName:     onEntity(access.Manage).audit(),
 	api.Admin_ListKeys_FullMethodName:      onEntity(access.Manage).audit(),

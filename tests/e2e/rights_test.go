@@ -104,6 +104,15 @@ func attempts(openTransaction []byte) map[protoreflect.Name][]attempt {
 		"RegenerateKey": {try(operators, &api.RegenerateKeyRequest{}), try(managers, &api.RegenerateKeyRequest{Entity: q})},
 		"DeleteKey":     {try(operators, &api.DeleteKeyRequest{}), try(managers, &api.DeleteKeyRequest{Entity: q})},
 
+		"Find":               {try(listeners, &api.FindRequest{Entity: q})},
+		"CountMessages":      {try(listeners, &api.CountMessagesRequest{Entity: q})},
+		"StartRedrive":       {try(managers, &api.StartRedriveRequest{Entity: q}), try(operators, &api.StartRedriveRequest{Entity: q, Target: other})},
+		"GetRedrive":         {try(listeners, &api.RedriveRequest{Entity: q})},
+		"CancelRedrive":      {try(managers, &api.RedriveRequest{Entity: q})},
+		"FixMessage":         {try(managers, &api.FixMessageRequest{Entity: q})},
+		"ReleaseSession":     {try(managers, &api.ReleaseSessionRequest{Entity: q})},
+		"ClearStaleSessions": {try(managers, &api.ClearStaleSessionsRequest{Entity: q})},
+
 		"ListStores":      {try(operators, &api.ListStoresRequest{})},
 		"SetStoreEnabled": {try(operators, &api.SetStoreEnabledRequest{Enabled: true})},
 		"GetCluster":      {try(operators, &api.GetClusterRequest{})},
