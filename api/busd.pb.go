@@ -3442,6 +3442,58 @@ func (x *SessionState) GetData() []byte {
 	return nil
 }
 
+type PeekSessionStateRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeekSessionStateRequest) Reset() {
+	*x = PeekSessionStateRequest{}
+	mi := &file_api_busd_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeekSessionStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeekSessionStateRequest) ProtoMessage() {}
+
+func (x *PeekSessionStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeekSessionStateRequest.ProtoReflect.Descriptor instead.
+func (*PeekSessionStateRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *PeekSessionStateRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *PeekSessionStateRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
 type SetSessionStateRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
@@ -3453,7 +3505,7 @@ type SetSessionStateRequest struct {
 
 func (x *SetSessionStateRequest) Reset() {
 	*x = SetSessionStateRequest{}
-	mi := &file_api_busd_proto_msgTypes[34]
+	mi := &file_api_busd_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3465,7 +3517,7 @@ func (x *SetSessionStateRequest) String() string {
 func (*SetSessionStateRequest) ProtoMessage() {}
 
 func (x *SetSessionStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[34]
+	mi := &file_api_busd_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3478,7 +3530,7 @@ func (x *SetSessionStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSessionStateRequest.ProtoReflect.Descriptor instead.
 func (*SetSessionStateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{34}
+	return file_api_busd_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SetSessionStateRequest) GetEntity() string {
@@ -3510,7 +3562,7 @@ type SetSessionStateResponse struct {
 
 func (x *SetSessionStateResponse) Reset() {
 	*x = SetSessionStateResponse{}
-	mi := &file_api_busd_proto_msgTypes[35]
+	mi := &file_api_busd_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3522,7 +3574,7 @@ func (x *SetSessionStateResponse) String() string {
 func (*SetSessionStateResponse) ProtoMessage() {}
 
 func (x *SetSessionStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[35]
+	mi := &file_api_busd_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3535,7 +3587,7 @@ func (x *SetSessionStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSessionStateResponse.ProtoReflect.Descriptor instead.
 func (*SetSessionStateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{35}
+	return file_api_busd_proto_rawDescGZIP(), []int{36}
 }
 
 type ListSessionsRequest struct {
@@ -3551,7 +3603,7 @@ type ListSessionsRequest struct {
 
 func (x *ListSessionsRequest) Reset() {
 	*x = ListSessionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[36]
+	mi := &file_api_busd_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3563,7 +3615,7 @@ func (x *ListSessionsRequest) String() string {
 func (*ListSessionsRequest) ProtoMessage() {}
 
 func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[36]
+	mi := &file_api_busd_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3576,7 +3628,7 @@ func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{36}
+	return file_api_busd_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListSessionsRequest) GetEntity() string {
@@ -3613,7 +3665,7 @@ type ListSessionsResponse struct {
 
 func (x *ListSessionsResponse) Reset() {
 	*x = ListSessionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[37]
+	mi := &file_api_busd_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3625,7 +3677,7 @@ func (x *ListSessionsResponse) String() string {
 func (*ListSessionsResponse) ProtoMessage() {}
 
 func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[37]
+	mi := &file_api_busd_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3638,7 +3690,7 @@ func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{37}
+	return file_api_busd_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListSessionsResponse) GetSessions() []*SessionInfo {
@@ -3680,7 +3732,7 @@ type SessionInfo struct {
 
 func (x *SessionInfo) Reset() {
 	*x = SessionInfo{}
-	mi := &file_api_busd_proto_msgTypes[38]
+	mi := &file_api_busd_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3692,7 +3744,7 @@ func (x *SessionInfo) String() string {
 func (*SessionInfo) ProtoMessage() {}
 
 func (x *SessionInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[38]
+	mi := &file_api_busd_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3705,7 +3757,7 @@ func (x *SessionInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionInfo.ProtoReflect.Descriptor instead.
 func (*SessionInfo) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{38}
+	return file_api_busd_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *SessionInfo) GetId() string {
@@ -3774,7 +3826,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_api_busd_proto_msgTypes[39]
+	mi := &file_api_busd_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3786,7 +3838,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[39]
+	mi := &file_api_busd_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3799,7 +3851,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{39}
+	return file_api_busd_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Work) GetSettlements() []*Settlement {
@@ -3840,7 +3892,7 @@ type BeginTransactionRequest struct {
 
 func (x *BeginTransactionRequest) Reset() {
 	*x = BeginTransactionRequest{}
-	mi := &file_api_busd_proto_msgTypes[40]
+	mi := &file_api_busd_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3852,7 +3904,7 @@ func (x *BeginTransactionRequest) String() string {
 func (*BeginTransactionRequest) ProtoMessage() {}
 
 func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[40]
+	mi := &file_api_busd_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3865,7 +3917,7 @@ func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginTransactionRequest.ProtoReflect.Descriptor instead.
 func (*BeginTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{40}
+	return file_api_busd_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *BeginTransactionRequest) GetEntity() string {
@@ -3886,7 +3938,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_api_busd_proto_msgTypes[41]
+	mi := &file_api_busd_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3898,7 +3950,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[41]
+	mi := &file_api_busd_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3911,7 +3963,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{41}
+	return file_api_busd_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Transaction) GetToken() []byte {
@@ -3938,7 +3990,7 @@ type AddToTransactionRequest struct {
 
 func (x *AddToTransactionRequest) Reset() {
 	*x = AddToTransactionRequest{}
-	mi := &file_api_busd_proto_msgTypes[42]
+	mi := &file_api_busd_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3950,7 +4002,7 @@ func (x *AddToTransactionRequest) String() string {
 func (*AddToTransactionRequest) ProtoMessage() {}
 
 func (x *AddToTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[42]
+	mi := &file_api_busd_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3963,7 +4015,7 @@ func (x *AddToTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddToTransactionRequest.ProtoReflect.Descriptor instead.
 func (*AddToTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{42}
+	return file_api_busd_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *AddToTransactionRequest) GetToken() []byte {
@@ -3996,7 +4048,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_api_busd_proto_msgTypes[43]
+	mi := &file_api_busd_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4008,7 +4060,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[43]
+	mi := &file_api_busd_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4021,7 +4073,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{43}
+	return file_api_busd_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *CommitRequest) GetTransaction() isCommitRequest_Transaction {
@@ -4093,7 +4145,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_api_busd_proto_msgTypes[44]
+	mi := &file_api_busd_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4105,7 +4157,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[44]
+	mi := &file_api_busd_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4118,7 +4170,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{44}
+	return file_api_busd_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *CommitResponse) GetResults() []*SendResult {
@@ -4147,7 +4199,7 @@ type CommitFrame struct {
 
 func (x *CommitFrame) Reset() {
 	*x = CommitFrame{}
-	mi := &file_api_busd_proto_msgTypes[45]
+	mi := &file_api_busd_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4159,7 +4211,7 @@ func (x *CommitFrame) String() string {
 func (*CommitFrame) ProtoMessage() {}
 
 func (x *CommitFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[45]
+	mi := &file_api_busd_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4172,7 +4224,7 @@ func (x *CommitFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitFrame.ProtoReflect.Descriptor instead.
 func (*CommitFrame) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{45}
+	return file_api_busd_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *CommitFrame) GetCommits() []*CommitRequest {
@@ -4199,7 +4251,7 @@ type CommitFrameResponse struct {
 
 func (x *CommitFrameResponse) Reset() {
 	*x = CommitFrameResponse{}
-	mi := &file_api_busd_proto_msgTypes[46]
+	mi := &file_api_busd_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4211,7 +4263,7 @@ func (x *CommitFrameResponse) String() string {
 func (*CommitFrameResponse) ProtoMessage() {}
 
 func (x *CommitFrameResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[46]
+	mi := &file_api_busd_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4224,7 +4276,7 @@ func (x *CommitFrameResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitFrameResponse.ProtoReflect.Descriptor instead.
 func (*CommitFrameResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{46}
+	return file_api_busd_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *CommitFrameResponse) GetResponses() []*CommitResponse {
@@ -4243,7 +4295,7 @@ type RollbackRequest struct {
 
 func (x *RollbackRequest) Reset() {
 	*x = RollbackRequest{}
-	mi := &file_api_busd_proto_msgTypes[47]
+	mi := &file_api_busd_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4255,7 +4307,7 @@ func (x *RollbackRequest) String() string {
 func (*RollbackRequest) ProtoMessage() {}
 
 func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[47]
+	mi := &file_api_busd_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4268,7 +4320,7 @@ func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
 func (*RollbackRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{47}
+	return file_api_busd_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RollbackRequest) GetToken() []byte {
@@ -4286,7 +4338,7 @@ type RollbackResponse struct {
 
 func (x *RollbackResponse) Reset() {
 	*x = RollbackResponse{}
-	mi := &file_api_busd_proto_msgTypes[48]
+	mi := &file_api_busd_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4298,7 +4350,7 @@ func (x *RollbackResponse) String() string {
 func (*RollbackResponse) ProtoMessage() {}
 
 func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[48]
+	mi := &file_api_busd_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4311,7 +4363,7 @@ func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
 func (*RollbackResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{48}
+	return file_api_busd_proto_rawDescGZIP(), []int{49}
 }
 
 // Settings are what a user chooses. One that is not set takes its default on
@@ -4362,7 +4414,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_api_busd_proto_msgTypes[49]
+	mi := &file_api_busd_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4374,7 +4426,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[49]
+	mi := &file_api_busd_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4387,7 +4439,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{49}
+	return file_api_busd_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Settings) GetFragments() uint32 {
@@ -4542,7 +4594,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_api_busd_proto_msgTypes[50]
+	mi := &file_api_busd_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4554,7 +4606,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[50]
+	mi := &file_api_busd_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4567,7 +4619,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{50}
+	return file_api_busd_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Rule) GetName() string {
@@ -4650,7 +4702,7 @@ type CorrelationFilter struct {
 
 func (x *CorrelationFilter) Reset() {
 	*x = CorrelationFilter{}
-	mi := &file_api_busd_proto_msgTypes[51]
+	mi := &file_api_busd_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4662,7 +4714,7 @@ func (x *CorrelationFilter) String() string {
 func (*CorrelationFilter) ProtoMessage() {}
 
 func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[51]
+	mi := &file_api_busd_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4675,7 +4727,7 @@ func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrelationFilter.ProtoReflect.Descriptor instead.
 func (*CorrelationFilter) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{51}
+	return file_api_busd_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *CorrelationFilter) GetCorrelationId() string {
@@ -4762,7 +4814,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_api_busd_proto_msgTypes[52]
+	mi := &file_api_busd_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4774,7 +4826,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[52]
+	mi := &file_api_busd_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4787,7 +4839,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{52}
+	return file_api_busd_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Counts) GetActive() uint64 {
@@ -4866,7 +4918,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_api_busd_proto_msgTypes[53]
+	mi := &file_api_busd_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4878,7 +4930,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[53]
+	mi := &file_api_busd_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4891,7 +4943,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{53}
+	return file_api_busd_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Fragment) GetId() uint32 {
@@ -4945,7 +4997,7 @@ type Entity struct {
 
 func (x *Entity) Reset() {
 	*x = Entity{}
-	mi := &file_api_busd_proto_msgTypes[54]
+	mi := &file_api_busd_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4957,7 +5009,7 @@ func (x *Entity) String() string {
 func (*Entity) ProtoMessage() {}
 
 func (x *Entity) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[54]
+	mi := &file_api_busd_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4970,7 +5022,7 @@ func (x *Entity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entity.ProtoReflect.Descriptor instead.
 func (*Entity) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{54}
+	return file_api_busd_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *Entity) GetName() string {
@@ -5067,7 +5119,7 @@ type CreateEntityRequest struct {
 
 func (x *CreateEntityRequest) Reset() {
 	*x = CreateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[55]
+	mi := &file_api_busd_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5079,7 +5131,7 @@ func (x *CreateEntityRequest) String() string {
 func (*CreateEntityRequest) ProtoMessage() {}
 
 func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[55]
+	mi := &file_api_busd_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5092,7 +5144,7 @@ func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEntityRequest.ProtoReflect.Descriptor instead.
 func (*CreateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{55}
+	return file_api_busd_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *CreateEntityRequest) GetName() string {
@@ -5147,7 +5199,7 @@ type GetEntityRequest struct {
 
 func (x *GetEntityRequest) Reset() {
 	*x = GetEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[56]
+	mi := &file_api_busd_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5159,7 +5211,7 @@ func (x *GetEntityRequest) String() string {
 func (*GetEntityRequest) ProtoMessage() {}
 
 func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[56]
+	mi := &file_api_busd_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5172,7 +5224,7 @@ func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityRequest.ProtoReflect.Descriptor instead.
 func (*GetEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{56}
+	return file_api_busd_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *GetEntityRequest) GetName() string {
@@ -5202,7 +5254,7 @@ type ListEntitiesRequest struct {
 
 func (x *ListEntitiesRequest) Reset() {
 	*x = ListEntitiesRequest{}
-	mi := &file_api_busd_proto_msgTypes[57]
+	mi := &file_api_busd_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5214,7 +5266,7 @@ func (x *ListEntitiesRequest) String() string {
 func (*ListEntitiesRequest) ProtoMessage() {}
 
 func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[57]
+	mi := &file_api_busd_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5227,7 +5279,7 @@ func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesRequest.ProtoReflect.Descriptor instead.
 func (*ListEntitiesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{57}
+	return file_api_busd_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ListEntitiesRequest) GetPageToken() string {
@@ -5263,7 +5315,7 @@ type ListEntitiesResponse struct {
 
 func (x *ListEntitiesResponse) Reset() {
 	*x = ListEntitiesResponse{}
-	mi := &file_api_busd_proto_msgTypes[58]
+	mi := &file_api_busd_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5275,7 +5327,7 @@ func (x *ListEntitiesResponse) String() string {
 func (*ListEntitiesResponse) ProtoMessage() {}
 
 func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[58]
+	mi := &file_api_busd_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5288,7 +5340,7 @@ func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesResponse.ProtoReflect.Descriptor instead.
 func (*ListEntitiesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{58}
+	return file_api_busd_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ListEntitiesResponse) GetEntities() []*Entity {
@@ -5318,7 +5370,7 @@ type UpdateEntityRequest struct {
 
 func (x *UpdateEntityRequest) Reset() {
 	*x = UpdateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5330,7 +5382,7 @@ func (x *UpdateEntityRequest) String() string {
 func (*UpdateEntityRequest) ProtoMessage() {}
 
 func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5343,7 +5395,7 @@ func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateEntityRequest.ProtoReflect.Descriptor instead.
 func (*UpdateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{59}
+	return file_api_busd_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *UpdateEntityRequest) GetName() string {
@@ -5389,7 +5441,7 @@ type PurgeEntityRequest struct {
 
 func (x *PurgeEntityRequest) Reset() {
 	*x = PurgeEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5401,7 +5453,7 @@ func (x *PurgeEntityRequest) String() string {
 func (*PurgeEntityRequest) ProtoMessage() {}
 
 func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5414,7 +5466,7 @@ func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityRequest.ProtoReflect.Descriptor instead.
 func (*PurgeEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{60}
+	return file_api_busd_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *PurgeEntityRequest) GetName() string {
@@ -5463,7 +5515,7 @@ type PurgeEntityResponse struct {
 
 func (x *PurgeEntityResponse) Reset() {
 	*x = PurgeEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5475,7 +5527,7 @@ func (x *PurgeEntityResponse) String() string {
 func (*PurgeEntityResponse) ProtoMessage() {}
 
 func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5488,7 +5540,7 @@ func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityResponse.ProtoReflect.Descriptor instead.
 func (*PurgeEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{61}
+	return file_api_busd_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *PurgeEntityResponse) GetPurged() uint64 {
@@ -5515,7 +5567,7 @@ type DeleteEntityRequest struct {
 
 func (x *DeleteEntityRequest) Reset() {
 	*x = DeleteEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5527,7 +5579,7 @@ func (x *DeleteEntityRequest) String() string {
 func (*DeleteEntityRequest) ProtoMessage() {}
 
 func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5540,7 +5592,7 @@ func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{62}
+	return file_api_busd_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *DeleteEntityRequest) GetName() string {
@@ -5567,7 +5619,7 @@ type DeleteEntityResponse struct {
 
 func (x *DeleteEntityResponse) Reset() {
 	*x = DeleteEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5579,7 +5631,7 @@ func (x *DeleteEntityResponse) String() string {
 func (*DeleteEntityResponse) ProtoMessage() {}
 
 func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5592,7 +5644,7 @@ func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityResponse.ProtoReflect.Descriptor instead.
 func (*DeleteEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{63}
+	return file_api_busd_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *DeleteEntityResponse) GetPendingFragments() []uint32 {
@@ -5620,7 +5672,7 @@ type StartRedriveRequest struct {
 
 func (x *StartRedriveRequest) Reset() {
 	*x = StartRedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5632,7 +5684,7 @@ func (x *StartRedriveRequest) String() string {
 func (*StartRedriveRequest) ProtoMessage() {}
 
 func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5645,7 +5697,7 @@ func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRedriveRequest.ProtoReflect.Descriptor instead.
 func (*StartRedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64}
+	return file_api_busd_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *StartRedriveRequest) GetEntity() string {
@@ -5692,7 +5744,7 @@ type RedriveRequest struct {
 
 func (x *RedriveRequest) Reset() {
 	*x = RedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5704,7 +5756,7 @@ func (x *RedriveRequest) String() string {
 func (*RedriveRequest) ProtoMessage() {}
 
 func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5717,7 +5769,7 @@ func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
 func (*RedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{65}
+	return file_api_busd_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *RedriveRequest) GetEntity() string {
@@ -5750,7 +5802,7 @@ type Redrive struct {
 
 func (x *Redrive) Reset() {
 	*x = Redrive{}
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5762,7 +5814,7 @@ func (x *Redrive) String() string {
 func (*Redrive) ProtoMessage() {}
 
 func (x *Redrive) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5775,7 +5827,7 @@ func (x *Redrive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redrive.ProtoReflect.Descriptor instead.
 func (*Redrive) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{66}
+	return file_api_busd_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *Redrive) GetId() uint64 {
@@ -5868,7 +5920,7 @@ type FixMessageRequest struct {
 
 func (x *FixMessageRequest) Reset() {
 	*x = FixMessageRequest{}
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5880,7 +5932,7 @@ func (x *FixMessageRequest) String() string {
 func (*FixMessageRequest) ProtoMessage() {}
 
 func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5893,7 +5945,7 @@ func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageRequest.ProtoReflect.Descriptor instead.
 func (*FixMessageRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{67}
+	return file_api_busd_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *FixMessageRequest) GetEntity() string {
@@ -5971,7 +6023,7 @@ type FixMessageResponse struct {
 
 func (x *FixMessageResponse) Reset() {
 	*x = FixMessageResponse{}
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5983,7 +6035,7 @@ func (x *FixMessageResponse) String() string {
 func (*FixMessageResponse) ProtoMessage() {}
 
 func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5996,7 +6048,7 @@ func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageResponse.ProtoReflect.Descriptor instead.
 func (*FixMessageResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{68}
+	return file_api_busd_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *FixMessageResponse) GetBefore() *Delivery {
@@ -6023,7 +6075,7 @@ type ReleaseSessionRequest struct {
 
 func (x *ReleaseSessionRequest) Reset() {
 	*x = ReleaseSessionRequest{}
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6035,7 +6087,7 @@ func (x *ReleaseSessionRequest) String() string {
 func (*ReleaseSessionRequest) ProtoMessage() {}
 
 func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6048,7 +6100,7 @@ func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{69}
+	return file_api_busd_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ReleaseSessionRequest) GetEntity() string {
@@ -6076,7 +6128,7 @@ type ReleaseSessionResponse struct {
 
 func (x *ReleaseSessionResponse) Reset() {
 	*x = ReleaseSessionResponse{}
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6088,7 +6140,7 @@ func (x *ReleaseSessionResponse) String() string {
 func (*ReleaseSessionResponse) ProtoMessage() {}
 
 func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6101,7 +6153,7 @@ func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{70}
+	return file_api_busd_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ReleaseSessionResponse) GetReleased() bool {
@@ -6131,7 +6183,7 @@ type ClearStaleSessionsRequest struct {
 
 func (x *ClearStaleSessionsRequest) Reset() {
 	*x = ClearStaleSessionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6143,7 +6195,7 @@ func (x *ClearStaleSessionsRequest) String() string {
 func (*ClearStaleSessionsRequest) ProtoMessage() {}
 
 func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6156,7 +6208,7 @@ func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{71}
+	return file_api_busd_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ClearStaleSessionsRequest) GetEntity() string {
@@ -6192,7 +6244,7 @@ type ClearStaleSessionsResponse struct {
 
 func (x *ClearStaleSessionsResponse) Reset() {
 	*x = ClearStaleSessionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6204,7 +6256,7 @@ func (x *ClearStaleSessionsResponse) String() string {
 func (*ClearStaleSessionsResponse) ProtoMessage() {}
 
 func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6217,7 +6269,7 @@ func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{72}
+	return file_api_busd_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ClearStaleSessionsResponse) GetSessions() uint64 {
@@ -6241,6 +6293,133 @@ func (x *ClearStaleSessionsResponse) GetUnavailableFragments() []uint32 {
 	return nil
 }
 
+// An import makes one request at a time. A request that is sent again stores nothing twice.
+type ImportRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A queue, a subscription, or a topic, which publishes them or holds them until they are due.
+	Entity   string   `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Subqueue Subqueue `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	// 16 random bytes, the same for all of an import's requests.
+	Id []byte `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	// How many messages its earlier requests had.
+	Offset uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Each keeps its message, state, due time, delivery count and what it has of a dead
+	// letter. Its sequence becomes its enqueued_sequence, and its time to live starts again.
+	Deliveries    []*Delivery `protobuf:"bytes,5,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportRequest) Reset() {
+	*x = ImportRequest{}
+	mi := &file_api_busd_proto_msgTypes[74]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportRequest) ProtoMessage() {}
+
+func (x *ImportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[74]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
+func (*ImportRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{74}
+}
+
+func (x *ImportRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *ImportRequest) GetSubqueue() Subqueue {
+	if x != nil {
+		return x.Subqueue
+	}
+	return Subqueue_SUBQUEUE_MAIN
+}
+
+func (x *ImportRequest) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *ImportRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *ImportRequest) GetDeliveries() []*Delivery {
+	if x != nil {
+		return x.Deliveries
+	}
+	return nil
+}
+
+type ImportResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The other messages are on disk.
+	Failures      []*Failure `protobuf:"bytes,1,rep,name=failures,proto3" json:"failures,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportResponse) Reset() {
+	*x = ImportResponse{}
+	mi := &file_api_busd_proto_msgTypes[75]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportResponse) ProtoMessage() {}
+
+func (x *ImportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[75]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
+func (*ImportResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{75}
+}
+
+func (x *ImportResponse) GetFailures() []*Failure {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
 type ChangeRulesRequest struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Subscription string                 `protobuf:"bytes,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
@@ -6254,7 +6433,7 @@ type ChangeRulesRequest struct {
 
 func (x *ChangeRulesRequest) Reset() {
 	*x = ChangeRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6266,7 +6445,7 @@ func (x *ChangeRulesRequest) String() string {
 func (*ChangeRulesRequest) ProtoMessage() {}
 
 func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6279,7 +6458,7 @@ func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRulesRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{73}
+	return file_api_busd_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *ChangeRulesRequest) GetSubscription() string {
@@ -6314,7 +6493,7 @@ type TestRulesRequest struct {
 
 func (x *TestRulesRequest) Reset() {
 	*x = TestRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6326,7 +6505,7 @@ func (x *TestRulesRequest) String() string {
 func (*TestRulesRequest) ProtoMessage() {}
 
 func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6339,7 +6518,7 @@ func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesRequest.ProtoReflect.Descriptor instead.
 func (*TestRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{74}
+	return file_api_busd_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *TestRulesRequest) GetEntity() string {
@@ -6365,7 +6544,7 @@ type TestRulesResponse struct {
 
 func (x *TestRulesResponse) Reset() {
 	*x = TestRulesResponse{}
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6377,7 +6556,7 @@ func (x *TestRulesResponse) String() string {
 func (*TestRulesResponse) ProtoMessage() {}
 
 func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6390,7 +6569,7 @@ func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesResponse.ProtoReflect.Descriptor instead.
 func (*TestRulesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{75}
+	return file_api_busd_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *TestRulesResponse) GetVerdicts() []*RuleVerdict {
@@ -6417,7 +6596,7 @@ type RuleVerdict struct {
 
 func (x *RuleVerdict) Reset() {
 	*x = RuleVerdict{}
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6429,7 +6608,7 @@ func (x *RuleVerdict) String() string {
 func (*RuleVerdict) ProtoMessage() {}
 
 func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6442,7 +6621,7 @@ func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleVerdict.ProtoReflect.Descriptor instead.
 func (*RuleVerdict) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{76}
+	return file_api_busd_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *RuleVerdict) GetSubscription() string {
@@ -6504,7 +6683,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6516,7 +6695,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6529,7 +6708,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{77}
+	return file_api_busd_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *Key) GetEntity() string {
@@ -6595,7 +6774,7 @@ type CreateKeyRequest struct {
 
 func (x *CreateKeyRequest) Reset() {
 	*x = CreateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6607,7 +6786,7 @@ func (x *CreateKeyRequest) String() string {
 func (*CreateKeyRequest) ProtoMessage() {}
 
 func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6620,7 +6799,7 @@ func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
 func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{78}
+	return file_api_busd_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *CreateKeyRequest) GetEntity() string {
@@ -6670,7 +6849,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6682,7 +6861,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6695,7 +6874,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{79}
+	return file_api_busd_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *ListKeysRequest) GetEntity() string {
@@ -6721,7 +6900,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6733,7 +6912,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6746,7 +6925,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{80}
+	return file_api_busd_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *ListKeysResponse) GetKeys() []*Key {
@@ -6770,7 +6949,7 @@ type RegenerateKeyRequest struct {
 
 func (x *RegenerateKeyRequest) Reset() {
 	*x = RegenerateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6782,7 +6961,7 @@ func (x *RegenerateKeyRequest) String() string {
 func (*RegenerateKeyRequest) ProtoMessage() {}
 
 func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6795,7 +6974,7 @@ func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegenerateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RegenerateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{81}
+	return file_api_busd_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *RegenerateKeyRequest) GetEntity() string {
@@ -6836,7 +7015,7 @@ type DeleteKeyRequest struct {
 
 func (x *DeleteKeyRequest) Reset() {
 	*x = DeleteKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6848,7 +7027,7 @@ func (x *DeleteKeyRequest) String() string {
 func (*DeleteKeyRequest) ProtoMessage() {}
 
 func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6861,7 +7040,7 @@ func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyRequest.ProtoReflect.Descriptor instead.
 func (*DeleteKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{82}
+	return file_api_busd_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *DeleteKeyRequest) GetEntity() string {
@@ -6886,7 +7065,7 @@ type DeleteKeyResponse struct {
 
 func (x *DeleteKeyResponse) Reset() {
 	*x = DeleteKeyResponse{}
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6898,7 +7077,7 @@ func (x *DeleteKeyResponse) String() string {
 func (*DeleteKeyResponse) ProtoMessage() {}
 
 func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6911,7 +7090,7 @@ func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyResponse.ProtoReflect.Descriptor instead.
 func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{83}
+	return file_api_busd_proto_rawDescGZIP(), []int{86}
 }
 
 type Store struct {
@@ -6932,7 +7111,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6944,7 +7123,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6957,7 +7136,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{84}
+	return file_api_busd_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *Store) GetId() uint32 {
@@ -7033,7 +7212,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7045,7 +7224,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7058,7 +7237,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{85}
+	return file_api_busd_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *Replica) GetNode() string {
@@ -7111,7 +7290,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7123,7 +7302,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7136,7 +7315,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{86}
+	return file_api_busd_proto_rawDescGZIP(), []int{89}
 }
 
 type ListStoresResponse struct {
@@ -7150,7 +7329,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7162,7 +7341,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7175,7 +7354,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{87}
+	return file_api_busd_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -7202,7 +7381,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7214,7 +7393,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7227,7 +7406,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{88}
+	return file_api_busd_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -7254,7 +7433,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7266,7 +7445,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7279,7 +7458,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{89}
+	return file_api_busd_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *LocateRequest) GetEntity() string {
@@ -7313,7 +7492,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7325,7 +7504,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7338,7 +7517,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{90}
+	return file_api_busd_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *LocateResponse) GetAddresses() map[string]string {
@@ -7397,6 +7576,87 @@ func (x *LocateResponse) GetCluster() string {
 	return ""
 }
 
+type GetVersionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetVersionRequest) Reset() {
+	*x = GetVersionRequest{}
+	mi := &file_api_busd_proto_msgTypes[94]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetVersionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetVersionRequest) ProtoMessage() {}
+
+func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[94]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
+func (*GetVersionRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{94}
+}
+
+type Version struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as v1.2.0.
+	Version       string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Version) Reset() {
+	*x = Version{}
+	mi := &file_api_busd_proto_msgTypes[95]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Version) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Version) ProtoMessage() {}
+
+func (x *Version) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[95]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Version.ProtoReflect.Descriptor instead.
+func (*Version) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{95}
+}
+
+func (x *Version) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -7417,7 +7677,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7429,7 +7689,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7442,7 +7702,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{91}
+	return file_api_busd_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *Node) GetName() string {
@@ -7522,7 +7782,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7534,7 +7794,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7547,7 +7807,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{92}
+	return file_api_busd_proto_rawDescGZIP(), []int{97}
 }
 
 func (x *Cluster) GetId() string {
@@ -7593,7 +7853,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7605,7 +7865,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7618,7 +7878,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{93}
+	return file_api_busd_proto_rawDescGZIP(), []int{98}
 }
 
 type ChangeClusterRequest struct {
@@ -7637,7 +7897,7 @@ type ChangeClusterRequest struct {
 
 func (x *ChangeClusterRequest) Reset() {
 	*x = ChangeClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7649,7 +7909,7 @@ func (x *ChangeClusterRequest) String() string {
 func (*ChangeClusterRequest) ProtoMessage() {}
 
 func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7662,7 +7922,7 @@ func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
 func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{94}
+	return file_api_busd_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
@@ -7767,7 +8027,7 @@ type RecoverClusterRequest struct {
 
 func (x *RecoverClusterRequest) Reset() {
 	*x = RecoverClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7779,7 +8039,7 @@ func (x *RecoverClusterRequest) String() string {
 func (*RecoverClusterRequest) ProtoMessage() {}
 
 func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7792,7 +8052,7 @@ func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
 func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{95}
+	return file_api_busd_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *RecoverClusterRequest) GetLostNodes() []string {
@@ -7819,7 +8079,7 @@ type RecoverClusterResponse struct {
 
 func (x *RecoverClusterResponse) Reset() {
 	*x = RecoverClusterResponse{}
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7831,7 +8091,7 @@ func (x *RecoverClusterResponse) String() string {
 func (*RecoverClusterResponse) ProtoMessage() {}
 
 func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7844,7 +8104,7 @@ func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
 func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{96}
+	return file_api_busd_proto_rawDescGZIP(), []int{101}
 }
 
 func (x *RecoverClusterResponse) GetSteps() []string {
@@ -8098,7 +8358,11 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x14CloseSessionResponse\"0\n" +
 	"\fSessionState\x12\x17\n" +
 	"\x04data\x18\x01 \x01(\fH\x00R\x04data\x88\x01\x01B\a\n" +
-	"\x05_data\"\x82\x01\n" +
+	"\x05_data\"P\n" +
+	"\x17PeekSessionStateRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x02 \x01(\tR\tsessionId\"\x82\x01\n" +
 	"\x16SetSessionStateRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12#\n" +
 	"\rsession_token\x18\x02 \x01(\fR\fsessionToken\x12+\n" +
@@ -8347,7 +8611,17 @@ const file_api_busd_proto_rawDesc = "" +
 	"\bsessions\x18\x01 \x01(\x04R\bsessions\x12\x1f\n" +
 	"\vstate_bytes\x18\x02 \x01(\x04R\n" +
 	"stateBytes\x123\n" +
-	"\x15unavailable_fragments\x18\x03 \x03(\rR\x14unavailableFragments\"q\n" +
+	"\x15unavailable_fragments\x18\x03 \x03(\rR\x14unavailableFragments\"\xb6\x01\n" +
+	"\rImportRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
+	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\fR\x02id\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\x126\n" +
+	"\n" +
+	"deliveries\x18\x05 \x03(\v2\x11.busd.v1.DeliveryB\x03\x80\x01\x01R\n" +
+	"deliveries\">\n" +
+	"\x0eImportResponse\x12,\n" +
+	"\bfailures\x18\x01 \x03(\v2\x10.busd.v1.FailureR\bfailures\"q\n" +
 	"\x12ChangeRulesRequest\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12\x16\n" +
 	"\x06remove\x18\x02 \x03(\tR\x06remove\x12\x1f\n" +
@@ -8434,7 +8708,10 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
 	"\fLeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x91\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x13\n" +
+	"\x11GetVersionRequest\"#\n" +
+	"\aVersion\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\"\x91\x02\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
@@ -8534,7 +8811,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\tNodeState\x12\x15\n" +
 	"\x11NODE_STATE_ACTIVE\x10\x00\x12\x16\n" +
 	"\x12NODE_STATE_DRAINED\x10\x01\x12\x16\n" +
-	"\x12NODE_STATE_LEAVING\x10\x022\xd8\f\n" +
+	"\x12NODE_STATE_LEAVING\x10\x022\xe1\r\n" +
 	"\tMessaging\x123\n" +
 	"\x04Send\x12\x14.busd.v1.SendRequest\x1a\x15.busd.v1.SendResponse\x12<\n" +
 	"\aReceive\x12\x17.busd.v1.ReceiveRequest\x1a\x18.busd.v1.ReceiveResponse\x129\n" +
@@ -8550,7 +8827,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\fCloseSession\x12\x17.busd.v1.SessionRequest\x1a\x1d.busd.v1.CloseSessionResponse\x12A\n" +
 	"\x0fGetSessionState\x12\x17.busd.v1.SessionRequest\x1a\x15.busd.v1.SessionState\x12T\n" +
 	"\x0fSetSessionState\x12\x1f.busd.v1.SetSessionStateRequest\x1a .busd.v1.SetSessionStateResponse\x12K\n" +
-	"\fListSessions\x12\x1c.busd.v1.ListSessionsRequest\x1a\x1d.busd.v1.ListSessionsResponse\x12J\n" +
+	"\fListSessions\x12\x1c.busd.v1.ListSessionsRequest\x1a\x1d.busd.v1.ListSessionsResponse\x12K\n" +
+	"\x10PeekSessionState\x12 .busd.v1.PeekSessionStateRequest\x1a\x15.busd.v1.SessionState\x12J\n" +
 	"\x10BeginTransaction\x12 .busd.v1.BeginTransactionRequest\x1a\x14.busd.v1.Transaction\x12J\n" +
 	"\x10AddToTransaction\x12 .busd.v1.AddToTransactionRequest\x1a\x14.busd.v1.Transaction\x129\n" +
 	"\x06Commit\x12\x16.busd.v1.CommitRequest\x1a\x17.busd.v1.CommitResponse\x12?\n" +
@@ -8560,7 +8838,9 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rReceiveStream\x12\x0f.busd.v1.Credit\x1a\x18.busd.v1.ReceiveResponse(\x010\x01\x12C\n" +
 	"\fSettleStream\x12\x16.busd.v1.SettleRequest\x1a\x17.busd.v1.SettleResponse(\x010\x01\x12F\n" +
 	"\fCommitStream\x12\x14.busd.v1.CommitFrame\x1a\x1c.busd.v1.CommitFrameResponse(\x010\x01\x129\n" +
-	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse2\xa6\f\n" +
+	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse\x12:\n" +
+	"\n" +
+	"GetVersion\x12\x1a.busd.v1.GetVersionRequest\x1a\x10.busd.v1.Version2\xe1\f\n" +
 	"\x05Admin\x12=\n" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x127\n" +
 	"\tGetEntity\x12\x19.busd.v1.GetEntityRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
@@ -8575,7 +8855,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\n" +
 	"FixMessage\x12\x1a.busd.v1.FixMessageRequest\x1a\x1b.busd.v1.FixMessageResponse\x12Q\n" +
 	"\x0eReleaseSession\x12\x1e.busd.v1.ReleaseSessionRequest\x1a\x1f.busd.v1.ReleaseSessionResponse\x12]\n" +
-	"\x12ClearStaleSessions\x12\".busd.v1.ClearStaleSessionsRequest\x1a#.busd.v1.ClearStaleSessionsResponse\x12;\n" +
+	"\x12ClearStaleSessions\x12\".busd.v1.ClearStaleSessionsRequest\x1a#.busd.v1.ClearStaleSessionsResponse\x129\n" +
+	"\x06Import\x12\x16.busd.v1.ImportRequest\x1a\x17.busd.v1.ImportResponse\x12;\n" +
 	"\vChangeRules\x12\x1b.busd.v1.ChangeRulesRequest\x1a\x0f.busd.v1.Entity\x12B\n" +
 	"\tTestRules\x12\x19.busd.v1.TestRulesRequest\x1a\x1a.busd.v1.TestRulesResponse\x124\n" +
 	"\tCreateKey\x12\x19.busd.v1.CreateKeyRequest\x1a\f.busd.v1.Key\x12?\n" +
@@ -8603,7 +8884,7 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 }
 
 var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 11)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 103)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 108)
 var file_api_busd_proto_goTypes = []any{
 	(BodyForm)(0),                      // 0: busd.v1.BodyForm
 	(Subqueue)(0),                      // 1: busd.v1.Subqueue
@@ -8650,108 +8931,113 @@ var file_api_busd_proto_goTypes = []any{
 	(*SessionRequest)(nil),             // 42: busd.v1.SessionRequest
 	(*CloseSessionResponse)(nil),       // 43: busd.v1.CloseSessionResponse
 	(*SessionState)(nil),               // 44: busd.v1.SessionState
-	(*SetSessionStateRequest)(nil),     // 45: busd.v1.SetSessionStateRequest
-	(*SetSessionStateResponse)(nil),    // 46: busd.v1.SetSessionStateResponse
-	(*ListSessionsRequest)(nil),        // 47: busd.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),       // 48: busd.v1.ListSessionsResponse
-	(*SessionInfo)(nil),                // 49: busd.v1.SessionInfo
-	(*Work)(nil),                       // 50: busd.v1.Work
-	(*BeginTransactionRequest)(nil),    // 51: busd.v1.BeginTransactionRequest
-	(*Transaction)(nil),                // 52: busd.v1.Transaction
-	(*AddToTransactionRequest)(nil),    // 53: busd.v1.AddToTransactionRequest
-	(*CommitRequest)(nil),              // 54: busd.v1.CommitRequest
-	(*CommitResponse)(nil),             // 55: busd.v1.CommitResponse
-	(*CommitFrame)(nil),                // 56: busd.v1.CommitFrame
-	(*CommitFrameResponse)(nil),        // 57: busd.v1.CommitFrameResponse
-	(*RollbackRequest)(nil),            // 58: busd.v1.RollbackRequest
-	(*RollbackResponse)(nil),           // 59: busd.v1.RollbackResponse
-	(*Settings)(nil),                   // 60: busd.v1.Settings
-	(*Rule)(nil),                       // 61: busd.v1.Rule
-	(*CorrelationFilter)(nil),          // 62: busd.v1.CorrelationFilter
-	(*Counts)(nil),                     // 63: busd.v1.Counts
-	(*Fragment)(nil),                   // 64: busd.v1.Fragment
-	(*Entity)(nil),                     // 65: busd.v1.Entity
-	(*CreateEntityRequest)(nil),        // 66: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),           // 67: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),        // 68: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),       // 69: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),        // 70: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),         // 71: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),        // 72: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),        // 73: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),       // 74: busd.v1.DeleteEntityResponse
-	(*StartRedriveRequest)(nil),        // 75: busd.v1.StartRedriveRequest
-	(*RedriveRequest)(nil),             // 76: busd.v1.RedriveRequest
-	(*Redrive)(nil),                    // 77: busd.v1.Redrive
-	(*FixMessageRequest)(nil),          // 78: busd.v1.FixMessageRequest
-	(*FixMessageResponse)(nil),         // 79: busd.v1.FixMessageResponse
-	(*ReleaseSessionRequest)(nil),      // 80: busd.v1.ReleaseSessionRequest
-	(*ReleaseSessionResponse)(nil),     // 81: busd.v1.ReleaseSessionResponse
-	(*ClearStaleSessionsRequest)(nil),  // 82: busd.v1.ClearStaleSessionsRequest
-	(*ClearStaleSessionsResponse)(nil), // 83: busd.v1.ClearStaleSessionsResponse
-	(*ChangeRulesRequest)(nil),         // 84: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),           // 85: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),          // 86: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),                // 87: busd.v1.RuleVerdict
-	(*Key)(nil),                        // 88: busd.v1.Key
-	(*CreateKeyRequest)(nil),           // 89: busd.v1.CreateKeyRequest
-	(*ListKeysRequest)(nil),            // 90: busd.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),           // 91: busd.v1.ListKeysResponse
-	(*RegenerateKeyRequest)(nil),       // 92: busd.v1.RegenerateKeyRequest
-	(*DeleteKeyRequest)(nil),           // 93: busd.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),          // 94: busd.v1.DeleteKeyResponse
-	(*Store)(nil),                      // 95: busd.v1.Store
-	(*Replica)(nil),                    // 96: busd.v1.Replica
-	(*ListStoresRequest)(nil),          // 97: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),         // 98: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),     // 99: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),              // 100: busd.v1.LocateRequest
-	(*LocateResponse)(nil),             // 101: busd.v1.LocateResponse
-	(*Node)(nil),                       // 102: busd.v1.Node
-	(*Cluster)(nil),                    // 103: busd.v1.Cluster
-	(*GetClusterRequest)(nil),          // 104: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),       // 105: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),      // 106: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),     // 107: busd.v1.RecoverClusterResponse
-	nil,                                // 108: busd.v1.Message.PropertiesEntry
-	nil,                                // 109: busd.v1.Settlement.PropertiesEntry
-	nil,                                // 110: busd.v1.Rule.ParametersEntry
-	nil,                                // 111: busd.v1.CorrelationFilter.PropertiesEntry
-	nil,                                // 112: busd.v1.LocateResponse.AddressesEntry
-	nil,                                // 113: busd.v1.LocateResponse.LeadersEntry
-	(*durationpb.Duration)(nil),        // 114: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 115: google.protobuf.Timestamp
+	(*PeekSessionStateRequest)(nil),    // 45: busd.v1.PeekSessionStateRequest
+	(*SetSessionStateRequest)(nil),     // 46: busd.v1.SetSessionStateRequest
+	(*SetSessionStateResponse)(nil),    // 47: busd.v1.SetSessionStateResponse
+	(*ListSessionsRequest)(nil),        // 48: busd.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),       // 49: busd.v1.ListSessionsResponse
+	(*SessionInfo)(nil),                // 50: busd.v1.SessionInfo
+	(*Work)(nil),                       // 51: busd.v1.Work
+	(*BeginTransactionRequest)(nil),    // 52: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),                // 53: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil),    // 54: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),              // 55: busd.v1.CommitRequest
+	(*CommitResponse)(nil),             // 56: busd.v1.CommitResponse
+	(*CommitFrame)(nil),                // 57: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),        // 58: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),            // 59: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),           // 60: busd.v1.RollbackResponse
+	(*Settings)(nil),                   // 61: busd.v1.Settings
+	(*Rule)(nil),                       // 62: busd.v1.Rule
+	(*CorrelationFilter)(nil),          // 63: busd.v1.CorrelationFilter
+	(*Counts)(nil),                     // 64: busd.v1.Counts
+	(*Fragment)(nil),                   // 65: busd.v1.Fragment
+	(*Entity)(nil),                     // 66: busd.v1.Entity
+	(*CreateEntityRequest)(nil),        // 67: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),           // 68: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),        // 69: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),       // 70: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),        // 71: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),         // 72: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),        // 73: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),        // 74: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),       // 75: busd.v1.DeleteEntityResponse
+	(*StartRedriveRequest)(nil),        // 76: busd.v1.StartRedriveRequest
+	(*RedriveRequest)(nil),             // 77: busd.v1.RedriveRequest
+	(*Redrive)(nil),                    // 78: busd.v1.Redrive
+	(*FixMessageRequest)(nil),          // 79: busd.v1.FixMessageRequest
+	(*FixMessageResponse)(nil),         // 80: busd.v1.FixMessageResponse
+	(*ReleaseSessionRequest)(nil),      // 81: busd.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil),     // 82: busd.v1.ReleaseSessionResponse
+	(*ClearStaleSessionsRequest)(nil),  // 83: busd.v1.ClearStaleSessionsRequest
+	(*ClearStaleSessionsResponse)(nil), // 84: busd.v1.ClearStaleSessionsResponse
+	(*ImportRequest)(nil),              // 85: busd.v1.ImportRequest
+	(*ImportResponse)(nil),             // 86: busd.v1.ImportResponse
+	(*ChangeRulesRequest)(nil),         // 87: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),           // 88: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),          // 89: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),                // 90: busd.v1.RuleVerdict
+	(*Key)(nil),                        // 91: busd.v1.Key
+	(*CreateKeyRequest)(nil),           // 92: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),            // 93: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),           // 94: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),       // 95: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),           // 96: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),          // 97: busd.v1.DeleteKeyResponse
+	(*Store)(nil),                      // 98: busd.v1.Store
+	(*Replica)(nil),                    // 99: busd.v1.Replica
+	(*ListStoresRequest)(nil),          // 100: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),         // 101: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),     // 102: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),              // 103: busd.v1.LocateRequest
+	(*LocateResponse)(nil),             // 104: busd.v1.LocateResponse
+	(*GetVersionRequest)(nil),          // 105: busd.v1.GetVersionRequest
+	(*Version)(nil),                    // 106: busd.v1.Version
+	(*Node)(nil),                       // 107: busd.v1.Node
+	(*Cluster)(nil),                    // 108: busd.v1.Cluster
+	(*GetClusterRequest)(nil),          // 109: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),       // 110: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),      // 111: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),     // 112: busd.v1.RecoverClusterResponse
+	nil,                                // 113: busd.v1.Message.PropertiesEntry
+	nil,                                // 114: busd.v1.Settlement.PropertiesEntry
+	nil,                                // 115: busd.v1.Rule.ParametersEntry
+	nil,                                // 116: busd.v1.CorrelationFilter.PropertiesEntry
+	nil,                                // 117: busd.v1.LocateResponse.AddressesEntry
+	nil,                                // 118: busd.v1.LocateResponse.LeadersEntry
+	(*durationpb.Duration)(nil),        // 119: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 120: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	108, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	114, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	115, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	113, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	119, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	120, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
 	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
-	115, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	114, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	120, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	119, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
 	12,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
 	17,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
 	11,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	114, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	119, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
 	1,   // 11: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
 	23,  // 12: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	114, // 13: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	119, // 13: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
 	12,  // 14: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	2,   // 15: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	3,   // 16: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	114, // 17: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	109, // 18: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	119, // 17: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	114, // 18: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
 	24,  // 19: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
 	11,  // 20: busd.v1.Failure.error:type_name -> busd.v1.Error
 	26,  // 21: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
 	26,  // 22: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	114, // 23: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	119, // 23: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	1,   // 24: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
 	23,  // 25: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
 	2,   // 26: busd.v1.Selection.states:type_name -> busd.v1.MessageState
-	115, // 27: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
-	115, // 28: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
+	120, // 27: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
+	120, // 28: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
 	1,   // 29: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
 	32,  // 30: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
 	23,  // 31: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
@@ -8760,48 +9046,48 @@ var file_api_busd_proto_depIdxs = []int32{
 	32,  // 34: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
 	35,  // 35: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
 	38,  // 36: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
-	114, // 37: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	119, // 37: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
 	41,  // 38: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
 	23,  // 39: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	114, // 40: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	119, // 40: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
 	44,  // 41: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	115, // 42: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
-	49,  // 43: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	120, // 42: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	50,  // 43: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
 	24,  // 44: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
 	12,  // 45: busd.v1.Work.sends:type_name -> busd.v1.Message
 	14,  // 46: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
-	45,  // 47: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
-	50,  // 48: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
-	50,  // 49: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	46,  // 47: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	51,  // 48: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	51,  // 49: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
 	17,  // 50: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
 	11,  // 51: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
-	54,  // 52: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
-	55,  // 53: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	114, // 54: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	114, // 55: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	114, // 56: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	114, // 57: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	55,  // 52: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	56,  // 53: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	119, // 54: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	119, // 55: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	119, // 56: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	119, // 57: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
 	5,   // 58: busd.v1.Settings.status:type_name -> busd.v1.Status
-	114, // 59: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	114, // 60: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	62,  // 61: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	110, // 62: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	111, // 63: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	63,  // 64: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	60,  // 65: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	115, // 66: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	115, // 67: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	63,  // 68: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	64,  // 69: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	119, // 59: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	119, // 60: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	63,  // 61: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	115, // 62: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	116, // 63: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	64,  // 64: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	61,  // 65: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	120, // 66: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	120, // 67: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	64,  // 68: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	65,  // 69: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
 	4,   // 70: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	61,  // 71: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	60,  // 72: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	62,  // 71: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	61,  // 72: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
 	4,   // 73: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	61,  // 74: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	62,  // 74: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
 	4,   // 75: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
 	4,   // 76: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	65,  // 77: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	60,  // 78: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	66,  // 77: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	61,  // 78: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
 	4,   // 79: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
 	1,   // 80: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
 	4,   // 81: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
@@ -8809,136 +9095,145 @@ var file_api_busd_proto_depIdxs = []int32{
 	4,   // 83: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
 	1,   // 84: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
 	32,  // 85: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
-	75,  // 86: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
+	76,  // 86: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
 	6,   // 87: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
 	1,   // 88: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
 	7,   // 89: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
 	12,  // 90: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
 	23,  // 91: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
-	114, // 92: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
-	61,  // 93: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	12,  // 94: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	87,  // 95: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	12,  // 96: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
-	8,   // 97: busd.v1.Key.rights:type_name -> busd.v1.Right
-	115, // 98: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	115, // 99: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
-	8,   // 100: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
-	88,  // 101: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
-	9,   // 102: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	96,  // 103: busd.v1.Store.replicas:type_name -> busd.v1.Replica
-	9,   // 104: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	95,  // 105: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	95,  // 106: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	112, // 107: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	113, // 108: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	10,  // 109: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	102, // 110: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	95,  // 111: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	95,  // 112: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	13,  // 113: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	13,  // 114: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	13,  // 115: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	13,  // 116: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	14,  // 117: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	18,  // 118: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	25,  // 119: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	28,  // 120: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	30,  // 121: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	33,  // 122: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
-	36,  // 123: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
-	19,  // 124: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	20,  // 125: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	39,  // 126: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	42,  // 127: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	42,  // 128: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	42,  // 129: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	45,  // 130: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	47,  // 131: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	51,  // 132: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	53,  // 133: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	54,  // 134: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	58,  // 135: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	15,  // 136: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	21,  // 137: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	25,  // 138: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	56,  // 139: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	100, // 140: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	66,  // 141: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	67,  // 142: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	68,  // 143: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	70,  // 144: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	71,  // 145: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	73,  // 146: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	75,  // 147: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
-	76,  // 148: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
-	76,  // 149: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
-	78,  // 150: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
-	80,  // 151: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
-	82,  // 152: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
-	84,  // 153: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	85,  // 154: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	89,  // 155: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	90,  // 156: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	92,  // 157: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	93,  // 158: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	97,  // 159: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	99,  // 160: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	104, // 161: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	105, // 162: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	106, // 163: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	16,  // 164: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	22,  // 165: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	27,  // 166: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	29,  // 167: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	31,  // 168: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	34,  // 169: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
-	37,  // 170: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
-	22,  // 171: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	27,  // 172: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	40,  // 173: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	41,  // 174: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	43,  // 175: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	44,  // 176: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	46,  // 177: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	48,  // 178: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	52,  // 179: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	52,  // 180: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	55,  // 181: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	59,  // 182: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	16,  // 183: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	22,  // 184: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	27,  // 185: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	57,  // 186: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	101, // 187: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	65,  // 188: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	65,  // 189: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	69,  // 190: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	65,  // 191: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	72,  // 192: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	74,  // 193: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	77,  // 194: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
-	77,  // 195: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
-	77,  // 196: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
-	79,  // 197: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
-	81,  // 198: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	83,  // 199: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	65,  // 200: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	86,  // 201: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	88,  // 202: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	91,  // 203: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	88,  // 204: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	94,  // 205: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	98,  // 206: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	95,  // 207: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	103, // 208: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	103, // 209: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	107, // 210: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	164, // [164:211] is the sub-list for method output_type
-	117, // [117:164] is the sub-list for method input_type
-	117, // [117:117] is the sub-list for extension type_name
-	117, // [117:117] is the sub-list for extension extendee
-	0,   // [0:117] is the sub-list for field type_name
+	119, // 92: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
+	1,   // 93: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
+	23,  // 94: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
+	26,  // 95: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
+	62,  // 96: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	12,  // 97: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	90,  // 98: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	12,  // 99: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	8,   // 100: busd.v1.Key.rights:type_name -> busd.v1.Right
+	120, // 101: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	120, // 102: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	8,   // 103: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
+	91,  // 104: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	9,   // 105: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	99,  // 106: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	9,   // 107: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	98,  // 108: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	98,  // 109: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	117, // 110: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	118, // 111: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	10,  // 112: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	107, // 113: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	98,  // 114: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	98,  // 115: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	13,  // 116: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	13,  // 117: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	13,  // 118: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	13,  // 119: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	14,  // 120: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	18,  // 121: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	25,  // 122: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	28,  // 123: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	30,  // 124: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	33,  // 125: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
+	36,  // 126: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
+	19,  // 127: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	20,  // 128: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	39,  // 129: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	42,  // 130: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	42,  // 131: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	42,  // 132: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	46,  // 133: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	48,  // 134: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	45,  // 135: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
+	52,  // 136: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	54,  // 137: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	55,  // 138: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	59,  // 139: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	15,  // 140: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	21,  // 141: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	25,  // 142: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	57,  // 143: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	103, // 144: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	105, // 145: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
+	67,  // 146: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	68,  // 147: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	69,  // 148: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	71,  // 149: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	72,  // 150: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	74,  // 151: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	76,  // 152: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
+	77,  // 153: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
+	77,  // 154: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
+	79,  // 155: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
+	81,  // 156: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
+	83,  // 157: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
+	85,  // 158: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
+	87,  // 159: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	88,  // 160: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	92,  // 161: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	93,  // 162: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	95,  // 163: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	96,  // 164: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	100, // 165: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	102, // 166: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	109, // 167: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	110, // 168: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	111, // 169: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	16,  // 170: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	22,  // 171: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	27,  // 172: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	29,  // 173: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	31,  // 174: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	34,  // 175: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
+	37,  // 176: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
+	22,  // 177: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	27,  // 178: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	40,  // 179: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	41,  // 180: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	43,  // 181: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	44,  // 182: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	47,  // 183: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	49,  // 184: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	44,  // 185: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
+	53,  // 186: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	53,  // 187: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	56,  // 188: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	60,  // 189: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	16,  // 190: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	22,  // 191: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	27,  // 192: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	58,  // 193: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	104, // 194: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	106, // 195: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
+	66,  // 196: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	66,  // 197: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	70,  // 198: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	66,  // 199: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	73,  // 200: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	75,  // 201: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	78,  // 202: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
+	78,  // 203: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
+	78,  // 204: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
+	80,  // 205: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
+	82,  // 206: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	84,  // 207: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	86,  // 208: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
+	66,  // 209: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	89,  // 210: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	91,  // 211: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	94,  // 212: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	91,  // 213: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	97,  // 214: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	101, // 215: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	98,  // 216: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	108, // 217: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	108, // 218: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	112, // 219: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	170, // [170:220] is the sub-list for method output_type
+	120, // [120:170] is the sub-list for method input_type
+	120, // [120:120] is the sub-list for extension type_name
+	120, // [120:120] is the sub-list for extension extendee
+	0,   // [0:120] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -8973,17 +9268,17 @@ func file_api_busd_proto_init() {
 	file_api_busd_proto_msgTypes[21].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[28].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[33].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[43].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[44].OneofWrappers = []any{
 		(*CommitRequest_Token)(nil),
 		(*CommitRequest_Id)(nil),
 	}
-	file_api_busd_proto_msgTypes[49].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[50].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[50].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[51].OneofWrappers = []any{
 		(*Rule_Sql)(nil),
 		(*Rule_Correlation)(nil),
 	}
-	file_api_busd_proto_msgTypes[51].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[94].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[52].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[99].OneofWrappers = []any{
 		(*ChangeClusterRequest_AddStores)(nil),
 		(*ChangeClusterRequest_DrainNode)(nil),
 		(*ChangeClusterRequest_ResumeNode)(nil),
@@ -8996,7 +9291,7 @@ func file_api_busd_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
 			NumEnums:      11,
-			NumMessages:   103,
+			NumMessages:   108,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -37,6 +37,7 @@ const (
 	Messaging_GetSessionState_FullMethodName  = "/busd.v1.Messaging/GetSessionState"
 	Messaging_SetSessionState_FullMethodName  = "/busd.v1.Messaging/SetSessionState"
 	Messaging_ListSessions_FullMethodName     = "/busd.v1.Messaging/ListSessions"
+	Messaging_PeekSessionState_FullMethodName = "/busd.v1.Messaging/PeekSessionState"
 	Messaging_BeginTransaction_FullMethodName = "/busd.v1.Messaging/BeginTransaction"
 	Messaging_AddToTransaction_FullMethodName = "/busd.v1.Messaging/AddToTransaction"
 	Messaging_Commit_FullMethodName           = "/busd.v1.Messaging/Commit"
@@ -46,6 +47,7 @@ const (
 	Messaging_SettleStream_FullMethodName     = "/busd.v1.Messaging/SettleStream"
 	Messaging_CommitStream_FullMethodName     = "/busd.v1.Messaging/CommitStream"
 	Messaging_Locate_FullMethodName           = "/busd.v1.Messaging/Locate"
+	Messaging_GetVersion_FullMethodName       = "/busd.v1.Messaging/GetVersion"
 )
 
 // MessagingClient is the client API for Messaging service.
@@ -83,6 +85,8 @@ type MessagingClient interface {
 	GetSessionState(ctx context.Context, in *SessionRequest, opts ...grpc.CallOption) (*SessionState, error)
 	SetSessionState(ctx context.Context, in *SetSessionStateRequest, opts ...grpc.CallOption) (*SetSessionStateResponse, error)
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
+	// PeekSessionState reads a session's state without its lock.
+	PeekSessionState(ctx context.Context, in *PeekSessionStateRequest, opts ...grpc.CallOption) (*SessionState, error)
 	// BeginTransaction opens a transaction that AddToTransaction fills. A caller
 	// who has all the work at hand needs only Commit.
 	BeginTransaction(ctx context.Context, in *BeginTransactionRequest, opts ...grpc.CallOption) (*Transaction, error)
@@ -105,6 +109,8 @@ type MessagingClient interface {
 	// Locate lists the nodes, and says which leads each fragment of an entity. Any
 	// node answers any call, and one that goes to the leader saves a hop.
 	Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error)
+	// GetVersion names the release of the node that answers.
+	GetVersion(ctx context.Context, in *GetVersionRequest, opts ...grpc.CallOption) (*Version, error)
 }
 
 type messagingClient struct {
@@ -265,6 +271,16 @@ func (c *messagingClient) ListSessions(ctx context.Context, in *ListSessionsRequ
 	return out, nil
 }
 
+func (c *messagingClient) PeekSessionState(ctx context.Context, in *PeekSessionStateRequest, opts ...grpc.CallOption) (*SessionState, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SessionState)
+	err := c.cc.Invoke(ctx, Messaging_PeekSessionState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *messagingClient) BeginTransaction(ctx context.Context, in *BeginTransactionRequest, opts ...grpc.CallOption) (*Transaction, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Transaction)
@@ -367,6 +383,16 @@ func (c *messagingClient) Locate(ctx context.Context, in *LocateRequest, opts ..
 	return out, nil
 }
 
+func (c *messagingClient) GetVersion(ctx context.Context, in *GetVersionRequest, opts ...grpc.CallOption) (*Version, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Version)
+	err := c.cc.Invoke(ctx, Messaging_GetVersion_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MessagingServer is the server API for Messaging service.
 // All implementations must embed UnimplementedMessagingServer
 // for forward compatibility.
@@ -402,6 +428,8 @@ type MessagingServer interface {
 	GetSessionState(context.Context, *SessionRequest) (*SessionState, error)
 	SetSessionState(context.Context, *SetSessionStateRequest) (*SetSessionStateResponse, error)
 	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
+	// PeekSessionState reads a session's state without its lock.
+	PeekSessionState(context.Context, *PeekSessionStateRequest) (*SessionState, error)
 	// BeginTransaction opens a transaction that AddToTransaction fills. A caller
 	// who has all the work at hand needs only Commit.
 	BeginTransaction(context.Context, *BeginTransactionRequest) (*Transaction, error)
@@ -424,6 +452,8 @@ type MessagingServer interface {
 	// Locate lists the nodes, and says which leads each fragment of an entity. Any
 	// node answers any call, and one that goes to the leader saves a hop.
 	Locate(context.Context, *LocateRequest) (*LocateResponse, error)
+	// GetVersion names the release of the node that answers.
+	GetVersion(context.Context, *GetVersionRequest) (*Version, error)
 	mustEmbedUnimplementedMessagingServer()
 }
 
@@ -479,6 +509,9 @@ func (UnimplementedMessagingServer) SetSessionState(context.Context, *SetSession
 func (UnimplementedMessagingServer) ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListSessions not implemented")
 }
+func (UnimplementedMessagingServer) PeekSessionState(context.Context, *PeekSessionStateRequest) (*SessionState, error) {
+	return nil, status.Error(codes.Unimplemented, "method PeekSessionState not implemented")
+}
 func (UnimplementedMessagingServer) BeginTransaction(context.Context, *BeginTransactionRequest) (*Transaction, error) {
 	return nil, status.Error(codes.Unimplemented, "method BeginTransaction not implemented")
 }
@@ -505,6 +538,9 @@ func (UnimplementedMessagingServer) CommitStream(grpc.BidiStreamingServer[Commit
 }
 func (UnimplementedMessagingServer) Locate(context.Context, *LocateRequest) (*LocateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Locate not implemented")
+}
+func (UnimplementedMessagingServer) GetVersion(context.Context, *GetVersionRequest) (*Version, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetVersion not implemented")
 }
 func (UnimplementedMessagingServer) mustEmbedUnimplementedMessagingServer() {}
 func (UnimplementedMessagingServer) testEmbeddedByValue()                   {}
@@ -797,6 +833,24 @@ func _Messaging_ListSessions_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Messaging_PeekSessionState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PeekSessionStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).PeekSessionState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_PeekSessionState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).PeekSessionState(ctx, req.(*PeekSessionStateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Messaging_BeginTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(BeginTransactionRequest)
 	if err := dec(in); err != nil {
@@ -915,6 +969,24 @@ func _Messaging_Locate_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Messaging_GetVersion_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetVersionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).GetVersion(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_GetVersion_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).GetVersion(ctx, req.(*GetVersionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Messaging_ServiceDesc is the grpc.ServiceDesc for Messaging service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -983,6 +1055,10 @@ var Messaging_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Messaging_ListSessions_Handler,
 		},
 		{
+			MethodName: "PeekSessionState",
+			Handler:    _Messaging_PeekSessionState_Handler,
+		},
+		{
 			MethodName: "BeginTransaction",
 			Handler:    _Messaging_BeginTransaction_Handler,
 		},
@@ -1001,6 +1077,10 @@ var Messaging_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Locate",
 			Handler:    _Messaging_Locate_Handler,
+		},
+		{
+			MethodName: "GetVersion",
+			Handler:    _Messaging_GetVersion_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
@@ -1045,6 +1125,7 @@ const (
 	Admin_FixMessage_FullMethodName         = "/busd.v1.Admin/FixMessage"
 	Admin_ReleaseSession_FullMethodName     = "/busd.v1.Admin/ReleaseSession"
 	Admin_ClearStaleSessions_FullMethodName = "/busd.v1.Admin/ClearStaleSessions"
+	Admin_Import_FullMethodName             = "/busd.v1.Admin/Import"
 	Admin_ChangeRules_FullMethodName        = "/busd.v1.Admin/ChangeRules"
 	Admin_TestRules_FullMethodName          = "/busd.v1.Admin/TestRules"
 	Admin_CreateKey_FullMethodName          = "/busd.v1.Admin/CreateKey"
@@ -1088,6 +1169,8 @@ type AdminClient interface {
 	ReleaseSession(ctx context.Context, in *ReleaseSessionRequest, opts ...grpc.CallOption) (*ReleaseSessionResponse, error)
 	// ClearStaleSessions removes old state from the sessions that have no messages and no holder.
 	ClearStaleSessions(ctx context.Context, in *ClearStaleSessionsRequest, opts ...grpc.CallOption) (*ClearStaleSessionsResponse, error)
+	// Import stores messages as a peek listed them, past duplicate detection and a subscription's rules.
+	Import(ctx context.Context, in *ImportRequest, opts ...grpc.CallOption) (*ImportResponse, error)
 	// ChangeRules removes and adds a subscription's rules, all at once.
 	ChangeRules(ctx context.Context, in *ChangeRulesRequest, opts ...grpc.CallOption) (*Entity, error)
 	// TestRules says what each rule would do with a message, and sends nothing.
@@ -1239,6 +1322,16 @@ func (c *adminClient) ClearStaleSessions(ctx context.Context, in *ClearStaleSess
 	return out, nil
 }
 
+func (c *adminClient) Import(ctx context.Context, in *ImportRequest, opts ...grpc.CallOption) (*ImportResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ImportResponse)
+	err := c.cc.Invoke(ctx, Admin_Import_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) ChangeRules(ctx context.Context, in *ChangeRulesRequest, opts ...grpc.CallOption) (*Entity, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Entity)
@@ -1379,6 +1472,8 @@ type AdminServer interface {
 	ReleaseSession(context.Context, *ReleaseSessionRequest) (*ReleaseSessionResponse, error)
 	// ClearStaleSessions removes old state from the sessions that have no messages and no holder.
 	ClearStaleSessions(context.Context, *ClearStaleSessionsRequest) (*ClearStaleSessionsResponse, error)
+	// Import stores messages as a peek listed them, past duplicate detection and a subscription's rules.
+	Import(context.Context, *ImportRequest) (*ImportResponse, error)
 	// ChangeRules removes and adds a subscription's rules, all at once.
 	ChangeRules(context.Context, *ChangeRulesRequest) (*Entity, error)
 	// TestRules says what each rule would do with a message, and sends nothing.
@@ -1445,6 +1540,9 @@ func (UnimplementedAdminServer) ReleaseSession(context.Context, *ReleaseSessionR
 }
 func (UnimplementedAdminServer) ClearStaleSessions(context.Context, *ClearStaleSessionsRequest) (*ClearStaleSessionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ClearStaleSessions not implemented")
+}
+func (UnimplementedAdminServer) Import(context.Context, *ImportRequest) (*ImportResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Import not implemented")
 }
 func (UnimplementedAdminServer) ChangeRules(context.Context, *ChangeRulesRequest) (*Entity, error) {
 	return nil, status.Error(codes.Unimplemented, "method ChangeRules not implemented")
@@ -1716,6 +1814,24 @@ func _Admin_ClearStaleSessions_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Import_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ImportRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Import(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Import_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Import(ctx, req.(*ImportRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_ChangeRules_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ChangeRulesRequest)
 	if err := dec(in); err != nil {
@@ -1968,6 +2084,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ClearStaleSessions",
 			Handler:    _Admin_ClearStaleSessions_Handler,
+		},
+		{
+			MethodName: "Import",
+			Handler:    _Admin_Import_Handler,
 		},
 		{
 			MethodName: "ChangeRules",

@@ -71,6 +71,10 @@ func (a *applier) store(cmd *pb.Append, blobs []*pb.Blob, outcomes []Outcome) {
 				e.post(m, listOf(cmd.Outbox))
 				continue
 			}
+			if imported := cmd.Transfer.GetImport(); imported != nil {
+				o.Err = e.restore(m, listOf(imported.List), imported.As[i])
+				continue
+			}
 			o.Sequence = api.Sequence(a.id.Index, a.header.Counter+1)
 			if len(cmd.Identities) > 0 && !e.revived() {
 				if o.Sequence, o.Duplicate = history.Admit(cmd.Identities[i], o.Sequence); o.Duplicate {

@@ -15,23 +15,28 @@ import (
 // State returns a held session's state.
 func (l *Leader) State(entity, consumer uint64, token Token) (state *api.SessionState, err *api.Error) {
 	lost := l.withHold(entity, consumer, token, func(s *list, h *session.Hold) {
-		index, name := s.fragment.id.sessions(consumer), h.ID
-		state, err = view(l, func(r store.Reader) *api.SessionState {
-			state := &api.SessionState{}
-			// A blob that is gone has just been replaced, by a write of the same holder.
-			for record := index.State(r, name); record != nil; {
-				if r.Blob(store.BlobID(record.Blob), func(data []byte) { state.Data = append([]byte{}, data...) }) {
-					break
-				}
-				gone := record.Blob
-				if record = index.State(r, name); record.GetBlob() == gone {
-					r.Failf("the state of session %q is missing", name)
-				}
-			}
-			return state
-		})
+		state, err = l.PeekState(s.fragment.id, consumer, h.ID)
 	})
 	return state, cmp.Or(lost, err)
+}
+
+// PeekState returns a session's state, whoever holds it.
+func (l *Leader) PeekState(id ID, consumer uint64, name string) (*api.SessionState, *api.Error) {
+	index := id.sessions(consumer)
+	return view(l, func(r store.Reader) *api.SessionState {
+		state := &api.SessionState{}
+		// A blob that is gone has just been replaced.
+		for record := index.State(r, name); record != nil; {
+			if r.Blob(store.BlobID(record.Blob), func(data []byte) { state.Data = append([]byte{}, data...) }) {
+				break
+			}
+			gone := record.Blob
+			if record = index.State(r, name); record.GetBlob() == gone {
+				r.Failf("the state of session %q is missing", name)
+			}
+		}
+		return state
+	})
 }
 
 // SetState replaces a held session's state. nil clears it.

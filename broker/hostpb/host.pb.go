@@ -1791,7 +1791,7 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\n" +
 	"idle_nanos\x18\x01 \x01(\x03R\tidleNanos\":\n" +
 	"\x06Strays\x120\n" +
-	"\bentities\x18\x01 \x03(\v2\x14.busd.catalog.EntityR\bentities2\x98\x10\n" +
+	"\bentities\x18\x01 \x03(\v2\x14.busd.catalog.EntityR\bentities2\xd6\x10\n" +
 	"\x04Host\x129\n" +
 	"\x06Submit\x12\x15.busd.host.Submission\x1a\x14.busd.host.Submitted(\x010\x01\x125\n" +
 	"\x06Listen\x12\x18.busd.host.ListenRequest\x1a\x0f.busd.host.News0\x01\x122\n" +
@@ -1806,7 +1806,8 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\rAcceptSession\x12\x18.busd.host.AcceptRequest\x1a\x10.busd.v1.Session\x128\n" +
 	"\fRenewSession\x12\x16.busd.host.SessionCall\x1a\x10.busd.v1.Session\x12:\n" +
 	"\fCloseSession\x12\x16.busd.host.SessionCall\x1a\x12.busd.host.Nothing\x129\n" +
-	"\bGetState\x12\x16.busd.host.SessionCall\x1a\x15.busd.v1.SessionState\x126\n" +
+	"\bGetState\x12\x16.busd.host.SessionCall\x1a\x15.busd.v1.SessionState\x12<\n" +
+	"\tPeekState\x12\x18.busd.host.AcceptRequest\x1a\x15.busd.v1.SessionState\x126\n" +
 	"\bSetState\x12\x16.busd.host.SessionCall\x1a\x12.busd.host.Nothing\x12C\n" +
 	"\x0fTakeFromSession\x12\x16.busd.host.SessionCall\x1a\x18.busd.v1.ReceiveResponse\x12:\n" +
 	"\fAwaitSession\x12\x16.busd.host.SessionCall\x1a\x12.busd.host.Nothing\x12M\n" +
@@ -1952,62 +1953,64 @@ var file_broker_hostpb_host_proto_depIdxs = []int32{
 	21, // 42: busd.host.Host.RenewSession:input_type -> busd.host.SessionCall
 	21, // 43: busd.host.Host.CloseSession:input_type -> busd.host.SessionCall
 	21, // 44: busd.host.Host.GetState:input_type -> busd.host.SessionCall
-	21, // 45: busd.host.Host.SetState:input_type -> busd.host.SessionCall
-	21, // 46: busd.host.Host.TakeFromSession:input_type -> busd.host.SessionCall
-	21, // 47: busd.host.Host.AwaitSession:input_type -> busd.host.SessionCall
-	22, // 48: busd.host.Host.ListSessions:input_type -> busd.host.ListSessionsRequest
-	40, // 49: busd.host.Host.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	30, // 50: busd.host.Host.CommitOpen:input_type -> busd.v1.CommitRequest
-	41, // 51: busd.host.Host.Rollback:input_type -> busd.v1.RollbackRequest
-	23, // 52: busd.host.Host.Follow:input_type -> busd.host.Serial
-	1,  // 53: busd.host.Host.GetUse:input_type -> busd.host.Place
-	0,  // 54: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
-	26, // 55: busd.host.Host.Adopt:input_type -> busd.host.Strays
-	42, // 56: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	43, // 57: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	44, // 58: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	45, // 59: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	46, // 60: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	47, // 61: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	48, // 62: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	49, // 63: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
-	50, // 64: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
-	5,  // 65: busd.host.Host.Submit:output_type -> busd.host.Submitted
-	7,  // 66: busd.host.Host.Listen:output_type -> busd.host.News
-	10, // 67: busd.host.Host.Take:output_type -> busd.host.Taken
-	10, // 68: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
-	35, // 69: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
-	51, // 70: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
-	52, // 71: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
-	14, // 72: busd.host.Host.Peek:output_type -> busd.host.Peeked
-	16, // 73: busd.host.Host.Purge:output_type -> busd.host.Purged
-	18, // 74: busd.host.Host.Count:output_type -> busd.host.Counted
-	36, // 75: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
-	36, // 76: busd.host.Host.RenewSession:output_type -> busd.v1.Session
-	0,  // 77: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
-	53, // 78: busd.host.Host.GetState:output_type -> busd.v1.SessionState
-	0,  // 79: busd.host.Host.SetState:output_type -> busd.host.Nothing
-	35, // 80: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
-	0,  // 81: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
-	54, // 82: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	55, // 83: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
-	32, // 84: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
-	0,  // 85: busd.host.Host.Rollback:output_type -> busd.host.Nothing
-	24, // 86: busd.host.Host.Follow:output_type -> busd.host.Followed
-	25, // 87: busd.host.Host.GetUse:output_type -> busd.host.Use
-	23, // 88: busd.host.Host.GetSerial:output_type -> busd.host.Serial
-	0,  // 89: busd.host.Host.Adopt:output_type -> busd.host.Nothing
-	56, // 90: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
-	56, // 91: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
-	56, // 92: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
-	57, // 93: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	58, // 94: busd.host.Host.CreateKey:output_type -> busd.v1.Key
-	58, // 95: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
-	59, // 96: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	60, // 97: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
-	50, // 98: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
-	65, // [65:99] is the sub-list for method output_type
-	31, // [31:65] is the sub-list for method input_type
+	20, // 45: busd.host.Host.PeekState:input_type -> busd.host.AcceptRequest
+	21, // 46: busd.host.Host.SetState:input_type -> busd.host.SessionCall
+	21, // 47: busd.host.Host.TakeFromSession:input_type -> busd.host.SessionCall
+	21, // 48: busd.host.Host.AwaitSession:input_type -> busd.host.SessionCall
+	22, // 49: busd.host.Host.ListSessions:input_type -> busd.host.ListSessionsRequest
+	40, // 50: busd.host.Host.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	30, // 51: busd.host.Host.CommitOpen:input_type -> busd.v1.CommitRequest
+	41, // 52: busd.host.Host.Rollback:input_type -> busd.v1.RollbackRequest
+	23, // 53: busd.host.Host.Follow:input_type -> busd.host.Serial
+	1,  // 54: busd.host.Host.GetUse:input_type -> busd.host.Place
+	0,  // 55: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
+	26, // 56: busd.host.Host.Adopt:input_type -> busd.host.Strays
+	42, // 57: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	43, // 58: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	44, // 59: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	45, // 60: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	46, // 61: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	47, // 62: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	48, // 63: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	49, // 64: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
+	50, // 65: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
+	5,  // 66: busd.host.Host.Submit:output_type -> busd.host.Submitted
+	7,  // 67: busd.host.Host.Listen:output_type -> busd.host.News
+	10, // 68: busd.host.Host.Take:output_type -> busd.host.Taken
+	10, // 69: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
+	35, // 70: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
+	51, // 71: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
+	52, // 72: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
+	14, // 73: busd.host.Host.Peek:output_type -> busd.host.Peeked
+	16, // 74: busd.host.Host.Purge:output_type -> busd.host.Purged
+	18, // 75: busd.host.Host.Count:output_type -> busd.host.Counted
+	36, // 76: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
+	36, // 77: busd.host.Host.RenewSession:output_type -> busd.v1.Session
+	0,  // 78: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
+	53, // 79: busd.host.Host.GetState:output_type -> busd.v1.SessionState
+	53, // 80: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
+	0,  // 81: busd.host.Host.SetState:output_type -> busd.host.Nothing
+	35, // 82: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
+	0,  // 83: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
+	54, // 84: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	55, // 85: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
+	32, // 86: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
+	0,  // 87: busd.host.Host.Rollback:output_type -> busd.host.Nothing
+	24, // 88: busd.host.Host.Follow:output_type -> busd.host.Followed
+	25, // 89: busd.host.Host.GetUse:output_type -> busd.host.Use
+	23, // 90: busd.host.Host.GetSerial:output_type -> busd.host.Serial
+	0,  // 91: busd.host.Host.Adopt:output_type -> busd.host.Nothing
+	56, // 92: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
+	56, // 93: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
+	56, // 94: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
+	57, // 95: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	58, // 96: busd.host.Host.CreateKey:output_type -> busd.v1.Key
+	58, // 97: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
+	59, // 98: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	60, // 99: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
+	50, // 100: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
+	66, // [66:101] is the sub-list for method output_type
+	31, // [31:66] is the sub-list for method input_type
 	31, // [31:31] is the sub-list for extension type_name
 	31, // [31:31] is the sub-list for extension extendee
 	0,  // [0:31] is the sub-list for field type_name

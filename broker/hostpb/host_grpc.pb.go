@@ -37,6 +37,7 @@ const (
 	Host_RenewSession_FullMethodName      = "/busd.host.Host/RenewSession"
 	Host_CloseSession_FullMethodName      = "/busd.host.Host/CloseSession"
 	Host_GetState_FullMethodName          = "/busd.host.Host/GetState"
+	Host_PeekState_FullMethodName         = "/busd.host.Host/PeekState"
 	Host_SetState_FullMethodName          = "/busd.host.Host/SetState"
 	Host_TakeFromSession_FullMethodName   = "/busd.host.Host/TakeFromSession"
 	Host_AwaitSession_FullMethodName      = "/busd.host.Host/AwaitSession"
@@ -82,6 +83,7 @@ type HostClient interface {
 	RenewSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*api.Session, error)
 	CloseSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*Nothing, error)
 	GetState(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*api.SessionState, error)
+	PeekState(ctx context.Context, in *AcceptRequest, opts ...grpc.CallOption) (*api.SessionState, error)
 	SetState(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*Nothing, error)
 	TakeFromSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*api.ReceiveResponse, error)
 	AwaitSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*Nothing, error)
@@ -270,6 +272,16 @@ func (c *hostClient) GetState(ctx context.Context, in *SessionCall, opts ...grpc
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(api.SessionState)
 	err := c.cc.Invoke(ctx, Host_GetState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) PeekState(ctx context.Context, in *AcceptRequest, opts ...grpc.CallOption) (*api.SessionState, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.SessionState)
+	err := c.cc.Invoke(ctx, Host_PeekState_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -499,6 +511,7 @@ type HostServer interface {
 	RenewSession(context.Context, *SessionCall) (*api.Session, error)
 	CloseSession(context.Context, *SessionCall) (*Nothing, error)
 	GetState(context.Context, *SessionCall) (*api.SessionState, error)
+	PeekState(context.Context, *AcceptRequest) (*api.SessionState, error)
 	SetState(context.Context, *SessionCall) (*Nothing, error)
 	TakeFromSession(context.Context, *SessionCall) (*api.ReceiveResponse, error)
 	AwaitSession(context.Context, *SessionCall) (*Nothing, error)
@@ -573,6 +586,9 @@ func (UnimplementedHostServer) CloseSession(context.Context, *SessionCall) (*Not
 }
 func (UnimplementedHostServer) GetState(context.Context, *SessionCall) (*api.SessionState, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetState not implemented")
+}
+func (UnimplementedHostServer) PeekState(context.Context, *AcceptRequest) (*api.SessionState, error) {
+	return nil, status.Error(codes.Unimplemented, "method PeekState not implemented")
 }
 func (UnimplementedHostServer) SetState(context.Context, *SessionCall) (*Nothing, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetState not implemented")
@@ -878,6 +894,24 @@ func _Host_GetState_Handler(srv interface{}, ctx context.Context, dec func(inter
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(HostServer).GetState(ctx, req.(*SessionCall))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_PeekState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcceptRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).PeekState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_PeekState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).PeekState(ctx, req.(*AcceptRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1292,6 +1326,10 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetState",
 			Handler:    _Host_GetState_Handler,
+		},
+		{
+			MethodName: "PeekState",
+			Handler:    _Host_PeekState_Handler,
 		},
 		{
 			MethodName: "SetState",

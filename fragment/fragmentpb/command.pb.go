@@ -562,8 +562,10 @@ type Transfer struct {
 	// second attempt cannot store what the first has had dead-lettered.
 	Refusals map[uint32]*api.Error `protobuf:"bytes,4,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The outbox holds nothing before this.
-	Oldest        uint64   `protobuf:"varint,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
-	History       *History `protobuf:"bytes,6,opt,name=history,proto3" json:"history,omitempty"`
+	Oldest  uint64   `protobuf:"varint,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	History *History `protobuf:"bytes,6,opt,name=history,proto3" json:"history,omitempty"`
+	// Set if the source is an import, and not an outbox.
+	Import        *Import `protobuf:"bytes,15,opt,name=import,proto3" json:"import,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -640,6 +642,67 @@ func (x *Transfer) GetHistory() *History {
 	return nil
 }
 
+func (x *Transfer) GetImport() *Import {
+	if x != nil {
+		return x.Import
+	}
+	return nil
+}
+
+// Import puts messages in a list as they once were.
+type Import struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	List  *List                  `protobuf:"bytes,1,opt,name=list,proto3" json:"list,omitempty"`
+	// For each message, its state, due time, delivery count and what it has of a dead letter.
+	As            []*api.Delivery `protobuf:"bytes,2,rep,name=as,proto3" json:"as,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Import) Reset() {
+	*x = Import{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Import) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Import) ProtoMessage() {}
+
+func (x *Import) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Import.ProtoReflect.Descriptor instead.
+func (*Import) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Import) GetList() *List {
+	if x != nil {
+		return x.List
+	}
+	return nil
+}
+
+func (x *Import) GetAs() []*api.Delivery {
+	if x != nil {
+		return x.As
+	}
+	return nil
+}
+
 // Origin places an Append in its sender's stream.
 type Origin struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -660,7 +723,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[6]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +735,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[6]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +748,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{6}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Origin) GetSender() []byte {
@@ -749,7 +812,7 @@ type Settle struct {
 
 func (x *Settle) Reset() {
 	*x = Settle{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[7]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +824,7 @@ func (x *Settle) String() string {
 func (*Settle) ProtoMessage() {}
 
 func (x *Settle) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[7]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -774,7 +837,7 @@ func (x *Settle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settle.ProtoReflect.Descriptor instead.
 func (*Settle) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{7}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Settle) GetList() *List {
@@ -812,7 +875,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[8]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +887,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[8]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +900,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{8}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Change) GetRun() uint64 {
@@ -876,7 +939,7 @@ type Revive struct {
 
 func (x *Revive) Reset() {
 	*x = Revive{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[9]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +951,7 @@ func (x *Revive) String() string {
 func (*Revive) ProtoMessage() {}
 
 func (x *Revive) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[9]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +964,7 @@ func (x *Revive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revive.ProtoReflect.Descriptor instead.
 func (*Revive) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{9}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Revive) GetMessages() *Settle {
@@ -936,7 +999,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[10]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1011,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[10]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -961,7 +1024,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{10}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Replacement) GetSize() uint32 {
@@ -989,7 +1052,7 @@ type RedriveStep struct {
 
 func (x *RedriveStep) Reset() {
 	*x = RedriveStep{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[11]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1064,7 @@ func (x *RedriveStep) String() string {
 func (*RedriveStep) ProtoMessage() {}
 
 func (x *RedriveStep) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[11]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1077,7 @@ func (x *RedriveStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveStep.ProtoReflect.Descriptor instead.
 func (*RedriveStep) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{11}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RedriveStep) GetId() uint64 {
@@ -1042,7 +1105,7 @@ type SetRedrive struct {
 
 func (x *SetRedrive) Reset() {
 	*x = SetRedrive{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[12]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1117,7 @@ func (x *SetRedrive) String() string {
 func (*SetRedrive) ProtoMessage() {}
 
 func (x *SetRedrive) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[12]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1130,7 @@ func (x *SetRedrive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRedrive.ProtoReflect.Descriptor instead.
 func (*SetRedrive) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{12}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SetRedrive) GetConsumer() uint64 {
@@ -1096,7 +1159,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[13]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1171,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[13]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1184,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{13}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Sweep) GetThrough() int64 {
@@ -1148,7 +1211,7 @@ type Spared struct {
 
 func (x *Spared) Reset() {
 	*x = Spared{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[14]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1160,7 +1223,7 @@ func (x *Spared) String() string {
 func (*Spared) ProtoMessage() {}
 
 func (x *Spared) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[14]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1173,7 +1236,7 @@ func (x *Spared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spared.ProtoReflect.Descriptor instead.
 func (*Spared) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{14}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Spared) GetConsumer() uint64 {
@@ -1200,7 +1263,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[15]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +1275,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[15]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +1288,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{15}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Cancel) GetCounters() []uint64 {
@@ -1246,7 +1309,7 @@ type SetState struct {
 
 func (x *SetState) Reset() {
 	*x = SetState{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[16]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1321,7 @@ func (x *SetState) String() string {
 func (*SetState) ProtoMessage() {}
 
 func (x *SetState) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[16]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1334,7 @@ func (x *SetState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetState.ProtoReflect.Descriptor instead.
 func (*SetState) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{16}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetState) GetConsumer() uint64 {
@@ -1305,7 +1368,7 @@ type Transact struct {
 
 func (x *Transact) Reset() {
 	*x = Transact{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[17]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1380,7 @@ func (x *Transact) String() string {
 func (*Transact) ProtoMessage() {}
 
 func (x *Transact) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[17]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1393,7 @@ func (x *Transact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transact.ProtoReflect.Descriptor instead.
 func (*Transact) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{17}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Transact) GetMembers() []*Member {
@@ -1372,7 +1435,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[18]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1447,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[18]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1460,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{18}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Member) GetId() []byte {
@@ -1459,17 +1522,21 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\x04List\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\x04R\x04kind\x12\x16\n" +
-	"\x06target\x18\x03 \x01(\x04R\x06target\"\xb4\x02\n" +
+	"\x06target\x18\x03 \x01(\x04R\x06target\"\xe3\x02\n" +
 	"\bTransfer\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\fR\x06source\x12\x1c\n" +
 	"\tpositions\x18\x02 \x03(\x04R\tpositions\x12\x18\n" +
 	"\aorigins\x18\x03 \x03(\x04R\aorigins\x12A\n" +
 	"\brefusals\x18\x04 \x03(\v2%.busd.fragment.Transfer.RefusalsEntryR\brefusals\x12\x16\n" +
 	"\x06oldest\x18\x05 \x01(\x04R\x06oldest\x120\n" +
-	"\ahistory\x18\x06 \x01(\v2\x16.busd.fragment.HistoryR\ahistory\x1aK\n" +
+	"\ahistory\x18\x06 \x01(\v2\x16.busd.fragment.HistoryR\ahistory\x12-\n" +
+	"\x06import\x18\x0f \x01(\v2\x15.busd.fragment.ImportR\x06import\x1aK\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12$\n" +
-	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05value:\x028\x01\"\xcd\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05value:\x028\x01\"T\n" +
+	"\x06Import\x12'\n" +
+	"\x04list\x18\x01 \x01(\v2\x13.busd.fragment.ListR\x04list\x12!\n" +
+	"\x02as\x18\x02 \x03(\v2\x11.busd.v1.DeliveryR\x02as\"\xcd\x01\n" +
 	"\x06Origin\x12\x16\n" +
 	"\x06sender\x18\x01 \x01(\fR\x06sender\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
@@ -1533,7 +1600,7 @@ func file_fragment_fragmentpb_command_proto_rawDescGZIP() []byte {
 	return file_fragment_fragmentpb_command_proto_rawDescData
 }
 
-var file_fragment_fragmentpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_fragment_fragmentpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Entry)(nil),            // 0: busd.fragment.Entry
 	(*Command)(nil),          // 1: busd.fragment.Command
@@ -1541,62 +1608,67 @@ var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Append)(nil),           // 3: busd.fragment.Append
 	(*List)(nil),             // 4: busd.fragment.List
 	(*Transfer)(nil),         // 5: busd.fragment.Transfer
-	(*Origin)(nil),           // 6: busd.fragment.Origin
-	(*Settle)(nil),           // 7: busd.fragment.Settle
-	(*Change)(nil),           // 8: busd.fragment.Change
-	(*Revive)(nil),           // 9: busd.fragment.Revive
-	(*Replacement)(nil),      // 10: busd.fragment.Replacement
-	(*RedriveStep)(nil),      // 11: busd.fragment.RedriveStep
-	(*SetRedrive)(nil),       // 12: busd.fragment.SetRedrive
-	(*Sweep)(nil),            // 13: busd.fragment.Sweep
-	(*Spared)(nil),           // 14: busd.fragment.Spared
-	(*Cancel)(nil),           // 15: busd.fragment.Cancel
-	(*SetState)(nil),         // 16: busd.fragment.SetState
-	(*Transact)(nil),         // 17: busd.fragment.Transact
-	(*Member)(nil),           // 18: busd.fragment.Member
-	nil,                      // 19: busd.fragment.Transfer.RefusalsEntry
-	(*catalogpb.Entity)(nil), // 20: busd.catalog.Entity
-	(*api.Error)(nil),        // 21: busd.v1.Error
-	(*History)(nil),          // 22: busd.fragment.History
-	(*api.Settlement)(nil),   // 23: busd.v1.Settlement
-	(*Redrive)(nil),          // 24: busd.fragment.Redrive
+	(*Import)(nil),           // 6: busd.fragment.Import
+	(*Origin)(nil),           // 7: busd.fragment.Origin
+	(*Settle)(nil),           // 8: busd.fragment.Settle
+	(*Change)(nil),           // 9: busd.fragment.Change
+	(*Revive)(nil),           // 10: busd.fragment.Revive
+	(*Replacement)(nil),      // 11: busd.fragment.Replacement
+	(*RedriveStep)(nil),      // 12: busd.fragment.RedriveStep
+	(*SetRedrive)(nil),       // 13: busd.fragment.SetRedrive
+	(*Sweep)(nil),            // 14: busd.fragment.Sweep
+	(*Spared)(nil),           // 15: busd.fragment.Spared
+	(*Cancel)(nil),           // 16: busd.fragment.Cancel
+	(*SetState)(nil),         // 17: busd.fragment.SetState
+	(*Transact)(nil),         // 18: busd.fragment.Transact
+	(*Member)(nil),           // 19: busd.fragment.Member
+	nil,                      // 20: busd.fragment.Transfer.RefusalsEntry
+	(*catalogpb.Entity)(nil), // 21: busd.catalog.Entity
+	(*api.Error)(nil),        // 22: busd.v1.Error
+	(*History)(nil),          // 23: busd.fragment.History
+	(*api.Delivery)(nil),     // 24: busd.v1.Delivery
+	(*api.Settlement)(nil),   // 25: busd.v1.Settlement
+	(*Redrive)(nil),          // 26: busd.fragment.Redrive
 }
 var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	1,  // 0: busd.fragment.Entry.commands:type_name -> busd.fragment.Command
-	20, // 1: busd.fragment.Command.configure:type_name -> busd.catalog.Entity
+	21, // 1: busd.fragment.Command.configure:type_name -> busd.catalog.Entity
 	2,  // 2: busd.fragment.Command.stage:type_name -> busd.fragment.Stage
 	3,  // 3: busd.fragment.Command.append:type_name -> busd.fragment.Append
-	7,  // 4: busd.fragment.Command.settle:type_name -> busd.fragment.Settle
-	13, // 5: busd.fragment.Command.sweep:type_name -> busd.fragment.Sweep
-	15, // 6: busd.fragment.Command.cancel:type_name -> busd.fragment.Cancel
-	16, // 7: busd.fragment.Command.set_state:type_name -> busd.fragment.SetState
-	17, // 8: busd.fragment.Command.transact:type_name -> busd.fragment.Transact
-	9,  // 9: busd.fragment.Command.revive:type_name -> busd.fragment.Revive
-	12, // 10: busd.fragment.Command.set_redrive:type_name -> busd.fragment.SetRedrive
-	6,  // 11: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
+	8,  // 4: busd.fragment.Command.settle:type_name -> busd.fragment.Settle
+	14, // 5: busd.fragment.Command.sweep:type_name -> busd.fragment.Sweep
+	16, // 6: busd.fragment.Command.cancel:type_name -> busd.fragment.Cancel
+	17, // 7: busd.fragment.Command.set_state:type_name -> busd.fragment.SetState
+	18, // 8: busd.fragment.Command.transact:type_name -> busd.fragment.Transact
+	10, // 9: busd.fragment.Command.revive:type_name -> busd.fragment.Revive
+	13, // 10: busd.fragment.Command.set_redrive:type_name -> busd.fragment.SetRedrive
+	7,  // 11: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
 	5,  // 12: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
 	4,  // 13: busd.fragment.Append.outbox:type_name -> busd.fragment.List
-	21, // 14: busd.fragment.Append.refusal:type_name -> busd.v1.Error
-	19, // 15: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
-	22, // 16: busd.fragment.Transfer.history:type_name -> busd.fragment.History
-	4,  // 17: busd.fragment.Settle.list:type_name -> busd.fragment.List
-	8,  // 18: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
-	4,  // 19: busd.fragment.Settle.forward:type_name -> busd.fragment.List
-	23, // 20: busd.fragment.Change.how:type_name -> busd.v1.Settlement
-	7,  // 21: busd.fragment.Revive.messages:type_name -> busd.fragment.Settle
-	10, // 22: busd.fragment.Revive.replacement:type_name -> busd.fragment.Replacement
-	11, // 23: busd.fragment.Revive.step:type_name -> busd.fragment.RedriveStep
-	24, // 24: busd.fragment.SetRedrive.redrive:type_name -> busd.fragment.Redrive
-	14, // 25: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
-	18, // 26: busd.fragment.Transact.members:type_name -> busd.fragment.Member
-	21, // 27: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
-	1,  // 28: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
-	21, // 29: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	22, // 14: busd.fragment.Append.refusal:type_name -> busd.v1.Error
+	20, // 15: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
+	23, // 16: busd.fragment.Transfer.history:type_name -> busd.fragment.History
+	6,  // 17: busd.fragment.Transfer.import:type_name -> busd.fragment.Import
+	4,  // 18: busd.fragment.Import.list:type_name -> busd.fragment.List
+	24, // 19: busd.fragment.Import.as:type_name -> busd.v1.Delivery
+	4,  // 20: busd.fragment.Settle.list:type_name -> busd.fragment.List
+	9,  // 21: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
+	4,  // 22: busd.fragment.Settle.forward:type_name -> busd.fragment.List
+	25, // 23: busd.fragment.Change.how:type_name -> busd.v1.Settlement
+	8,  // 24: busd.fragment.Revive.messages:type_name -> busd.fragment.Settle
+	11, // 25: busd.fragment.Revive.replacement:type_name -> busd.fragment.Replacement
+	12, // 26: busd.fragment.Revive.step:type_name -> busd.fragment.RedriveStep
+	26, // 27: busd.fragment.SetRedrive.redrive:type_name -> busd.fragment.Redrive
+	15, // 28: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
+	19, // 29: busd.fragment.Transact.members:type_name -> busd.fragment.Member
+	22, // 30: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
+	1,  // 31: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
+	22, // 32: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_fragment_fragmentpb_command_proto_init() }
@@ -1617,14 +1689,14 @@ func file_fragment_fragmentpb_command_proto_init() {
 		(*Command_Revive)(nil),
 		(*Command_SetRedrive)(nil),
 	}
-	file_fragment_fragmentpb_command_proto_msgTypes[10].OneofWrappers = []any{}
+	file_fragment_fragmentpb_command_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fragment_fragmentpb_command_proto_rawDesc), len(file_fragment_fragmentpb_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

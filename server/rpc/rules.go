@@ -42,6 +42,9 @@ var rules = map[string]rule{
 	api.Messaging_SetSessionState_FullMethodName: onEntity(access.Listen),
 	api.Messaging_ListSessions_FullMethodName:    onEntity(access.Listen),
 
+	api.Messaging_PeekSessionState_FullMethodName: onEntity(access.Listen),
+	api.Messaging_GetVersion_FullMethodName:       anyCredential,
+
 	api.Messaging_BeginTransaction_FullMethodName: onEntity(access.Send, access.Listen),
 	api.Messaging_AddToTransaction_FullMethodName: by(func(c *call, r *api.AddToTransactionRequest) error {
 		return c.checkOpenTransaction(r.Token, r.Work)
@@ -81,6 +84,7 @@ var rules = map[string]rule{
 	api.Admin_PurgeEntity_FullMethodName:  on((*api.PurgeEntityRequest).GetName, access.Manage).audit(),
 	api.Admin_DeleteEntity_FullMethodName: on((*api.DeleteEntityRequest).GetName, access.Manage).audit(),
 	api.Admin_ChangeRules_FullMethodName:  on((*api.ChangeRulesRequest).GetSubscription, access.Listen).audit(),
+	api.Admin_Import_FullMethodName:       onEntity(access.Manage).audit(),
 	api.Admin_TestRules_FullMethodName:    onEntity(access.Listen),
 
 	api.Admin_StartRedrive_FullMethodName: by(func(c *call, r *api.StartRedriveRequest) error {

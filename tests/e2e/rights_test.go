@@ -113,6 +113,10 @@ func attempts(openTransaction []byte) map[protoreflect.Name][]attempt {
 		"ReleaseSession":     {try(managers, &api.ReleaseSessionRequest{Entity: q})},
 		"ClearStaleSessions": {try(managers, &api.ClearStaleSessionsRequest{Entity: q})},
 
+		"PeekSessionState": {try(listeners, &api.PeekSessionStateRequest{Entity: q})},
+		"Import":           {try(managers, &api.ImportRequest{Entity: q})},
+		"GetVersion":       {try(keyHolders, &api.GetVersionRequest{})},
+
 		"ListStores":      {try(operators, &api.ListStoresRequest{})},
 		"SetStoreEnabled": {try(operators, &api.SetStoreEnabledRequest{Enabled: true})},
 		"GetCluster":      {try(operators, &api.GetClusterRequest{})},
