@@ -8114,6 +8114,156 @@ func (x *RecoverClusterResponse) GetSteps() []string {
 	return nil
 }
 
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_api_busd_proto_msgTypes[102]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[102]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{102}
+}
+
+type BackupChunk struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first chunk only.
+	Info          *BackupInfo `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
+	Data          []byte      `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupChunk) Reset() {
+	*x = BackupChunk{}
+	mi := &file_api_busd_proto_msgTypes[103]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupChunk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupChunk) ProtoMessage() {}
+
+func (x *BackupChunk) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[103]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
+func (*BackupChunk) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{103}
+}
+
+func (x *BackupChunk) GetInfo() *BackupInfo {
+	if x != nil {
+		return x.Info
+	}
+	return nil
+}
+
+func (x *BackupChunk) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type BackupInfo struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	TakenAt *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=taken_at,json=takenAt,proto3" json:"taken_at,omitempty"`
+	Stores  uint32                 `protobuf:"varint,2,opt,name=stores,proto3" json:"stores,omitempty"`
+	// A rough guide to the file's size.
+	MessageBytes  uint64 `protobuf:"varint,3,opt,name=message_bytes,json=messageBytes,proto3" json:"message_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupInfo) Reset() {
+	*x = BackupInfo{}
+	mi := &file_api_busd_proto_msgTypes[104]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupInfo) ProtoMessage() {}
+
+func (x *BackupInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[104]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupInfo.ProtoReflect.Descriptor instead.
+func (*BackupInfo) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{104}
+}
+
+func (x *BackupInfo) GetTakenAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TakenAt
+	}
+	return nil
+}
+
+func (x *BackupInfo) GetStores() uint32 {
+	if x != nil {
+		return x.Stores
+	}
+	return 0
+}
+
+func (x *BackupInfo) GetMessageBytes() uint64 {
+	if x != nil {
+		return x.MessageBytes
+	}
+	return 0
+}
+
 var File_api_busd_proto protoreflect.FileDescriptor
 
 const file_api_busd_proto_rawDesc = "" +
@@ -8745,7 +8895,16 @@ const file_api_busd_proto_rawDesc = "" +
 	"lost_nodes\x18\x01 \x03(\tR\tlostNodes\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\".\n" +
 	"\x16RecoverClusterResponse\x12\x14\n" +
-	"\x05steps\x18\x01 \x03(\tR\x05steps*r\n" +
+	"\x05steps\x18\x01 \x03(\tR\x05steps\"\x0f\n" +
+	"\rBackupRequest\"J\n" +
+	"\vBackupChunk\x12'\n" +
+	"\x04info\x18\x01 \x01(\v2\x13.busd.v1.BackupInfoR\x04info\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\x80\x01\n" +
+	"\n" +
+	"BackupInfo\x125\n" +
+	"\btaken_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\atakenAt\x12\x16\n" +
+	"\x06stores\x18\x02 \x01(\rR\x06stores\x12#\n" +
+	"\rmessage_bytes\x18\x03 \x01(\x04R\fmessageBytes*r\n" +
 	"\bBodyForm\x12\x13\n" +
 	"\x0fBODY_FORM_BYTES\x10\x00\x12\x19\n" +
 	"\x15BODY_FORM_AMQP_STRING\x10\x01\x12\x19\n" +
@@ -8840,7 +8999,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\fCommitStream\x12\x14.busd.v1.CommitFrame\x1a\x1c.busd.v1.CommitFrameResponse(\x010\x01\x129\n" +
 	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse\x12:\n" +
 	"\n" +
-	"GetVersion\x12\x1a.busd.v1.GetVersionRequest\x1a\x10.busd.v1.Version2\xe1\f\n" +
+	"GetVersion\x12\x1a.busd.v1.GetVersionRequest\x1a\x10.busd.v1.Version2\x9b\r\n" +
 	"\x05Admin\x12=\n" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x127\n" +
 	"\tGetEntity\x12\x19.busd.v1.GetEntityRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
@@ -8869,7 +9028,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\n" +
 	"GetCluster\x12\x1a.busd.v1.GetClusterRequest\x1a\x10.busd.v1.Cluster\x12@\n" +
 	"\rChangeCluster\x12\x1d.busd.v1.ChangeClusterRequest\x1a\x10.busd.v1.Cluster\x12Q\n" +
-	"\x0eRecoverCluster\x12\x1e.busd.v1.RecoverClusterRequest\x1a\x1f.busd.v1.RecoverClusterResponseB#Z!github.com/busd/busd/apib\x06proto3"
+	"\x0eRecoverCluster\x12\x1e.busd.v1.RecoverClusterRequest\x1a\x1f.busd.v1.RecoverClusterResponse\x128\n" +
+	"\x06Backup\x12\x16.busd.v1.BackupRequest\x1a\x14.busd.v1.BackupChunk0\x01B#Z!github.com/busd/busd/apib\x06proto3"
 
 var (
 	file_api_busd_proto_rawDescOnce sync.Once
@@ -8884,7 +9044,7 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 }
 
 var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 11)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 108)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 111)
 var file_api_busd_proto_goTypes = []any{
 	(BodyForm)(0),                      // 0: busd.v1.BodyForm
 	(Subqueue)(0),                      // 1: busd.v1.Subqueue
@@ -8999,45 +9159,48 @@ var file_api_busd_proto_goTypes = []any{
 	(*ChangeClusterRequest)(nil),       // 110: busd.v1.ChangeClusterRequest
 	(*RecoverClusterRequest)(nil),      // 111: busd.v1.RecoverClusterRequest
 	(*RecoverClusterResponse)(nil),     // 112: busd.v1.RecoverClusterResponse
-	nil,                                // 113: busd.v1.Message.PropertiesEntry
-	nil,                                // 114: busd.v1.Settlement.PropertiesEntry
-	nil,                                // 115: busd.v1.Rule.ParametersEntry
-	nil,                                // 116: busd.v1.CorrelationFilter.PropertiesEntry
-	nil,                                // 117: busd.v1.LocateResponse.AddressesEntry
-	nil,                                // 118: busd.v1.LocateResponse.LeadersEntry
-	(*durationpb.Duration)(nil),        // 119: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 120: google.protobuf.Timestamp
+	(*BackupRequest)(nil),              // 113: busd.v1.BackupRequest
+	(*BackupChunk)(nil),                // 114: busd.v1.BackupChunk
+	(*BackupInfo)(nil),                 // 115: busd.v1.BackupInfo
+	nil,                                // 116: busd.v1.Message.PropertiesEntry
+	nil,                                // 117: busd.v1.Settlement.PropertiesEntry
+	nil,                                // 118: busd.v1.Rule.ParametersEntry
+	nil,                                // 119: busd.v1.CorrelationFilter.PropertiesEntry
+	nil,                                // 120: busd.v1.LocateResponse.AddressesEntry
+	nil,                                // 121: busd.v1.LocateResponse.LeadersEntry
+	(*durationpb.Duration)(nil),        // 122: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 123: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	113, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	119, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	120, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	116, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	122, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	123, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
 	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
-	120, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	119, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	123, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	122, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
 	12,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
 	17,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
 	11,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	119, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	122, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
 	1,   // 11: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
 	23,  // 12: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	119, // 13: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	122, // 13: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
 	12,  // 14: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	2,   // 15: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	3,   // 16: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	119, // 17: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	114, // 18: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	122, // 17: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	117, // 18: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
 	24,  // 19: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
 	11,  // 20: busd.v1.Failure.error:type_name -> busd.v1.Error
 	26,  // 21: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
 	26,  // 22: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	119, // 23: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	122, // 23: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	1,   // 24: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
 	23,  // 25: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
 	2,   // 26: busd.v1.Selection.states:type_name -> busd.v1.MessageState
-	120, // 27: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
-	120, // 28: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
+	123, // 27: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
+	123, // 28: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
 	1,   // 29: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
 	32,  // 30: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
 	23,  // 31: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
@@ -9046,12 +9209,12 @@ var file_api_busd_proto_depIdxs = []int32{
 	32,  // 34: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
 	35,  // 35: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
 	38,  // 36: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
-	119, // 37: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	122, // 37: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
 	41,  // 38: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
 	23,  // 39: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	119, // 40: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	122, // 40: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
 	44,  // 41: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	120, // 42: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	123, // 42: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
 	50,  // 43: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
 	24,  // 44: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
 	12,  // 45: busd.v1.Work.sends:type_name -> busd.v1.Message
@@ -9063,20 +9226,20 @@ var file_api_busd_proto_depIdxs = []int32{
 	11,  // 51: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
 	55,  // 52: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
 	56,  // 53: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	119, // 54: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	119, // 55: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	119, // 56: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	119, // 57: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	122, // 54: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	122, // 55: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	122, // 56: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	122, // 57: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
 	5,   // 58: busd.v1.Settings.status:type_name -> busd.v1.Status
-	119, // 59: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	119, // 60: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	122, // 59: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	122, // 60: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
 	63,  // 61: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	115, // 62: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	116, // 63: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	118, // 62: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	119, // 63: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
 	64,  // 64: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
 	61,  // 65: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	120, // 66: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	120, // 67: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	123, // 66: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	123, // 67: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
 	64,  // 68: busd.v1.Entity.counts:type_name -> busd.v1.Counts
 	65,  // 69: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
 	4,   // 70: busd.v1.Entity.kind:type_name -> busd.v1.Kind
@@ -9101,7 +9264,7 @@ var file_api_busd_proto_depIdxs = []int32{
 	7,   // 89: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
 	12,  // 90: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
 	23,  // 91: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
-	119, // 92: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
+	122, // 92: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
 	1,   // 93: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
 	23,  // 94: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
 	26,  // 95: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
@@ -9110,8 +9273,8 @@ var file_api_busd_proto_depIdxs = []int32{
 	90,  // 98: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
 	12,  // 99: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
 	8,   // 100: busd.v1.Key.rights:type_name -> busd.v1.Right
-	120, // 101: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	120, // 102: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	123, // 101: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	123, // 102: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
 	8,   // 103: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
 	91,  // 104: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
 	9,   // 105: busd.v1.Store.state:type_name -> busd.v1.StoreState
@@ -9119,121 +9282,125 @@ var file_api_busd_proto_depIdxs = []int32{
 	9,   // 107: busd.v1.Replica.state:type_name -> busd.v1.StoreState
 	98,  // 108: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
 	98,  // 109: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	117, // 110: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	118, // 111: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	120, // 110: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	121, // 111: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
 	10,  // 112: busd.v1.Node.state:type_name -> busd.v1.NodeState
 	107, // 113: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
 	98,  // 114: busd.v1.Cluster.stores:type_name -> busd.v1.Store
 	98,  // 115: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	13,  // 116: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	13,  // 117: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	13,  // 118: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	13,  // 119: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	14,  // 120: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	18,  // 121: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	25,  // 122: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	28,  // 123: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	30,  // 124: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	33,  // 125: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
-	36,  // 126: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
-	19,  // 127: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	20,  // 128: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	39,  // 129: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	42,  // 130: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	42,  // 131: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	42,  // 132: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	46,  // 133: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	48,  // 134: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	45,  // 135: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
-	52,  // 136: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	54,  // 137: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	55,  // 138: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	59,  // 139: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	15,  // 140: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	21,  // 141: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	25,  // 142: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	57,  // 143: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	103, // 144: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	105, // 145: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
-	67,  // 146: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	68,  // 147: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	69,  // 148: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	71,  // 149: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	72,  // 150: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	74,  // 151: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	76,  // 152: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
-	77,  // 153: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
-	77,  // 154: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
-	79,  // 155: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
-	81,  // 156: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
-	83,  // 157: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
-	85,  // 158: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
-	87,  // 159: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	88,  // 160: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	92,  // 161: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	93,  // 162: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	95,  // 163: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	96,  // 164: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	100, // 165: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	102, // 166: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	109, // 167: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	110, // 168: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	111, // 169: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	16,  // 170: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	22,  // 171: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	27,  // 172: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	29,  // 173: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	31,  // 174: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	34,  // 175: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
-	37,  // 176: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
-	22,  // 177: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	27,  // 178: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	40,  // 179: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	41,  // 180: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	43,  // 181: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	44,  // 182: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	47,  // 183: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	49,  // 184: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	44,  // 185: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
-	53,  // 186: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	53,  // 187: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	56,  // 188: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	60,  // 189: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	16,  // 190: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	22,  // 191: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	27,  // 192: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	58,  // 193: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	104, // 194: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	106, // 195: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
-	66,  // 196: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	66,  // 197: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	70,  // 198: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	66,  // 199: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	73,  // 200: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	75,  // 201: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	78,  // 202: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
-	78,  // 203: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
-	78,  // 204: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
-	80,  // 205: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
-	82,  // 206: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	84,  // 207: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	86,  // 208: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
-	66,  // 209: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	89,  // 210: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	91,  // 211: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	94,  // 212: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	91,  // 213: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	97,  // 214: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	101, // 215: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	98,  // 216: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	108, // 217: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	108, // 218: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	112, // 219: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	170, // [170:220] is the sub-list for method output_type
-	120, // [120:170] is the sub-list for method input_type
-	120, // [120:120] is the sub-list for extension type_name
-	120, // [120:120] is the sub-list for extension extendee
-	0,   // [0:120] is the sub-list for field type_name
+	115, // 116: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
+	123, // 117: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
+	13,  // 118: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	13,  // 119: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	13,  // 120: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	13,  // 121: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	14,  // 122: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	18,  // 123: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	25,  // 124: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	28,  // 125: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	30,  // 126: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	33,  // 127: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
+	36,  // 128: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
+	19,  // 129: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	20,  // 130: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	39,  // 131: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	42,  // 132: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	42,  // 133: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	42,  // 134: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	46,  // 135: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	48,  // 136: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	45,  // 137: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
+	52,  // 138: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	54,  // 139: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	55,  // 140: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	59,  // 141: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	15,  // 142: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	21,  // 143: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	25,  // 144: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	57,  // 145: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	103, // 146: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	105, // 147: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
+	67,  // 148: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	68,  // 149: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	69,  // 150: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	71,  // 151: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	72,  // 152: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	74,  // 153: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	76,  // 154: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
+	77,  // 155: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
+	77,  // 156: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
+	79,  // 157: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
+	81,  // 158: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
+	83,  // 159: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
+	85,  // 160: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
+	87,  // 161: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	88,  // 162: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	92,  // 163: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	93,  // 164: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	95,  // 165: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	96,  // 166: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	100, // 167: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	102, // 168: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	109, // 169: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	110, // 170: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	111, // 171: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	113, // 172: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
+	16,  // 173: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	22,  // 174: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	27,  // 175: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	29,  // 176: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	31,  // 177: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	34,  // 178: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
+	37,  // 179: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
+	22,  // 180: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	27,  // 181: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	40,  // 182: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	41,  // 183: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	43,  // 184: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	44,  // 185: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	47,  // 186: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	49,  // 187: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	44,  // 188: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
+	53,  // 189: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	53,  // 190: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	56,  // 191: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	60,  // 192: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	16,  // 193: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	22,  // 194: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	27,  // 195: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	58,  // 196: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	104, // 197: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	106, // 198: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
+	66,  // 199: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	66,  // 200: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	70,  // 201: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	66,  // 202: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	73,  // 203: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	75,  // 204: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	78,  // 205: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
+	78,  // 206: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
+	78,  // 207: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
+	80,  // 208: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
+	82,  // 209: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	84,  // 210: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	86,  // 211: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
+	66,  // 212: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	89,  // 213: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	91,  // 214: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	94,  // 215: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	91,  // 216: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	97,  // 217: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	101, // 218: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	98,  // 219: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	108, // 220: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	108, // 221: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	112, // 222: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	114, // 223: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
+	173, // [173:224] is the sub-list for method output_type
+	122, // [122:173] is the sub-list for method input_type
+	122, // [122:122] is the sub-list for extension type_name
+	122, // [122:122] is the sub-list for extension extendee
+	0,   // [0:122] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -9291,7 +9458,7 @@ func file_api_busd_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
 			NumEnums:      11,
-			NumMessages:   108,
+			NumMessages:   111,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -1137,6 +1137,7 @@ const (
 	Admin_GetCluster_FullMethodName         = "/busd.v1.Admin/GetCluster"
 	Admin_ChangeCluster_FullMethodName      = "/busd.v1.Admin/ChangeCluster"
 	Admin_RecoverCluster_FullMethodName     = "/busd.v1.Admin/RecoverCluster"
+	Admin_Backup_FullMethodName             = "/busd.v1.Admin/Backup"
 )
 
 // AdminClient is the client API for Admin service.
@@ -1192,6 +1193,9 @@ type AdminClient interface {
 	// RecoverCluster puts the stores that have lost their majority for good back in
 	// service, each from its best replica. It can lose acknowledged messages.
 	RecoverCluster(ctx context.Context, in *RecoverClusterRequest, opts ...grpc.CallOption) (*RecoverClusterResponse, error)
+	// Backup streams a consistent copy of the whole cluster, for `busd restore`. The
+	// chunks' data, joined, is the file, which is whole only if the call ends well.
+	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupChunk], error)
 }
 
 type adminClient struct {
@@ -1442,6 +1446,25 @@ func (c *adminClient) RecoverCluster(ctx context.Context, in *RecoverClusterRequ
 	return out, nil
 }
 
+func (c *adminClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupChunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[0], Admin_Backup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[BackupRequest, BackupChunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_BackupClient = grpc.ServerStreamingClient[BackupChunk]
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -1495,6 +1518,9 @@ type AdminServer interface {
 	// RecoverCluster puts the stores that have lost their majority for good back in
 	// service, each from its best replica. It can lose acknowledged messages.
 	RecoverCluster(context.Context, *RecoverClusterRequest) (*RecoverClusterResponse, error)
+	// Backup streams a consistent copy of the whole cluster, for `busd restore`. The
+	// chunks' data, joined, is the file, which is whole only if the call ends well.
+	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupChunk]) error
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -1576,6 +1602,9 @@ func (UnimplementedAdminServer) ChangeCluster(context.Context, *ChangeClusterReq
 }
 func (UnimplementedAdminServer) RecoverCluster(context.Context, *RecoverClusterRequest) (*RecoverClusterResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RecoverCluster not implemented")
+}
+func (UnimplementedAdminServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupChunk]) error {
+	return status.Error(codes.Unimplemented, "method Backup not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -2030,6 +2059,17 @@ func _Admin_RecoverCluster_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(BackupRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).Backup(m, &grpc.GenericServerStream[BackupRequest, BackupChunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_BackupServer = grpc.ServerStreamingServer[BackupChunk]
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -2134,6 +2174,12 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Admin_RecoverCluster_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Backup",
+			Handler:       _Admin_Backup_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "api/busd.proto",
 }

@@ -29,6 +29,7 @@ import (
 //	catalog/    the catalog's store
 //	stores/N/   each store
 const (
+	lockName       = "LOCK"
 	manifestName   = "node.json"
 	manifestFormat = 1
 	layoutName     = "cluster.json"
@@ -55,7 +56,7 @@ type dataDir struct {
 
 // lockDataDir takes a directory that exists. Its manifest is zero if it has none.
 func lockDataDir(path string) (*dataDir, error) {
-	d := &dataDir{path: path, lock: flock.New(filepath.Join(path, "LOCK"))}
+	d := &dataDir{path: path, lock: flock.New(filepath.Join(path, lockName))}
 	locked, err := d.lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("locking the data directory: %w", err)

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 
@@ -61,12 +59,9 @@ type RepairReport struct {
 // OpenRepair checks the store with a number, or [CatalogStore], and returns an
 // error unless it is damaged.
 func OpenRepair(dataDir, name string) (*Repair, error) {
-	if _, err := os.Stat(filepath.Join(dataDir, manifestName)); err != nil {
-		return nil, fmt.Errorf("%s is not a node's data directory: %w", dataDir, err)
-	}
-	dir, err := lockDataDir(dataDir)
+	dir, err := lockStopped(dataDir)
 	if err != nil {
-		return nil, fmt.Errorf("a store can be repaired only while busd is stopped: %w", err)
+		return nil, err
 	}
 	r := &Repair{dir: dir, catalog: name == CatalogStore}
 	if err := r.inspect(name); err != nil {
@@ -80,9 +75,6 @@ func (r *Repair) Close() error { return r.dir.close() }
 
 func (r *Repair) inspect(name string) error {
 	opts := r.dir.options(Config{})
-	if r.dir.Founding {
-		return errors.New("this node never finished its first start, and holds nothing; start busd again")
-	}
 	// It would part the replica from its peers, and the cluster would have two of that store.
 	if len(r.dir.layout.GetNodes()) > 1 {
 		return errors.New("this node is one of a cluster, which rebuilds a damaged replica by itself; if most of a store's are lost, run `busctl cluster recover`")

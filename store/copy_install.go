@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -23,8 +24,8 @@ const (
 	copyMovingName   = "copy-moving"
 )
 
-// maxCopyPartBytes leaves room for the largest record.
-const maxCopyPartBytes = 64 << 20
+// MaxPartBytes bounds an encoded part of a copy, and leaves room for the largest record.
+const MaxPartBytes = 64 << 20
 
 // An offer is a copy that a leader is ready to send.
 type offer struct {
@@ -50,13 +51,22 @@ func (o *offer) next() (*storepb.CopyPart, error) {
 		return nil, err
 	}
 	part := &storepb.CopyPart{}
-	if err := (protodelim.UnmarshalOptions{MaxSize: maxCopyPartBytes}).UnmarshalFrom(o.parts, part); err != nil {
+	if err := (protodelim.UnmarshalOptions{MaxSize: MaxPartBytes}).UnmarshalFrom(o.parts, part); err != nil {
 		return nil, err
 	}
-	if len(part.Keys) != len(part.Values) {
-		return nil, errMalformedCopy
+	return part, checkPart(part)
+}
+
+func checkPart(part *storepb.CopyPart) error {
+	if len(part.Keys) != len(part.Values) || slices.ContainsFunc(part.Keys, func(key []byte) bool { return !isCopied(key) }) {
+		return errMalformedCopy
 	}
-	return part, nil
+	return nil
+}
+
+// isCopied reports whether a key is one that a copy can have.
+func isCopied(key []byte) bool {
+	return len(key) > 0 && key[0] == stateSpace || len(key) == len(blobKey(0)) && logSpace <= key[0] && key[0] <= blobSpace
 }
 
 func (o *offer) answer(answer byte) error {
@@ -112,8 +122,13 @@ func (o *offer) receive(d *disk) error {
 	if err := o.answer(copyWanted); err != nil {
 		return err
 	}
+	return d.takeParts(o.next)
+}
+
+// takeParts writes the records of a copy, up to its last part.
+func (d *disk) takeParts(next func() (*storepb.CopyPart, error)) error {
 	for {
-		part, err := o.next()
+		part, err := next()
 		if err != nil {
 			return err
 		}
@@ -122,7 +137,7 @@ func (o *offer) receive(d *disk) error {
 		}
 		b := d.db.NewBatch()
 		for i, key := range part.Keys {
-			if len(key) == len(blobKey(0)) && key[0] == blobSpace {
+			if key[0] == blobSpace {
 				d.segments.add(blobOfKey(key), len(part.Values[i]))
 			}
 			d.check(b.Set(key, part.Values[i], nil))

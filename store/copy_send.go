@@ -57,11 +57,15 @@ type frozenState struct {
 	applied *storepb.Applied
 }
 
-func (s snapshots) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	d := s.member.disk
+func (d *disk) freeze() *frozenState {
 	frozen := &frozenState{Snapshot: d.db.NewSnapshot(), applied: &storepb.Applied{}}
 	frozen.state = d.reader(frozen.Snapshot)
 	frozen.state.get(appliedKey, func(value []byte) { frozen.state.Decode(value, frozen.applied) })
+	return frozen
+}
+
+func (s snapshots) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	frozen := s.member.disk.freeze()
 	return describeSnapshot(frozen.applied), frozen, nil
 }
 
@@ -87,25 +91,40 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, requ
 }
 
 // send first offers the position. The follower answers that, and then the last part, with a byte.
-func (f *frozenState) send(conn net.Conn) error {
+func (f *frozenState) send(conn net.Conn) (err error) {
+	for part := range f.parts {
+		var done bool
+		if part.Applied != nil || part.Last {
+			done, err = exchange(conn, part)
+		} else {
+			err = writePart(conn, part)
+		}
+		if done || err != nil {
+			break
+		}
+	}
+	return err
+}
+
+// parts yields the position, and then the records.
+func (f *frozenState) parts(yield func(*storepb.CopyPart) bool) {
 	applied := f.applied.CloneVT()
 	applied.FirstIndex, applied.Marks, applied.Unmarked = applied.Index, nil, 0
-	if done, err := exchange(conn, &storepb.CopyPart{Applied: applied}); done || err != nil {
-		return err
+	if !yield(&storepb.CopyPart{Applied: applied}) {
+		return
 	}
 	part, size := &storepb.CopyPart{}, 0
 	for key, value := range f.records {
 		part.Keys, part.Values = append(part.Keys, bytes.Clone(key)), append(part.Values, bytes.Clone(value))
 		if size += len(key) + len(value); size >= copyPartBytes {
-			if err := writePart(conn, part); err != nil {
-				return err
+			if !yield(part) {
+				return
 			}
 			part, size = &storepb.CopyPart{}, 0
 		}
 	}
 	part.Last = true
-	_, err := exchange(conn, part)
-	return err
+	yield(part)
 }
 
 // records yields the applied entry, the state, and the blobs of either.

@@ -86,6 +86,13 @@ func (m *Mender) Claim(blobs ...Blob) bool {
 
 func (d *disk) delete(key []byte) { d.check(d.db.Delete(key, pebble.NoSync)) }
 
+func (d *disk) dropOrphans() {
+	for key := range d.reader(d.db).scan([]byte{orphanSpace}, []byte{orphanSpace + 1}) {
+		d.delete(blobKey(blobOfKey(key)))
+		d.delete(key)
+	}
+}
+
 // mend drops the old log, makes every blob an orphan for the machine to claim,
 // and starts a new log above them all.
 func (d *disk) mend(mend func(*Mender)) {
@@ -103,10 +110,7 @@ func (d *disk) mend(mend func(*Mender)) {
 		d.check(d.db.Set(orphanKey(id), binary.BigEndian.AppendUint32(nil, uint32(len(value))), pebble.NoSync))
 	}
 	d.lend(mend)
-	for key := range r.scan([]byte{orphanSpace}, []byte{orphanSpace + 1}) {
-		d.delete(blobKey(blobOfKey(key)))
-		d.delete(key)
-	}
+	d.dropOrphans()
 	term, _ := (&raftLog{disk: d}).GetUint64(currentTermName) // it returns no error
 	b := d.db.NewBatch()
 	// Never at 1, or a new replica could replay the log and miss the mended state.

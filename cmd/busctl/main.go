@@ -34,6 +34,7 @@ type commands struct {
 	Azure        connectionStringCommand `cmd:"" name:"connection-string" help:"Print a connection string for Azure's SDKs."`
 	Store        storeCommands           `cmd:"" help:"List stores, and take them out of service or back in."`
 	Cluster      clusterCommands         `cmd:"" help:"Show and change the nodes and their replicas."`
+	Backup       backupCommand           `cmd:"" help:"Copy all messages, entities and keys to a file, for busd restore."`
 	Bench        benchCommand            `cmd:"" help:"Measure how fast messages are sent, received and completed."`
 }
 

@@ -12,8 +12,10 @@ import (
 type commands struct {
 	Data string `default:"./busd-data" placeholder:"DIR" help:"Data directory (default ${default}). Store N is in DIR/stores/N, which may be a mount point."`
 
-	Run   runCommand   `cmd:"" default:"withargs" help:"Run a node. This is the default."`
-	Store storeCommand `cmd:"" help:"Repair a damaged store, while busd is stopped."`
+	Run     runCommand     `cmd:"" default:"withargs" help:"Run a node. This is the default."`
+	Restore restoreCommand `cmd:"" help:"Make a new data directory from a backup."`
+	Check   checkCommand   `cmd:"" help:"Check a data directory without changing it, while busd is stopped."`
+	Store   storeCommand   `cmd:"" help:"Repair a damaged store, while busd is stopped."`
 
 	LocalCluster localClusterCommand `cmd:"" help:"Run a cluster of three nodes on loopback, for development."`
 	Probe        probeCommand        `cmd:"" help:"Exit with 0 if a node is ready, for a health check."`

@@ -123,5 +123,10 @@ func (s *guardedStream) RecvMsg(request any) error {
 	if frame, ok := request.(*api.Borrowed); ok {
 		request = frame.Into
 	}
-	return s.call.check(request)
+	err := s.call.check(request)
+	if s.call.rule.audited { // as it begins, since it may last long
+		method, _ := grpc.Method(s.ctx)
+		s.call.audit(s.ctx, method, request.(proto.Message), err)
+	}
+	return err
 }

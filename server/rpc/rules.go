@@ -106,6 +106,7 @@ var rules = map[string]rule{
 	api.Admin_GetCluster_FullMethodName:      manageNamespace,
 	api.Admin_ChangeCluster_FullMethodName:   manageNamespace.audit(),
 	api.Admin_RecoverCluster_FullMethodName:  manageNamespace.audit(),
+	api.Admin_Backup_FullMethodName:          manageNamespace.audit(),
 
 	grpc_health_v1.Health_Check_FullMethodName: {open: true},
 	grpc_health_v1.Health_List_FullMethodName:  {open: true},

@@ -122,6 +122,7 @@ func attempts(openTransaction []byte) map[protoreflect.Name][]attempt {
 		"GetCluster":      {try(operators, &api.GetClusterRequest{})},
 		"ChangeCluster":   {try(operators, &api.ChangeClusterRequest{})},
 		"RecoverCluster":  {try(operators, &api.RecoverClusterRequest{DryRun: true})},
+		"Backup":          {try(operators, &api.BackupRequest{})},
 	}
 	for work, allowed := range works {
 		all["AddToTransaction"] = append(all["AddToTransaction"], try(allowed, &api.AddToTransactionRequest{Token: openTransaction, Work: work}))

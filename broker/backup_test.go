@@ -1,0 +1,93 @@
+package broker
+
+import (
+	"context"
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
+	"github.com/busd/busd/cluster"
+)
+
+// viewed holds the node and views some groups. The hold lasts until lapse, however slow the test is.
+func (n *node) viewed(groups ...uint32) (c *copying, lapse context.CancelFunc) {
+	c = n.newCopying(n.t.Context())
+	c.release()
+	c.held, c.release = context.WithCancel(n.t.Context())
+	for _, kind := range []pb.CopyStep_Kind{pb.CopyStep_KIND_HOLD, pb.CopyStep_KIND_VIEW} {
+		_, err := c.take(&pb.CopyStep{Kind: kind, Stores: groups})
+		require.NoError(n.t, err)
+	}
+	return c, c.release
+}
+
+func TestHoldStopsTransfersAndTheCatalogUntilItLapses(t *testing.T) {
+	t.Parallel()
+	n := newTimedNode(t)
+	n.addQueue("end", nil)
+	n.addQueue("q", forwardTo("end"))
+	c, lapse := n.viewed(cluster.Catalog, 0)
+	created := make(chan error, 1)
+	go func() {
+		_, err := n.CreateEntity(&api.CreateEntityRequest{Name: "later"})
+		created <- err
+	}()
+	n.post("q", scattered("m", 4)...)
+	n.awaitCounts("q", &api.Counts{Transfer: 4})
+	n.post("end", scattered("direct", 1)...)
+	n.end("end", api.Action_ACTION_COMPLETE, n.take("end", mainQueue, nil, 9)...)
+	n.awaitCounts("end", &api.Counts{})
+	require.Empty(t, created)
+
+	lapse()
+	n.awaitCounts("end", &api.Counts{Active: 4})
+	require.NoError(t, <-created)
+	_, err := c.take(&pb.CopyStep{Kind: pb.CopyStep_KIND_RELEASE, Stores: []uint32{cluster.Catalog, 0}})
+	require.Same(t, errHoldLapsed, err)
+}
+
+func TestViewIsVoidIfItsStoreHasHadAnotherLeader(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, 1)
+	c, _ := n.viewed(0)
+	for _, enabled := range []bool{false, true} {
+		s, err := n.SetStoreEnabled(t.Context(), 0, enabled)
+		require.NoError(t, err)
+		require.Equal(t, enabled, s.State == api.StoreState_STORE_STATE_SERVING, "an unread view must not keep the store from closing")
+	}
+	_, err := c.take(&pb.CopyStep{Kind: pb.CopyStep_KIND_RELEASE, Stores: []uint32{0}})
+	requireError(t, err, api.ErrStoreUnavailable, "store 0: its leader has changed")
+}
+
+func TestBackupFailsWithAStoreThatIsDown(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, 2)
+	begun, err := n.Backup(t.Context())
+	require.NoError(t, err)
+	_, err = n.SetStoreEnabled(t.Context(), 1, false)
+	require.NoError(t, err)
+	requireError(t, begun.Write(io.Discard), api.ErrStoreUnavailable, "store 1: its replica has stopped")
+	_, err = n.Backup(t.Context())
+	requireError(t, err, api.ErrStoreUnavailable, "a backup needs every store, and store 1 is disabled")
+}
+
+func TestBackupsAreLimited(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, 1)
+	ctx, end := context.WithCancel(t.Context())
+	defer end()
+	for range maxBackups {
+		_, err := n.Backup(ctx)
+		require.NoError(t, err)
+	}
+	_, err := n.Backup(ctx)
+	requireError(t, err, api.ErrLimitExceeded)
+	end()
+	n.await("there is room again", func() bool {
+		_, err := n.Backup(t.Context())
+		return err == nil
+	})
+}

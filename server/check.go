@@ -1,0 +1,104 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/busd/busd/catalog"
+	"github.com/busd/busd/fragment"
+	"github.com/busd/busd/store"
+)
+
+// Checked is what was found in a data directory.
+type Checked struct {
+	// Stores begins with the catalog.
+	Stores   []CheckedStore
+	Entities int
+	// Secured is set if the catalog has keys that turn authentication on, and Clustered if the node has peers.
+	Secured, Clustered bool
+}
+
+// A CheckedStore is a node's replica of one store.
+type CheckedStore struct {
+	// Name is its number, or [CatalogStore].
+	Name string
+	// Fault is nil if it is whole.
+	Fault     error
+	Fragments int
+	// Messages leaves out the last few writes before a crash, which are only in the log.
+	Messages uint64
+}
+
+// Err is nil if every store is whole.
+func (c Checked) Err() (err error) {
+	for _, s := range c.Stores {
+		if s.Fault != nil {
+			err = errors.Join(err, fmt.Errorf("store %s: %w", s.Name, s.Fault))
+		}
+	}
+	return err
+}
+
+// Check reads all of a stopped node's data directory, and changes none of it. Its
+// error says why it could not; what it found is in the result.
+func Check(dataDir string) (Checked, error) {
+	dir, err := lockStopped(dataDir)
+	if err != nil {
+		return Checked{}, err
+	}
+	return dir.check(), dir.close()
+}
+
+// lockStopped takes the data directory of a node that has run.
+func lockStopped(path string) (*dataDir, error) {
+	if _, err := os.Stat(filepath.Join(path, manifestName)); err != nil {
+		return nil, fmt.Errorf("%s is not a node's data directory: %w", path, err)
+	}
+	dir, err := lockDataDir(path)
+	if err != nil {
+		return nil, fmt.Errorf("a store can be checked or repaired only while busd is stopped: %w", err)
+	}
+	if dir.Founding {
+		return nil, errors.Join(errors.New("this node never finished its first start, and holds nothing; start busd again"), dir.close())
+	}
+	return dir, nil
+}
+
+func (d *dataDir) check() (checked Checked) {
+	opts, layout := d.options(Config{}), d.layout
+	c, fault := examine(opts.Catalog(), catalog.Load)
+	checked.Stores = []CheckedStore{{Name: CatalogStore, Fault: fault}}
+	if fault == nil {
+		layout, checked.Secured = cmp.Or(layout, c.Layout()), c.Keys().Required()
+		checked.Entities = len(c.Entities()) - len(c.Deleted())
+	}
+	checked.Clustered = len(layout.GetNodes()) > 1
+	for id := range max(opts.StoresOnDisk(), len(layout.GetStores())) {
+		if id < len(layout.GetStores()) {
+			placement := layout.Stores[id]
+			files, _ := os.ReadDir(opts.Store(id).Dir)
+			if len(files) <= 1 && (placement.Forming || !slices.Contains(placement.Nodes, d.Node)) { // a mount point has lost+found
+				continue
+			}
+		}
+		census, fault := examine(opts.Store(id), fragment.TakeCensus)
+		checked.Stores = append(checked.Stores, CheckedStore{strconv.Itoa(id), fault, census.Fragments, census.Messages})
+	}
+	return checked
+}
+
+func examine[T any](opts store.Options, read func(*store.Member) (T, error)) (none T, _ error) {
+	var found T // after an error, read may still set it
+	if err := store.Examine(opts, func(m *store.Member) (err error) {
+		found, err = read(m)
+		return err
+	}); err != nil {
+		return none, err
+	}
+	return found, nil
+}
