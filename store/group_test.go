@@ -257,12 +257,17 @@ func TestCutOffLeaderLosesItsLeaseAndItsEntry(t *testing.T) {
 func TestNoteReachesOnlyTheNextLeader(t *testing.T) {
 	t.Parallel()
 	g := newGroup(t, 0, threeDisks()...)
-	leader, heir := g.roles()
-	leader.handing.Lock()
-	_ = leader.office.Load().HandOver(heir.Status().Replica, []byte("note")) // on a slow machine, another may win
-	leader.handing.Unlock()
-	next, _ := g.roles()
-	require.Equal(t, "note", string(next.office.Load().Inherited))
+	// On a slow machine an election can come just before the handover, or just after it.
+	var next *groupReplica
+	var inherited []byte
+	for tries := 0; len(inherited) == 0 && tries < 5; tries++ {
+		leader, heir := g.roles()
+		leader.handing.Lock()
+		_ = leader.office.Load().HandOver(heir.Status().Replica, []byte("note")) // another may win
+		leader.handing.Unlock()
+		next = g.withLeader(func(s *Store[uint64]) bool { inherited = s.Inherited; return true })
+	}
+	require.Equal(t, "note", string(inherited))
 
 	next.Disable()
 	last, _ := g.roles()

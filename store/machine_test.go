@@ -22,6 +22,9 @@ func ring(tx *Tx) uint64 {
 		tx.Free(decodeItem(tx.Reader, value))
 		tx.Delete(key)
 	}
+	for _, value := range tx.Scan(itemKey(n), itemKey(n+1)) { // a step whose outcome was unknown is proposed again
+		tx.Free(decodeItem(tx.Reader, value))
+	}
 	blob := tx.Blobs[0]
 	tx.Put(itemKey(n), &storepb.SyncedFile{Length: int64(blob.ID), Checksum: blob.Size}) // any record of two numbers will do
 	return n
