@@ -24,6 +24,8 @@ type parser struct {
 	token      token
 	consumed   int // where the previous token ends
 	depth      int
+	// keys is set for a [KeyExpr].
+	keys *keyScope
 }
 
 // A refusal unwinds the parser as far as [parse].
@@ -285,6 +287,9 @@ func (p *parser) primary() node {
 	if v, ok := p.literal(); ok {
 		p.advance()
 		return node{expression: &constant{v}, start: start}
+	}
+	if p.keys != nil {
+		return node{expression: p.keyOperand(), start: start}
 	}
 	if p.token.kind == wordToken && !p.token.is(keywords...) && p.scan(p.token.end).is("(") {
 		return node{expression: p.call(), start: start}
