@@ -96,6 +96,7 @@ func (r *Receiver) Fetch(ctx context.Context, limit int, wait time.Duration) ([]
 func (s *source) request(limit int, wait time.Duration) *api.ReceiveRequest {
 	return &api.ReceiveRequest{
 		Entity: s.entity, Subqueue: s.subqueue, MaxMessages: uint32(min(limit, api.MaxBatchMessages)), Wait: durationpb.New(wait),
+		Encoded: true,
 	}
 }
 

@@ -51,21 +51,49 @@ func (r *reception) drain(ctx context.Context, in *intake, wait time.Duration) e
 		if err != nil {
 			return err
 		}
-		return r.deliver(ctx, in, fetched)
+		return r.deliver(ctx, in, in.locks.add(fetched))
 	}
-	for r.wanted() > 0 {
-		fetched, err := in.Fetch(ctx, min(r.wanted(), r.fetchLimit()), wait)
-		if err != nil {
-			return fetchError{err}
+	var next batch
+	for r.wanted() > 0 && next.err == nil {
+		if len(next.messages) == 0 {
+			if next = in.fetch(ctx, min(r.wanted(), r.fetchLimit()), wait); !next.came {
+				break
+			}
 		}
-		if len(fetched) == 0 {
-			break
-		}
-		if err := r.deliver(ctx, in, fetched); err != nil {
+		ahead := in.fetchAhead(ctx, min(r.wanted()-len(next.messages), r.fetchLimit()))
+		err := r.deliver(ctx, in, next.messages)
+		if next = <-ahead; err != nil {
 			return err
 		}
 	}
+	if next.err != nil {
+		return fetchError{next.err}
+	}
 	return nil
+}
+
+// A batch has the messages of a fetch that have not come before.
+type batch struct {
+	messages []*client.Received
+	came     bool // whether it had any, new or not
+	err      error
+}
+
+func (in *intake) fetch(ctx context.Context, limit int, wait time.Duration) batch {
+	fetched, err := in.Fetch(ctx, limit, wait)
+	return batch{in.locks.add(fetched), len(fetched) > 0, err}
+}
+
+// fetchAhead takes what is there while the last batch is printed. It is not cancelled, which could
+// leave messages locked. Nor does it read a session, which a failed fetch gives up with all that it holds.
+func (in *intake) fetchAhead(ctx context.Context, limit int) <-chan batch {
+	ahead := make(chan batch, 1)
+	if _, session := in.source.(*client.Session); session || limit <= 0 {
+		close(ahead)
+	} else {
+		go func() { ahead <- in.fetch(context.WithoutCancel(ctx), limit, 0) }()
+	}
+	return ahead
 }
 
 // A fetchError leaves no message printed in part, or in doubt.
@@ -73,8 +101,7 @@ type fetchError struct{ error }
 
 func (e fetchError) Unwrap() error { return e.error }
 
-func (r *reception) deliver(ctx context.Context, in *intake, fetched []*client.Received) error {
-	messages := in.locks.add(fetched)
+func (r *reception) deliver(ctx context.Context, in *intake, messages []*client.Received) error {
 	n, err := printUntilDone(ctx, &r.list, messages)
 	in.locks.markPrinted(messages[:n])
 	if r.printed += n; err != nil {
@@ -83,7 +110,7 @@ func (r *reception) deliver(ctx context.Context, in *intake, fetched []*client.R
 	if !r.settlesAtEnd() {
 		return r.settle(context.WithoutCancel(ctx), in)
 	}
-	for _, m := range fetched {
+	for _, m := range messages {
 		m.Message = client.Message{} // it may be held for long
 	}
 	return nil

@@ -58,7 +58,39 @@ func eachMessage(path string, use func(line int, m *client.Message) error) error
 // readMessages yields each line of JSON Lines that is not blank. An error is the reader's, and the last.
 func readMessages(r io.Reader, limit int) iter.Seq2[inputLine, error] {
 	return func(yield func(inputLine, error) bool) {
-		text := bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), 64<<10)
+		for line, err := range readLines(r, limit) {
+			if err != nil {
+				yield(inputLine{}, err)
+			} else if !yield(line.decode(), nil) {
+				return
+			}
+		}
+	}
+}
+
+func (l textLine) decode() inputLine {
+	if l.fault != nil {
+		return inputLine{l.number, &client.Message{}, l.fault}
+	}
+	m, err := decodeMessage(l.text)
+	if err != nil {
+		err = client.ErrInvalidArgument.Withf("%v", err)
+	}
+	return inputLine{l.number, m, err}
+}
+
+// A textLine has a text, which lasts until the next is read, or else is too long.
+type textLine struct {
+	number int
+	text   []byte
+	fault  error
+}
+
+// readLines yields each line that is not blank, however the file was saved. An error is the reader's, and the last.
+func readLines(r io.Reader, limit int) iter.Seq2[textLine, error] {
+	return func(yield func(textLine, error) bool) {
+		const buffered = 64 << 10 // the decoder reads far less at a time
+		text := bufio.NewReaderSize(transform.NewReader(bufio.NewReaderSize(r, buffered), unicode.BOMOverride(transform.Nop)), buffered)
 		var line []byte
 		for number, size := 1, 0; ; {
 			part, err := text.ReadSlice('\n')
@@ -69,33 +101,19 @@ func readMessages(r io.Reader, limit int) iter.Seq2[inputLine, error] {
 			case errors.Is(err, bufio.ErrBufferFull):
 				continue
 			case err != nil && !errors.Is(err, io.EOF):
-				yield(inputLine{}, fmt.Errorf("line %d: %w", number, err))
+				yield(textLine{}, fmt.Errorf("line %d: %w", number, err))
 				return
 			}
-			if size > limit || len(bytes.TrimSpace(line)) > 0 {
-				if !yield(decodeLine(number, line, size, limit), nil) {
-					return
-				}
+			// Files that were joined together have a byte-order mark each.
+			next := textLine{number: number, text: bytes.TrimPrefix(bytes.TrimRight(line, "\r\n"), []byte("\ufeff"))}
+			if size > limit {
+				next.fault = client.ErrTooLarge.Withf("the line is %s", api.OverLimit(size, limit))
 			}
-			if err != nil {
+			blank := size <= limit && len(bytes.TrimSpace(next.text)) == 0
+			if !blank && !yield(next, nil) || err != nil {
 				return
 			}
 			line, number, size = line[:0], number+1, 0
 		}
 	}
-}
-
-func decodeLine(number int, line []byte, size, limit int) inputLine {
-	if size > limit {
-		return inputLine{number, &client.Message{}, client.ErrTooLarge.Withf("the line is %s", api.OverLimit(size, limit))}
-	}
-	line = bytes.TrimRight(line, "\r\n")
-	m, err := decodeMessage(line)
-	if err != nil && bytes.Contains(line, []byte("}\r{")) {
-		err = errors.New("the lines end in CR alone; save the file with LF or CRLF")
-	}
-	if err != nil {
-		err = client.ErrInvalidArgument.Withf("%v", err)
-	}
-	return inputLine{number, m, err}
 }

@@ -55,6 +55,5 @@ func TestAReadErrorEndsTheFile(t *testing.T) {
 }
 
 func TestLinesThatEndInCRAreRefusedByName(t *testing.T) {
-	line := []byte("{\"body\":\"a\"}\r{\"body\":\"b\"}\r")
-	require.ErrorContains(t, decodeLine(1, line, len(line), maxLineBytes).fault, "end in CR alone")
+	assert.Contains(t, readAll(strings.NewReader("{\"body\":\"a\"}\r{\"body\":\"b\"}\r"), 100)[0], "end in CR alone")
 }

@@ -19,41 +19,58 @@ import (
 type listing struct {
 	out     *output
 	started bool
+	// text has the lines that are not yet written, and ends says where each message's end.
+	text bytes.Buffer
+	ends []int
 }
 
-// print writes each message by itself, and calls printed once it has left this process.
+// writeBytes is what a pipe holds. An interrupted write may have printed that much more than is settled.
+const writeBytes = 64 << 10
+
+// print calls printed for each message, once it has left this process.
 func (l *listing) print(messages []*client.Stored, printed func()) error {
-	lines, err := l.render(messages)
-	if err != nil {
-		return err
+	var rows [][]byte
+	if !l.out.json && len(messages) > 0 {
+		rows = l.tabulate(messages)
 	}
-	for _, line := range lines {
-		if err := l.out.write(line); err != nil {
+	for i, m := range messages {
+		if rows != nil {
+			l.text.Write(rows[i])
+		} else if err := addMessageLine(&l.text, viewMessage(m)); err != nil {
 			return err
 		}
-		printed()
+		if l.ends = append(l.ends, l.text.Len()); l.text.Len() >= writeBytes || i == len(messages)-1 {
+			if err := l.flush(printed); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
 
-func (l *listing) render(messages []*client.Stored) (lines [][]byte, err error) {
-	if l.out.json || len(messages) == 0 {
-		lines = make([][]byte, len(messages))
-		for i := 0; i < len(messages) && err == nil; i++ {
-			lines[i], err = encodeMessage(messages[i])
+func (l *listing) flush(printed func()) error {
+	n, err := l.out.stdout.Write(l.text.Bytes())
+	for _, end := range l.ends {
+		if end <= n {
+			printed()
 		}
-		return lines, err
 	}
+	l.text.Reset()
+	l.ends = l.ends[:0]
+	return err
+}
+
+func (l *listing) tabulate(messages []*client.Stored) [][]byte {
 	var t table
 	t.add("SEQUENCE", "FRAGMENT", "DELIVERIES", "ID", "FIELDS", "BODY")
 	for _, m := range messages {
 		t.add(m.Sequence, m.Fragment(), m.DeliveryCount, m.ID, cmp.Or(describeFields(m), "-"), cmp.Or(string(m.Body), "(empty)"))
 	}
-	lines = slices.Collect(bytes.Lines([]byte(t.String())))
+	lines := slices.Collect(bytes.Lines([]byte(t.String())))
 	if !l.started {
 		l.started, lines[1] = true, slices.Concat(lines[0], lines[1])
 	}
-	return lines[1:], nil
+	return lines[1:]
 }
 
 // describeFields lists what a message has besides its id and body, with its properties in braces.

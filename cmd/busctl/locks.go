@@ -62,9 +62,9 @@ func (k *lockKeeper) add(messages []*client.Received) (fresh []*client.Received)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, m := range messages {
-		_, again := k.held[m.Sequence]
+		first, again := k.held[m.Sequence]
 		gap := min(time.Until(m.LockedUntil)/3, maxRenewalGap)
-		k.held[m.Sequence] = &heldMessage{message: m, printed: again, gap: gap, due: time.Now().Add(gap)}
+		k.held[m.Sequence] = &heldMessage{message: m, printed: again && first.printed, gap: gap, due: time.Now().Add(gap)}
 		if !again {
 			fresh = append(fresh, m)
 		}

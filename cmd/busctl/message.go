@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -63,32 +65,65 @@ func viewSenderFields(m *client.Message) senderFields {
 	return fields
 }
 
-// messageJSON is the line that receive and peek print, and send --file reads.
-type messageJSON struct {
+// contentJSON is what a sender sets.
+type contentJSON struct {
 	senderFields
 	// Delay is read, and never written.
 	Delay      *duration `json:"delay,omitzero"`
-	Body       *string   `json:"body,omitzero"`
+	Body       textBody  `json:"body,omitzero"`
 	BodyBase64 []byte    `json:"body_base64,omitzero"`
-
-	Sequence              brokerSet[string]    `json:"sequence"`
-	Fragment              brokerSet[int]       `json:"fragment"`
-	EnqueuedAt            brokerSet[time.Time] `json:"enqueued_at"`
-	DeliveryCount         brokerSet[int]       `json:"delivery_count"`
-	State                 brokerSet[string]    `json:"state"`
-	ExpiresAt             brokerSet[time.Time] `json:"expires_at,omitzero"`
-	DueAt                 brokerSet[time.Time] `json:"due_at,omitzero"`
-	EnqueuedSequence      brokerSet[string]    `json:"enqueued_sequence,omitzero"`
-	DeadLetterSource      brokerSet[string]    `json:"dead_letter_source,omitzero"`
-	DeadLetterReason      brokerSet[string]    `json:"dead_letter_reason,omitzero"`
-	DeadLetterDescription brokerSet[string]    `json:"dead_letter_description,omitzero"`
 }
 
-// A brokerSet field is written, and ignored when read.
-type brokerSet[T any] struct{ value T }
+// A textBody is a JSON string. It is nil for none, and spares a large message the copies that a Go string would take.
+type textBody []byte
 
-func (b brokerSet[T]) MarshalJSONTo(e *jsontext.Encoder) error    { return json.MarshalEncode(e, b.value) }
-func (*brokerSet[T]) UnmarshalJSONFrom(d *jsontext.Decoder) error { return d.SkipValue() }
+func (b textBody) AppendText(to []byte) ([]byte, error) { return append(to, b...), nil } //nolint:unparam // encoding.TextAppender's signature
+
+func (b *textBody) UnmarshalText(text []byte) error { //nolint:unparam // encoding.TextUnmarshaler's signature
+	*b = append(textBody{}, text...)
+	return nil
+}
+
+// messageJSON is the line that receive and peek print.
+type messageJSON struct {
+	contentJSON
+	Sequence              uint64    `json:"sequence,string"`
+	Fragment              int       `json:"fragment"`
+	EnqueuedAt            time.Time `json:"enqueued_at"`
+	DeliveryCount         uint32    `json:"delivery_count"`
+	State                 string    `json:"state"`
+	ExpiresAt             time.Time `json:"expires_at,omitzero"`
+	DueAt                 time.Time `json:"due_at,omitzero"`
+	EnqueuedSequence      uint64    `json:"enqueued_sequence,string,omitzero"`
+	DeadLetterSource      string    `json:"dead_letter_source,omitzero"`
+	DeadLetterReason      string    `json:"dead_letter_reason,omitzero"`
+	DeadLetterDescription string    `json:"dead_letter_description,omitzero"`
+	DeadLetteredAt        time.Time `json:"dead_lettered_at,omitzero"`
+	// Only an export says where a message was.
+	Subscription string `json:"subscription,omitzero"`
+	Subqueue     string `json:"subqueue,omitzero"`
+}
+
+// sendJSON is that line as send --file reads it.
+type sendJSON struct {
+	contentJSON
+	Sequence              ignored `json:"sequence"`
+	Fragment              ignored `json:"fragment"`
+	EnqueuedAt            ignored `json:"enqueued_at"`
+	DeliveryCount         ignored `json:"delivery_count"`
+	State                 ignored `json:"state"`
+	ExpiresAt             ignored `json:"expires_at"`
+	DueAt                 ignored `json:"due_at"`
+	EnqueuedSequence      ignored `json:"enqueued_sequence"`
+	DeadLetterSource      ignored `json:"dead_letter_source"`
+	DeadLetterReason      ignored `json:"dead_letter_reason"`
+	DeadLetterDescription ignored `json:"dead_letter_description"`
+	DeadLetteredAt        ignored `json:"dead_lettered_at"`
+}
+
+type ignored struct{}
+
+func (*ignored) UnmarshalJSONFrom(d *jsontext.Decoder) error { return d.SkipValue() }
 
 // formatSequence gives a string, since many JSON readers round numbers this large.
 func formatSequence(sequence uint64) string { return strconv.FormatUint(sequence, 10) }
@@ -97,50 +132,70 @@ func formatState(state client.State) string {
 	return strings.ToLower(strings.TrimPrefix(state.String(), "MESSAGE_STATE_"))
 }
 
-// encodeMessage returns a line that [decodeMessage] reads back exactly.
-func encodeMessage(m *client.Stored) ([]byte, error) {
-	j := messageJSON{senderFields: viewSenderFields(&m.Message)}
-	j.Sequence.value, j.Fragment.value = formatSequence(m.Sequence), m.Fragment()
-	j.EnqueuedAt.value, j.DeliveryCount.value = m.EnqueuedAt.UTC(), m.DeliveryCount
-	j.DeadLetterReason.value, j.DeadLetterDescription.value = m.DeadLetterReason, m.DeadLetterDescription
-	j.State.value, j.ExpiresAt.value, j.DueAt.value = formatState(m.State), m.ExpiresAt.UTC(), m.DueAt.UTC()
-	j.DeadLetterSource.value = m.DeadLetterSource
-	if m.EnqueuedSequence != 0 {
-		j.EnqueuedSequence.value = formatSequence(m.EnqueuedSequence)
+func viewMessage(m *client.Stored) *messageJSON {
+	j := &messageJSON{
+		contentJSON: contentJSON{senderFields: viewSenderFields(&m.Message), BodyBase64: m.Body},
+		Sequence:    m.Sequence, Fragment: m.Fragment(), EnqueuedAt: m.EnqueuedAt.UTC(), DeliveryCount: uint32(m.DeliveryCount),
+		State: formatState(m.State), ExpiresAt: m.ExpiresAt.UTC(), DueAt: m.DueAt.UTC(), EnqueuedSequence: m.EnqueuedSequence,
+		DeadLetterSource: m.DeadLetterSource, DeadLetterReason: m.DeadLetterReason, DeadLetterDescription: m.DeadLetterDescription,
 	}
 	if utf8.Valid(m.Body) {
-		j.Body = new(string(m.Body))
-		// Escapes can make a large text longer than a line may be.
-		if line, err := jsonLine(j); len(line) <= maxLineBytes {
-			return line, err
-		}
+		j.Body, j.BodyBase64 = m.Body, nil
 	}
-	j.Body, j.BodyBase64 = nil, m.Body
-	return jsonLine(j)
+	if m.Body == nil {
+		j.Body = textBody{}
+	}
+	return j
+}
+
+// addMessageLine writes a line that [decodeMessage] reads back exactly.
+func addMessageLine(text *bytes.Buffer, j *messageJSON) error {
+	start := text.Len()
+	if err := addJSONLine(text, j); text.Len()-start <= maxLineBytes {
+		return err
+	}
+	text.Truncate(start) // escapes have made a large text longer than a line may be
+	j.Body, j.BodyBase64 = nil, j.Body
+	return addJSONLine(text, j)
 }
 
 // decodeMessage reads a line. With an error, the message has the id if that was read.
 func decodeMessage(line []byte) (*client.Message, error) {
-	var j messageJSON
-	err := json.Unmarshal(line, &j, json.RejectUnknownMembers(true))
+	var j sendJSON
+	if err := decodeObject(line, &j); err != nil {
+		return &client.Message{ID: j.ID}, err
+	}
+	return j.message()
+}
+
+func decodeObject(line []byte, into any) error {
+	err := json.Unmarshal(line, into, json.RejectUnknownMembers(true))
+	switch kind := jsontext.Value(line).Kind(); {
+	case kind == '[':
+		return errors.New("each line must be a JSON object, not an array; `jq -c '.[]'` turns an array into lines")
+	case kind != '{':
+		return fmt.Errorf(`each line must be a JSON object, such as {"body":"text"}, and this begins %.20q`, line)
+	case err != nil && bytes.Contains(line, []byte("}\r{")):
+		return errors.New("the lines end in CR alone; save the file with LF or CRLF")
+	case err != nil:
+		return explainJSON(err)
+	}
+	return nil
+}
+
+func (j *contentJSON) message() (*client.Message, error) {
 	m := &client.Message{
 		ID: j.ID, PartitionKey: j.Key, SessionID: j.Session, CorrelationID: j.CorrelationID, Subject: j.Subject,
 		To: j.To, ReplyTo: j.ReplyTo, ReplyToSessionID: j.ReplyToSessionID, ContentType: j.ContentType, Body: j.BodyBase64,
 		TimeToLive: j.TTL.Duration, ScheduledAt: scheduledTime(j.Delay, j.ScheduledAt), BodyForm: api.BodyForm(j.BodyForm), AMQP: j.AMQP,
 	}
-	switch kind := jsontext.Value(line).Kind(); {
-	case kind == '[':
-		return m, errors.New("each line must be a JSON object, not an array; `jq -c '.[]'` turns an array into lines")
-	case kind != '{':
-		return m, fmt.Errorf(`each line must be a JSON object, such as {"body":"text"}, and this begins %.20q`, line)
-	case err != nil:
-		return m, explainJSON(err)
+	switch {
 	case j.Delay != nil && j.ScheduledAt != nil:
 		return m, errors.New("it has both delay and scheduled_at; keep one")
 	case j.Body != nil && j.BodyBase64 != nil:
 		return m, errors.New("it has both body and body_base64; keep one")
 	case j.Body != nil:
-		m.Body = []byte(*j.Body)
+		m.Body = j.Body
 	}
 	if len(j.Properties) > 0 {
 		m.Properties = client.Properties{}
@@ -165,12 +220,16 @@ func explainJSON(err error) error {
 	}
 	path := strings.ReplaceAll(strings.TrimPrefix(string(e.JSONPointer), "/"), "/", ".")
 	switch {
+	case errors.Is(e.Err, json.ErrUnknownName) && slices.Contains([]string{"subqueue", "subscription", "session_state"}, path):
+		return fmt.Errorf("the key %q is that of an export, which `busctl messages import` reads", path)
 	case errors.Is(e.Err, json.ErrUnknownName):
 		return fmt.Errorf("unknown key %.130q; `busctl send --help` lists the keys", path)
 	case e.Err != nil && (e.JSONKind == '"' || strings.HasPrefix(path, "properties.")):
 		return fmt.Errorf("%.130s: %w", path, e.Err)
-	case path == "properties":
-		return errors.New("properties must be a JSON object")
+	case path == "properties" || path == "session_state":
+		return fmt.Errorf("%s must be a JSON object", path)
+	case path == "delivery_count" || path == "fragment":
+		return fmt.Errorf("%s must be a whole number, from 0", path)
 	default:
 		return fmt.Errorf("%.130s must be a JSON string", path)
 	}

@@ -57,6 +57,12 @@ func wireBytes(t testing.TB, v *client.Value) []byte {
 	return encoded
 }
 
+func encodeMessage(m *client.Stored) ([]byte, error) {
+	var line bytes.Buffer
+	err := addMessageLine(&line, viewMessage(m))
+	return line.Bytes(), err
+}
+
 func requireRoundTrip(t testing.TB, want client.Message) {
 	line, err := encodeMessage(&client.Stored{Message: want})
 	require.NoError(t, err)

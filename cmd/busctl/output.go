@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"log/slog"
@@ -22,10 +23,15 @@ type output struct {
 	json           bool
 }
 
-// result prints value with --json, and else the text, which comes from [linef] or a [table].
+// result prints value with --json, and else the text. That should come from [linef] or
+// a [table], since here a line end in a user's text can no longer be told from our own.
 func (o *output) result(value any, text string) error {
 	if !o.json {
-		return o.write([]byte(text))
+		lines := strings.Split(text, "\n")
+		for i, line := range lines {
+			lines[i] = printable(line)
+		}
+		return o.write([]byte(strings.Join(lines, "\n")))
 	}
 	line, err := jsonLine(value)
 	if err != nil {
@@ -100,21 +106,46 @@ func printable(text string) string {
 	return safe.String()
 }
 
-// jsonLine encodes a value, and escapes the steering characters that JSON allows raw.
 func jsonLine(value any) ([]byte, error) {
-	rest, err := json.Marshal(value, json.Deterministic(true))
-	if err != nil {
-		return nil, err
+	var line bytes.Buffer
+	err := addJSONLine(&line, value)
+	return line.Bytes(), err
+}
+
+// addJSONLine encodes a value, and escapes the steering characters that JSON allows raw.
+func addJSONLine(text *bytes.Buffer, value any) error {
+	start := text.Len()
+	if err := json.MarshalWrite(text, value, json.Deterministic(true)); err != nil {
+		text.Truncate(start)
+		return err
 	}
-	var line []byte
-	for i := bytes.IndexFunc(rest, steers); i >= 0; i = bytes.IndexFunc(rest, steers) {
-		r, n := utf8.DecodeRune(rest[i:])
-		line, rest = fmt.Appendf(append(line, rest[:i]...), `\u%04x`, r), rest[i+n:]
+	if i := indexRawSteering(text.Bytes()[start:]); i >= 0 {
+		rest := string(text.Bytes()[start+i:])
+		text.Truncate(start + i)
+		for _, r := range rest {
+			if steers(r) {
+				fmt.Fprintf(text, `\u%04x`, r)
+			} else {
+				text.WriteRune(r)
+			}
+		}
 	}
-	if line == nil { // spares a large message a copy
-		return append(rest, '\n'), nil
+	return text.WriteByte('\n')
+}
+
+// indexRawSteering passes over ASCII a word at a time, since JSON has escaped all its controls but DEL.
+func indexRawSteering(text []byte) int {
+	const ones, highBits = 0x0101010101010101, 0x8080808080808080
+	start := 0
+	for ; len(text)-start >= 8; start += 8 {
+		if word := binary.LittleEndian.Uint64(text[start:]); (word|(word+ones))&highBits != 0 {
+			break
+		}
 	}
-	return append(append(line, rest...), '\n'), nil
+	if i := bytes.IndexFunc(text[start:], steers); i >= 0 {
+		return start + i
+	}
+	return -1
 }
 
 // A noteHandler prints each of the SDK's warnings as a plain line.

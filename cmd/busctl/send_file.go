@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/busd/busd/client"
@@ -61,37 +62,39 @@ func sendFile(ctx context.Context, sender *client.Sender, path string, out *outp
 	return f.finish()
 }
 
-// send reads in a goroutine of its own, which it can leave blocked on a quiet pipe.
+// send may be left blocked on a quiet pipe, so giving up does not wait for it.
 func (f *fileSend) send(input io.Reader) {
-	defer close(f.sends)
-	lines, ended := make(chan inputLine), make(chan error, 1)
-	go func() {
-		defer close(ended)
-		for line, err := range readMessages(input, maxLineBytes) {
-			if err != nil {
-				ended <- err
-				return
-			}
-			select {
-			case lines <- line:
-			case <-f.sending.Done():
-				return
-			}
+	var starting sync.Mutex
+	var ended sync.Once
+	end := func(err error) {
+		starting.Lock()
+		defer starting.Unlock()
+		ended.Do(func() {
+			f.readErr = err
+			close(f.sends)
+		})
+	}
+	context.AfterFunc(f.sending, func() { end(nil) })
+	start := func(line inputLine) bool {
+		starting.Lock()
+		defer starting.Unlock()
+		if f.sending.Err() != nil {
+			return false
 		}
-	}()
-	for f.sending.Err() == nil {
-		select {
-		case line := <-lines:
-			s := lineSend{number: line.number, result: client.SendResult{ID: line.message.ID, Err: line.fault}}
-			if line.fault == nil {
-				s.pending = f.sender.SendAsync(f.sending, line.message)
-			}
-			f.sends <- s
-		case f.readErr = <-ended:
+		s := lineSend{number: line.number, result: client.SendResult{ID: line.message.ID, Err: line.fault}}
+		if line.fault == nil {
+			s.pending = f.sender.SendAsync(f.sending, line.message)
+		}
+		f.sends <- s
+		return true
+	}
+	for line, err := range readMessages(input, maxLineBytes) {
+		if err != nil || !start(line) {
+			end(err)
 			return
-		case <-f.sending.Done():
 		}
 	}
+	end(nil)
 }
 
 // collect reports each result, and flushes the output whenever it has to wait.
