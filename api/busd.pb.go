@@ -1535,7 +1535,8 @@ type ReceiveRequest struct {
 	// the oldest that it holds counts a delivery.
 	OneByOne bool `protobuf:"varint,7,opt,name=one_by_one,json=oneByOne,proto3" json:"one_by_one,omitempty"`
 	// Deliveries have encoded_message in place of message.
-	Encoded       bool `protobuf:"varint,8,opt,name=encoded,proto3" json:"encoded,omitempty"`
+	Encoded       bool            `protobuf:"varint,8,opt,name=encoded,proto3" json:"encoded,omitempty"`
+	From          *FragmentChoice `protobuf:"bytes,9,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1624,6 +1625,13 @@ func (x *ReceiveRequest) GetEncoded() bool {
 		return x.Encoded
 	}
 	return false
+}
+
+func (x *ReceiveRequest) GetFrom() *FragmentChoice {
+	if x != nil {
+		return x.From
+	}
+	return nil
 }
 
 type ReceiveDeferredRequest struct {
@@ -1747,7 +1755,7 @@ func (x *CancelScheduledRequest) GetSequences() []uint64 {
 }
 
 // Credit lets the broker push more messages. The first on a stream also sets
-// entity, subqueue and session_token.
+// entity, subqueue, session_token and from.
 type Credit struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Entity   string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
@@ -1755,8 +1763,9 @@ type Credit struct {
 	Messages uint32                 `protobuf:"varint,3,opt,name=messages,proto3" json:"messages,omitempty"`
 	// Encoded bytes, which the broker passes by one message at most. If the first
 	// Credit gives none, only messages are counted.
-	Bytes         uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	SessionToken  []byte `protobuf:"bytes,5,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
+	Bytes         uint64          `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	SessionToken  []byte          `protobuf:"bytes,5,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
+	From          *FragmentChoice `protobuf:"bytes,6,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1822,6 +1831,13 @@ func (x *Credit) GetBytes() uint64 {
 func (x *Credit) GetSessionToken() []byte {
 	if x != nil {
 		return x.SessionToken
+	}
+	return nil
+}
+
+func (x *Credit) GetFrom() *FragmentChoice {
+	if x != nil {
+		return x.From
 	}
 	return nil
 }
@@ -3111,7 +3127,9 @@ type AcceptSessionRequest struct {
 	// Also receives up to so many of its messages, as with one_by_one.
 	MaxMessages uint32 `protobuf:"varint,5,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
 	// As in ReceiveRequest.
-	Encoded       bool `protobuf:"varint,6,opt,name=encoded,proto3" json:"encoded,omitempty"`
+	Encoded bool `protobuf:"varint,6,opt,name=encoded,proto3" json:"encoded,omitempty"`
+	// Where the next session is looked for.
+	From          *FragmentChoice `protobuf:"bytes,7,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3186,6 +3204,13 @@ func (x *AcceptSessionRequest) GetEncoded() bool {
 		return x.Encoded
 	}
 	return false
+}
+
+func (x *AcceptSessionRequest) GetFrom() *FragmentChoice {
+	if x != nil {
+		return x.From
+	}
+	return nil
 }
 
 type AcceptSessionResponse struct {
@@ -3809,6 +3834,522 @@ func (x *SessionInfo) GetStateUpdatedUnixMicros() int64 {
 	return 0
 }
 
+// FragmentChoice keeps a receiver to some fragments. With nothing set it has them all.
+type FragmentChoice struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Fragments []uint32               `protobuf:"varint,1,rep,packed,name=fragments,proto3" json:"fragments,omitempty"`
+	// Or those whose number, modulo instances, is instance; also those added later.
+	Instance  uint32 `protobuf:"varint,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	Instances uint32 `protobuf:"varint,3,opt,name=instances,proto3" json:"instances,omitempty"`
+	// From OwnFragment, for the one fragment named. Once it is out of date, receiving
+	// fails with "fragment_lost". Without one, an owned fragment gives nothing.
+	Epoch uint64 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// With an epoch: a response may have been lost, so nothing is delivered until the
+	// fragment's locks have ended, and no message passes those that were in it.
+	AfterLoss     bool `protobuf:"varint,5,opt,name=after_loss,json=afterLoss,proto3" json:"after_loss,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FragmentChoice) Reset() {
+	*x = FragmentChoice{}
+	mi := &file_api_busd_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FragmentChoice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FragmentChoice) ProtoMessage() {}
+
+func (x *FragmentChoice) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FragmentChoice.ProtoReflect.Descriptor instead.
+func (*FragmentChoice) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *FragmentChoice) GetFragments() []uint32 {
+	if x != nil {
+		return x.Fragments
+	}
+	return nil
+}
+
+func (x *FragmentChoice) GetInstance() uint32 {
+	if x != nil {
+		return x.Instance
+	}
+	return 0
+}
+
+func (x *FragmentChoice) GetInstances() uint32 {
+	if x != nil {
+		return x.Instances
+	}
+	return 0
+}
+
+func (x *FragmentChoice) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *FragmentChoice) GetAfterLoss() bool {
+	if x != nil {
+		return x.AfterLoss
+	}
+	return false
+}
+
+type HeartbeatRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Entity string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	// 16 random bytes that name this member.
+	Member []byte `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	// Shown in listings. Default: the caller's address.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// How long the member stays without another heartbeat: 1 s to 5 min; default 10 s.
+	Timeout *durationpb.Duration `protobuf:"bytes,4,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// The fragments that it owns, and the last response's count of members. From
+	// these a new coordinator learns the group, and moves nothing.
+	Owned         []uint32 `protobuf:"varint,5,rep,packed,name=owned,proto3" json:"owned,omitempty"`
+	Members       uint32   `protobuf:"varint,6,opt,name=members,proto3" json:"members,omitempty"`
+	Leave         bool     `protobuf:"varint,7,opt,name=leave,proto3" json:"leave,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeartbeatRequest) Reset() {
+	*x = HeartbeatRequest{}
+	mi := &file_api_busd_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeartbeatRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeartbeatRequest) ProtoMessage() {}
+
+func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
+func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *HeartbeatRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *HeartbeatRequest) GetMember() []byte {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *HeartbeatRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *HeartbeatRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *HeartbeatRequest) GetOwned() []uint32 {
+	if x != nil {
+		return x.Owned
+	}
+	return nil
+}
+
+func (x *HeartbeatRequest) GetMembers() uint32 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
+}
+
+func (x *HeartbeatRequest) GetLeave() bool {
+	if x != nil {
+		return x.Leave
+	}
+	return false
+}
+
+type HeartbeatResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The member should own these, and give up any others.
+	Assigned      []uint32 `protobuf:"varint,1,rep,packed,name=assigned,proto3" json:"assigned,omitempty"`
+	Members       uint32   `protobuf:"varint,2,opt,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeartbeatResponse) Reset() {
+	*x = HeartbeatResponse{}
+	mi := &file_api_busd_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeartbeatResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeartbeatResponse) ProtoMessage() {}
+
+func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
+func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *HeartbeatResponse) GetAssigned() []uint32 {
+	if x != nil {
+		return x.Assigned
+	}
+	return nil
+}
+
+func (x *HeartbeatResponse) GetMembers() uint32 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
+}
+
+type OwnFragmentRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Entity   string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Fragment uint32                 `protobuf:"varint,2,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	// As in HeartbeatRequest.
+	Member []byte `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
+	// How long the ownership lasts unless it is renewed; as in HeartbeatRequest.
+	Timeout *durationpb.Duration `protobuf:"bytes,4,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// 0 asks for the fragment. Any other renews it, or fails with "fragment_lost".
+	Epoch uint64 `protobuf:"varint,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Gives it up, or with no epoch stops asking for it.
+	Release       bool `protobuf:"varint,6,opt,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OwnFragmentRequest) Reset() {
+	*x = OwnFragmentRequest{}
+	mi := &file_api_busd_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OwnFragmentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OwnFragmentRequest) ProtoMessage() {}
+
+func (x *OwnFragmentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OwnFragmentRequest.ProtoReflect.Descriptor instead.
+func (*OwnFragmentRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *OwnFragmentRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *OwnFragmentRequest) GetFragment() uint32 {
+	if x != nil {
+		return x.Fragment
+	}
+	return 0
+}
+
+func (x *OwnFragmentRequest) GetMember() []byte {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *OwnFragmentRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *OwnFragmentRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *OwnFragmentRequest) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
+type OwnFragmentResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Higher than any earlier owner's. 0 means ask again: the fragment has another
+	// owner, or messages that were delivered before are still locked.
+	Epoch         uint64 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OwnFragmentResponse) Reset() {
+	*x = OwnFragmentResponse{}
+	mi := &file_api_busd_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OwnFragmentResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OwnFragmentResponse) ProtoMessage() {}
+
+func (x *OwnFragmentResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OwnFragmentResponse.ProtoReflect.Descriptor instead.
+func (*OwnFragmentResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *OwnFragmentResponse) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+type ListMembersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListMembersRequest) Reset() {
+	*x = ListMembersRequest{}
+	mi := &file_api_busd_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListMembersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListMembersRequest) ProtoMessage() {}
+
+func (x *ListMembersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListMembersRequest.ProtoReflect.Descriptor instead.
+func (*ListMembersRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *ListMembersRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+type ListMembersResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of joining.
+	Members       []*Member `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListMembersResponse) Reset() {
+	*x = ListMembersResponse{}
+	mi := &file_api_busd_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListMembersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListMembersResponse) ProtoMessage() {}
+
+func (x *ListMembersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListMembersResponse.ProtoReflect.Descriptor instead.
+func (*ListMembersResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *ListMembersResponse) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+type Member struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The fragments that it should own, and those that it last said it does.
+	Assigned      []uint32 `protobuf:"varint,2,rep,packed,name=assigned,proto3" json:"assigned,omitempty"`
+	Owned         []uint32 `protobuf:"varint,3,rep,packed,name=owned,proto3" json:"owned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_api_busd_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *Member) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Member) GetAssigned() []uint32 {
+	if x != nil {
+		return x.Assigned
+	}
+	return nil
+}
+
+func (x *Member) GetOwned() []uint32 {
+	if x != nil {
+		return x.Owned
+	}
+	return nil
+}
+
 // Work is part or all of a transaction. On a partitioned entity its settlements,
 // session state and direct sends must share one key, though a lone settlement needs none.
 type Work struct {
@@ -3826,7 +4367,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_api_busd_proto_msgTypes[40]
+	mi := &file_api_busd_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3838,7 +4379,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[40]
+	mi := &file_api_busd_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3851,7 +4392,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{40}
+	return file_api_busd_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Work) GetSettlements() []*Settlement {
@@ -3892,7 +4433,7 @@ type BeginTransactionRequest struct {
 
 func (x *BeginTransactionRequest) Reset() {
 	*x = BeginTransactionRequest{}
-	mi := &file_api_busd_proto_msgTypes[41]
+	mi := &file_api_busd_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3904,7 +4445,7 @@ func (x *BeginTransactionRequest) String() string {
 func (*BeginTransactionRequest) ProtoMessage() {}
 
 func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[41]
+	mi := &file_api_busd_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3917,7 +4458,7 @@ func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginTransactionRequest.ProtoReflect.Descriptor instead.
 func (*BeginTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{41}
+	return file_api_busd_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *BeginTransactionRequest) GetEntity() string {
@@ -3938,7 +4479,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_api_busd_proto_msgTypes[42]
+	mi := &file_api_busd_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3950,7 +4491,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[42]
+	mi := &file_api_busd_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3963,7 +4504,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{42}
+	return file_api_busd_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Transaction) GetToken() []byte {
@@ -3990,7 +4531,7 @@ type AddToTransactionRequest struct {
 
 func (x *AddToTransactionRequest) Reset() {
 	*x = AddToTransactionRequest{}
-	mi := &file_api_busd_proto_msgTypes[43]
+	mi := &file_api_busd_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4002,7 +4543,7 @@ func (x *AddToTransactionRequest) String() string {
 func (*AddToTransactionRequest) ProtoMessage() {}
 
 func (x *AddToTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[43]
+	mi := &file_api_busd_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4015,7 +4556,7 @@ func (x *AddToTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddToTransactionRequest.ProtoReflect.Descriptor instead.
 func (*AddToTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{43}
+	return file_api_busd_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *AddToTransactionRequest) GetToken() []byte {
@@ -4048,7 +4589,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_api_busd_proto_msgTypes[44]
+	mi := &file_api_busd_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4060,7 +4601,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[44]
+	mi := &file_api_busd_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4073,7 +4614,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{44}
+	return file_api_busd_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *CommitRequest) GetTransaction() isCommitRequest_Transaction {
@@ -4145,7 +4686,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_api_busd_proto_msgTypes[45]
+	mi := &file_api_busd_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4157,7 +4698,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[45]
+	mi := &file_api_busd_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4170,7 +4711,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{45}
+	return file_api_busd_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *CommitResponse) GetResults() []*SendResult {
@@ -4199,7 +4740,7 @@ type CommitFrame struct {
 
 func (x *CommitFrame) Reset() {
 	*x = CommitFrame{}
-	mi := &file_api_busd_proto_msgTypes[46]
+	mi := &file_api_busd_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4211,7 +4752,7 @@ func (x *CommitFrame) String() string {
 func (*CommitFrame) ProtoMessage() {}
 
 func (x *CommitFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[46]
+	mi := &file_api_busd_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4224,7 +4765,7 @@ func (x *CommitFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitFrame.ProtoReflect.Descriptor instead.
 func (*CommitFrame) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{46}
+	return file_api_busd_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *CommitFrame) GetCommits() []*CommitRequest {
@@ -4251,7 +4792,7 @@ type CommitFrameResponse struct {
 
 func (x *CommitFrameResponse) Reset() {
 	*x = CommitFrameResponse{}
-	mi := &file_api_busd_proto_msgTypes[47]
+	mi := &file_api_busd_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4263,7 +4804,7 @@ func (x *CommitFrameResponse) String() string {
 func (*CommitFrameResponse) ProtoMessage() {}
 
 func (x *CommitFrameResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[47]
+	mi := &file_api_busd_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4276,7 +4817,7 @@ func (x *CommitFrameResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitFrameResponse.ProtoReflect.Descriptor instead.
 func (*CommitFrameResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{47}
+	return file_api_busd_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *CommitFrameResponse) GetResponses() []*CommitResponse {
@@ -4295,7 +4836,7 @@ type RollbackRequest struct {
 
 func (x *RollbackRequest) Reset() {
 	*x = RollbackRequest{}
-	mi := &file_api_busd_proto_msgTypes[48]
+	mi := &file_api_busd_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4307,7 +4848,7 @@ func (x *RollbackRequest) String() string {
 func (*RollbackRequest) ProtoMessage() {}
 
 func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[48]
+	mi := &file_api_busd_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4320,7 +4861,7 @@ func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
 func (*RollbackRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{48}
+	return file_api_busd_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RollbackRequest) GetToken() []byte {
@@ -4338,7 +4879,7 @@ type RollbackResponse struct {
 
 func (x *RollbackResponse) Reset() {
 	*x = RollbackResponse{}
-	mi := &file_api_busd_proto_msgTypes[49]
+	mi := &file_api_busd_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4350,7 +4891,7 @@ func (x *RollbackResponse) String() string {
 func (*RollbackResponse) ProtoMessage() {}
 
 func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[49]
+	mi := &file_api_busd_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4363,7 +4904,7 @@ func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
 func (*RollbackResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{49}
+	return file_api_busd_proto_rawDescGZIP(), []int{57}
 }
 
 // Settings are what a user chooses. One that is not set takes its default on
@@ -4407,14 +4948,16 @@ type Settings struct {
 	// QS. The longest wait. Default 1 h, or retry_delay if that is longer.
 	RetryMaxDelay *durationpb.Duration `protobuf:"bytes,18,opt,name=retry_max_delay,json=retryMaxDelay,proto3" json:"retry_max_delay,omitempty"`
 	// QS. Up to this share of the wait is added at random: 0 (default) to 1.
-	RetryJitter   *float64 `protobuf:"fixed64,19,opt,name=retry_jitter,json=retryJitter,proto3,oneof" json:"retry_jitter,omitempty"`
+	RetryJitter *float64 `protobuf:"fixed64,19,opt,name=retry_jitter,json=retryJitter,proto3,oneof" json:"retry_jitter,omitempty"`
+	// QS. Receivers get one message of each routing key at a time, in order. Fixed at creation.
+	OrderedByKey  *bool `protobuf:"varint,20,opt,name=ordered_by_key,json=orderedByKey,proto3,oneof" json:"ordered_by_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_api_busd_proto_msgTypes[50]
+	mi := &file_api_busd_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4426,7 +4969,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[50]
+	mi := &file_api_busd_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4439,7 +4982,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{50}
+	return file_api_busd_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *Settings) GetFragments() uint32 {
@@ -4575,6 +5118,13 @@ func (x *Settings) GetRetryJitter() float64 {
 	return 0
 }
 
+func (x *Settings) GetOrderedByKey() bool {
+	if x != nil && x.OrderedByKey != nil {
+		return *x.OrderedByKey
+	}
+	return false
+}
+
 // A Rule selects messages for a subscription. With no filter it selects all.
 type Rule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -4594,7 +5144,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_api_busd_proto_msgTypes[51]
+	mi := &file_api_busd_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4606,7 +5156,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[51]
+	mi := &file_api_busd_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4619,7 +5169,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{51}
+	return file_api_busd_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Rule) GetName() string {
@@ -4702,7 +5252,7 @@ type CorrelationFilter struct {
 
 func (x *CorrelationFilter) Reset() {
 	*x = CorrelationFilter{}
-	mi := &file_api_busd_proto_msgTypes[52]
+	mi := &file_api_busd_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4714,7 +5264,7 @@ func (x *CorrelationFilter) String() string {
 func (*CorrelationFilter) ProtoMessage() {}
 
 func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[52]
+	mi := &file_api_busd_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4727,7 +5277,7 @@ func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrelationFilter.ProtoReflect.Descriptor instead.
 func (*CorrelationFilter) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{52}
+	return file_api_busd_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *CorrelationFilter) GetCorrelationId() string {
@@ -4814,7 +5364,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_api_busd_proto_msgTypes[53]
+	mi := &file_api_busd_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4826,7 +5376,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[53]
+	mi := &file_api_busd_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4839,7 +5389,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{53}
+	return file_api_busd_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *Counts) GetActive() uint64 {
@@ -4918,7 +5468,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_api_busd_proto_msgTypes[54]
+	mi := &file_api_busd_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4930,7 +5480,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[54]
+	mi := &file_api_busd_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4943,7 +5493,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{54}
+	return file_api_busd_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *Fragment) GetId() uint32 {
@@ -4997,7 +5547,7 @@ type Entity struct {
 
 func (x *Entity) Reset() {
 	*x = Entity{}
-	mi := &file_api_busd_proto_msgTypes[55]
+	mi := &file_api_busd_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5009,7 +5559,7 @@ func (x *Entity) String() string {
 func (*Entity) ProtoMessage() {}
 
 func (x *Entity) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[55]
+	mi := &file_api_busd_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5022,7 +5572,7 @@ func (x *Entity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entity.ProtoReflect.Descriptor instead.
 func (*Entity) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{55}
+	return file_api_busd_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *Entity) GetName() string {
@@ -5119,7 +5669,7 @@ type CreateEntityRequest struct {
 
 func (x *CreateEntityRequest) Reset() {
 	*x = CreateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[56]
+	mi := &file_api_busd_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5131,7 +5681,7 @@ func (x *CreateEntityRequest) String() string {
 func (*CreateEntityRequest) ProtoMessage() {}
 
 func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[56]
+	mi := &file_api_busd_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5144,7 +5694,7 @@ func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEntityRequest.ProtoReflect.Descriptor instead.
 func (*CreateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{56}
+	return file_api_busd_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *CreateEntityRequest) GetName() string {
@@ -5199,7 +5749,7 @@ type GetEntityRequest struct {
 
 func (x *GetEntityRequest) Reset() {
 	*x = GetEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[57]
+	mi := &file_api_busd_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5211,7 +5761,7 @@ func (x *GetEntityRequest) String() string {
 func (*GetEntityRequest) ProtoMessage() {}
 
 func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[57]
+	mi := &file_api_busd_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5224,7 +5774,7 @@ func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityRequest.ProtoReflect.Descriptor instead.
 func (*GetEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{57}
+	return file_api_busd_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *GetEntityRequest) GetName() string {
@@ -5254,7 +5804,7 @@ type ListEntitiesRequest struct {
 
 func (x *ListEntitiesRequest) Reset() {
 	*x = ListEntitiesRequest{}
-	mi := &file_api_busd_proto_msgTypes[58]
+	mi := &file_api_busd_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5266,7 +5816,7 @@ func (x *ListEntitiesRequest) String() string {
 func (*ListEntitiesRequest) ProtoMessage() {}
 
 func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[58]
+	mi := &file_api_busd_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5279,7 +5829,7 @@ func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesRequest.ProtoReflect.Descriptor instead.
 func (*ListEntitiesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{58}
+	return file_api_busd_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ListEntitiesRequest) GetPageToken() string {
@@ -5315,7 +5865,7 @@ type ListEntitiesResponse struct {
 
 func (x *ListEntitiesResponse) Reset() {
 	*x = ListEntitiesResponse{}
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5327,7 +5877,7 @@ func (x *ListEntitiesResponse) String() string {
 func (*ListEntitiesResponse) ProtoMessage() {}
 
 func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5340,7 +5890,7 @@ func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesResponse.ProtoReflect.Descriptor instead.
 func (*ListEntitiesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{59}
+	return file_api_busd_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *ListEntitiesResponse) GetEntities() []*Entity {
@@ -5370,7 +5920,7 @@ type UpdateEntityRequest struct {
 
 func (x *UpdateEntityRequest) Reset() {
 	*x = UpdateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5382,7 +5932,7 @@ func (x *UpdateEntityRequest) String() string {
 func (*UpdateEntityRequest) ProtoMessage() {}
 
 func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5395,7 +5945,7 @@ func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateEntityRequest.ProtoReflect.Descriptor instead.
 func (*UpdateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{60}
+	return file_api_busd_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *UpdateEntityRequest) GetName() string {
@@ -5441,7 +5991,7 @@ type PurgeEntityRequest struct {
 
 func (x *PurgeEntityRequest) Reset() {
 	*x = PurgeEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5453,7 +6003,7 @@ func (x *PurgeEntityRequest) String() string {
 func (*PurgeEntityRequest) ProtoMessage() {}
 
 func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5466,7 +6016,7 @@ func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityRequest.ProtoReflect.Descriptor instead.
 func (*PurgeEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{61}
+	return file_api_busd_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *PurgeEntityRequest) GetName() string {
@@ -5515,7 +6065,7 @@ type PurgeEntityResponse struct {
 
 func (x *PurgeEntityResponse) Reset() {
 	*x = PurgeEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5527,7 +6077,7 @@ func (x *PurgeEntityResponse) String() string {
 func (*PurgeEntityResponse) ProtoMessage() {}
 
 func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5540,7 +6090,7 @@ func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityResponse.ProtoReflect.Descriptor instead.
 func (*PurgeEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{62}
+	return file_api_busd_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *PurgeEntityResponse) GetPurged() uint64 {
@@ -5567,7 +6117,7 @@ type DeleteEntityRequest struct {
 
 func (x *DeleteEntityRequest) Reset() {
 	*x = DeleteEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5579,7 +6129,7 @@ func (x *DeleteEntityRequest) String() string {
 func (*DeleteEntityRequest) ProtoMessage() {}
 
 func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5592,7 +6142,7 @@ func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{63}
+	return file_api_busd_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *DeleteEntityRequest) GetName() string {
@@ -5619,7 +6169,7 @@ type DeleteEntityResponse struct {
 
 func (x *DeleteEntityResponse) Reset() {
 	*x = DeleteEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5631,7 +6181,7 @@ func (x *DeleteEntityResponse) String() string {
 func (*DeleteEntityResponse) ProtoMessage() {}
 
 func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5644,7 +6194,7 @@ func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityResponse.ProtoReflect.Descriptor instead.
 func (*DeleteEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64}
+	return file_api_busd_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *DeleteEntityResponse) GetPendingFragments() []uint32 {
@@ -5672,7 +6222,7 @@ type StartRedriveRequest struct {
 
 func (x *StartRedriveRequest) Reset() {
 	*x = StartRedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5684,7 +6234,7 @@ func (x *StartRedriveRequest) String() string {
 func (*StartRedriveRequest) ProtoMessage() {}
 
 func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5697,7 +6247,7 @@ func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRedriveRequest.ProtoReflect.Descriptor instead.
 func (*StartRedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{65}
+	return file_api_busd_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *StartRedriveRequest) GetEntity() string {
@@ -5744,7 +6294,7 @@ type RedriveRequest struct {
 
 func (x *RedriveRequest) Reset() {
 	*x = RedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5756,7 +6306,7 @@ func (x *RedriveRequest) String() string {
 func (*RedriveRequest) ProtoMessage() {}
 
 func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5769,7 +6319,7 @@ func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
 func (*RedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{66}
+	return file_api_busd_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *RedriveRequest) GetEntity() string {
@@ -5802,7 +6352,7 @@ type Redrive struct {
 
 func (x *Redrive) Reset() {
 	*x = Redrive{}
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5814,7 +6364,7 @@ func (x *Redrive) String() string {
 func (*Redrive) ProtoMessage() {}
 
 func (x *Redrive) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5827,7 +6377,7 @@ func (x *Redrive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redrive.ProtoReflect.Descriptor instead.
 func (*Redrive) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{67}
+	return file_api_busd_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *Redrive) GetId() uint64 {
@@ -5920,7 +6470,7 @@ type FixMessageRequest struct {
 
 func (x *FixMessageRequest) Reset() {
 	*x = FixMessageRequest{}
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5932,7 +6482,7 @@ func (x *FixMessageRequest) String() string {
 func (*FixMessageRequest) ProtoMessage() {}
 
 func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5945,7 +6495,7 @@ func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageRequest.ProtoReflect.Descriptor instead.
 func (*FixMessageRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{68}
+	return file_api_busd_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *FixMessageRequest) GetEntity() string {
@@ -6023,7 +6573,7 @@ type FixMessageResponse struct {
 
 func (x *FixMessageResponse) Reset() {
 	*x = FixMessageResponse{}
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6035,7 +6585,7 @@ func (x *FixMessageResponse) String() string {
 func (*FixMessageResponse) ProtoMessage() {}
 
 func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6048,7 +6598,7 @@ func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageResponse.ProtoReflect.Descriptor instead.
 func (*FixMessageResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{69}
+	return file_api_busd_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *FixMessageResponse) GetBefore() *Delivery {
@@ -6075,7 +6625,7 @@ type ReleaseSessionRequest struct {
 
 func (x *ReleaseSessionRequest) Reset() {
 	*x = ReleaseSessionRequest{}
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6087,7 +6637,7 @@ func (x *ReleaseSessionRequest) String() string {
 func (*ReleaseSessionRequest) ProtoMessage() {}
 
 func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6100,7 +6650,7 @@ func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{70}
+	return file_api_busd_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *ReleaseSessionRequest) GetEntity() string {
@@ -6128,7 +6678,7 @@ type ReleaseSessionResponse struct {
 
 func (x *ReleaseSessionResponse) Reset() {
 	*x = ReleaseSessionResponse{}
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6140,7 +6690,7 @@ func (x *ReleaseSessionResponse) String() string {
 func (*ReleaseSessionResponse) ProtoMessage() {}
 
 func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6153,7 +6703,7 @@ func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{71}
+	return file_api_busd_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *ReleaseSessionResponse) GetReleased() bool {
@@ -6183,7 +6733,7 @@ type ClearStaleSessionsRequest struct {
 
 func (x *ClearStaleSessionsRequest) Reset() {
 	*x = ClearStaleSessionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6195,7 +6745,7 @@ func (x *ClearStaleSessionsRequest) String() string {
 func (*ClearStaleSessionsRequest) ProtoMessage() {}
 
 func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6208,7 +6758,7 @@ func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{72}
+	return file_api_busd_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *ClearStaleSessionsRequest) GetEntity() string {
@@ -6244,7 +6794,7 @@ type ClearStaleSessionsResponse struct {
 
 func (x *ClearStaleSessionsResponse) Reset() {
 	*x = ClearStaleSessionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6256,7 +6806,7 @@ func (x *ClearStaleSessionsResponse) String() string {
 func (*ClearStaleSessionsResponse) ProtoMessage() {}
 
 func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6269,7 +6819,7 @@ func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{73}
+	return file_api_busd_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *ClearStaleSessionsResponse) GetSessions() uint64 {
@@ -6312,7 +6862,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6324,7 +6874,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6337,7 +6887,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{74}
+	return file_api_busd_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *ImportRequest) GetEntity() string {
@@ -6385,7 +6935,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6397,7 +6947,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6410,7 +6960,7 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{75}
+	return file_api_busd_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *ImportResponse) GetFailures() []*Failure {
@@ -6433,7 +6983,7 @@ type ChangeRulesRequest struct {
 
 func (x *ChangeRulesRequest) Reset() {
 	*x = ChangeRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6445,7 +6995,7 @@ func (x *ChangeRulesRequest) String() string {
 func (*ChangeRulesRequest) ProtoMessage() {}
 
 func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6458,7 +7008,7 @@ func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRulesRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{76}
+	return file_api_busd_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *ChangeRulesRequest) GetSubscription() string {
@@ -6493,7 +7043,7 @@ type TestRulesRequest struct {
 
 func (x *TestRulesRequest) Reset() {
 	*x = TestRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6505,7 +7055,7 @@ func (x *TestRulesRequest) String() string {
 func (*TestRulesRequest) ProtoMessage() {}
 
 func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6518,7 +7068,7 @@ func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesRequest.ProtoReflect.Descriptor instead.
 func (*TestRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{77}
+	return file_api_busd_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *TestRulesRequest) GetEntity() string {
@@ -6544,7 +7094,7 @@ type TestRulesResponse struct {
 
 func (x *TestRulesResponse) Reset() {
 	*x = TestRulesResponse{}
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6556,7 +7106,7 @@ func (x *TestRulesResponse) String() string {
 func (*TestRulesResponse) ProtoMessage() {}
 
 func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6569,7 +7119,7 @@ func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesResponse.ProtoReflect.Descriptor instead.
 func (*TestRulesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{78}
+	return file_api_busd_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *TestRulesResponse) GetVerdicts() []*RuleVerdict {
@@ -6596,7 +7146,7 @@ type RuleVerdict struct {
 
 func (x *RuleVerdict) Reset() {
 	*x = RuleVerdict{}
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6608,7 +7158,7 @@ func (x *RuleVerdict) String() string {
 func (*RuleVerdict) ProtoMessage() {}
 
 func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6621,7 +7171,7 @@ func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleVerdict.ProtoReflect.Descriptor instead.
 func (*RuleVerdict) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{79}
+	return file_api_busd_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *RuleVerdict) GetSubscription() string {
@@ -6683,7 +7233,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6695,7 +7245,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6708,7 +7258,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{80}
+	return file_api_busd_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *Key) GetEntity() string {
@@ -6774,7 +7324,7 @@ type CreateKeyRequest struct {
 
 func (x *CreateKeyRequest) Reset() {
 	*x = CreateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6786,7 +7336,7 @@ func (x *CreateKeyRequest) String() string {
 func (*CreateKeyRequest) ProtoMessage() {}
 
 func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6799,7 +7349,7 @@ func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
 func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{81}
+	return file_api_busd_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *CreateKeyRequest) GetEntity() string {
@@ -6849,7 +7399,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6861,7 +7411,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6874,7 +7424,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{82}
+	return file_api_busd_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *ListKeysRequest) GetEntity() string {
@@ -6900,7 +7450,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6912,7 +7462,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6925,7 +7475,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{83}
+	return file_api_busd_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *ListKeysResponse) GetKeys() []*Key {
@@ -6949,7 +7499,7 @@ type RegenerateKeyRequest struct {
 
 func (x *RegenerateKeyRequest) Reset() {
 	*x = RegenerateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6961,7 +7511,7 @@ func (x *RegenerateKeyRequest) String() string {
 func (*RegenerateKeyRequest) ProtoMessage() {}
 
 func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6974,7 +7524,7 @@ func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegenerateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RegenerateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{84}
+	return file_api_busd_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *RegenerateKeyRequest) GetEntity() string {
@@ -7015,7 +7565,7 @@ type DeleteKeyRequest struct {
 
 func (x *DeleteKeyRequest) Reset() {
 	*x = DeleteKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7027,7 +7577,7 @@ func (x *DeleteKeyRequest) String() string {
 func (*DeleteKeyRequest) ProtoMessage() {}
 
 func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7040,7 +7590,7 @@ func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyRequest.ProtoReflect.Descriptor instead.
 func (*DeleteKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{85}
+	return file_api_busd_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *DeleteKeyRequest) GetEntity() string {
@@ -7065,7 +7615,7 @@ type DeleteKeyResponse struct {
 
 func (x *DeleteKeyResponse) Reset() {
 	*x = DeleteKeyResponse{}
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7077,7 +7627,7 @@ func (x *DeleteKeyResponse) String() string {
 func (*DeleteKeyResponse) ProtoMessage() {}
 
 func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7090,7 +7640,7 @@ func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyResponse.ProtoReflect.Descriptor instead.
 func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{86}
+	return file_api_busd_proto_rawDescGZIP(), []int{94}
 }
 
 type Store struct {
@@ -7111,7 +7661,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7123,7 +7673,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7136,7 +7686,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{87}
+	return file_api_busd_proto_rawDescGZIP(), []int{95}
 }
 
 func (x *Store) GetId() uint32 {
@@ -7212,7 +7762,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7224,7 +7774,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7237,7 +7787,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{88}
+	return file_api_busd_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *Replica) GetNode() string {
@@ -7290,7 +7840,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7302,7 +7852,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7315,7 +7865,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{89}
+	return file_api_busd_proto_rawDescGZIP(), []int{97}
 }
 
 type ListStoresResponse struct {
@@ -7329,7 +7879,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7341,7 +7891,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7354,7 +7904,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{90}
+	return file_api_busd_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -7381,7 +7931,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7393,7 +7943,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7406,7 +7956,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{91}
+	return file_api_busd_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -7433,7 +7983,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7445,7 +7995,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7458,7 +8008,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{92}
+	return file_api_busd_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *LocateRequest) GetEntity() string {
@@ -7492,7 +8042,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7504,7 +8054,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7517,7 +8067,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{93}
+	return file_api_busd_proto_rawDescGZIP(), []int{101}
 }
 
 func (x *LocateResponse) GetAddresses() map[string]string {
@@ -7584,7 +8134,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[102]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7596,7 +8146,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[102]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7609,7 +8159,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{94}
+	return file_api_busd_proto_rawDescGZIP(), []int{102}
 }
 
 type Version struct {
@@ -7622,7 +8172,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[103]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7634,7 +8184,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[103]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7647,7 +8197,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{95}
+	return file_api_busd_proto_rawDescGZIP(), []int{103}
 }
 
 func (x *Version) GetVersion() string {
@@ -7677,7 +8227,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[104]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7689,7 +8239,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[104]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7702,7 +8252,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{96}
+	return file_api_busd_proto_rawDescGZIP(), []int{104}
 }
 
 func (x *Node) GetName() string {
@@ -7782,7 +8332,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[105]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7794,7 +8344,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[105]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7807,7 +8357,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{97}
+	return file_api_busd_proto_rawDescGZIP(), []int{105}
 }
 
 func (x *Cluster) GetId() string {
@@ -7853,7 +8403,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[106]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7865,7 +8415,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[106]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7878,7 +8428,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{98}
+	return file_api_busd_proto_rawDescGZIP(), []int{106}
 }
 
 type ChangeClusterRequest struct {
@@ -7897,7 +8447,7 @@ type ChangeClusterRequest struct {
 
 func (x *ChangeClusterRequest) Reset() {
 	*x = ChangeClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[107]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7909,7 +8459,7 @@ func (x *ChangeClusterRequest) String() string {
 func (*ChangeClusterRequest) ProtoMessage() {}
 
 func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[107]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7922,7 +8472,7 @@ func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
 func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{99}
+	return file_api_busd_proto_rawDescGZIP(), []int{107}
 }
 
 func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
@@ -8027,7 +8577,7 @@ type RecoverClusterRequest struct {
 
 func (x *RecoverClusterRequest) Reset() {
 	*x = RecoverClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[108]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8039,7 +8589,7 @@ func (x *RecoverClusterRequest) String() string {
 func (*RecoverClusterRequest) ProtoMessage() {}
 
 func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[108]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8052,7 +8602,7 @@ func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
 func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{100}
+	return file_api_busd_proto_rawDescGZIP(), []int{108}
 }
 
 func (x *RecoverClusterRequest) GetLostNodes() []string {
@@ -8079,7 +8629,7 @@ type RecoverClusterResponse struct {
 
 func (x *RecoverClusterResponse) Reset() {
 	*x = RecoverClusterResponse{}
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[109]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8091,7 +8641,7 @@ func (x *RecoverClusterResponse) String() string {
 func (*RecoverClusterResponse) ProtoMessage() {}
 
 func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[109]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8104,7 +8654,7 @@ func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
 func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{101}
+	return file_api_busd_proto_rawDescGZIP(), []int{109}
 }
 
 func (x *RecoverClusterResponse) GetSteps() []string {
@@ -8122,7 +8672,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8134,7 +8684,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8147,7 +8697,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{102}
+	return file_api_busd_proto_rawDescGZIP(), []int{110}
 }
 
 type BackupChunk struct {
@@ -8161,7 +8711,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[111]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8173,7 +8723,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[111]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8186,7 +8736,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{103}
+	return file_api_busd_proto_rawDescGZIP(), []int{111}
 }
 
 func (x *BackupChunk) GetInfo() *BackupInfo {
@@ -8215,7 +8765,7 @@ type BackupInfo struct {
 
 func (x *BackupInfo) Reset() {
 	*x = BackupInfo{}
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[112]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8227,7 +8777,7 @@ func (x *BackupInfo) String() string {
 func (*BackupInfo) ProtoMessage() {}
 
 func (x *BackupInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[112]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8240,7 +8790,7 @@ func (x *BackupInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupInfo.ProtoReflect.Descriptor instead.
 func (*BackupInfo) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{104}
+	return file_api_busd_proto_rawDescGZIP(), []int{112}
 }
 
 func (x *BackupInfo) GetTakenAt() *timestamppb.Timestamp {
@@ -8343,7 +8893,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x1c\n" +
 	"\tduplicate\x18\x02 \x01(\bR\tduplicate\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12$\n" +
-	"\x05error\x18\x04 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"\x9e\x02\n" +
+	"\x05error\x18\x04 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"\xcb\x02\n" +
 	"\x0eReceiveRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
 	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12!\n" +
@@ -8353,7 +8903,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rsession_token\x18\x06 \x01(\fR\fsessionToken\x12\x1c\n" +
 	"\n" +
 	"one_by_one\x18\a \x01(\bR\boneByOne\x12\x18\n" +
-	"\aencoded\x18\b \x01(\bR\aencoded\"\x8b\x01\n" +
+	"\aencoded\x18\b \x01(\bR\aencoded\x12+\n" +
+	"\x04from\x18\t \x01(\v2\x17.busd.v1.FragmentChoiceR\x04from\"\x8b\x01\n" +
 	"\x16ReceiveDeferredRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1c\n" +
 	"\tsequences\x18\x02 \x03(\x04R\tsequences\x12\x16\n" +
@@ -8361,13 +8912,14 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rsession_token\x18\x04 \x01(\fR\fsessionToken\"N\n" +
 	"\x16CancelScheduledRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1c\n" +
-	"\tsequences\x18\x02 \x03(\x04R\tsequences\"\xa6\x01\n" +
+	"\tsequences\x18\x02 \x03(\x04R\tsequences\"\xd3\x01\n" +
 	"\x06Credit\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12-\n" +
 	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12\x1a\n" +
 	"\bmessages\x18\x03 \x01(\rR\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12#\n" +
-	"\rsession_token\x18\x05 \x01(\fR\fsessionToken\"\x84\x01\n" +
+	"\rsession_token\x18\x05 \x01(\fR\fsessionToken\x12+\n" +
+	"\x04from\x18\x06 \x01(\v2\x17.busd.v1.FragmentChoiceR\x04from\"\x84\x01\n" +
 	"\x0fReceiveResponse\x121\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x11.busd.v1.DeliveryR\n" +
@@ -8482,7 +9034,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\x12*\n" +
 	"\x11first_unix_micros\x18\x03 \x01(\x03R\x0ffirstUnixMicros\x12(\n" +
 	"\x10last_unix_micros\x18\x04 \x01(\x03R\x0elastUnixMicros\x12 \n" +
-	"\vdescription\x18\x05 \x01(\tR\vdescription\"\xe5\x01\n" +
+	"\vdescription\x18\x05 \x01(\tR\vdescription\"\x92\x02\n" +
 	"\x14AcceptSessionRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\"\n" +
 	"\n" +
@@ -8490,7 +9042,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x16\n" +
 	"\x06holder\x18\x04 \x01(\tR\x06holder\x12!\n" +
 	"\fmax_messages\x18\x05 \x01(\rR\vmaxMessages\x12\x18\n" +
-	"\aencoded\x18\x06 \x01(\bR\aencodedB\r\n" +
+	"\aencoded\x18\x06 \x01(\bR\aencoded\x12+\n" +
+	"\x04from\x18\a \x01(\v2\x17.busd.v1.FragmentChoiceR\x04fromB\r\n" +
 	"\v_session_id\"v\n" +
 	"\x15AcceptSessionResponse\x12*\n" +
 	"\asession\x18\x01 \x01(\v2\x10.busd.v1.SessionR\asession\x121\n" +
@@ -8535,7 +9088,42 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x18locked_until_unix_micros\x18\x05 \x01(\x03R\x15lockedUntilUnixMicros\x12\x1f\n" +
 	"\vstate_bytes\x18\x06 \x01(\rR\n" +
 	"stateBytes\x129\n" +
-	"\x19state_updated_unix_micros\x18\a \x01(\x03R\x16stateUpdatedUnixMicros\"\xde\x01\n" +
+	"\x19state_updated_unix_micros\x18\a \x01(\x03R\x16stateUpdatedUnixMicros\"\x9d\x01\n" +
+	"\x0eFragmentChoice\x12\x1c\n" +
+	"\tfragments\x18\x01 \x03(\rR\tfragments\x12\x1a\n" +
+	"\binstance\x18\x02 \x01(\rR\binstance\x12\x1c\n" +
+	"\tinstances\x18\x03 \x01(\rR\tinstances\x12\x14\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\x12\x1d\n" +
+	"\n" +
+	"after_loss\x18\x05 \x01(\bR\tafterLoss\"\xd1\x01\n" +
+	"\x10HeartbeatRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x16\n" +
+	"\x06member\x18\x02 \x01(\fR\x06member\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x123\n" +
+	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x14\n" +
+	"\x05owned\x18\x05 \x03(\rR\x05owned\x12\x18\n" +
+	"\amembers\x18\x06 \x01(\rR\amembers\x12\x14\n" +
+	"\x05leave\x18\a \x01(\bR\x05leave\"I\n" +
+	"\x11HeartbeatResponse\x12\x1a\n" +
+	"\bassigned\x18\x01 \x03(\rR\bassigned\x12\x18\n" +
+	"\amembers\x18\x02 \x01(\rR\amembers\"\xc5\x01\n" +
+	"\x12OwnFragmentRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1a\n" +
+	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x16\n" +
+	"\x06member\x18\x03 \x01(\fR\x06member\x123\n" +
+	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x14\n" +
+	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\x12\x18\n" +
+	"\arelease\x18\x06 \x01(\bR\arelease\"+\n" +
+	"\x13OwnFragmentResponse\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\",\n" +
+	"\x12ListMembersRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\"@\n" +
+	"\x13ListMembersResponse\x12)\n" +
+	"\amembers\x18\x01 \x03(\v2\x0f.busd.v1.MemberR\amembers\"N\n" +
+	"\x06Member\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bassigned\x18\x02 \x03(\rR\bassigned\x12\x14\n" +
+	"\x05owned\x18\x03 \x03(\rR\x05owned\"\xde\x01\n" +
 	"\x04Work\x125\n" +
 	"\vsettlements\x18\x01 \x03(\v2\x13.busd.v1.SettlementR\vsettlements\x12&\n" +
 	"\x05sends\x18\x02 \x03(\v2\x10.busd.v1.MessageR\x05sends\x121\n" +
@@ -8565,7 +9153,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\tresponses\x18\x01 \x03(\v2\x17.busd.v1.CommitResponseR\tresponses\"'\n" +
 	"\x0fRollbackRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\fR\x05token\"\x12\n" +
-	"\x10RollbackResponse\"\xca\t\n" +
+	"\x10RollbackResponse\"\x88\n" +
+	"\n" +
 	"\bSettings\x12!\n" +
 	"\tfragments\x18\x01 \x01(\rH\x00R\tfragments\x88\x01\x01\x12>\n" +
 	"\rlock_duration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\x12*\n" +
@@ -8590,7 +9179,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"retryDelay\x12&\n" +
 	"\fretry_factor\x18\x11 \x01(\x01H\vR\vretryFactor\x88\x01\x01\x12A\n" +
 	"\x0fretry_max_delay\x18\x12 \x01(\v2\x19.google.protobuf.DurationR\rretryMaxDelay\x12&\n" +
-	"\fretry_jitter\x18\x13 \x01(\x01H\fR\vretryJitter\x88\x01\x01B\f\n" +
+	"\fretry_jitter\x18\x13 \x01(\x01H\fR\vretryJitter\x88\x01\x01\x12)\n" +
+	"\x0eordered_by_key\x18\x14 \x01(\bH\rR\forderedByKey\x88\x01\x01B\f\n" +
 	"\n" +
 	"_fragmentsB\x11\n" +
 	"\x0f_max_deliveriesB\x14\n" +
@@ -8604,7 +9194,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\a_statusB\v\n" +
 	"\t_metadataB\x0f\n" +
 	"\r_retry_factorB\x0f\n" +
-	"\r_retry_jitter\"\x9e\x02\n" +
+	"\r_retry_jitterB\x11\n" +
+	"\x0f_ordered_by_key\"\x9e\x02\n" +
 	"\x04Rule\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x03sql\x18\x02 \x01(\tH\x00R\x03sql\x12>\n" +
@@ -8970,7 +9561,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\tNodeState\x12\x15\n" +
 	"\x11NODE_STATE_ACTIVE\x10\x00\x12\x16\n" +
 	"\x12NODE_STATE_DRAINED\x10\x01\x12\x16\n" +
-	"\x12NODE_STATE_LEAVING\x10\x022\xe1\r\n" +
+	"\x12NODE_STATE_LEAVING\x10\x022\xb9\x0f\n" +
 	"\tMessaging\x123\n" +
 	"\x04Send\x12\x14.busd.v1.SendRequest\x1a\x15.busd.v1.SendResponse\x12<\n" +
 	"\aReceive\x12\x17.busd.v1.ReceiveRequest\x1a\x18.busd.v1.ReceiveResponse\x129\n" +
@@ -8987,7 +9578,10 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x0fGetSessionState\x12\x17.busd.v1.SessionRequest\x1a\x15.busd.v1.SessionState\x12T\n" +
 	"\x0fSetSessionState\x12\x1f.busd.v1.SetSessionStateRequest\x1a .busd.v1.SetSessionStateResponse\x12K\n" +
 	"\fListSessions\x12\x1c.busd.v1.ListSessionsRequest\x1a\x1d.busd.v1.ListSessionsResponse\x12K\n" +
-	"\x10PeekSessionState\x12 .busd.v1.PeekSessionStateRequest\x1a\x15.busd.v1.SessionState\x12J\n" +
+	"\x10PeekSessionState\x12 .busd.v1.PeekSessionStateRequest\x1a\x15.busd.v1.SessionState\x12B\n" +
+	"\tHeartbeat\x12\x19.busd.v1.HeartbeatRequest\x1a\x1a.busd.v1.HeartbeatResponse\x12H\n" +
+	"\vOwnFragment\x12\x1b.busd.v1.OwnFragmentRequest\x1a\x1c.busd.v1.OwnFragmentResponse\x12H\n" +
+	"\vListMembers\x12\x1b.busd.v1.ListMembersRequest\x1a\x1c.busd.v1.ListMembersResponse\x12J\n" +
 	"\x10BeginTransaction\x12 .busd.v1.BeginTransactionRequest\x1a\x14.busd.v1.Transaction\x12J\n" +
 	"\x10AddToTransaction\x12 .busd.v1.AddToTransactionRequest\x1a\x14.busd.v1.Transaction\x129\n" +
 	"\x06Commit\x12\x16.busd.v1.CommitRequest\x1a\x17.busd.v1.CommitResponse\x12?\n" +
@@ -9044,7 +9638,7 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 }
 
 var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 11)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 111)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 119)
 var file_api_busd_proto_goTypes = []any{
 	(BodyForm)(0),                      // 0: busd.v1.BodyForm
 	(Subqueue)(0),                      // 1: busd.v1.Subqueue
@@ -9097,310 +9691,330 @@ var file_api_busd_proto_goTypes = []any{
 	(*ListSessionsRequest)(nil),        // 48: busd.v1.ListSessionsRequest
 	(*ListSessionsResponse)(nil),       // 49: busd.v1.ListSessionsResponse
 	(*SessionInfo)(nil),                // 50: busd.v1.SessionInfo
-	(*Work)(nil),                       // 51: busd.v1.Work
-	(*BeginTransactionRequest)(nil),    // 52: busd.v1.BeginTransactionRequest
-	(*Transaction)(nil),                // 53: busd.v1.Transaction
-	(*AddToTransactionRequest)(nil),    // 54: busd.v1.AddToTransactionRequest
-	(*CommitRequest)(nil),              // 55: busd.v1.CommitRequest
-	(*CommitResponse)(nil),             // 56: busd.v1.CommitResponse
-	(*CommitFrame)(nil),                // 57: busd.v1.CommitFrame
-	(*CommitFrameResponse)(nil),        // 58: busd.v1.CommitFrameResponse
-	(*RollbackRequest)(nil),            // 59: busd.v1.RollbackRequest
-	(*RollbackResponse)(nil),           // 60: busd.v1.RollbackResponse
-	(*Settings)(nil),                   // 61: busd.v1.Settings
-	(*Rule)(nil),                       // 62: busd.v1.Rule
-	(*CorrelationFilter)(nil),          // 63: busd.v1.CorrelationFilter
-	(*Counts)(nil),                     // 64: busd.v1.Counts
-	(*Fragment)(nil),                   // 65: busd.v1.Fragment
-	(*Entity)(nil),                     // 66: busd.v1.Entity
-	(*CreateEntityRequest)(nil),        // 67: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),           // 68: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),        // 69: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),       // 70: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),        // 71: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),         // 72: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),        // 73: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),        // 74: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),       // 75: busd.v1.DeleteEntityResponse
-	(*StartRedriveRequest)(nil),        // 76: busd.v1.StartRedriveRequest
-	(*RedriveRequest)(nil),             // 77: busd.v1.RedriveRequest
-	(*Redrive)(nil),                    // 78: busd.v1.Redrive
-	(*FixMessageRequest)(nil),          // 79: busd.v1.FixMessageRequest
-	(*FixMessageResponse)(nil),         // 80: busd.v1.FixMessageResponse
-	(*ReleaseSessionRequest)(nil),      // 81: busd.v1.ReleaseSessionRequest
-	(*ReleaseSessionResponse)(nil),     // 82: busd.v1.ReleaseSessionResponse
-	(*ClearStaleSessionsRequest)(nil),  // 83: busd.v1.ClearStaleSessionsRequest
-	(*ClearStaleSessionsResponse)(nil), // 84: busd.v1.ClearStaleSessionsResponse
-	(*ImportRequest)(nil),              // 85: busd.v1.ImportRequest
-	(*ImportResponse)(nil),             // 86: busd.v1.ImportResponse
-	(*ChangeRulesRequest)(nil),         // 87: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),           // 88: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),          // 89: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),                // 90: busd.v1.RuleVerdict
-	(*Key)(nil),                        // 91: busd.v1.Key
-	(*CreateKeyRequest)(nil),           // 92: busd.v1.CreateKeyRequest
-	(*ListKeysRequest)(nil),            // 93: busd.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),           // 94: busd.v1.ListKeysResponse
-	(*RegenerateKeyRequest)(nil),       // 95: busd.v1.RegenerateKeyRequest
-	(*DeleteKeyRequest)(nil),           // 96: busd.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),          // 97: busd.v1.DeleteKeyResponse
-	(*Store)(nil),                      // 98: busd.v1.Store
-	(*Replica)(nil),                    // 99: busd.v1.Replica
-	(*ListStoresRequest)(nil),          // 100: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),         // 101: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),     // 102: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),              // 103: busd.v1.LocateRequest
-	(*LocateResponse)(nil),             // 104: busd.v1.LocateResponse
-	(*GetVersionRequest)(nil),          // 105: busd.v1.GetVersionRequest
-	(*Version)(nil),                    // 106: busd.v1.Version
-	(*Node)(nil),                       // 107: busd.v1.Node
-	(*Cluster)(nil),                    // 108: busd.v1.Cluster
-	(*GetClusterRequest)(nil),          // 109: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),       // 110: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),      // 111: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),     // 112: busd.v1.RecoverClusterResponse
-	(*BackupRequest)(nil),              // 113: busd.v1.BackupRequest
-	(*BackupChunk)(nil),                // 114: busd.v1.BackupChunk
-	(*BackupInfo)(nil),                 // 115: busd.v1.BackupInfo
-	nil,                                // 116: busd.v1.Message.PropertiesEntry
-	nil,                                // 117: busd.v1.Settlement.PropertiesEntry
-	nil,                                // 118: busd.v1.Rule.ParametersEntry
-	nil,                                // 119: busd.v1.CorrelationFilter.PropertiesEntry
-	nil,                                // 120: busd.v1.LocateResponse.AddressesEntry
-	nil,                                // 121: busd.v1.LocateResponse.LeadersEntry
-	(*durationpb.Duration)(nil),        // 122: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 123: google.protobuf.Timestamp
+	(*FragmentChoice)(nil),             // 51: busd.v1.FragmentChoice
+	(*HeartbeatRequest)(nil),           // 52: busd.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),          // 53: busd.v1.HeartbeatResponse
+	(*OwnFragmentRequest)(nil),         // 54: busd.v1.OwnFragmentRequest
+	(*OwnFragmentResponse)(nil),        // 55: busd.v1.OwnFragmentResponse
+	(*ListMembersRequest)(nil),         // 56: busd.v1.ListMembersRequest
+	(*ListMembersResponse)(nil),        // 57: busd.v1.ListMembersResponse
+	(*Member)(nil),                     // 58: busd.v1.Member
+	(*Work)(nil),                       // 59: busd.v1.Work
+	(*BeginTransactionRequest)(nil),    // 60: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),                // 61: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil),    // 62: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),              // 63: busd.v1.CommitRequest
+	(*CommitResponse)(nil),             // 64: busd.v1.CommitResponse
+	(*CommitFrame)(nil),                // 65: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),        // 66: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),            // 67: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),           // 68: busd.v1.RollbackResponse
+	(*Settings)(nil),                   // 69: busd.v1.Settings
+	(*Rule)(nil),                       // 70: busd.v1.Rule
+	(*CorrelationFilter)(nil),          // 71: busd.v1.CorrelationFilter
+	(*Counts)(nil),                     // 72: busd.v1.Counts
+	(*Fragment)(nil),                   // 73: busd.v1.Fragment
+	(*Entity)(nil),                     // 74: busd.v1.Entity
+	(*CreateEntityRequest)(nil),        // 75: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),           // 76: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),        // 77: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),       // 78: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),        // 79: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),         // 80: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),        // 81: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),        // 82: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),       // 83: busd.v1.DeleteEntityResponse
+	(*StartRedriveRequest)(nil),        // 84: busd.v1.StartRedriveRequest
+	(*RedriveRequest)(nil),             // 85: busd.v1.RedriveRequest
+	(*Redrive)(nil),                    // 86: busd.v1.Redrive
+	(*FixMessageRequest)(nil),          // 87: busd.v1.FixMessageRequest
+	(*FixMessageResponse)(nil),         // 88: busd.v1.FixMessageResponse
+	(*ReleaseSessionRequest)(nil),      // 89: busd.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil),     // 90: busd.v1.ReleaseSessionResponse
+	(*ClearStaleSessionsRequest)(nil),  // 91: busd.v1.ClearStaleSessionsRequest
+	(*ClearStaleSessionsResponse)(nil), // 92: busd.v1.ClearStaleSessionsResponse
+	(*ImportRequest)(nil),              // 93: busd.v1.ImportRequest
+	(*ImportResponse)(nil),             // 94: busd.v1.ImportResponse
+	(*ChangeRulesRequest)(nil),         // 95: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),           // 96: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),          // 97: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),                // 98: busd.v1.RuleVerdict
+	(*Key)(nil),                        // 99: busd.v1.Key
+	(*CreateKeyRequest)(nil),           // 100: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),            // 101: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),           // 102: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),       // 103: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),           // 104: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),          // 105: busd.v1.DeleteKeyResponse
+	(*Store)(nil),                      // 106: busd.v1.Store
+	(*Replica)(nil),                    // 107: busd.v1.Replica
+	(*ListStoresRequest)(nil),          // 108: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),         // 109: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),     // 110: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),              // 111: busd.v1.LocateRequest
+	(*LocateResponse)(nil),             // 112: busd.v1.LocateResponse
+	(*GetVersionRequest)(nil),          // 113: busd.v1.GetVersionRequest
+	(*Version)(nil),                    // 114: busd.v1.Version
+	(*Node)(nil),                       // 115: busd.v1.Node
+	(*Cluster)(nil),                    // 116: busd.v1.Cluster
+	(*GetClusterRequest)(nil),          // 117: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),       // 118: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),      // 119: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),     // 120: busd.v1.RecoverClusterResponse
+	(*BackupRequest)(nil),              // 121: busd.v1.BackupRequest
+	(*BackupChunk)(nil),                // 122: busd.v1.BackupChunk
+	(*BackupInfo)(nil),                 // 123: busd.v1.BackupInfo
+	nil,                                // 124: busd.v1.Message.PropertiesEntry
+	nil,                                // 125: busd.v1.Settlement.PropertiesEntry
+	nil,                                // 126: busd.v1.Rule.ParametersEntry
+	nil,                                // 127: busd.v1.CorrelationFilter.PropertiesEntry
+	nil,                                // 128: busd.v1.LocateResponse.AddressesEntry
+	nil,                                // 129: busd.v1.LocateResponse.LeadersEntry
+	(*durationpb.Duration)(nil),        // 130: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 131: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	116, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	122, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	123, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	124, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	130, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	131, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
 	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
-	123, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	122, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	131, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	130, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
 	12,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
 	17,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
 	11,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	122, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	1,   // 11: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
-	23,  // 12: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	122, // 13: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
-	12,  // 14: busd.v1.Delivery.message:type_name -> busd.v1.Message
-	2,   // 15: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
-	3,   // 16: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	122, // 17: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	117, // 18: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
-	24,  // 19: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
-	11,  // 20: busd.v1.Failure.error:type_name -> busd.v1.Error
-	26,  // 21: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
-	26,  // 22: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	122, // 23: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
-	1,   // 24: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	23,  // 25: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
-	2,   // 26: busd.v1.Selection.states:type_name -> busd.v1.MessageState
-	123, // 27: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
-	123, // 28: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
-	1,   // 29: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
-	32,  // 30: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
-	23,  // 31: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
-	35,  // 32: busd.v1.FindResponse.scan:type_name -> busd.v1.Scan
-	1,   // 33: busd.v1.CountMessagesRequest.subqueue:type_name -> busd.v1.Subqueue
-	32,  // 34: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
-	35,  // 35: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
-	38,  // 36: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
-	122, // 37: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
-	41,  // 38: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
-	23,  // 39: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	122, // 40: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
-	44,  // 41: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	123, // 42: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
-	50,  // 43: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	24,  // 44: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
-	12,  // 45: busd.v1.Work.sends:type_name -> busd.v1.Message
-	14,  // 46: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
-	46,  // 47: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
-	51,  // 48: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
-	51,  // 49: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
-	17,  // 50: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
-	11,  // 51: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
-	55,  // 52: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
-	56,  // 53: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	122, // 54: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	122, // 55: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	122, // 56: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	122, // 57: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
-	5,   // 58: busd.v1.Settings.status:type_name -> busd.v1.Status
-	122, // 59: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	122, // 60: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	63,  // 61: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	118, // 62: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	119, // 63: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	64,  // 64: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	61,  // 65: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	123, // 66: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	123, // 67: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	64,  // 68: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	65,  // 69: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
-	4,   // 70: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	62,  // 71: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	61,  // 72: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 73: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	62,  // 74: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
-	4,   // 75: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
-	4,   // 76: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	66,  // 77: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	61,  // 78: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 79: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
-	1,   // 80: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
-	4,   // 81: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
-	32,  // 82: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
-	4,   // 83: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
-	1,   // 84: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
-	32,  // 85: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
-	76,  // 86: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
-	6,   // 87: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
-	1,   // 88: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
-	7,   // 89: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
-	12,  // 90: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
-	23,  // 91: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
-	122, // 92: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
-	1,   // 93: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
-	23,  // 94: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
-	26,  // 95: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
-	62,  // 96: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	12,  // 97: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	90,  // 98: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	12,  // 99: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
-	8,   // 100: busd.v1.Key.rights:type_name -> busd.v1.Right
-	123, // 101: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	123, // 102: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
-	8,   // 103: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
-	91,  // 104: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
-	9,   // 105: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	99,  // 106: busd.v1.Store.replicas:type_name -> busd.v1.Replica
-	9,   // 107: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	98,  // 108: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	98,  // 109: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	120, // 110: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	121, // 111: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	10,  // 112: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	107, // 113: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	98,  // 114: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	98,  // 115: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	115, // 116: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
-	123, // 117: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
-	13,  // 118: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	13,  // 119: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	13,  // 120: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	13,  // 121: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	14,  // 122: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	18,  // 123: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	25,  // 124: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	28,  // 125: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	30,  // 126: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	33,  // 127: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
-	36,  // 128: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
-	19,  // 129: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	20,  // 130: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	39,  // 131: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	42,  // 132: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	42,  // 133: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	42,  // 134: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	46,  // 135: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	48,  // 136: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	45,  // 137: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
-	52,  // 138: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	54,  // 139: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	55,  // 140: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	59,  // 141: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	15,  // 142: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	21,  // 143: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	25,  // 144: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	57,  // 145: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	103, // 146: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	105, // 147: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
-	67,  // 148: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	68,  // 149: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	69,  // 150: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	71,  // 151: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	72,  // 152: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	74,  // 153: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	76,  // 154: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
-	77,  // 155: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
-	77,  // 156: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
-	79,  // 157: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
-	81,  // 158: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
-	83,  // 159: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
-	85,  // 160: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
-	87,  // 161: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	88,  // 162: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	92,  // 163: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	93,  // 164: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	95,  // 165: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	96,  // 166: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	100, // 167: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	102, // 168: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	109, // 169: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	110, // 170: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	111, // 171: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	113, // 172: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
-	16,  // 173: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	22,  // 174: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	27,  // 175: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	29,  // 176: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	31,  // 177: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	34,  // 178: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
-	37,  // 179: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
-	22,  // 180: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	27,  // 181: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	40,  // 182: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	41,  // 183: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	43,  // 184: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	44,  // 185: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	47,  // 186: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	49,  // 187: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	44,  // 188: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
-	53,  // 189: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	53,  // 190: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	56,  // 191: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	60,  // 192: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	16,  // 193: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	22,  // 194: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	27,  // 195: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	58,  // 196: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	104, // 197: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	106, // 198: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
-	66,  // 199: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	66,  // 200: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	70,  // 201: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	66,  // 202: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	73,  // 203: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	75,  // 204: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	78,  // 205: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
-	78,  // 206: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
-	78,  // 207: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
-	80,  // 208: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
-	82,  // 209: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	84,  // 210: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	86,  // 211: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
-	66,  // 212: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	89,  // 213: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	91,  // 214: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	94,  // 215: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	91,  // 216: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	97,  // 217: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	101, // 218: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	98,  // 219: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	108, // 220: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	108, // 221: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	112, // 222: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	114, // 223: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
-	173, // [173:224] is the sub-list for method output_type
-	122, // [122:173] is the sub-list for method input_type
-	122, // [122:122] is the sub-list for extension type_name
-	122, // [122:122] is the sub-list for extension extendee
-	0,   // [0:122] is the sub-list for field type_name
+	130, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	51,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
+	1,   // 12: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
+	51,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
+	23,  // 14: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
+	130, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	12,  // 16: busd.v1.Delivery.message:type_name -> busd.v1.Message
+	2,   // 17: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
+	3,   // 18: busd.v1.Settlement.action:type_name -> busd.v1.Action
+	130, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	125, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	24,  // 21: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
+	11,  // 22: busd.v1.Failure.error:type_name -> busd.v1.Error
+	26,  // 23: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
+	26,  // 24: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
+	130, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	1,   // 26: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
+	23,  // 27: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
+	2,   // 28: busd.v1.Selection.states:type_name -> busd.v1.MessageState
+	131, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
+	131, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
+	1,   // 31: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
+	32,  // 32: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
+	23,  // 33: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
+	35,  // 34: busd.v1.FindResponse.scan:type_name -> busd.v1.Scan
+	1,   // 35: busd.v1.CountMessagesRequest.subqueue:type_name -> busd.v1.Subqueue
+	32,  // 36: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
+	35,  // 37: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
+	38,  // 38: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
+	130, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	51,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
+	41,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
+	23,  // 42: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
+	130, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	44,  // 44: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
+	131, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	50,  // 46: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	130, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
+	130, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
+	58,  // 49: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
+	24,  // 50: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
+	12,  // 51: busd.v1.Work.sends:type_name -> busd.v1.Message
+	14,  // 52: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
+	46,  // 53: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	59,  // 54: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	59,  // 55: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	17,  // 56: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
+	11,  // 57: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
+	63,  // 58: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	64,  // 59: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	130, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	130, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	130, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	130, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	5,   // 64: busd.v1.Settings.status:type_name -> busd.v1.Status
+	130, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	130, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	71,  // 67: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	126, // 68: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	127, // 69: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	72,  // 70: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	69,  // 71: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	131, // 72: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	131, // 73: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	72,  // 74: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	73,  // 75: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	4,   // 76: busd.v1.Entity.kind:type_name -> busd.v1.Kind
+	70,  // 77: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	69,  // 78: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 79: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
+	70,  // 80: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	4,   // 81: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
+	4,   // 82: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
+	74,  // 83: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	69,  // 84: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 85: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
+	1,   // 86: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
+	4,   // 87: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
+	32,  // 88: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
+	4,   // 89: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
+	1,   // 90: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
+	32,  // 91: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
+	84,  // 92: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
+	6,   // 93: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
+	1,   // 94: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
+	7,   // 95: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
+	12,  // 96: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
+	23,  // 97: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
+	130, // 98: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
+	1,   // 99: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
+	23,  // 100: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
+	26,  // 101: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
+	70,  // 102: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	12,  // 103: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	98,  // 104: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	12,  // 105: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	8,   // 106: busd.v1.Key.rights:type_name -> busd.v1.Right
+	131, // 107: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	131, // 108: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	8,   // 109: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
+	99,  // 110: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	9,   // 111: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	107, // 112: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	9,   // 113: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	106, // 114: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	106, // 115: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	128, // 116: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	129, // 117: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	10,  // 118: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	115, // 119: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	106, // 120: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	106, // 121: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	123, // 122: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
+	131, // 123: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
+	13,  // 124: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	13,  // 125: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	13,  // 126: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	13,  // 127: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	14,  // 128: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	18,  // 129: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	25,  // 130: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	28,  // 131: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	30,  // 132: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	33,  // 133: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
+	36,  // 134: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
+	19,  // 135: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	20,  // 136: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	39,  // 137: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	42,  // 138: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	42,  // 139: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	42,  // 140: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	46,  // 141: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	48,  // 142: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	45,  // 143: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
+	52,  // 144: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
+	54,  // 145: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
+	56,  // 146: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
+	60,  // 147: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	62,  // 148: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	63,  // 149: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	67,  // 150: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	15,  // 151: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	21,  // 152: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	25,  // 153: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	65,  // 154: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	111, // 155: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	113, // 156: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
+	75,  // 157: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	76,  // 158: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	77,  // 159: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	79,  // 160: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	80,  // 161: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	82,  // 162: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	84,  // 163: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
+	85,  // 164: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
+	85,  // 165: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
+	87,  // 166: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
+	89,  // 167: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
+	91,  // 168: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
+	93,  // 169: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
+	95,  // 170: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	96,  // 171: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	100, // 172: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	101, // 173: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	103, // 174: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	104, // 175: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	108, // 176: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	110, // 177: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	117, // 178: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	118, // 179: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	119, // 180: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	121, // 181: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
+	16,  // 182: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	22,  // 183: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	27,  // 184: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	29,  // 185: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	31,  // 186: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	34,  // 187: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
+	37,  // 188: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
+	22,  // 189: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	27,  // 190: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	40,  // 191: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	41,  // 192: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	43,  // 193: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	44,  // 194: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	47,  // 195: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	49,  // 196: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	44,  // 197: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
+	53,  // 198: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
+	55,  // 199: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
+	57,  // 200: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
+	61,  // 201: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	61,  // 202: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	64,  // 203: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	68,  // 204: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	16,  // 205: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	22,  // 206: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	27,  // 207: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	66,  // 208: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	112, // 209: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	114, // 210: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
+	74,  // 211: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	74,  // 212: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	78,  // 213: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	74,  // 214: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	81,  // 215: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	83,  // 216: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	86,  // 217: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
+	86,  // 218: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
+	86,  // 219: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
+	88,  // 220: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
+	90,  // 221: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	92,  // 222: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	94,  // 223: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
+	74,  // 224: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	97,  // 225: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	99,  // 226: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	102, // 227: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	99,  // 228: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	105, // 229: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	109, // 230: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	106, // 231: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	116, // 232: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	116, // 233: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	120, // 234: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	122, // 235: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
+	182, // [182:236] is the sub-list for method output_type
+	128, // [128:182] is the sub-list for method input_type
+	128, // [128:128] is the sub-list for extension type_name
+	128, // [128:128] is the sub-list for extension extendee
+	0,   // [0:128] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -9435,17 +10049,17 @@ func file_api_busd_proto_init() {
 	file_api_busd_proto_msgTypes[21].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[28].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[33].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[44].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[52].OneofWrappers = []any{
 		(*CommitRequest_Token)(nil),
 		(*CommitRequest_Id)(nil),
 	}
-	file_api_busd_proto_msgTypes[50].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[51].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[58].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[59].OneofWrappers = []any{
 		(*Rule_Sql)(nil),
 		(*Rule_Correlation)(nil),
 	}
-	file_api_busd_proto_msgTypes[52].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[99].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[60].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[107].OneofWrappers = []any{
 		(*ChangeClusterRequest_AddStores)(nil),
 		(*ChangeClusterRequest_DrainNode)(nil),
 		(*ChangeClusterRequest_ResumeNode)(nil),
@@ -9458,7 +10072,7 @@ func file_api_busd_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
 			NumEnums:      11,
-			NumMessages:   111,
+			NumMessages:   119,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -38,6 +38,9 @@ const (
 	Messaging_SetSessionState_FullMethodName  = "/busd.v1.Messaging/SetSessionState"
 	Messaging_ListSessions_FullMethodName     = "/busd.v1.Messaging/ListSessions"
 	Messaging_PeekSessionState_FullMethodName = "/busd.v1.Messaging/PeekSessionState"
+	Messaging_Heartbeat_FullMethodName        = "/busd.v1.Messaging/Heartbeat"
+	Messaging_OwnFragment_FullMethodName      = "/busd.v1.Messaging/OwnFragment"
+	Messaging_ListMembers_FullMethodName      = "/busd.v1.Messaging/ListMembers"
 	Messaging_BeginTransaction_FullMethodName = "/busd.v1.Messaging/BeginTransaction"
 	Messaging_AddToTransaction_FullMethodName = "/busd.v1.Messaging/AddToTransaction"
 	Messaging_Commit_FullMethodName           = "/busd.v1.Messaging/Commit"
@@ -87,6 +90,12 @@ type MessagingClient interface {
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
 	// PeekSessionState reads a session's state without its lock.
 	PeekSessionState(ctx context.Context, in *PeekSessionStateRequest, opts ...grpc.CallOption) (*SessionState, error)
+	// Heartbeat joins, stays in or leaves the consumer group of a queue or subscription,
+	// and says which fragments the member should own.
+	Heartbeat(ctx context.Context, in *HeartbeatRequest, opts ...grpc.CallOption) (*HeartbeatResponse, error)
+	// OwnFragment takes, renews or gives up the sole right to receive from a fragment.
+	OwnFragment(ctx context.Context, in *OwnFragmentRequest, opts ...grpc.CallOption) (*OwnFragmentResponse, error)
+	ListMembers(ctx context.Context, in *ListMembersRequest, opts ...grpc.CallOption) (*ListMembersResponse, error)
 	// BeginTransaction opens a transaction that AddToTransaction fills. A caller
 	// who has all the work at hand needs only Commit.
 	BeginTransaction(ctx context.Context, in *BeginTransactionRequest, opts ...grpc.CallOption) (*Transaction, error)
@@ -281,6 +290,36 @@ func (c *messagingClient) PeekSessionState(ctx context.Context, in *PeekSessionS
 	return out, nil
 }
 
+func (c *messagingClient) Heartbeat(ctx context.Context, in *HeartbeatRequest, opts ...grpc.CallOption) (*HeartbeatResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HeartbeatResponse)
+	err := c.cc.Invoke(ctx, Messaging_Heartbeat_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) OwnFragment(ctx context.Context, in *OwnFragmentRequest, opts ...grpc.CallOption) (*OwnFragmentResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OwnFragmentResponse)
+	err := c.cc.Invoke(ctx, Messaging_OwnFragment_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) ListMembers(ctx context.Context, in *ListMembersRequest, opts ...grpc.CallOption) (*ListMembersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListMembersResponse)
+	err := c.cc.Invoke(ctx, Messaging_ListMembers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *messagingClient) BeginTransaction(ctx context.Context, in *BeginTransactionRequest, opts ...grpc.CallOption) (*Transaction, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Transaction)
@@ -430,6 +469,12 @@ type MessagingServer interface {
 	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
 	// PeekSessionState reads a session's state without its lock.
 	PeekSessionState(context.Context, *PeekSessionStateRequest) (*SessionState, error)
+	// Heartbeat joins, stays in or leaves the consumer group of a queue or subscription,
+	// and says which fragments the member should own.
+	Heartbeat(context.Context, *HeartbeatRequest) (*HeartbeatResponse, error)
+	// OwnFragment takes, renews or gives up the sole right to receive from a fragment.
+	OwnFragment(context.Context, *OwnFragmentRequest) (*OwnFragmentResponse, error)
+	ListMembers(context.Context, *ListMembersRequest) (*ListMembersResponse, error)
 	// BeginTransaction opens a transaction that AddToTransaction fills. A caller
 	// who has all the work at hand needs only Commit.
 	BeginTransaction(context.Context, *BeginTransactionRequest) (*Transaction, error)
@@ -511,6 +556,15 @@ func (UnimplementedMessagingServer) ListSessions(context.Context, *ListSessionsR
 }
 func (UnimplementedMessagingServer) PeekSessionState(context.Context, *PeekSessionStateRequest) (*SessionState, error) {
 	return nil, status.Error(codes.Unimplemented, "method PeekSessionState not implemented")
+}
+func (UnimplementedMessagingServer) Heartbeat(context.Context, *HeartbeatRequest) (*HeartbeatResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Heartbeat not implemented")
+}
+func (UnimplementedMessagingServer) OwnFragment(context.Context, *OwnFragmentRequest) (*OwnFragmentResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method OwnFragment not implemented")
+}
+func (UnimplementedMessagingServer) ListMembers(context.Context, *ListMembersRequest) (*ListMembersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListMembers not implemented")
 }
 func (UnimplementedMessagingServer) BeginTransaction(context.Context, *BeginTransactionRequest) (*Transaction, error) {
 	return nil, status.Error(codes.Unimplemented, "method BeginTransaction not implemented")
@@ -851,6 +905,60 @@ func _Messaging_PeekSessionState_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Messaging_Heartbeat_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HeartbeatRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).Heartbeat(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_Heartbeat_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).Heartbeat(ctx, req.(*HeartbeatRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_OwnFragment_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OwnFragmentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).OwnFragment(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_OwnFragment_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).OwnFragment(ctx, req.(*OwnFragmentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_ListMembers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListMembersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).ListMembers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_ListMembers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).ListMembers(ctx, req.(*ListMembersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Messaging_BeginTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(BeginTransactionRequest)
 	if err := dec(in); err != nil {
@@ -1057,6 +1165,18 @@ var Messaging_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PeekSessionState",
 			Handler:    _Messaging_PeekSessionState_Handler,
+		},
+		{
+			MethodName: "Heartbeat",
+			Handler:    _Messaging_Heartbeat_Handler,
+		},
+		{
+			MethodName: "OwnFragment",
+			Handler:    _Messaging_OwnFragment_Handler,
+		},
+		{
+			MethodName: "ListMembers",
+			Handler:    _Messaging_ListMembers_Handler,
 		},
 		{
 			MethodName: "BeginTransaction",

@@ -23,6 +23,8 @@ var (
 	ErrSessionLockLost = kind("session_lock_lost", codes.FailedPrecondition, final)
 	// ErrSessionLocked means that another receiver holds the session.
 	ErrSessionLocked = kind("session_locked", codes.FailedPrecondition, retryable)
+	// ErrFragmentLost means that the ownership of a fragment has lapsed or been given up.
+	ErrFragmentLost = kind("fragment_lost", codes.FailedPrecondition, final)
 	// ErrMessageNotFound means that no message with that number is in the state asked for.
 	ErrMessageNotFound = kind("message_not_found", codes.NotFound, final)
 	// ErrNotAllowed means that the entity's kind or settings rule the call out.

@@ -81,6 +81,19 @@ const (
 	MaxResendBytes = 8 << 20
 )
 
+// Limits on consumer groups. A queue or subscription has one group.
+const (
+	// MaxMembersEach is for each group, and MaxMembers for them all.
+	MaxMembersEach = 1024
+	MaxMembers     = 100_000
+	// MemberIDBytes is the size of the id that a member chooses.
+	MemberIDBytes = 16
+	// A member that is silent for its timeout loses its place and its fragments.
+	MinMemberTimeout     = time.Second
+	DefaultMemberTimeout = 10 * time.Second
+	MaxMemberTimeout     = 5 * time.Minute
+)
+
 // CheckBatch refuses a batch that is over a limit.
 func CheckBatch(messages, bytes int) error {
 	if messages > MaxBatchMessages {

@@ -29,7 +29,7 @@ func defaultSettings(kind api.Kind) *api.Settings {
 	}
 	if kind != api.Kind_KIND_TOPIC {
 		proto.Merge(s, &api.Settings{
-			LockDuration: durationpb.New(time.Minute), MaxDeliveries: new(uint32(10)), Sessions: new(false),
+			LockDuration: durationpb.New(time.Minute), MaxDeliveries: new(uint32(10)), Sessions: new(false), OrderedByKey: new(false),
 			DeadLetterOnExpiry: new(false), ForwardTo: new(""), ForwardDeadLettersTo: new(""),
 			RetryDelay: none, RetryFactor: new(2.0), RetryMaxDelay: durationpb.New(time.Hour), RetryJitter: new(0.0),
 		})
@@ -50,6 +50,7 @@ func ChangeSettings(kind api.Kind, old, chosen *api.Settings) (*api.Settings, er
 	settings := p.overlay(kind, old.CloneVT(), chosen)
 	p.unless(settings.GetFragments() == old.GetFragments(), "the number of fragments is fixed at creation")
 	p.unless(settings.GetSessions() == old.GetSessions(), "sessions cannot be turned on or off after creation")
+	p.unless(settings.GetOrderedByKey() == old.GetOrderedByKey(), "ordering by key cannot be turned on or off after creation")
 	p.unless((settings.DedupWindow.AsDuration() == 0) == (old.DedupWindow.AsDuration() == 0),
 		"duplicate detection cannot be turned on or off after creation, since it decides where messages go")
 	return settings, p.err()
@@ -97,6 +98,8 @@ func (p *problems) receiving(s *api.Settings) {
 	within(p, "retry factor", s.GetRetryFactor(), 1, 100, showFraction)
 	within(p, "retry jitter", s.GetRetryJitter(), 0, 1, showFraction)
 	p.unless(!s.GetSessions() || s.GetForwardTo() == "", "an entity with sessions cannot forward its messages")
+	p.unless(!s.GetOrderedByKey() || !s.GetSessions(), "choose sessions or ordering by key; a session is in order already")
+	p.unless(!s.GetOrderedByKey() || s.GetForwardTo() == "", "an entity that is ordered by key cannot forward its messages; order the target by key")
 }
 
 // duration checks one that may also be 0, for none.

@@ -16,6 +16,7 @@ var (
 	ErrLockLost         = api.ErrLockLost
 	ErrSessionLockLost  = api.ErrSessionLockLost
 	ErrSessionLocked    = api.ErrSessionLocked
+	ErrFragmentLost     = api.ErrFragmentLost
 	ErrMessageNotFound  = api.ErrMessageNotFound
 	ErrNotAllowed       = api.ErrNotAllowed
 	ErrDisabled         = api.ErrDisabled

@@ -61,6 +61,10 @@ func MaxSize(bytes uint64) Setting { return func(c *choices) { c.MaxSizeBytes = 
 // Sessions delivers a queue's or subscription's messages by session. It is fixed at creation.
 func Sessions() Setting { return func(c *choices) { c.Sessions = new(true) } }
 
+// OrderedByKey gives a queue's or subscription's receivers one message of each key at
+// a time, in order. Other keys, and messages without one, go on meanwhile. It is fixed at creation.
+func OrderedByKey() Setting { return func(c *choices) { c.OrderedByKey = new(true) } }
+
 // TimeToLive is the longest that a message sent from now on lives.
 func TimeToLive(d time.Duration) Setting {
 	return func(c *choices) { c.TimeToLive = durationpb.New(d) }

@@ -42,6 +42,7 @@ func TestEverySettingReachesTheBroker(t *testing.T) {
 			[]client.Setting{client.DeadLetterOnFilterError(false), client.ForwardTo("q"), client.ForwardDeadLettersTo("dead")},
 			&api.Settings{DeadLetterOnFilterError: new(false), ForwardTo: new("q"), ForwardDeadLettersTo: new("dead")},
 		},
+		"ordered": {[]client.Setting{client.OrderedByKey()}, &api.Settings{OrderedByKey: new(true)}},
 		"whole": {
 			[]client.Setting{client.MaxDeliveries(2), client.Settings(&api.Settings{Metadata: new("merged")})},
 			&api.Settings{MaxDeliveries: new(uint32(2)), Metadata: new("merged")},

@@ -117,7 +117,7 @@ func (e *enqueuer) deliver(m message, consumer, counter uint64, fields *api.Mess
 		return message{}, false
 	}
 	to := e.place(m, List{Consumer: consumer}, counter)
-	to.run.Enqueued = e.Time
+	to.run.Enqueued, to.run.Ordered = e.Time, settings.GetOrderedByKey()
 	if settings.GetSessions() {
 		if to.position == 0 {
 			to.run.Sessions = []string{""} // so that a session with an empty id is indexed too

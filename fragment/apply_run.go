@@ -36,8 +36,8 @@ func (a *applier) save(r *openRun) {
 	r.Retrying &= r.Live
 	arrived := ready(r.Run) & (r.returned | ^(r.wasLive &^ r.wasDeferred &^ r.wasRetrying))
 	news := arrived
-	if len(r.Sessions) > 0 {
-		news |= r.wasRetrying &^ r.Live // those that waited behind it can go on
+	if gone := r.wasRetrying &^ r.Live; gone != 0 {
+		news |= gone & indexed(r.Run) // those that waited behind it can go on
 	}
 	if news != 0 && !r.list.Kind.timed() {
 		a.result.arrivals = append(a.result.arrivals, arrival{r.list, r.Run, news})
@@ -85,23 +85,18 @@ func (r *openRun) recount(t *pb.Tally) {
 
 // reindex updates the session index for the messages that have joined or left it.
 func (r *openRun) reindex(w store.Writer, id ID) {
-	if len(r.Sessions) == 0 {
+	present := r.Live &^ r.Deferred
+	changed := (present ^ r.wasLive&^r.wasDeferred) & indexed(r.Run)
+	if changed == 0 {
 		return
 	}
-	indexed := r.Live &^ r.Deferred
-	changed := indexed ^ (r.wasLive &^ r.wasDeferred)
+	index := id.sessions(r.list.Consumer)
 	for m := range each(r.Run, changed) {
-		if !m.in(changed) {
-			continue
+		if m.in(changed) {
+			name, peers := m.indexName()
+			changed &^= peers
+			index.SetMembers(w, name, lastCounter(r.Run), present&peers)
 		}
-		var same uint64
-		for other := range each(r.Run, indexed|changed) {
-			if other.session() == m.session() {
-				same |= other.bit()
-			}
-		}
-		changed &^= same
-		id.sessions(r.list.Consumer).SetMembers(w, m.session(), lastCounter(r.Run), indexed&same)
 	}
 }
 

@@ -56,3 +56,17 @@ func extend[T comparable](column *[]T, position int, value T) {
 		*column = append(*column, value)
 	}
 }
+
+// equalCells is the mask of the positions that have the same value as one.
+func equalCells[T comparable](column []T, position int) (mask uint64) {
+	value := cell(column, position)
+	for i, other := range column {
+		if other == value {
+			mask |= 1 << i
+		}
+	}
+	if last := len(column) - 1; last < 0 || column[last] == value {
+		mask |= ^allOf(len(column))
+	}
+	return mask
+}

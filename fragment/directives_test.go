@@ -108,7 +108,8 @@ func (c *call) settings() *api.Settings {
 		}
 	}
 	for key, setting := range map[string]**bool{
-		"sessions": &s.Sessions, "dead-letter-on-expiry": &s.DeadLetterOnExpiry, "dead-letter-on-filter-error": &s.DeadLetterOnFilterError,
+		"sessions": &s.Sessions, "ordered-by-key": &s.OrderedByKey,
+		"dead-letter-on-expiry": &s.DeadLetterOnExpiry, "dead-letter-on-filter-error": &s.DeadLetterOnFilterError,
 	} {
 		if c.flag(key) {
 			*setting = new(c.text(key) != "false")
@@ -129,7 +130,7 @@ func (c *call) properties() map[string]*api.Value {
 	return properties
 }
 
-// send <queue> id=(...) [size=] [key=] [set=] [session=(...)] [ttl=(...)] [after=(...)]
+// send <queue> id=(...) [size=] [key=] [keys=(...)] [set=] [session=(...)] [ttl=(...)] [after=(...)]
 // [sender= frame= [epoch=] [previous=] [oldest=] [keyless]]
 func sendMessages(c *call) { c.showOutcomes(c.append(c.batch(c.values("id")))) }
 
@@ -177,6 +178,11 @@ func (c *call) batch(ids []string) *Batch {
 		if c.site().Settings.DedupWindow.AsDuration() > 0 {
 			key := cmp.Or(c.text("key"), id)
 			b.Hashes, b.Identities = append(b.Hashes, api.KeyHash(key)), append(b.Identities, dedup.Identity(key, id))
+		}
+		if key := cell(c.values("keys"), position); key == "-" {
+			b.Hashes = append(b.Hashes, 0)
+		} else if key != "" {
+			b.Hashes = append(b.Hashes, api.KeyHash(key))
 		}
 		if b.Origin != nil {
 			b.Origin.Positions = append(b.Origin.Positions, uint32(position))

@@ -121,8 +121,9 @@ func (c *census) countRun(at listID, key []byte, run *pb.Run) {
 		if len(m.edit().GetFields().GetBody()) > 0 {
 			c.t.Errorf("the edit of message %d holds its body", m.counter())
 		}
-		if len(run.Sessions) > 0 && !m.in(run.Deferred) {
-			member := append(append(id.sessions(at.list.Consumer).Prefix, 'm'), session.Key(m.session())...)
+		if (len(run.Sessions) > 0 || run.Ordered && m.hash() != 0) && !m.in(run.Deferred) {
+			name, _ := m.indexName()
+			member := append(append(id.sessions(at.list.Consumer).Prefix, 'm'), session.Key(name)...)
 			c.derived[string(bigEndian.AppendUint64(member, lastCounter(run)))] |= m.bit()
 		}
 	}

@@ -28,6 +28,8 @@ type list struct {
 	unread   uint64
 	caughtUp bool
 	limit    int
+	// keys is nil unless the list is ordered by key.
+	keys *keyOrder
 }
 
 // ready may be too low for a moment, since a load can see a message before it is counted.

@@ -51,10 +51,14 @@ func (l *Leader) putLock(s *list, k lock) {
 	if k.hold != nil {
 		k.hold.Locked[k.counter()] = struct{}{}
 	}
+	if k.inLine() {
+		s.keyOrder().locked(k.hash())
+	}
 	l.expireAt(s.fragment, k.until)
 }
 
-func (s *list) unlock(k lock) {
+// unlock reports whether it lets another message be delivered.
+func (s *list) unlock(k lock) (frees bool) {
 	s.locks.remove(k.counter())
 	if !k.in(ready(k.run)) {
 		s.lockedAside--
@@ -62,6 +66,7 @@ func (s *list) unlock(k lock) {
 	if k.hold != nil {
 		delete(k.hold.Locked, k.counter())
 	}
+	return k.inLine() && s.keys.unlocked(k.hash())
 }
 
 // release ends a lock as if it had never been taken.

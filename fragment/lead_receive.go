@@ -45,13 +45,13 @@ type Haul struct {
 }
 
 // KeyHash is [api.KeyHash] of the key that it was sent with, or 0.
-func (f *Found) KeyHash() uint32 { return cell(f.run.Hashes, f.position) }
+func (f *Found) KeyHash() uint32 { return f.hash() }
 
 // History is what the message brings from other entities. It may be nil.
 func (f *Found) History() *pb.History { return f.run.History }
 
-// Take locks up to n ready messages, oldest first, and adds them to h. It writes
-// nothing. It reports whether more may be ready; when not, the next are announced.
+// Take locks up to n ready messages, oldest first or by key, and adds them to h. It
+// writes nothing. It reports whether more may be ready; when not, the next are announced.
 func (l *Leader) Take(id ID, name List, n int, h *Haul) (more bool) {
 	c, err := l.acquire(id, name.Consumer)
 	if err != nil {
@@ -66,13 +66,19 @@ func (l *Leader) Take(id ID, name List, n int, h *Haul) (more bool) {
 		until = forever
 	}
 	h.Found = slices.Grow(h.Found, max(min(n, s.ready(), maxWindow), 0))
+	byKey, keys := s.orderedByKey(), keyPicker{Leader: l, list: s, now: now}
 	for ; s.ready() > 0; n-- {
 		if n == 0 || h.Bytes <= 0 {
 			return true
 		}
-		m, ok := l.next(s, now)
-		if !ok {
-			break
+		var m message
+		if byKey {
+			m, more = keys.next()
+		} else {
+			m, more = l.next(s, now)
+		}
+		if !more {
+			return keys.passed == maxPassed
 		}
 		l.hand(s, m, lock{until: until}, h)
 	}

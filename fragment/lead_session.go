@@ -37,13 +37,9 @@ func (l *Leader) AcceptNextSession(id ID, consumer uint64, holder string) *api.S
 		return nil
 	}
 	defer c.release()
-	s, index := c.list(List{Consumer: consumer}), id.sessions(consumer)
-	scan := func(from []byte, n int) []string {
-		ids, _ := view(l, func(r store.Reader) []string { return index.WithMessages(r, from, n) }) // a new leader scans again
-		return ids
-	}
+	s := c.list(List{Consumer: consumer})
 	for {
-		name, ok := c.sessions.Next(scan)
+		name, ok := c.sessions.Next(l.scanIndex(s))
 		if !ok {
 			return nil
 		}
@@ -54,6 +50,14 @@ func (l *Leader) AcceptNextSession(id ID, consumer uint64, holder string) *api.S
 			c.sessions.Holder(name).From = head.counter()
 			return granted
 		}
+	}
+}
+
+func (l *Leader) scanIndex(s *list) session.Scan {
+	return func(from []byte, n int) []string {
+		index := s.fragment.id.sessions(s.name.Consumer)
+		ids, _ := view(l, func(r store.Reader) []string { return index.WithMessages(r, from, n) }) // a new leader scans again
+		return ids
 	}
 }
 

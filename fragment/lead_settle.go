@@ -184,7 +184,9 @@ func (l *Leader) conclude(r *request, undone bool) {
 			l.release(e.list, e.lock)
 			continue
 		}
-		e.list.unlock(e.lock)
+		if e.list.unlock(e.lock) {
+			l.hooks.Announce(e.list.fragment.id, e.list.name)
+		}
 		// Whatever became of the message, it no longer holds up those behind it.
 		if e.list.hasSessions() && (e.lock.returning || e.lock.hold == nil) && e.list.sessions.Arrived(e.lock.session(), e.lock.counter()) {
 			l.hooks.Announce(e.list.fragment.id, e.list.name)

@@ -151,10 +151,13 @@ func (l *Leader) grow(f *fragment, bytes int64) {
 func (l *Leader) arrive(s *list, run *pb.Run, mask uint64) {
 	announce := !s.hasSessions()
 	for m := range each(run, mask) {
-		if !s.hasSessions() {
+		switch {
+		case s.hasSessions():
+			announce = s.sessions.Arrived(m.session(), m.counter()) || announce
+		case m.inLine():
+			s.arriveInLine(m)
+		default:
 			s.offer(m)
-		} else if s.sessions.Arrived(m.session(), m.counter()) {
-			announce = true
 		}
 	}
 	if announce {

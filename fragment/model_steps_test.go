@@ -30,7 +30,10 @@ func (m *model) compose(n int) (b *Batch, want []Outcome) {
 			sent.ScheduledAt = timestamppb.New(m.clock.Now().Add(seconds(m.random.IntN(30) - 2).AsDuration()))
 		}
 		m.add(b, sent, m.random.IntN(1<<m.random.IntN(12)))
-		b.Identities = append(b.Identities, dedup.Identity(sent.Id, sent.Id))
+		b.Identities, b.Hashes = append(b.Identities, dedup.Identity(sent.Id, sent.Id)), append(b.Hashes, 0)
+		if key, keyed := sent.RoutingKey(); keyed {
+			b.Hashes[len(b.Hashes)-1] = api.KeyHash(key)
+		}
 		first, seen := m.firsts[sent.Id]
 		duplicate := seen && m.now()-first.at < modelWindow.Microseconds()
 		if !duplicate {
@@ -65,8 +68,12 @@ func (m *model) receive(c *modelConsumer) {
 		m.receiveFromSession(c, n)
 		return
 	}
-	want := c.where(func(x *modelMessage) bool { return x.kind == kind && x.ready() })
-	m.lockAll(want[:min(n, len(want))], m.take(c.id, c.list(kind), n), nil)
+	want, got := c.receivable(kind), m.take(c.id, c.list(kind), n)
+	if c.ordered(kind) {
+		m.lockAll(m.inOrderOf(got, want, n), got, nil)
+	} else {
+		m.lockAll(want[:min(n, len(want))], got, nil)
+	}
 	if len(want) <= n {
 		m.awaited.Store(listID{c.id, c.list(kind)}, true)
 	}
@@ -110,7 +117,7 @@ func (m *model) checkAnnouncements() {
 			case kind == Main && c.Settings.GetSessions():
 				require.Empty(m.t, c.unheld(), "sessions were not announced")
 			default:
-				require.Empty(m.t, c.where(func(x *modelMessage) bool { return x.kind == kind && x.ready() }), "messages were not announced")
+				require.Empty(m.t, c.receivable(kind), "messages were not announced")
 			}
 		}
 	}
@@ -327,7 +334,7 @@ func (m *model) purge(c *modelConsumer) {
 // forward moves ready messages to an outbox, and takes them out of it.
 func (m *model) forward(c *modelConsumer) {
 	kind := m.anyKind()
-	if c.Settings.GetSessions() {
+	if c.Settings.GetSessions() || c.ordered(kind) {
 		kind = DeadLetters
 	}
 	want := c.where(func(x *modelMessage) bool { return x.kind == kind && x.ready() })

@@ -80,8 +80,9 @@ type modelFirst struct {
 
 func TestRandomOperationsMatchAModel(t *testing.T) {
 	for name, create := range map[string]func(*model){
-		"queue":    func(m *model) { m.createModelQueue(false) },
-		"sessions": func(m *model) { m.createModelQueue(true) },
+		"queue":    func(m *model) { m.createModelQueue(false, false) },
+		"ordered":  func(m *model) { m.createModelQueue(false, true) },
+		"sessions": func(m *model) { m.createModelQueue(true, false) },
 		"topic":    (*model).createModelTopic,
 	} {
 		for seed := range *modelSeeds {
@@ -124,9 +125,9 @@ func (m *model) receiving(sessions bool) *api.Settings {
 	}
 }
 
-func (m *model) createModelQueue(sessions bool) {
+func (m *model) createModelQueue(sessions, ordered bool) {
 	settings := m.receiving(sessions)
-	settings.DedupWindow = durationpb.New(modelWindow)
+	settings.DedupWindow, settings.OrderedByKey = durationpb.New(modelWindow), &ordered
 	m.root = m.create(modelFragment, &catalogpb.Entity{Kind: api.Kind_KIND_QUEUE, Settings: settings})
 	m.consumers = []*modelConsumer{{site: m.root, selects: func(int64) (_, _ bool) { return true, false }, states: map[string][]byte{}}}
 }

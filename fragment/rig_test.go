@@ -204,7 +204,9 @@ func newHaul() *Haul { return &Haul{Bytes: api.MaxFrameBytes} }
 
 func (r *rig) take(id ID, name List, n int) []*api.Delivery {
 	haul := newHaul()
-	r.Take(id, name, n, haul)
+	for more := true; more && len(haul.Found) < n && haul.Bytes > 0; {
+		more = r.Take(id, name, n-len(haul.Found), haul)
+	}
 	return r.loadAll(haul.Found)
 }
 

@@ -25,6 +25,19 @@ func lastCounter(run *pb.Run) uint64 { return run.First + uint64(len(run.Sizes))
 func live(run *pb.Run) uint64  { return run.Live }
 func ready(run *pb.Run) uint64 { return run.Live &^ run.Deferred &^ run.Retrying }
 
+// indexed is the mask of a run's messages that belong in the session index while they are live and not deferred.
+func indexed(run *pb.Run) (mask uint64) {
+	if len(run.Sessions) > 0 {
+		return allOf(len(run.Sizes))
+	}
+	for position := 0; run.Ordered && position < len(run.Sizes); position++ {
+		if cell(run.Hashes, position) != 0 {
+			mask |= 1 << position
+		}
+	}
+	return mask
+}
+
 func total(sizes []uint32) (bytes int) {
 	for _, size := range sizes {
 		bytes += int(size)
@@ -55,7 +68,16 @@ func (m message) deliveries() uint32  { return cell(m.run.Deliveries, m.position
 func (m message) due() int64          { return cell(m.run.Due, m.position) }
 func (m message) expires() int64      { return cell(m.run.Expires, m.position) }
 func (m message) session() string     { return cell(m.run.Sessions, m.position) }
+func (m message) hash() uint32        { return cell(m.run.Hashes, m.position) }
 func (m message) edit() *pb.Edit      { return m.run.Edits[uint32(m.position)] }
+
+// indexName is the session that a message is indexed under, and peers the mask of its run's messages with the same.
+func (m message) indexName() (name string, peers uint64) {
+	if m.run.Ordered {
+		return lineName(m.hash()), equalCells(m.run.Hashes, m.position)
+	}
+	return m.session(), equalCells(m.run.Sessions, m.position)
+}
 
 func (m message) expired(now int64) bool { return m.expires() != 0 && m.expires() <= now }
 

@@ -9,10 +9,10 @@ const (
 	scanStep = 64
 )
 
-// A rotation gives each session its turn, in bounded memory. Sessions queue as
-// their messages arrive. Those that find the queue full, or were there before
-// this leader, are found by a scan of the index that takes turns in the same queue.
-type rotation struct {
+// A Rotation gives each session, or ordered key, its turn, in bounded memory. They
+// queue as their messages arrive. Those that find the queue full are found by a scan
+// of the index that takes turns in the same queue. The zero value is empty.
+type Rotation struct {
 	queue  []turn
 	queued map[string]struct{}
 
@@ -27,46 +27,61 @@ type turn struct {
 	scan bool
 }
 
-func newRotation() rotation {
-	return rotation{queue: []turn{{scan: true}}, queued: map[string]struct{}{}, scanning: true}
+// Offer gives a session a turn, and reports whether it is queued, and not left to the scan.
+func (r *Rotation) Offer(id string) (queued bool) {
+	switch {
+	case r.Queued(id):
+	case len(r.queue) >= maxQueued || r.scanning && len(r.queue) > scanStep: // so that the scan gets half of the turns
+		r.Rescan()
+		return false
+	default:
+		r.push(strings.Clone(id))
+	}
+	return true
 }
 
-func (r *rotation) offer(id string) {
-	switch _, queued := r.queued[id]; {
-	case queued:
-	case r.scanning && len(r.queue) > scanStep: // so that the scan gets half of the turns
-		r.missed = true
-	case len(r.queue) < maxQueued:
-		r.push(strings.Clone(id))
-	default:
+// Rescan gives a turn to every session in the index.
+func (r *Rotation) Rescan() {
+	if r.missed = r.scanning; !r.scanning {
 		r.scanning, r.queue = true, append(r.queue, turn{scan: true})
 	}
 }
 
-func (r *rotation) push(id string) {
-	if _, queued := r.queued[id]; !queued {
+// Queued reports whether a session waits its turn in memory.
+func (r *Rotation) Queued(id string) bool {
+	_, queued := r.queued[id]
+	return queued
+}
+
+// Scanning reports whether sessions that are not queued may be owed a turn.
+func (r *Rotation) Scanning() bool { return r.scanning }
+
+func (r *Rotation) push(id string) {
+	if r.queued == nil {
+		r.queued = map[string]struct{}{}
+	}
+	if !r.Queued(id) {
 		r.queued[id], r.queue = struct{}{}, append(r.queue, turn{id: id})
 	}
 }
 
-// Next returns the next session without a holder that may have a message. scan
-// lists up to n stored sessions from a key, as [Index.WithMessages] does.
-func (t *Table) Next(scan func(from []byte, n int) []string) (id string, ok bool) {
-	for len(t.queue) > 0 {
-		next := t.queue[0]
-		t.queue = t.queue[1:]
-		if next.scan {
-			t.advance(scan(t.cursor, scanStep))
-			continue
-		}
-		if delete(t.queued, next.id); t.byID[next.id] == nil {
+// A Scan lists up to n stored sessions from a key, as [Index.WithMessages] does.
+type Scan = func(from []byte, n int) []string
+
+// Next returns the next session that may have a message.
+func (r *Rotation) Next(scan Scan) (id string, ok bool) {
+	for len(r.queue) > 0 {
+		next := r.queue[0]
+		if r.queue = r.queue[1:]; !next.scan {
+			delete(r.queued, next.id)
 			return next.id, true
 		}
+		r.advance(scan(r.cursor, scanStep))
 	}
 	return "", false
 }
 
-func (r *rotation) advance(found []string) {
+func (r *Rotation) advance(found []string) {
 	for _, id := range found {
 		r.push(id)
 	}

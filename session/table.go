@@ -36,12 +36,23 @@ func (h *Hold) Active(now int64) bool { return !h.ended && now < h.Until }
 type Table struct {
 	byID    map[string]*Hold
 	byNonce map[uint64]*Hold
-	rotation
+	turns   Rotation
 }
 
 // NewTable returns a table that knows nothing yet of the stored sessions.
 func NewTable() *Table {
-	return &Table{byID: map[string]*Hold{}, byNonce: map[uint64]*Hold{}, rotation: newRotation()}
+	t := &Table{byID: map[string]*Hold{}, byNonce: map[uint64]*Hold{}}
+	t.turns.Rescan()
+	return t
+}
+
+// Next returns the next session without a holder that may have a message.
+func (t *Table) Next(scan Scan) (id string, ok bool) {
+	for {
+		if id, ok = t.turns.Next(scan); !ok || t.byID[id] == nil {
+			return id, ok
+		}
+	}
 }
 
 // Holder returns the hold on a session, or nil.
@@ -71,7 +82,7 @@ func (t *Table) Grant(id, holder string, nonce uint64, until int64) *Hold {
 func (t *Table) Arrived(id string, counter uint64) (available bool) {
 	h := t.byID[id]
 	if h == nil {
-		t.offer(id)
+		t.turns.Offer(id)
 		return true
 	}
 	h.From, h.Drained = min(h.From, counter), false
@@ -108,6 +119,6 @@ func (t *Table) freeIfIdle(h *Hold) bool {
 	if h.Drained {
 		return false
 	}
-	t.offer(h.ID) // at the back, so that a busy session starves no other
+	t.turns.Offer(h.ID) // at the back, so that a busy session starves no other
 	return true
 }

@@ -66,7 +66,7 @@ func TestRotationIsFairInBoundedMemory(t *testing.T) {
 		served := map[string]bool{}
 		for turns := 0; len(served) < len(ids); turns++ {
 			require.Less(t, turns, 3*len(ids), "only %d were served", len(served))
-			require.LessOrEqual(t, len(table.queue), maxQueued+scanStep+1)
+			require.LessOrEqual(t, len(table.turns.queue), maxQueued+scanStep+1)
 			id, ok := table.Next(scan)
 			require.True(t, ok)
 			served[id] = true

@@ -33,6 +33,7 @@ var settings = func() []setting {
 	return []setting{
 		{"fragments", fields.ByName("fragments"), sending},
 		{"sessions", fields.ByName("sessions"), receiving},
+		{"ordered-by-key", fields.ByName("ordered_by_key"), receiving},
 		{"lock", fields.ByName("lock_duration"), receiving},
 		{"max-deliveries", fields.ByName("max_deliveries"), receiving},
 		{"dedup-window", fields.ByName("dedup_window"), sending},

@@ -63,6 +63,7 @@ func (f sendingSettings) sending() client.Setting {
 
 type receivingSettings struct {
 	Sessions             *bool          `help:"Deliver by session: each in order, to one receiver at a time. Fixed at creation."`
+	OrderedByKey         *bool          `help:"Deliver one message of each key at a time, in order, to any receiver. Fixed at creation."`
 	Lock                 *duration      `placeholder:"D" help:"How long a receiver has to settle a message: 1s to 24h (default 1m)."`
 	MaxDeliveries        *uint32        `placeholder:"N" help:"Failed deliveries after which a message is dead-lettered (default 10)."`
 	RetryDelay           *durationOrOff `placeholder:"D" help:"The wait after a message's first failed delivery (default off)."`
@@ -76,7 +77,7 @@ type receivingSettings struct {
 
 func (f receivingSettings) receiving() client.Setting {
 	return client.Settings(&api.Settings{
-		Sessions: f.Sessions, LockDuration: (*durationOrOff)(f.Lock).wire(), MaxDeliveries: f.MaxDeliveries,
+		Sessions: f.Sessions, OrderedByKey: f.OrderedByKey, LockDuration: (*durationOrOff)(f.Lock).wire(), MaxDeliveries: f.MaxDeliveries,
 		RetryDelay: f.RetryDelay.wire(), RetryFactor: f.RetryFactor, RetryMaxDelay: (*durationOrOff)(f.RetryMaxDelay).wire(),
 		RetryJitter: f.RetryJitter, DeadLetterOnExpiry: f.DeadLetterOnExpiry, ForwardTo: f.ForwardTo, ForwardDeadLettersTo: f.ForwardDeadLettersTo,
 	})

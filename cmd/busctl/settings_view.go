@@ -25,6 +25,7 @@ func viewSettings(s *api.Settings) settingsView {
 	return slices.Concat(
 		viewSetting("fragments", s.Fragments, showCount),
 		viewSetting("sessions", s.Sessions, showSwitch),
+		viewSetting("ordered_by_key", s.OrderedByKey, showSwitch),
 		viewDuration("lock", s.LockDuration),
 		viewSetting("max_deliveries", s.MaxDeliveries, showCount),
 		viewDuration("dedup_window", s.DedupWindow),

@@ -324,6 +324,8 @@ type Run struct {
 	// By position, changes that are made to a message as it is read.
 	Edits   map[uint32]*Edit `protobuf:"bytes,17,rep,name=edits,proto3" json:"edits,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	History *History         `protobuf:"bytes,18,opt,name=history,proto3" json:"history,omitempty"`
+	// Its list is ordered by key, so its keyed messages are in the session index, by hash.
+	Ordered bool `protobuf:"varint,30,opt,name=ordered,proto3" json:"ordered,omitempty"`
 	// In a dead-letter queue, when the messages came there.
 	DeadLettered int64 `protobuf:"varint,24,opt,name=dead_lettered,json=deadLettered,proto3" json:"dead_lettered,omitempty"`
 	// In a transfer dead-letter queue, the entity that they were going to.
@@ -486,6 +488,13 @@ func (x *Run) GetHistory() *History {
 		return x.History
 	}
 	return nil
+}
+
+func (x *Run) GetOrdered() bool {
+	if x != nil {
+		return x.Ordered
+	}
+	return false
 }
 
 func (x *Run) GetDeadLettered() int64 {
@@ -1201,7 +1210,7 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"ready_from\x18\x05 \x01(\x04R\treadyFrom\"*\n" +
 	"\x04Blob\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\rR\x04size\"\x97\x05\n" +
+	"\x04size\x18\x02 \x01(\rR\x04size\"\xb1\x05\n" +
 	"\x03Run\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04live\x18\x02 \x01(\x04R\x04live\x12\x14\n" +
@@ -1223,7 +1232,8 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\bsessions\x18\x0f \x03(\tR\bsessions\x12\x18\n" +
 	"\aorigins\x18\x10 \x03(\x04R\aorigins\x123\n" +
 	"\x05edits\x18\x11 \x03(\v2\x1d.busd.fragment.Run.EditsEntryR\x05edits\x120\n" +
-	"\ahistory\x18\x12 \x01(\v2\x16.busd.fragment.HistoryR\ahistory\x12#\n" +
+	"\ahistory\x18\x12 \x01(\v2\x16.busd.fragment.HistoryR\ahistory\x12\x18\n" +
+	"\aordered\x18\x1e \x01(\bR\aordered\x12#\n" +
 	"\rdead_lettered\x18\x18 \x01(\x03R\fdeadLettered\x12\x16\n" +
 	"\x06target\x18\x19 \x01(\x04R\x06target\x1aM\n" +
 	"\n" +

@@ -45,6 +45,10 @@ var rules = map[string]rule{
 	api.Messaging_PeekSessionState_FullMethodName: onEntity(access.Listen),
 	api.Messaging_GetVersion_FullMethodName:       anyCredential,
 
+	api.Messaging_Heartbeat_FullMethodName:   onEntity(access.Listen),
+	api.Messaging_OwnFragment_FullMethodName: onEntity(access.Listen),
+	api.Messaging_ListMembers_FullMethodName: onEntity(access.Listen),
+
 	api.Messaging_BeginTransaction_FullMethodName: onEntity(access.Send, access.Listen),
 	api.Messaging_AddToTransaction_FullMethodName: by(func(c *call, r *api.AddToTransactionRequest) error {
 		return c.checkOpenTransaction(r.Token, r.Work)

@@ -30,11 +30,12 @@ func TestEverySettingHasAFlag(t *testing.T) {
 	for _, e := range []struct{ kind, name, flags string }{
 		{"topic", "t", common + sending},
 		{"subscription", "t s", common + receiving + " --forward-to sink --no-dead-letter-on-filter-error"},
+		{"queue", "ordered", " --ordered-by-key"},
 		{"queue", "q", common + sending + receiving + " --sessions"},
 	} {
 		n.run(e.kind + " create " + e.name + e.flags)
 		for name, value := range n.settings(e.kind + " show " + e.name) {
-			if text := value.String(); text != `""` {
+			if text := value.String(); text != `""` && (text != "false" || name != "ordered_by_key") {
 				shown[name] = text
 			}
 		}
@@ -43,7 +44,7 @@ func TestEverySettingHasAFlag(t *testing.T) {
 		"ttl": `"1h"`, "auto_delete_on_idle": `"7d"`, "status": `"disabled"`, "metadata": `"mine"`, "fragments": "2", "dedup_window": `"1m"`,
 		"max_message_size": "2048", "max_size": "1048576", "lock": `"5s"`, "max_deliveries": "3", "retry_delay": `"1s"`, "retry_factor": "1.5",
 		"retry_max_delay": `"1m"`, "retry_jitter": "0.25", "dead_letter_on_expiry": "true", "forward_dead_letters_to": `"sink"`,
-		"forward_to": `"sink"`, "dead_letter_on_filter_error": "false", "sessions": "true",
+		"forward_to": `"sink"`, "dead_letter_on_filter_error": "false", "sessions": "true", "ordered_by_key": "true",
 	}, shown)
 	assert.Len(t, shown, new(api.Settings).ProtoReflect().Descriptor().Fields().Len(), "a setting has no case here")
 

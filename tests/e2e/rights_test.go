@@ -84,6 +84,10 @@ func attempts(openTransaction []byte) map[protoreflect.Name][]attempt {
 		"Commit":           {try(subscribers, whole(s, settles)), try("manage send both", whole(s, sends))},
 		"Locate":           {try(keyHolders, &api.LocateRequest{}), try(users, &api.LocateRequest{Entity: q})},
 
+		"Heartbeat":   {try(listeners, &api.HeartbeatRequest{Entity: q})},
+		"OwnFragment": {try(listeners, &api.OwnFragmentRequest{Entity: q})},
+		"ListMembers": {try(listeners, &api.ListMembersRequest{Entity: q})},
+
 		"CreateEntity": {
 			try(managers, &api.CreateEntityRequest{Name: q}),
 			try(operators, &api.CreateEntityRequest{Name: "q/below"}),
