@@ -470,7 +470,7 @@ const (
 	Right_RIGHT_LISTEN      Right = 2
 	// Includes every other right.
 	Right_RIGHT_MANAGE Right = 3
-	// Reading /metrics. Only on the namespace.
+	// Reading /metrics, ListStats and GetStats. Only on the namespace.
 	Right_RIGHT_MONITOR Right = 4
 )
 
@@ -517,6 +517,67 @@ func (x Right) Number() protoreflect.EnumNumber {
 // Deprecated: Use Right.Descriptor instead.
 func (Right) EnumDescriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{8}
+}
+
+// StatsOrder puts the largest first, and among equals the busiest.
+type StatsOrder int32
+
+const (
+	StatsOrder_STATS_ORDER_NAME StatsOrder = 0
+	// Active and locked messages.
+	StatsOrder_STATS_ORDER_BACKLOG StatsOrder = 1
+	// Sends and deliveries.
+	StatsOrder_STATS_ORDER_RATE         StatsOrder = 2
+	StatsOrder_STATS_ORDER_AGE          StatsOrder = 3
+	StatsOrder_STATS_ORDER_DEAD_LETTERS StatsOrder = 4
+	StatsOrder_STATS_ORDER_SKEW         StatsOrder = 5
+)
+
+// Enum value maps for StatsOrder.
+var (
+	StatsOrder_name = map[int32]string{
+		0: "STATS_ORDER_NAME",
+		1: "STATS_ORDER_BACKLOG",
+		2: "STATS_ORDER_RATE",
+		3: "STATS_ORDER_AGE",
+		4: "STATS_ORDER_DEAD_LETTERS",
+		5: "STATS_ORDER_SKEW",
+	}
+	StatsOrder_value = map[string]int32{
+		"STATS_ORDER_NAME":         0,
+		"STATS_ORDER_BACKLOG":      1,
+		"STATS_ORDER_RATE":         2,
+		"STATS_ORDER_AGE":          3,
+		"STATS_ORDER_DEAD_LETTERS": 4,
+		"STATS_ORDER_SKEW":         5,
+	}
+)
+
+func (x StatsOrder) Enum() *StatsOrder {
+	p := new(StatsOrder)
+	*p = x
+	return p
+}
+
+func (x StatsOrder) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (StatsOrder) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[9].Descriptor()
+}
+
+func (StatsOrder) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[9]
+}
+
+func (x StatsOrder) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use StatsOrder.Descriptor instead.
+func (StatsOrder) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{9}
 }
 
 type StoreState int32
@@ -572,11 +633,11 @@ func (x StoreState) String() string {
 }
 
 func (StoreState) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[9].Descriptor()
+	return file_api_busd_proto_enumTypes[10].Descriptor()
 }
 
 func (StoreState) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[9]
+	return &file_api_busd_proto_enumTypes[10]
 }
 
 func (x StoreState) Number() protoreflect.EnumNumber {
@@ -585,7 +646,7 @@ func (x StoreState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use StoreState.Descriptor instead.
 func (StoreState) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{9}
+	return file_api_busd_proto_rawDescGZIP(), []int{10}
 }
 
 type NodeState int32
@@ -623,11 +684,11 @@ func (x NodeState) String() string {
 }
 
 func (NodeState) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_busd_proto_enumTypes[10].Descriptor()
+	return file_api_busd_proto_enumTypes[11].Descriptor()
 }
 
 func (NodeState) Type() protoreflect.EnumType {
-	return &file_api_busd_proto_enumTypes[10]
+	return &file_api_busd_proto_enumTypes[11]
 }
 
 func (x NodeState) Number() protoreflect.EnumNumber {
@@ -636,7 +697,7 @@ func (x NodeState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeState.Descriptor instead.
 func (NodeState) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{10}
+	return file_api_busd_proto_rawDescGZIP(), []int{11}
 }
 
 // Error says what failed and what the caller may conclude.
@@ -7643,6 +7704,1281 @@ func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{94}
 }
 
+// Rates are messages a second, over the last 10 s. They leave out what receivers
+// do with dead letters. A fragment's begin anew when its store is led by another node.
+type Rates struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Stored, scheduled ones included. For a subscription, the copies that it got.
+	Sent float64 `protobuf:"fixed64,1,opt,name=sent,proto3" json:"sent,omitempty"`
+	// Prefetched ones and redeliveries included.
+	Delivered float64 `protobuf:"fixed64,2,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	// Received-and-deleted and forwarded ones included.
+	Completed float64 `protobuf:"fixed64,3,opt,name=completed,proto3" json:"completed,omitempty"`
+	// By a receiver, or because the lock expired.
+	Abandoned   float64 `protobuf:"fixed64,4,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	LockExpired float64 `protobuf:"fixed64,5,opt,name=lock_expired,json=lockExpired,proto3" json:"lock_expired,omitempty"`
+	// For any reason.
+	DeadLettered float64 `protobuf:"fixed64,6,opt,name=dead_lettered,json=deadLettered,proto3" json:"dead_lettered,omitempty"`
+	// Their time to live ran out.
+	Expired       float64 `protobuf:"fixed64,7,opt,name=expired,proto3" json:"expired,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rates) Reset() {
+	*x = Rates{}
+	mi := &file_api_busd_proto_msgTypes[95]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rates) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rates) ProtoMessage() {}
+
+func (x *Rates) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[95]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rates.ProtoReflect.Descriptor instead.
+func (*Rates) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{95}
+}
+
+func (x *Rates) GetSent() float64 {
+	if x != nil {
+		return x.Sent
+	}
+	return 0
+}
+
+func (x *Rates) GetDelivered() float64 {
+	if x != nil {
+		return x.Delivered
+	}
+	return 0
+}
+
+func (x *Rates) GetCompleted() float64 {
+	if x != nil {
+		return x.Completed
+	}
+	return 0
+}
+
+func (x *Rates) GetAbandoned() float64 {
+	if x != nil {
+		return x.Abandoned
+	}
+	return 0
+}
+
+func (x *Rates) GetLockExpired() float64 {
+	if x != nil {
+		return x.LockExpired
+	}
+	return 0
+}
+
+func (x *Rates) GetDeadLettered() float64 {
+	if x != nil {
+		return x.DeadLettered
+	}
+	return 0
+}
+
+func (x *Rates) GetExpired() float64 {
+	if x != nil {
+		return x.Expired
+	}
+	return 0
+}
+
+// Stats of a topic include its subscriptions', but for Rates.sent.
+type Stats struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Counts *Counts                `protobuf:"bytes,1,opt,name=counts,proto3" json:"counts,omitempty"`
+	Rates  *Rates                 `protobuf:"bytes,2,opt,name=rates,proto3" json:"rates,omitempty"`
+	// Since the oldest message that is active or locked was enqueued. 0 without one.
+	OldestAgeSeconds float64 `protobuf:"fixed64,3,opt,name=oldest_age_seconds,json=oldestAgeSeconds,proto3" json:"oldest_age_seconds,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Stats) Reset() {
+	*x = Stats{}
+	mi := &file_api_busd_proto_msgTypes[96]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stats) ProtoMessage() {}
+
+func (x *Stats) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[96]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stats.ProtoReflect.Descriptor instead.
+func (*Stats) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{96}
+}
+
+func (x *Stats) GetCounts() *Counts {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+func (x *Stats) GetRates() *Rates {
+	if x != nil {
+		return x.Rates
+	}
+	return nil
+}
+
+func (x *Stats) GetOldestAgeSeconds() float64 {
+	if x != nil {
+		return x.OldestAgeSeconds
+	}
+	return 0
+}
+
+type EntityStats struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Kind  Kind                   `protobuf:"varint,2,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
+	// Over the fragments that are available.
+	Stats                *Stats `protobuf:"bytes,3,opt,name=stats,proto3" json:"stats,omitempty"`
+	Fragments            uint32 `protobuf:"varint,4,opt,name=fragments,proto3" json:"fragments,omitempty"`
+	UnavailableFragments uint32 `protobuf:"varint,5,opt,name=unavailable_fragments,json=unavailableFragments,proto3" json:"unavailable_fragments,omitempty"`
+	// The busiest fragment's rate of sends over the mean: 1 if they are even, the
+	// number of fragments if one has them all, and 0 without sends.
+	Skew float64 `protobuf:"fixed64,6,opt,name=skew,proto3" json:"skew,omitempty"`
+	// The same, of the messages that are active or locked.
+	BacklogSkew   float64 `protobuf:"fixed64,7,opt,name=backlog_skew,json=backlogSkew,proto3" json:"backlog_skew,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EntityStats) Reset() {
+	*x = EntityStats{}
+	mi := &file_api_busd_proto_msgTypes[97]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EntityStats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EntityStats) ProtoMessage() {}
+
+func (x *EntityStats) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[97]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EntityStats.ProtoReflect.Descriptor instead.
+func (*EntityStats) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{97}
+}
+
+func (x *EntityStats) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *EntityStats) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *EntityStats) GetStats() *Stats {
+	if x != nil {
+		return x.Stats
+	}
+	return nil
+}
+
+func (x *EntityStats) GetFragments() uint32 {
+	if x != nil {
+		return x.Fragments
+	}
+	return 0
+}
+
+func (x *EntityStats) GetUnavailableFragments() uint32 {
+	if x != nil {
+		return x.UnavailableFragments
+	}
+	return 0
+}
+
+func (x *EntityStats) GetSkew() float64 {
+	if x != nil {
+		return x.Skew
+	}
+	return 0
+}
+
+func (x *EntityStats) GetBacklogSkew() float64 {
+	if x != nil {
+		return x.BacklogSkew
+	}
+	return 0
+}
+
+type FragmentStats struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Id        uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Store     uint32                 `protobuf:"varint,2,opt,name=store,proto3" json:"store,omitempty"`
+	Available bool                   `protobuf:"varint,3,opt,name=available,proto3" json:"available,omitempty"`
+	// Zero while the fragment is not available.
+	Stats         *Stats `protobuf:"bytes,4,opt,name=stats,proto3" json:"stats,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FragmentStats) Reset() {
+	*x = FragmentStats{}
+	mi := &file_api_busd_proto_msgTypes[98]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FragmentStats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FragmentStats) ProtoMessage() {}
+
+func (x *FragmentStats) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[98]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FragmentStats.ProtoReflect.Descriptor instead.
+func (*FragmentStats) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{98}
+}
+
+func (x *FragmentStats) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *FragmentStats) GetStore() uint32 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
+}
+
+func (x *FragmentStats) GetAvailable() bool {
+	if x != nil {
+		return x.Available
+	}
+	return false
+}
+
+func (x *FragmentStats) GetStats() *Stats {
+	if x != nil {
+		return x.Stats
+	}
+	return nil
+}
+
+// HotKey is an estimate, from a sample of the last minute or so.
+type HotKey struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The routing key, cut to 128 bytes.
+	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// Of all the messages sent to the entity: 0.01 to 1.
+	Share float64 `protobuf:"fixed64,2,opt,name=share,proto3" json:"share,omitempty"`
+	// Where it last went.
+	Fragment      uint32 `protobuf:"varint,3,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HotKey) Reset() {
+	*x = HotKey{}
+	mi := &file_api_busd_proto_msgTypes[99]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HotKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HotKey) ProtoMessage() {}
+
+func (x *HotKey) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[99]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
+func (*HotKey) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{99}
+}
+
+func (x *HotKey) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *HotKey) GetShare() float64 {
+	if x != nil {
+		return x.Share
+	}
+	return 0
+}
+
+func (x *HotKey) GetFragment() uint32 {
+	if x != nil {
+		return x.Fragment
+	}
+	return 0
+}
+
+type GetStatsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Kind          Kind                   `protobuf:"varint,2,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStatsRequest) Reset() {
+	*x = GetStatsRequest{}
+	mi := &file_api_busd_proto_msgTypes[100]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStatsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStatsRequest) ProtoMessage() {}
+
+func (x *GetStatsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[100]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStatsRequest.ProtoReflect.Descriptor instead.
+func (*GetStatsRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{100}
+}
+
+func (x *GetStatsRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *GetStatsRequest) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+type GetStatsResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Entity    *EntityStats           `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Fragments []*FragmentStats       `protobuf:"bytes,2,rep,name=fragments,proto3" json:"fragments,omitempty"`
+	// Of a queue or topic: up to 10, hottest first.
+	HotKeys []*HotKey `protobuf:"bytes,3,rep,name=hot_keys,json=hotKeys,proto3" json:"hot_keys,omitempty"`
+	// The caller lacks the Manage right, and so gets none.
+	HotKeysWithheld bool `protobuf:"varint,4,opt,name=hot_keys_withheld,json=hotKeysWithheld,proto3" json:"hot_keys_withheld,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *GetStatsResponse) Reset() {
+	*x = GetStatsResponse{}
+	mi := &file_api_busd_proto_msgTypes[101]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStatsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStatsResponse) ProtoMessage() {}
+
+func (x *GetStatsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[101]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStatsResponse.ProtoReflect.Descriptor instead.
+func (*GetStatsResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{101}
+}
+
+func (x *GetStatsResponse) GetEntity() *EntityStats {
+	if x != nil {
+		return x.Entity
+	}
+	return nil
+}
+
+func (x *GetStatsResponse) GetFragments() []*FragmentStats {
+	if x != nil {
+		return x.Fragments
+	}
+	return nil
+}
+
+func (x *GetStatsResponse) GetHotKeys() []*HotKey {
+	if x != nil {
+		return x.HotKeys
+	}
+	return nil
+}
+
+func (x *GetStatsResponse) GetHotKeysWithheld() bool {
+	if x != nil {
+		return x.HotKeysWithheld
+	}
+	return false
+}
+
+type ListStatsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Order StatsOrder             `protobuf:"varint,1,opt,name=order,proto3,enum=busd.v1.StatsOrder" json:"order,omitempty"`
+	// Lists only the entities with this in their names, in any letter case.
+	Contains string `protobuf:"bytes,2,opt,name=contains,proto3" json:"contains,omitempty"`
+	Kind     Kind   `protobuf:"varint,3,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
+	// Default 100; at most 10,000.
+	Limit uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// How many to pass over first.
+	Offset        uint32 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStatsRequest) Reset() {
+	*x = ListStatsRequest{}
+	mi := &file_api_busd_proto_msgTypes[102]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStatsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStatsRequest) ProtoMessage() {}
+
+func (x *ListStatsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[102]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStatsRequest.ProtoReflect.Descriptor instead.
+func (*ListStatsRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{102}
+}
+
+func (x *ListStatsRequest) GetOrder() StatsOrder {
+	if x != nil {
+		return x.Order
+	}
+	return StatsOrder_STATS_ORDER_NAME
+}
+
+func (x *ListStatsRequest) GetContains() string {
+	if x != nil {
+		return x.Contains
+	}
+	return ""
+}
+
+func (x *ListStatsRequest) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *ListStatsRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *ListStatsRequest) GetOffset() uint32 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type ListStatsResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Entities []*EntityStats         `protobuf:"bytes,1,rep,name=entities,proto3" json:"entities,omitempty"`
+	// How many there are without offset and limit.
+	Matched uint32 `protobuf:"varint,2,opt,name=matched,proto3" json:"matched,omitempty"`
+	// Of every queue and topic, listed or not.
+	Total         *Stats   `protobuf:"bytes,3,opt,name=total,proto3" json:"total,omitempty"`
+	Stores        []*Store `protobuf:"bytes,4,rep,name=stores,proto3" json:"stores,omitempty"`
+	Catalog       *Store   `protobuf:"bytes,5,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStatsResponse) Reset() {
+	*x = ListStatsResponse{}
+	mi := &file_api_busd_proto_msgTypes[103]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStatsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStatsResponse) ProtoMessage() {}
+
+func (x *ListStatsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[103]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStatsResponse.ProtoReflect.Descriptor instead.
+func (*ListStatsResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{103}
+}
+
+func (x *ListStatsResponse) GetEntities() []*EntityStats {
+	if x != nil {
+		return x.Entities
+	}
+	return nil
+}
+
+func (x *ListStatsResponse) GetMatched() uint32 {
+	if x != nil {
+		return x.Matched
+	}
+	return 0
+}
+
+func (x *ListStatsResponse) GetTotal() *Stats {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *ListStatsResponse) GetStores() []*Store {
+	if x != nil {
+		return x.Stores
+	}
+	return nil
+}
+
+func (x *ListStatsResponse) GetCatalog() *Store {
+	if x != nil {
+		return x.Catalog
+	}
+	return nil
+}
+
+type ListLocksRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A queue or subscription.
+	Entity string `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	// Lists and counts only this holder's.
+	Holder string `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	// For each list. Default 100; at most 10,000.
+	Limit         uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLocksRequest) Reset() {
+	*x = ListLocksRequest{}
+	mi := &file_api_busd_proto_msgTypes[104]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLocksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLocksRequest) ProtoMessage() {}
+
+func (x *ListLocksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[104]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLocksRequest.ProtoReflect.Descriptor instead.
+func (*ListLocksRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{104}
+}
+
+func (x *ListLocksRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *ListLocksRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *ListLocksRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListLocksResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those with the most messages first.
+	Holders []*LockHolder `protobuf:"bytes,1,rep,name=holders,proto3" json:"holders,omitempty"`
+	// Oldest message first.
+	Messages []*MessageLock `protobuf:"bytes,2,rep,name=messages,proto3" json:"messages,omitempty"`
+	// In order of id.
+	Sessions []*SessionLock `protobuf:"bytes,3,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// How many there are without the limit.
+	TotalMessages        uint64   `protobuf:"varint,4,opt,name=total_messages,json=totalMessages,proto3" json:"total_messages,omitempty"`
+	TotalSessions        uint64   `protobuf:"varint,5,opt,name=total_sessions,json=totalSessions,proto3" json:"total_sessions,omitempty"`
+	UnavailableFragments []uint32 `protobuf:"varint,6,rep,packed,name=unavailable_fragments,json=unavailableFragments,proto3" json:"unavailable_fragments,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *ListLocksResponse) Reset() {
+	*x = ListLocksResponse{}
+	mi := &file_api_busd_proto_msgTypes[105]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLocksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLocksResponse) ProtoMessage() {}
+
+func (x *ListLocksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[105]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLocksResponse.ProtoReflect.Descriptor instead.
+func (*ListLocksResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{105}
+}
+
+func (x *ListLocksResponse) GetHolders() []*LockHolder {
+	if x != nil {
+		return x.Holders
+	}
+	return nil
+}
+
+func (x *ListLocksResponse) GetMessages() []*MessageLock {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *ListLocksResponse) GetSessions() []*SessionLock {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *ListLocksResponse) GetTotalMessages() uint64 {
+	if x != nil {
+		return x.TotalMessages
+	}
+	return 0
+}
+
+func (x *ListLocksResponse) GetTotalSessions() uint64 {
+	if x != nil {
+		return x.TotalSessions
+	}
+	return 0
+}
+
+func (x *ListLocksResponse) GetUnavailableFragments() []uint32 {
+	if x != nil {
+		return x.UnavailableFragments
+	}
+	return nil
+}
+
+type LockHolder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The address of the connection that took the locks, which may have closed; or
+	// the name that a session was accepted under. Empty for the broker itself.
+	Holder        string `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
+	Messages      uint64 `protobuf:"varint,2,opt,name=messages,proto3" json:"messages,omitempty"`
+	Sessions      uint64 `protobuf:"varint,3,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LockHolder) Reset() {
+	*x = LockHolder{}
+	mi := &file_api_busd_proto_msgTypes[106]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LockHolder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LockHolder) ProtoMessage() {}
+
+func (x *LockHolder) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[106]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LockHolder.ProtoReflect.Descriptor instead.
+func (*LockHolder) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{106}
+}
+
+func (x *LockHolder) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *LockHolder) GetMessages() uint64 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *LockHolder) GetSessions() uint64 {
+	if x != nil {
+		return x.Sessions
+	}
+	return 0
+}
+
+type MessageLock struct {
+	state                 protoimpl.MessageState `protogen:"open.v1"`
+	Sequence              uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Subqueue              Subqueue               `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	Holder                string                 `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
+	LockedUntilUnixMicros int64                  `protobuf:"varint,4,opt,name=locked_until_unix_micros,json=lockedUntilUnixMicros,proto3" json:"locked_until_unix_micros,omitempty"`
+	EnqueuedUnixMicros    int64                  `protobuf:"varint,5,opt,name=enqueued_unix_micros,json=enqueuedUnixMicros,proto3" json:"enqueued_unix_micros,omitempty"`
+	DeliveryCount         uint32                 `protobuf:"varint,6,opt,name=delivery_count,json=deliveryCount,proto3" json:"delivery_count,omitempty"`
+	SessionId             *string                `protobuf:"bytes,7,opt,name=session_id,json=sessionId,proto3,oneof" json:"session_id,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
+}
+
+func (x *MessageLock) Reset() {
+	*x = MessageLock{}
+	mi := &file_api_busd_proto_msgTypes[107]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MessageLock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MessageLock) ProtoMessage() {}
+
+func (x *MessageLock) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[107]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MessageLock.ProtoReflect.Descriptor instead.
+func (*MessageLock) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{107}
+}
+
+func (x *MessageLock) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *MessageLock) GetSubqueue() Subqueue {
+	if x != nil {
+		return x.Subqueue
+	}
+	return Subqueue_SUBQUEUE_MAIN
+}
+
+func (x *MessageLock) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *MessageLock) GetLockedUntilUnixMicros() int64 {
+	if x != nil {
+		return x.LockedUntilUnixMicros
+	}
+	return 0
+}
+
+func (x *MessageLock) GetEnqueuedUnixMicros() int64 {
+	if x != nil {
+		return x.EnqueuedUnixMicros
+	}
+	return 0
+}
+
+func (x *MessageLock) GetDeliveryCount() uint32 {
+	if x != nil {
+		return x.DeliveryCount
+	}
+	return 0
+}
+
+func (x *MessageLock) GetSessionId() string {
+	if x != nil && x.SessionId != nil {
+		return *x.SessionId
+	}
+	return ""
+}
+
+type SessionLock struct {
+	state                 protoimpl.MessageState `protogen:"open.v1"`
+	Id                    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Fragment              uint32                 `protobuf:"varint,2,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	Holder                string                 `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
+	LockedUntilUnixMicros int64                  `protobuf:"varint,4,opt,name=locked_until_unix_micros,json=lockedUntilUnixMicros,proto3" json:"locked_until_unix_micros,omitempty"`
+	// Delivered and not yet settled.
+	Messages      uint32 `protobuf:"varint,5,opt,name=messages,proto3" json:"messages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionLock) Reset() {
+	*x = SessionLock{}
+	mi := &file_api_busd_proto_msgTypes[108]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionLock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionLock) ProtoMessage() {}
+
+func (x *SessionLock) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[108]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionLock.ProtoReflect.Descriptor instead.
+func (*SessionLock) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{108}
+}
+
+func (x *SessionLock) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SessionLock) GetFragment() uint32 {
+	if x != nil {
+		return x.Fragment
+	}
+	return 0
+}
+
+func (x *SessionLock) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *SessionLock) GetLockedUntilUnixMicros() int64 {
+	if x != nil {
+		return x.LockedUntilUnixMicros
+	}
+	return 0
+}
+
+func (x *SessionLock) GetMessages() uint32 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+type ListConnectionsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Lists only those that have this in sends_to or receives_from.
+	Entity string `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	// Default 100; at most 10,000.
+	Limit         uint32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListConnectionsRequest) Reset() {
+	*x = ListConnectionsRequest{}
+	mi := &file_api_busd_proto_msgTypes[109]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListConnectionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListConnectionsRequest) ProtoMessage() {}
+
+func (x *ListConnectionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[109]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListConnectionsRequest.ProtoReflect.Descriptor instead.
+func (*ListConnectionsRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{109}
+}
+
+func (x *ListConnectionsRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *ListConnectionsRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListConnectionsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Connections []*Connection `protobuf:"bytes,1,rep,name=connections,proto3" json:"connections,omitempty"`
+	// How many there are without the limit.
+	Matched uint32 `protobuf:"varint,2,opt,name=matched,proto3" json:"matched,omitempty"`
+	// Nodes that did not answer, whose connections are left out.
+	UnreachableNodes []string `protobuf:"bytes,3,rep,name=unreachable_nodes,json=unreachableNodes,proto3" json:"unreachable_nodes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *ListConnectionsResponse) Reset() {
+	*x = ListConnectionsResponse{}
+	mi := &file_api_busd_proto_msgTypes[110]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListConnectionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListConnectionsResponse) ProtoMessage() {}
+
+func (x *ListConnectionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[110]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListConnectionsResponse.ProtoReflect.Descriptor instead.
+func (*ListConnectionsResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{110}
+}
+
+func (x *ListConnectionsResponse) GetConnections() []*Connection {
+	if x != nil {
+		return x.Connections
+	}
+	return nil
+}
+
+func (x *ListConnectionsResponse) GetMatched() uint32 {
+	if x != nil {
+		return x.Matched
+	}
+	return 0
+}
+
+func (x *ListConnectionsResponse) GetUnreachableNodes() []string {
+	if x != nil {
+		return x.UnreachableNodes
+	}
+	return nil
+}
+
+type Connection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// "grpc" or "amqp".
+	Protocol string `protobuf:"bytes,2,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	// The client's.
+	Address     string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	ConnectedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=connected_at,json=connectedAt,proto3" json:"connected_at,omitempty"`
+	// The name of the access key that it last showed: "anonymous" where none is
+	// needed, and empty until it has been admitted.
+	Key string `protobuf:"bytes,5,opt,name=key,proto3" json:"key,omitempty"`
+	// What the client calls itself. Nothing checks it.
+	Client string `protobuf:"bytes,6,opt,name=client,proto3" json:"client,omitempty"`
+	// The last 16 entities that it has begun to use in each way.
+	SendsTo       []string `protobuf:"bytes,7,rep,name=sends_to,json=sendsTo,proto3" json:"sends_to,omitempty"`
+	ReceivesFrom  []string `protobuf:"bytes,8,rep,name=receives_from,json=receivesFrom,proto3" json:"receives_from,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Connection) Reset() {
+	*x = Connection{}
+	mi := &file_api_busd_proto_msgTypes[111]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Connection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Connection) ProtoMessage() {}
+
+func (x *Connection) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[111]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Connection.ProtoReflect.Descriptor instead.
+func (*Connection) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{111}
+}
+
+func (x *Connection) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Connection) GetProtocol() string {
+	if x != nil {
+		return x.Protocol
+	}
+	return ""
+}
+
+func (x *Connection) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Connection) GetConnectedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ConnectedAt
+	}
+	return nil
+}
+
+func (x *Connection) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Connection) GetClient() string {
+	if x != nil {
+		return x.Client
+	}
+	return ""
+}
+
+func (x *Connection) GetSendsTo() []string {
+	if x != nil {
+		return x.SendsTo
+	}
+	return nil
+}
+
+func (x *Connection) GetReceivesFrom() []string {
+	if x != nil {
+		return x.ReceivesFrom
+	}
+	return nil
+}
+
 type Store struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -7661,7 +8997,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[112]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7673,7 +9009,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[112]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7686,7 +9022,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{95}
+	return file_api_busd_proto_rawDescGZIP(), []int{112}
 }
 
 func (x *Store) GetId() uint32 {
@@ -7762,7 +9098,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[113]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7774,7 +9110,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[113]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7787,7 +9123,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{96}
+	return file_api_busd_proto_rawDescGZIP(), []int{113}
 }
 
 func (x *Replica) GetNode() string {
@@ -7840,7 +9176,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[114]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7852,7 +9188,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[114]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7865,7 +9201,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{97}
+	return file_api_busd_proto_rawDescGZIP(), []int{114}
 }
 
 type ListStoresResponse struct {
@@ -7879,7 +9215,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[115]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7891,7 +9227,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[115]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7904,7 +9240,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{98}
+	return file_api_busd_proto_rawDescGZIP(), []int{115}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -7931,7 +9267,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[116]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7943,7 +9279,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[116]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7956,7 +9292,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{99}
+	return file_api_busd_proto_rawDescGZIP(), []int{116}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -7983,7 +9319,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[117]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7995,7 +9331,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[117]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8008,7 +9344,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{100}
+	return file_api_busd_proto_rawDescGZIP(), []int{117}
 }
 
 func (x *LocateRequest) GetEntity() string {
@@ -8042,7 +9378,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[118]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8054,7 +9390,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[118]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8067,7 +9403,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{101}
+	return file_api_busd_proto_rawDescGZIP(), []int{118}
 }
 
 func (x *LocateResponse) GetAddresses() map[string]string {
@@ -8134,7 +9470,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[119]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8146,7 +9482,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[119]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8159,7 +9495,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{102}
+	return file_api_busd_proto_rawDescGZIP(), []int{119}
 }
 
 type Version struct {
@@ -8172,7 +9508,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[120]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8184,7 +9520,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[120]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8197,7 +9533,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{103}
+	return file_api_busd_proto_rawDescGZIP(), []int{120}
 }
 
 func (x *Version) GetVersion() string {
@@ -8227,7 +9563,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[121]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8239,7 +9575,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[121]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8252,7 +9588,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{104}
+	return file_api_busd_proto_rawDescGZIP(), []int{121}
 }
 
 func (x *Node) GetName() string {
@@ -8332,7 +9668,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_api_busd_proto_msgTypes[105]
+	mi := &file_api_busd_proto_msgTypes[122]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8344,7 +9680,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[105]
+	mi := &file_api_busd_proto_msgTypes[122]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8357,7 +9693,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{105}
+	return file_api_busd_proto_rawDescGZIP(), []int{122}
 }
 
 func (x *Cluster) GetId() string {
@@ -8403,7 +9739,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[106]
+	mi := &file_api_busd_proto_msgTypes[123]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8415,7 +9751,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[106]
+	mi := &file_api_busd_proto_msgTypes[123]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8428,7 +9764,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{106}
+	return file_api_busd_proto_rawDescGZIP(), []int{123}
 }
 
 type ChangeClusterRequest struct {
@@ -8447,7 +9783,7 @@ type ChangeClusterRequest struct {
 
 func (x *ChangeClusterRequest) Reset() {
 	*x = ChangeClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[107]
+	mi := &file_api_busd_proto_msgTypes[124]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8459,7 +9795,7 @@ func (x *ChangeClusterRequest) String() string {
 func (*ChangeClusterRequest) ProtoMessage() {}
 
 func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[107]
+	mi := &file_api_busd_proto_msgTypes[124]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8472,7 +9808,7 @@ func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
 func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{107}
+	return file_api_busd_proto_rawDescGZIP(), []int{124}
 }
 
 func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
@@ -8577,7 +9913,7 @@ type RecoverClusterRequest struct {
 
 func (x *RecoverClusterRequest) Reset() {
 	*x = RecoverClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[108]
+	mi := &file_api_busd_proto_msgTypes[125]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8589,7 +9925,7 @@ func (x *RecoverClusterRequest) String() string {
 func (*RecoverClusterRequest) ProtoMessage() {}
 
 func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[108]
+	mi := &file_api_busd_proto_msgTypes[125]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8602,7 +9938,7 @@ func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
 func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{108}
+	return file_api_busd_proto_rawDescGZIP(), []int{125}
 }
 
 func (x *RecoverClusterRequest) GetLostNodes() []string {
@@ -8629,7 +9965,7 @@ type RecoverClusterResponse struct {
 
 func (x *RecoverClusterResponse) Reset() {
 	*x = RecoverClusterResponse{}
-	mi := &file_api_busd_proto_msgTypes[109]
+	mi := &file_api_busd_proto_msgTypes[126]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8641,7 +9977,7 @@ func (x *RecoverClusterResponse) String() string {
 func (*RecoverClusterResponse) ProtoMessage() {}
 
 func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[109]
+	mi := &file_api_busd_proto_msgTypes[126]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8654,7 +9990,7 @@ func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
 func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{109}
+	return file_api_busd_proto_rawDescGZIP(), []int{126}
 }
 
 func (x *RecoverClusterResponse) GetSteps() []string {
@@ -8672,7 +10008,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_api_busd_proto_msgTypes[110]
+	mi := &file_api_busd_proto_msgTypes[127]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8684,7 +10020,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[110]
+	mi := &file_api_busd_proto_msgTypes[127]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8697,7 +10033,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{110}
+	return file_api_busd_proto_rawDescGZIP(), []int{127}
 }
 
 type BackupChunk struct {
@@ -8711,7 +10047,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_api_busd_proto_msgTypes[111]
+	mi := &file_api_busd_proto_msgTypes[128]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8723,7 +10059,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[111]
+	mi := &file_api_busd_proto_msgTypes[128]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8736,7 +10072,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{111}
+	return file_api_busd_proto_rawDescGZIP(), []int{128}
 }
 
 func (x *BackupChunk) GetInfo() *BackupInfo {
@@ -8765,7 +10101,7 @@ type BackupInfo struct {
 
 func (x *BackupInfo) Reset() {
 	*x = BackupInfo{}
-	mi := &file_api_busd_proto_msgTypes[112]
+	mi := &file_api_busd_proto_msgTypes[129]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8777,7 +10113,7 @@ func (x *BackupInfo) String() string {
 func (*BackupInfo) ProtoMessage() {}
 
 func (x *BackupInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[112]
+	mi := &file_api_busd_proto_msgTypes[129]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8790,7 +10126,7 @@ func (x *BackupInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupInfo.ProtoReflect.Descriptor instead.
 func (*BackupInfo) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{112}
+	return file_api_busd_proto_rawDescGZIP(), []int{129}
 }
 
 func (x *BackupInfo) GetTakenAt() *timestamppb.Timestamp {
@@ -9408,7 +10744,105 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x10DeleteKeyRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x13\n" +
-	"\x11DeleteKeyResponse\"\x8b\x02\n" +
+	"\x11DeleteKeyResponse\"\xd7\x01\n" +
+	"\x05Rates\x12\x12\n" +
+	"\x04sent\x18\x01 \x01(\x01R\x04sent\x12\x1c\n" +
+	"\tdelivered\x18\x02 \x01(\x01R\tdelivered\x12\x1c\n" +
+	"\tcompleted\x18\x03 \x01(\x01R\tcompleted\x12\x1c\n" +
+	"\tabandoned\x18\x04 \x01(\x01R\tabandoned\x12!\n" +
+	"\flock_expired\x18\x05 \x01(\x01R\vlockExpired\x12#\n" +
+	"\rdead_lettered\x18\x06 \x01(\x01R\fdeadLettered\x12\x18\n" +
+	"\aexpired\x18\a \x01(\x01R\aexpired\"\x84\x01\n" +
+	"\x05Stats\x12'\n" +
+	"\x06counts\x18\x01 \x01(\v2\x0f.busd.v1.CountsR\x06counts\x12$\n" +
+	"\x05rates\x18\x02 \x01(\v2\x0e.busd.v1.RatesR\x05rates\x12,\n" +
+	"\x12oldest_age_seconds\x18\x03 \x01(\x01R\x10oldestAgeSeconds\"\xf4\x01\n" +
+	"\vEntityStats\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\r.busd.v1.KindR\x04kind\x12$\n" +
+	"\x05stats\x18\x03 \x01(\v2\x0e.busd.v1.StatsR\x05stats\x12\x1c\n" +
+	"\tfragments\x18\x04 \x01(\rR\tfragments\x123\n" +
+	"\x15unavailable_fragments\x18\x05 \x01(\rR\x14unavailableFragments\x12\x12\n" +
+	"\x04skew\x18\x06 \x01(\x01R\x04skew\x12!\n" +
+	"\fbacklog_skew\x18\a \x01(\x01R\vbacklogSkew\"y\n" +
+	"\rFragmentStats\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
+	"\x05store\x18\x02 \x01(\rR\x05store\x12\x1c\n" +
+	"\tavailable\x18\x03 \x01(\bR\tavailable\x12$\n" +
+	"\x05stats\x18\x04 \x01(\v2\x0e.busd.v1.StatsR\x05stats\"L\n" +
+	"\x06HotKey\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05share\x18\x02 \x01(\x01R\x05share\x12\x1a\n" +
+	"\bfragment\x18\x03 \x01(\rR\bfragment\"L\n" +
+	"\x0fGetStatsRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12!\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\r.busd.v1.KindR\x04kind\"\xce\x01\n" +
+	"\x10GetStatsResponse\x12,\n" +
+	"\x06entity\x18\x01 \x01(\v2\x14.busd.v1.EntityStatsR\x06entity\x124\n" +
+	"\tfragments\x18\x02 \x03(\v2\x16.busd.v1.FragmentStatsR\tfragments\x12*\n" +
+	"\bhot_keys\x18\x03 \x03(\v2\x0f.busd.v1.HotKeyR\ahotKeys\x12*\n" +
+	"\x11hot_keys_withheld\x18\x04 \x01(\bR\x0fhotKeysWithheld\"\xaa\x01\n" +
+	"\x10ListStatsRequest\x12)\n" +
+	"\x05order\x18\x01 \x01(\x0e2\x13.busd.v1.StatsOrderR\x05order\x12\x1a\n" +
+	"\bcontains\x18\x02 \x01(\tR\bcontains\x12!\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\r.busd.v1.KindR\x04kind\x12\x14\n" +
+	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x16\n" +
+	"\x06offset\x18\x05 \x01(\rR\x06offset\"\xd7\x01\n" +
+	"\x11ListStatsResponse\x120\n" +
+	"\bentities\x18\x01 \x03(\v2\x14.busd.v1.EntityStatsR\bentities\x12\x18\n" +
+	"\amatched\x18\x02 \x01(\rR\amatched\x12$\n" +
+	"\x05total\x18\x03 \x01(\v2\x0e.busd.v1.StatsR\x05total\x12&\n" +
+	"\x06stores\x18\x04 \x03(\v2\x0e.busd.v1.StoreR\x06stores\x12(\n" +
+	"\acatalog\x18\x05 \x01(\v2\x0e.busd.v1.StoreR\acatalog\"X\n" +
+	"\x10ListLocksRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"\xa9\x02\n" +
+	"\x11ListLocksResponse\x12-\n" +
+	"\aholders\x18\x01 \x03(\v2\x13.busd.v1.LockHolderR\aholders\x120\n" +
+	"\bmessages\x18\x02 \x03(\v2\x14.busd.v1.MessageLockR\bmessages\x120\n" +
+	"\bsessions\x18\x03 \x03(\v2\x14.busd.v1.SessionLockR\bsessions\x12%\n" +
+	"\x0etotal_messages\x18\x04 \x01(\x04R\rtotalMessages\x12%\n" +
+	"\x0etotal_sessions\x18\x05 \x01(\x04R\rtotalSessions\x123\n" +
+	"\x15unavailable_fragments\x18\x06 \x03(\rR\x14unavailableFragments\"\\\n" +
+	"\n" +
+	"LockHolder\x12\x16\n" +
+	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x1a\n" +
+	"\bmessages\x18\x02 \x01(\x04R\bmessages\x12\x1a\n" +
+	"\bsessions\x18\x03 \x01(\x04R\bsessions\"\xb5\x02\n" +
+	"\vMessageLock\x12\x1a\n" +
+	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12-\n" +
+	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12\x16\n" +
+	"\x06holder\x18\x03 \x01(\tR\x06holder\x127\n" +
+	"\x18locked_until_unix_micros\x18\x04 \x01(\x03R\x15lockedUntilUnixMicros\x120\n" +
+	"\x14enqueued_unix_micros\x18\x05 \x01(\x03R\x12enqueuedUnixMicros\x12%\n" +
+	"\x0edelivery_count\x18\x06 \x01(\rR\rdeliveryCount\x12\"\n" +
+	"\n" +
+	"session_id\x18\a \x01(\tH\x00R\tsessionId\x88\x01\x01B\r\n" +
+	"\v_session_id\"\xa6\x01\n" +
+	"\vSessionLock\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x16\n" +
+	"\x06holder\x18\x03 \x01(\tR\x06holder\x127\n" +
+	"\x18locked_until_unix_micros\x18\x04 \x01(\x03R\x15lockedUntilUnixMicros\x12\x1a\n" +
+	"\bmessages\x18\x05 \x01(\rR\bmessages\"F\n" +
+	"\x16ListConnectionsRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\rR\x05limit\"\x97\x01\n" +
+	"\x17ListConnectionsResponse\x125\n" +
+	"\vconnections\x18\x01 \x03(\v2\x13.busd.v1.ConnectionR\vconnections\x12\x18\n" +
+	"\amatched\x18\x02 \x01(\rR\amatched\x12+\n" +
+	"\x11unreachable_nodes\x18\x03 \x03(\tR\x10unreachableNodes\"\xff\x01\n" +
+	"\n" +
+	"Connection\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
+	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x12\x18\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\x12=\n" +
+	"\fconnected_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vconnectedAt\x12\x10\n" +
+	"\x03key\x18\x05 \x01(\tR\x03key\x12\x16\n" +
+	"\x06client\x18\x06 \x01(\tR\x06client\x12\x19\n" +
+	"\bsends_to\x18\a \x03(\tR\asendsTo\x12#\n" +
+	"\rreceives_from\x18\b \x03(\tR\freceivesFrom\"\x8b\x02\n" +
 	"\x05Store\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.busd.v1.StoreStateR\x05state\x12\x16\n" +
@@ -9547,7 +10981,15 @@ const file_api_busd_proto_rawDesc = "" +
 	"RIGHT_SEND\x10\x01\x12\x10\n" +
 	"\fRIGHT_LISTEN\x10\x02\x12\x10\n" +
 	"\fRIGHT_MANAGE\x10\x03\x12\x11\n" +
-	"\rRIGHT_MONITOR\x10\x04*\xd5\x01\n" +
+	"\rRIGHT_MONITOR\x10\x04*\x9a\x01\n" +
+	"\n" +
+	"StatsOrder\x12\x14\n" +
+	"\x10STATS_ORDER_NAME\x10\x00\x12\x17\n" +
+	"\x13STATS_ORDER_BACKLOG\x10\x01\x12\x14\n" +
+	"\x10STATS_ORDER_RATE\x10\x02\x12\x13\n" +
+	"\x0fSTATS_ORDER_AGE\x10\x03\x12\x1c\n" +
+	"\x18STATS_ORDER_DEAD_LETTERS\x10\x04\x12\x14\n" +
+	"\x10STATS_ORDER_SKEW\x10\x05*\xd5\x01\n" +
 	"\n" +
 	"StoreState\x12\x17\n" +
 	"\x13STORE_STATE_OPENING\x10\x00\x12\x17\n" +
@@ -9593,7 +11035,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\fCommitStream\x12\x14.busd.v1.CommitFrame\x1a\x1c.busd.v1.CommitFrameResponse(\x010\x01\x129\n" +
 	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse\x12:\n" +
 	"\n" +
-	"GetVersion\x12\x1a.busd.v1.GetVersionRequest\x1a\x10.busd.v1.Version2\x9b\r\n" +
+	"GetVersion\x12\x1a.busd.v1.GetVersionRequest\x1a\x10.busd.v1.Version2\xba\x0f\n" +
 	"\x05Admin\x12=\n" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x127\n" +
 	"\tGetEntity\x12\x19.busd.v1.GetEntityRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
@@ -9615,7 +11057,11 @@ const file_api_busd_proto_rawDesc = "" +
 	"\tCreateKey\x12\x19.busd.v1.CreateKeyRequest\x1a\f.busd.v1.Key\x12?\n" +
 	"\bListKeys\x12\x18.busd.v1.ListKeysRequest\x1a\x19.busd.v1.ListKeysResponse\x12<\n" +
 	"\rRegenerateKey\x12\x1d.busd.v1.RegenerateKeyRequest\x1a\f.busd.v1.Key\x12B\n" +
-	"\tDeleteKey\x12\x19.busd.v1.DeleteKeyRequest\x1a\x1a.busd.v1.DeleteKeyResponse\x12E\n" +
+	"\tDeleteKey\x12\x19.busd.v1.DeleteKeyRequest\x1a\x1a.busd.v1.DeleteKeyResponse\x12B\n" +
+	"\tListStats\x12\x19.busd.v1.ListStatsRequest\x1a\x1a.busd.v1.ListStatsResponse\x12?\n" +
+	"\bGetStats\x12\x18.busd.v1.GetStatsRequest\x1a\x19.busd.v1.GetStatsResponse\x12B\n" +
+	"\tListLocks\x12\x19.busd.v1.ListLocksRequest\x1a\x1a.busd.v1.ListLocksResponse\x12T\n" +
+	"\x0fListConnections\x12\x1f.busd.v1.ListConnectionsRequest\x1a .busd.v1.ListConnectionsResponse\x12E\n" +
 	"\n" +
 	"ListStores\x12\x1a.busd.v1.ListStoresRequest\x1a\x1b.busd.v1.ListStoresResponse\x12B\n" +
 	"\x0fSetStoreEnabled\x12\x1f.busd.v1.SetStoreEnabledRequest\x1a\x0e.busd.v1.Store\x12:\n" +
@@ -9637,8 +11083,8 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 	return file_api_busd_proto_rawDescData
 }
 
-var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 11)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 119)
+var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 12)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 136)
 var file_api_busd_proto_goTypes = []any{
 	(BodyForm)(0),                      // 0: busd.v1.BodyForm
 	(Subqueue)(0),                      // 1: busd.v1.Subqueue
@@ -9649,372 +11095,419 @@ var file_api_busd_proto_goTypes = []any{
 	(RedriveState)(0),                  // 6: busd.v1.RedriveState
 	(Fix)(0),                           // 7: busd.v1.Fix
 	(Right)(0),                         // 8: busd.v1.Right
-	(StoreState)(0),                    // 9: busd.v1.StoreState
-	(NodeState)(0),                     // 10: busd.v1.NodeState
-	(*Error)(nil),                      // 11: busd.v1.Error
-	(*Message)(nil),                    // 12: busd.v1.Message
-	(*Value)(nil),                      // 13: busd.v1.Value
-	(*SendRequest)(nil),                // 14: busd.v1.SendRequest
-	(*SendFrame)(nil),                  // 15: busd.v1.SendFrame
-	(*SendResponse)(nil),               // 16: busd.v1.SendResponse
-	(*SendResult)(nil),                 // 17: busd.v1.SendResult
-	(*ReceiveRequest)(nil),             // 18: busd.v1.ReceiveRequest
-	(*ReceiveDeferredRequest)(nil),     // 19: busd.v1.ReceiveDeferredRequest
-	(*CancelScheduledRequest)(nil),     // 20: busd.v1.CancelScheduledRequest
-	(*Credit)(nil),                     // 21: busd.v1.Credit
-	(*ReceiveResponse)(nil),            // 22: busd.v1.ReceiveResponse
-	(*Delivery)(nil),                   // 23: busd.v1.Delivery
-	(*Settlement)(nil),                 // 24: busd.v1.Settlement
-	(*SettleRequest)(nil),              // 25: busd.v1.SettleRequest
-	(*Failure)(nil),                    // 26: busd.v1.Failure
-	(*SettleResponse)(nil),             // 27: busd.v1.SettleResponse
-	(*RenewRequest)(nil),               // 28: busd.v1.RenewRequest
-	(*RenewResponse)(nil),              // 29: busd.v1.RenewResponse
-	(*PeekRequest)(nil),                // 30: busd.v1.PeekRequest
-	(*PeekResponse)(nil),               // 31: busd.v1.PeekResponse
-	(*Selection)(nil),                  // 32: busd.v1.Selection
-	(*FindRequest)(nil),                // 33: busd.v1.FindRequest
-	(*FindResponse)(nil),               // 34: busd.v1.FindResponse
-	(*Scan)(nil),                       // 35: busd.v1.Scan
-	(*CountMessagesRequest)(nil),       // 36: busd.v1.CountMessagesRequest
-	(*CountMessagesResponse)(nil),      // 37: busd.v1.CountMessagesResponse
-	(*ReasonGroup)(nil),                // 38: busd.v1.ReasonGroup
-	(*AcceptSessionRequest)(nil),       // 39: busd.v1.AcceptSessionRequest
-	(*AcceptSessionResponse)(nil),      // 40: busd.v1.AcceptSessionResponse
-	(*Session)(nil),                    // 41: busd.v1.Session
-	(*SessionRequest)(nil),             // 42: busd.v1.SessionRequest
-	(*CloseSessionResponse)(nil),       // 43: busd.v1.CloseSessionResponse
-	(*SessionState)(nil),               // 44: busd.v1.SessionState
-	(*PeekSessionStateRequest)(nil),    // 45: busd.v1.PeekSessionStateRequest
-	(*SetSessionStateRequest)(nil),     // 46: busd.v1.SetSessionStateRequest
-	(*SetSessionStateResponse)(nil),    // 47: busd.v1.SetSessionStateResponse
-	(*ListSessionsRequest)(nil),        // 48: busd.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),       // 49: busd.v1.ListSessionsResponse
-	(*SessionInfo)(nil),                // 50: busd.v1.SessionInfo
-	(*FragmentChoice)(nil),             // 51: busd.v1.FragmentChoice
-	(*HeartbeatRequest)(nil),           // 52: busd.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),          // 53: busd.v1.HeartbeatResponse
-	(*OwnFragmentRequest)(nil),         // 54: busd.v1.OwnFragmentRequest
-	(*OwnFragmentResponse)(nil),        // 55: busd.v1.OwnFragmentResponse
-	(*ListMembersRequest)(nil),         // 56: busd.v1.ListMembersRequest
-	(*ListMembersResponse)(nil),        // 57: busd.v1.ListMembersResponse
-	(*Member)(nil),                     // 58: busd.v1.Member
-	(*Work)(nil),                       // 59: busd.v1.Work
-	(*BeginTransactionRequest)(nil),    // 60: busd.v1.BeginTransactionRequest
-	(*Transaction)(nil),                // 61: busd.v1.Transaction
-	(*AddToTransactionRequest)(nil),    // 62: busd.v1.AddToTransactionRequest
-	(*CommitRequest)(nil),              // 63: busd.v1.CommitRequest
-	(*CommitResponse)(nil),             // 64: busd.v1.CommitResponse
-	(*CommitFrame)(nil),                // 65: busd.v1.CommitFrame
-	(*CommitFrameResponse)(nil),        // 66: busd.v1.CommitFrameResponse
-	(*RollbackRequest)(nil),            // 67: busd.v1.RollbackRequest
-	(*RollbackResponse)(nil),           // 68: busd.v1.RollbackResponse
-	(*Settings)(nil),                   // 69: busd.v1.Settings
-	(*Rule)(nil),                       // 70: busd.v1.Rule
-	(*CorrelationFilter)(nil),          // 71: busd.v1.CorrelationFilter
-	(*Counts)(nil),                     // 72: busd.v1.Counts
-	(*Fragment)(nil),                   // 73: busd.v1.Fragment
-	(*Entity)(nil),                     // 74: busd.v1.Entity
-	(*CreateEntityRequest)(nil),        // 75: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),           // 76: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),        // 77: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),       // 78: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),        // 79: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),         // 80: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),        // 81: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),        // 82: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),       // 83: busd.v1.DeleteEntityResponse
-	(*StartRedriveRequest)(nil),        // 84: busd.v1.StartRedriveRequest
-	(*RedriveRequest)(nil),             // 85: busd.v1.RedriveRequest
-	(*Redrive)(nil),                    // 86: busd.v1.Redrive
-	(*FixMessageRequest)(nil),          // 87: busd.v1.FixMessageRequest
-	(*FixMessageResponse)(nil),         // 88: busd.v1.FixMessageResponse
-	(*ReleaseSessionRequest)(nil),      // 89: busd.v1.ReleaseSessionRequest
-	(*ReleaseSessionResponse)(nil),     // 90: busd.v1.ReleaseSessionResponse
-	(*ClearStaleSessionsRequest)(nil),  // 91: busd.v1.ClearStaleSessionsRequest
-	(*ClearStaleSessionsResponse)(nil), // 92: busd.v1.ClearStaleSessionsResponse
-	(*ImportRequest)(nil),              // 93: busd.v1.ImportRequest
-	(*ImportResponse)(nil),             // 94: busd.v1.ImportResponse
-	(*ChangeRulesRequest)(nil),         // 95: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),           // 96: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),          // 97: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),                // 98: busd.v1.RuleVerdict
-	(*Key)(nil),                        // 99: busd.v1.Key
-	(*CreateKeyRequest)(nil),           // 100: busd.v1.CreateKeyRequest
-	(*ListKeysRequest)(nil),            // 101: busd.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),           // 102: busd.v1.ListKeysResponse
-	(*RegenerateKeyRequest)(nil),       // 103: busd.v1.RegenerateKeyRequest
-	(*DeleteKeyRequest)(nil),           // 104: busd.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),          // 105: busd.v1.DeleteKeyResponse
-	(*Store)(nil),                      // 106: busd.v1.Store
-	(*Replica)(nil),                    // 107: busd.v1.Replica
-	(*ListStoresRequest)(nil),          // 108: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),         // 109: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),     // 110: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),              // 111: busd.v1.LocateRequest
-	(*LocateResponse)(nil),             // 112: busd.v1.LocateResponse
-	(*GetVersionRequest)(nil),          // 113: busd.v1.GetVersionRequest
-	(*Version)(nil),                    // 114: busd.v1.Version
-	(*Node)(nil),                       // 115: busd.v1.Node
-	(*Cluster)(nil),                    // 116: busd.v1.Cluster
-	(*GetClusterRequest)(nil),          // 117: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),       // 118: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),      // 119: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),     // 120: busd.v1.RecoverClusterResponse
-	(*BackupRequest)(nil),              // 121: busd.v1.BackupRequest
-	(*BackupChunk)(nil),                // 122: busd.v1.BackupChunk
-	(*BackupInfo)(nil),                 // 123: busd.v1.BackupInfo
-	nil,                                // 124: busd.v1.Message.PropertiesEntry
-	nil,                                // 125: busd.v1.Settlement.PropertiesEntry
-	nil,                                // 126: busd.v1.Rule.ParametersEntry
-	nil,                                // 127: busd.v1.CorrelationFilter.PropertiesEntry
-	nil,                                // 128: busd.v1.LocateResponse.AddressesEntry
-	nil,                                // 129: busd.v1.LocateResponse.LeadersEntry
-	(*durationpb.Duration)(nil),        // 130: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 131: google.protobuf.Timestamp
+	(StatsOrder)(0),                    // 9: busd.v1.StatsOrder
+	(StoreState)(0),                    // 10: busd.v1.StoreState
+	(NodeState)(0),                     // 11: busd.v1.NodeState
+	(*Error)(nil),                      // 12: busd.v1.Error
+	(*Message)(nil),                    // 13: busd.v1.Message
+	(*Value)(nil),                      // 14: busd.v1.Value
+	(*SendRequest)(nil),                // 15: busd.v1.SendRequest
+	(*SendFrame)(nil),                  // 16: busd.v1.SendFrame
+	(*SendResponse)(nil),               // 17: busd.v1.SendResponse
+	(*SendResult)(nil),                 // 18: busd.v1.SendResult
+	(*ReceiveRequest)(nil),             // 19: busd.v1.ReceiveRequest
+	(*ReceiveDeferredRequest)(nil),     // 20: busd.v1.ReceiveDeferredRequest
+	(*CancelScheduledRequest)(nil),     // 21: busd.v1.CancelScheduledRequest
+	(*Credit)(nil),                     // 22: busd.v1.Credit
+	(*ReceiveResponse)(nil),            // 23: busd.v1.ReceiveResponse
+	(*Delivery)(nil),                   // 24: busd.v1.Delivery
+	(*Settlement)(nil),                 // 25: busd.v1.Settlement
+	(*SettleRequest)(nil),              // 26: busd.v1.SettleRequest
+	(*Failure)(nil),                    // 27: busd.v1.Failure
+	(*SettleResponse)(nil),             // 28: busd.v1.SettleResponse
+	(*RenewRequest)(nil),               // 29: busd.v1.RenewRequest
+	(*RenewResponse)(nil),              // 30: busd.v1.RenewResponse
+	(*PeekRequest)(nil),                // 31: busd.v1.PeekRequest
+	(*PeekResponse)(nil),               // 32: busd.v1.PeekResponse
+	(*Selection)(nil),                  // 33: busd.v1.Selection
+	(*FindRequest)(nil),                // 34: busd.v1.FindRequest
+	(*FindResponse)(nil),               // 35: busd.v1.FindResponse
+	(*Scan)(nil),                       // 36: busd.v1.Scan
+	(*CountMessagesRequest)(nil),       // 37: busd.v1.CountMessagesRequest
+	(*CountMessagesResponse)(nil),      // 38: busd.v1.CountMessagesResponse
+	(*ReasonGroup)(nil),                // 39: busd.v1.ReasonGroup
+	(*AcceptSessionRequest)(nil),       // 40: busd.v1.AcceptSessionRequest
+	(*AcceptSessionResponse)(nil),      // 41: busd.v1.AcceptSessionResponse
+	(*Session)(nil),                    // 42: busd.v1.Session
+	(*SessionRequest)(nil),             // 43: busd.v1.SessionRequest
+	(*CloseSessionResponse)(nil),       // 44: busd.v1.CloseSessionResponse
+	(*SessionState)(nil),               // 45: busd.v1.SessionState
+	(*PeekSessionStateRequest)(nil),    // 46: busd.v1.PeekSessionStateRequest
+	(*SetSessionStateRequest)(nil),     // 47: busd.v1.SetSessionStateRequest
+	(*SetSessionStateResponse)(nil),    // 48: busd.v1.SetSessionStateResponse
+	(*ListSessionsRequest)(nil),        // 49: busd.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),       // 50: busd.v1.ListSessionsResponse
+	(*SessionInfo)(nil),                // 51: busd.v1.SessionInfo
+	(*FragmentChoice)(nil),             // 52: busd.v1.FragmentChoice
+	(*HeartbeatRequest)(nil),           // 53: busd.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),          // 54: busd.v1.HeartbeatResponse
+	(*OwnFragmentRequest)(nil),         // 55: busd.v1.OwnFragmentRequest
+	(*OwnFragmentResponse)(nil),        // 56: busd.v1.OwnFragmentResponse
+	(*ListMembersRequest)(nil),         // 57: busd.v1.ListMembersRequest
+	(*ListMembersResponse)(nil),        // 58: busd.v1.ListMembersResponse
+	(*Member)(nil),                     // 59: busd.v1.Member
+	(*Work)(nil),                       // 60: busd.v1.Work
+	(*BeginTransactionRequest)(nil),    // 61: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),                // 62: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil),    // 63: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),              // 64: busd.v1.CommitRequest
+	(*CommitResponse)(nil),             // 65: busd.v1.CommitResponse
+	(*CommitFrame)(nil),                // 66: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),        // 67: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),            // 68: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),           // 69: busd.v1.RollbackResponse
+	(*Settings)(nil),                   // 70: busd.v1.Settings
+	(*Rule)(nil),                       // 71: busd.v1.Rule
+	(*CorrelationFilter)(nil),          // 72: busd.v1.CorrelationFilter
+	(*Counts)(nil),                     // 73: busd.v1.Counts
+	(*Fragment)(nil),                   // 74: busd.v1.Fragment
+	(*Entity)(nil),                     // 75: busd.v1.Entity
+	(*CreateEntityRequest)(nil),        // 76: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),           // 77: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),        // 78: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),       // 79: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),        // 80: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),         // 81: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),        // 82: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),        // 83: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),       // 84: busd.v1.DeleteEntityResponse
+	(*StartRedriveRequest)(nil),        // 85: busd.v1.StartRedriveRequest
+	(*RedriveRequest)(nil),             // 86: busd.v1.RedriveRequest
+	(*Redrive)(nil),                    // 87: busd.v1.Redrive
+	(*FixMessageRequest)(nil),          // 88: busd.v1.FixMessageRequest
+	(*FixMessageResponse)(nil),         // 89: busd.v1.FixMessageResponse
+	(*ReleaseSessionRequest)(nil),      // 90: busd.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil),     // 91: busd.v1.ReleaseSessionResponse
+	(*ClearStaleSessionsRequest)(nil),  // 92: busd.v1.ClearStaleSessionsRequest
+	(*ClearStaleSessionsResponse)(nil), // 93: busd.v1.ClearStaleSessionsResponse
+	(*ImportRequest)(nil),              // 94: busd.v1.ImportRequest
+	(*ImportResponse)(nil),             // 95: busd.v1.ImportResponse
+	(*ChangeRulesRequest)(nil),         // 96: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),           // 97: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),          // 98: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),                // 99: busd.v1.RuleVerdict
+	(*Key)(nil),                        // 100: busd.v1.Key
+	(*CreateKeyRequest)(nil),           // 101: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),            // 102: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),           // 103: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),       // 104: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),           // 105: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),          // 106: busd.v1.DeleteKeyResponse
+	(*Rates)(nil),                      // 107: busd.v1.Rates
+	(*Stats)(nil),                      // 108: busd.v1.Stats
+	(*EntityStats)(nil),                // 109: busd.v1.EntityStats
+	(*FragmentStats)(nil),              // 110: busd.v1.FragmentStats
+	(*HotKey)(nil),                     // 111: busd.v1.HotKey
+	(*GetStatsRequest)(nil),            // 112: busd.v1.GetStatsRequest
+	(*GetStatsResponse)(nil),           // 113: busd.v1.GetStatsResponse
+	(*ListStatsRequest)(nil),           // 114: busd.v1.ListStatsRequest
+	(*ListStatsResponse)(nil),          // 115: busd.v1.ListStatsResponse
+	(*ListLocksRequest)(nil),           // 116: busd.v1.ListLocksRequest
+	(*ListLocksResponse)(nil),          // 117: busd.v1.ListLocksResponse
+	(*LockHolder)(nil),                 // 118: busd.v1.LockHolder
+	(*MessageLock)(nil),                // 119: busd.v1.MessageLock
+	(*SessionLock)(nil),                // 120: busd.v1.SessionLock
+	(*ListConnectionsRequest)(nil),     // 121: busd.v1.ListConnectionsRequest
+	(*ListConnectionsResponse)(nil),    // 122: busd.v1.ListConnectionsResponse
+	(*Connection)(nil),                 // 123: busd.v1.Connection
+	(*Store)(nil),                      // 124: busd.v1.Store
+	(*Replica)(nil),                    // 125: busd.v1.Replica
+	(*ListStoresRequest)(nil),          // 126: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),         // 127: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),     // 128: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),              // 129: busd.v1.LocateRequest
+	(*LocateResponse)(nil),             // 130: busd.v1.LocateResponse
+	(*GetVersionRequest)(nil),          // 131: busd.v1.GetVersionRequest
+	(*Version)(nil),                    // 132: busd.v1.Version
+	(*Node)(nil),                       // 133: busd.v1.Node
+	(*Cluster)(nil),                    // 134: busd.v1.Cluster
+	(*GetClusterRequest)(nil),          // 135: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),       // 136: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),      // 137: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),     // 138: busd.v1.RecoverClusterResponse
+	(*BackupRequest)(nil),              // 139: busd.v1.BackupRequest
+	(*BackupChunk)(nil),                // 140: busd.v1.BackupChunk
+	(*BackupInfo)(nil),                 // 141: busd.v1.BackupInfo
+	nil,                                // 142: busd.v1.Message.PropertiesEntry
+	nil,                                // 143: busd.v1.Settlement.PropertiesEntry
+	nil,                                // 144: busd.v1.Rule.ParametersEntry
+	nil,                                // 145: busd.v1.CorrelationFilter.PropertiesEntry
+	nil,                                // 146: busd.v1.LocateResponse.AddressesEntry
+	nil,                                // 147: busd.v1.LocateResponse.LeadersEntry
+	(*durationpb.Duration)(nil),        // 148: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 149: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	124, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	130, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	131, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	142, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	148, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	149, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
 	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
-	131, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	130, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
-	12,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
-	17,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
-	11,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
+	149, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	148, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	13,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
+	18,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
+	12,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	130, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	51,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
+	148, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	52,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
 	1,   // 12: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
-	51,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
-	23,  // 14: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	130, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
-	12,  // 16: busd.v1.Delivery.message:type_name -> busd.v1.Message
+	52,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
+	24,  // 14: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
+	148, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	13,  // 16: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	2,   // 17: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	3,   // 18: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	130, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	125, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
-	24,  // 21: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
-	11,  // 22: busd.v1.Failure.error:type_name -> busd.v1.Error
-	26,  // 23: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
-	26,  // 24: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	130, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	148, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	143, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	25,  // 21: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
+	12,  // 22: busd.v1.Failure.error:type_name -> busd.v1.Error
+	27,  // 23: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
+	27,  // 24: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
+	148, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	1,   // 26: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	23,  // 27: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
+	24,  // 27: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
 	2,   // 28: busd.v1.Selection.states:type_name -> busd.v1.MessageState
-	131, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
-	131, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
+	149, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
+	149, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
 	1,   // 31: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
-	32,  // 32: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
-	23,  // 33: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
-	35,  // 34: busd.v1.FindResponse.scan:type_name -> busd.v1.Scan
+	33,  // 32: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
+	24,  // 33: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
+	36,  // 34: busd.v1.FindResponse.scan:type_name -> busd.v1.Scan
 	1,   // 35: busd.v1.CountMessagesRequest.subqueue:type_name -> busd.v1.Subqueue
-	32,  // 36: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
-	35,  // 37: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
-	38,  // 38: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
-	130, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
-	51,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
-	41,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
-	23,  // 42: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	130, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
-	44,  // 44: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	131, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
-	50,  // 46: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	130, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
-	130, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
-	58,  // 49: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
-	24,  // 50: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
-	12,  // 51: busd.v1.Work.sends:type_name -> busd.v1.Message
-	14,  // 52: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
-	46,  // 53: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
-	59,  // 54: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
-	59,  // 55: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
-	17,  // 56: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
-	11,  // 57: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
-	63,  // 58: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
-	64,  // 59: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	130, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	130, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	130, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	130, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	33,  // 36: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
+	36,  // 37: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
+	39,  // 38: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
+	148, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	52,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
+	42,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
+	24,  // 42: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
+	148, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	45,  // 44: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
+	149, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	51,  // 46: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	148, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
+	148, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
+	59,  // 49: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
+	25,  // 50: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
+	13,  // 51: busd.v1.Work.sends:type_name -> busd.v1.Message
+	15,  // 52: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
+	47,  // 53: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	60,  // 54: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	60,  // 55: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	18,  // 56: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
+	12,  // 57: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
+	64,  // 58: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	65,  // 59: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	148, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	148, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	148, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	148, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
 	5,   // 64: busd.v1.Settings.status:type_name -> busd.v1.Status
-	130, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	130, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	71,  // 67: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	126, // 68: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	127, // 69: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	72,  // 70: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	69,  // 71: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	131, // 72: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	131, // 73: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	72,  // 74: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	73,  // 75: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	148, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	148, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	72,  // 67: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	144, // 68: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	145, // 69: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	73,  // 70: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	70,  // 71: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	149, // 72: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	149, // 73: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	73,  // 74: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	74,  // 75: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
 	4,   // 76: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	70,  // 77: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	69,  // 78: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	71,  // 77: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	70,  // 78: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
 	4,   // 79: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	70,  // 80: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	71,  // 80: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
 	4,   // 81: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
 	4,   // 82: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	74,  // 83: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	69,  // 84: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	75,  // 83: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	70,  // 84: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
 	4,   // 85: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
 	1,   // 86: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
 	4,   // 87: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
-	32,  // 88: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
+	33,  // 88: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
 	4,   // 89: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
 	1,   // 90: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
-	32,  // 91: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
-	84,  // 92: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
+	33,  // 91: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
+	85,  // 92: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
 	6,   // 93: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
 	1,   // 94: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
 	7,   // 95: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
-	12,  // 96: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
-	23,  // 97: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
-	130, // 98: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
+	13,  // 96: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
+	24,  // 97: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
+	148, // 98: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
 	1,   // 99: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
-	23,  // 100: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
-	26,  // 101: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
-	70,  // 102: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	12,  // 103: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	98,  // 104: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	12,  // 105: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	24,  // 100: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
+	27,  // 101: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
+	71,  // 102: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	13,  // 103: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	99,  // 104: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	13,  // 105: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
 	8,   // 106: busd.v1.Key.rights:type_name -> busd.v1.Right
-	131, // 107: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	131, // 108: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	149, // 107: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	149, // 108: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
 	8,   // 109: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
-	99,  // 110: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
-	9,   // 111: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	107, // 112: busd.v1.Store.replicas:type_name -> busd.v1.Replica
-	9,   // 113: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	106, // 114: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	106, // 115: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	128, // 116: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	129, // 117: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	10,  // 118: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	115, // 119: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	106, // 120: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	106, // 121: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	123, // 122: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
-	131, // 123: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
-	13,  // 124: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	13,  // 125: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	13,  // 126: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	13,  // 127: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	14,  // 128: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	18,  // 129: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	25,  // 130: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	28,  // 131: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	30,  // 132: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	33,  // 133: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
-	36,  // 134: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
-	19,  // 135: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	20,  // 136: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	39,  // 137: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	42,  // 138: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	42,  // 139: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	42,  // 140: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	46,  // 141: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	48,  // 142: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	45,  // 143: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
-	52,  // 144: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
-	54,  // 145: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
-	56,  // 146: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
-	60,  // 147: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	62,  // 148: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	63,  // 149: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	67,  // 150: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	15,  // 151: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	21,  // 152: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	25,  // 153: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	65,  // 154: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	111, // 155: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	113, // 156: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
-	75,  // 157: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	76,  // 158: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	77,  // 159: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	79,  // 160: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	80,  // 161: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	82,  // 162: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	84,  // 163: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
-	85,  // 164: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
-	85,  // 165: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
-	87,  // 166: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
-	89,  // 167: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
-	91,  // 168: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
-	93,  // 169: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
-	95,  // 170: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	96,  // 171: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	100, // 172: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	101, // 173: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	103, // 174: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	104, // 175: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	108, // 176: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	110, // 177: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	117, // 178: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	118, // 179: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	119, // 180: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	121, // 181: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
-	16,  // 182: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	22,  // 183: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	27,  // 184: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	29,  // 185: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	31,  // 186: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	34,  // 187: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
-	37,  // 188: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
-	22,  // 189: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	27,  // 190: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	40,  // 191: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	41,  // 192: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	43,  // 193: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	44,  // 194: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	47,  // 195: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	49,  // 196: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	44,  // 197: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
-	53,  // 198: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
-	55,  // 199: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
-	57,  // 200: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
-	61,  // 201: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	61,  // 202: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	64,  // 203: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	68,  // 204: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	16,  // 205: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	22,  // 206: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	27,  // 207: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	66,  // 208: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	112, // 209: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	114, // 210: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
-	74,  // 211: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	74,  // 212: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	78,  // 213: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	74,  // 214: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	81,  // 215: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	83,  // 216: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	86,  // 217: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
-	86,  // 218: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
-	86,  // 219: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
-	88,  // 220: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
-	90,  // 221: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	92,  // 222: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	94,  // 223: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
-	74,  // 224: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	97,  // 225: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	99,  // 226: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	102, // 227: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	99,  // 228: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	105, // 229: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	109, // 230: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	106, // 231: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	116, // 232: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	116, // 233: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	120, // 234: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	122, // 235: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
-	182, // [182:236] is the sub-list for method output_type
-	128, // [128:182] is the sub-list for method input_type
-	128, // [128:128] is the sub-list for extension type_name
-	128, // [128:128] is the sub-list for extension extendee
-	0,   // [0:128] is the sub-list for field type_name
+	100, // 110: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	73,  // 111: busd.v1.Stats.counts:type_name -> busd.v1.Counts
+	107, // 112: busd.v1.Stats.rates:type_name -> busd.v1.Rates
+	4,   // 113: busd.v1.EntityStats.kind:type_name -> busd.v1.Kind
+	108, // 114: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
+	108, // 115: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
+	4,   // 116: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
+	109, // 117: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
+	110, // 118: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
+	111, // 119: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.HotKey
+	9,   // 120: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
+	4,   // 121: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
+	109, // 122: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
+	108, // 123: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
+	124, // 124: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
+	124, // 125: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
+	118, // 126: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
+	119, // 127: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
+	120, // 128: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
+	1,   // 129: busd.v1.MessageLock.subqueue:type_name -> busd.v1.Subqueue
+	123, // 130: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
+	149, // 131: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
+	10,  // 132: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	125, // 133: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	10,  // 134: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	124, // 135: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	124, // 136: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	146, // 137: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	147, // 138: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	11,  // 139: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	133, // 140: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	124, // 141: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	124, // 142: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	141, // 143: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
+	149, // 144: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
+	14,  // 145: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	14,  // 146: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	14,  // 147: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	14,  // 148: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	15,  // 149: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	19,  // 150: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	26,  // 151: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	29,  // 152: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	31,  // 153: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	34,  // 154: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
+	37,  // 155: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
+	20,  // 156: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	21,  // 157: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	40,  // 158: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	43,  // 159: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	43,  // 160: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	43,  // 161: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	47,  // 162: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	49,  // 163: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	46,  // 164: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
+	53,  // 165: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
+	55,  // 166: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
+	57,  // 167: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
+	61,  // 168: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	63,  // 169: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	64,  // 170: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	68,  // 171: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	16,  // 172: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	22,  // 173: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	26,  // 174: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	66,  // 175: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	129, // 176: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	131, // 177: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
+	76,  // 178: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	77,  // 179: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	78,  // 180: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	80,  // 181: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	81,  // 182: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	83,  // 183: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	85,  // 184: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
+	86,  // 185: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
+	86,  // 186: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
+	88,  // 187: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
+	90,  // 188: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
+	92,  // 189: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
+	94,  // 190: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
+	96,  // 191: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	97,  // 192: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	101, // 193: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	102, // 194: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	104, // 195: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	105, // 196: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	114, // 197: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
+	112, // 198: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
+	116, // 199: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
+	121, // 200: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
+	126, // 201: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	128, // 202: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	135, // 203: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	136, // 204: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	137, // 205: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	139, // 206: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
+	17,  // 207: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	23,  // 208: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	28,  // 209: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	30,  // 210: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	32,  // 211: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	35,  // 212: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
+	38,  // 213: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
+	23,  // 214: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	28,  // 215: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	41,  // 216: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	42,  // 217: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	44,  // 218: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	45,  // 219: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	48,  // 220: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	50,  // 221: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	45,  // 222: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
+	54,  // 223: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
+	56,  // 224: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
+	58,  // 225: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
+	62,  // 226: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	62,  // 227: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	65,  // 228: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	69,  // 229: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	17,  // 230: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	23,  // 231: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	28,  // 232: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	67,  // 233: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	130, // 234: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	132, // 235: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
+	75,  // 236: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	75,  // 237: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	79,  // 238: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	75,  // 239: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	82,  // 240: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	84,  // 241: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	87,  // 242: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
+	87,  // 243: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
+	87,  // 244: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
+	89,  // 245: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
+	91,  // 246: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	93,  // 247: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	95,  // 248: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
+	75,  // 249: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	98,  // 250: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	100, // 251: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	103, // 252: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	100, // 253: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	106, // 254: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	115, // 255: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
+	113, // 256: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
+	117, // 257: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
+	122, // 258: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
+	127, // 259: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	124, // 260: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	134, // 261: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	134, // 262: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	138, // 263: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	140, // 264: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
+	207, // [207:265] is the sub-list for method output_type
+	149, // [149:207] is the sub-list for method input_type
+	149, // [149:149] is the sub-list for extension type_name
+	149, // [149:149] is the sub-list for extension extendee
+	0,   // [0:149] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -10059,7 +11552,8 @@ func file_api_busd_proto_init() {
 		(*Rule_Correlation)(nil),
 	}
 	file_api_busd_proto_msgTypes[60].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[107].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[107].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[124].OneofWrappers = []any{
 		(*ChangeClusterRequest_AddStores)(nil),
 		(*ChangeClusterRequest_DrainNode)(nil),
 		(*ChangeClusterRequest_ResumeNode)(nil),
@@ -10071,8 +11565,8 @@ func file_api_busd_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
-			NumEnums:      11,
-			NumMessages:   119,
+			NumEnums:      12,
+			NumMessages:   136,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -105,6 +105,11 @@ var rules = map[string]rule{
 	api.Admin_RegenerateKey_FullMethodName: onEntity(access.Manage).audit(),
 	api.Admin_DeleteKey_FullMethodName:     onEntity(access.Manage).audit(),
 
+	api.Admin_ListStats_FullMethodName:       {check: func(c *call, _ any) error { return c.grant.Check(access.Namespace, access.Monitor) }},
+	api.Admin_GetStats_FullMethodName:        onEntity(access.Monitor),
+	api.Admin_ListLocks_FullMethodName:       onEntity(access.Listen),
+	api.Admin_ListConnections_FullMethodName: manageNamespace,
+
 	api.Admin_ListStores_FullMethodName:      manageNamespace,
 	api.Admin_SetStoreEnabled_FullMethodName: manageNamespace.audit(),
 	api.Admin_GetCluster_FullMethodName:      manageNamespace,

@@ -121,6 +121,11 @@ func attempts(openTransaction []byte) map[protoreflect.Name][]attempt {
 		"Import":           {try(managers, &api.ImportRequest{Entity: q})},
 		"GetVersion":       {try(keyHolders, &api.GetVersionRequest{})},
 
+		"ListStats":       {try(operators+" monitor", &api.ListStatsRequest{})},
+		"GetStats":        {try(managers+" monitor", &api.GetStatsRequest{Entity: q})},
+		"ListLocks":       {try(listeners, &api.ListLocksRequest{Entity: q}), try(subscribers, &api.ListLocksRequest{Entity: s})},
+		"ListConnections": {try(operators, &api.ListConnectionsRequest{Entity: q})},
+
 		"ListStores":      {try(operators, &api.ListStoresRequest{})},
 		"SetStoreEnabled": {try(operators, &api.SetStoreEnabledRequest{Enabled: true})},
 		"GetCluster":      {try(operators, &api.GetClusterRequest{})},
