@@ -93,7 +93,10 @@ func (b *Broker) planBackup() (*Backup, *api.Error) {
 func (k *Backup) view(ctx context.Context, b *Broker) *api.Error {
 	ctx, end := context.WithCancel(ctx)
 	lapse := time.AfterFunc(holdTime, end) // for a node that hangs
-	err := k.takeViews(ctx, b)
+	err := k.reachLeaders(ctx, b)
+	if err == nil {
+		err = k.takeViews()
+	}
 	if !lapse.Stop() {
 		err = errHoldLapsed
 	}
@@ -104,12 +107,7 @@ func (k *Backup) view(ctx context.Context, b *Broker) *api.Error {
 	return backupFault(err)
 }
 
-func (k *Backup) takeViews(ctx context.Context, b *Broker) error {
-	for _, l := range k.leaders {
-		if err := l.begin(ctx, b); err != nil {
-			return err
-		}
-	}
+func (k *Backup) takeViews() error {
 	for _, kind := range []pb.CopyStep_Kind{pb.CopyStep_KIND_HOLD, pb.CopyStep_KIND_VIEW, pb.CopyStep_KIND_RELEASE} {
 		// The catalog goes first: two backups then take turns, and no store is viewed before it stands still.
 		copied, err := k.leaders[0].take(&pb.CopyStep{Kind: kind, Stores: k.leaders[0].groups})
@@ -133,17 +131,22 @@ func (k *Backup) takeViews(ctx context.Context, b *Broker) error {
 	return nil
 }
 
-func (l *backupLeader) begin(ctx context.Context, b *Broker) error {
-	if l.conn == nil {
-		l.take = b.newCopying(ctx).take
-		return nil
+func (k *Backup) reachLeaders(ctx context.Context, b *Broker) error {
+	for _, l := range k.leaders {
+		if l.conn == nil {
+			l.take = b.newCopying(ctx).take
+			continue
+		}
+		stream, err := pb.NewCopierClient(l.conn).Copy(ctx)
+		if err != nil {
+			return err
+		}
+		l.take = func(step *pb.CopyStep) (*pb.Copied, error) {
+			_ = stream.Send(step) // the cause comes from Recv
+			return stream.Recv()
+		}
 	}
-	stream, err := pb.NewCopierClient(l.conn).Copy(ctx)
-	l.take = func(step *pb.CopyStep) (*pb.Copied, error) {
-		_ = stream.Send(step) // the cause comes from Recv
-		return stream.Recv()
-	}
-	return err
+	return nil
 }
 
 // backupFault keeps the loss of another node from reading as the loss of this one.

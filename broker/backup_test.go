@@ -1,22 +1,32 @@
 package broker
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/backup"
 	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/cluster"
+	"github.com/busd/busd/store"
 )
 
-// viewed holds the node and views some groups. The hold lasts until lapse, however slow the test is.
-func (n *node) viewed(groups ...uint32) (c *copying, lapse context.CancelFunc) {
-	c = n.newCopying(n.t.Context())
+// patientCopying has a hold that does not lapse by itself, however slow the test is.
+func (n *node) patientCopying() *copying {
+	c := n.newCopying(n.t.Context())
 	c.release()
 	c.held, c.release = context.WithCancel(n.t.Context())
+	return c
+}
+
+// viewed holds the node and views some groups.
+func (n *node) viewed(groups ...uint32) (c *copying, lapse context.CancelFunc) {
+	c = n.patientCopying()
 	for _, kind := range []pb.CopyStep_Kind{pb.CopyStep_KIND_HOLD, pb.CopyStep_KIND_VIEW} {
 		_, err := c.take(&pb.CopyStep{Kind: kind, Stores: groups})
 		require.NoError(n.t, err)
@@ -47,6 +57,59 @@ func TestHoldStopsTransfersAndTheCatalogUntilItLapses(t *testing.T) {
 	require.NoError(t, <-created)
 	_, err := c.take(&pb.CopyStep{Kind: pb.CopyStep_KIND_RELEASE, Stores: []uint32{cluster.Catalog, 0}})
 	require.Same(t, errHoldLapsed, err)
+}
+
+// restore opens a backup as it is, on a node of the same name.
+func (n *node) restore(k *Backup) *node {
+	var file bytes.Buffer
+	require.NoError(n.t, k.Write(&file))
+	r, err := backup.NewReader(&file)
+	require.NoError(n.t, err)
+	opts := n.opts
+	opts.FS = vfs.NewMem()
+	require.NoError(n.t, store.Import(opts.Catalog(), r.Part, nil))
+	for id := range r.Stores {
+		require.NoError(n.t, store.Import(opts.Store(id), r.Part, nil))
+	}
+	return openNode(n.t, opts)
+}
+
+// Transfers that went on would be lost where the target is viewed first, and be
+// delivered with no source behind them where it is viewed last.
+func TestTransfersAreKeptOnceThoughTheViewsAreFarApart(t *testing.T) {
+	t.Parallel()
+	n := newTimedNode(t)
+	storeOf := func(e *api.Entity) uint32 { return e.Fragments[0].Store }
+	require.Equal(t, []uint32{0, 1, 0, 1}, []uint32{
+		storeOf(n.addQueue("early-end", nil)), storeOf(n.addQueue("late-end", nil)),
+		storeOf(n.addQueue("early", forwardTo("late-end"))), storeOf(n.addQueue("late", forwardTo("early-end"))),
+	})
+	k, fault := n.planBackup()
+	require.Nil(t, fault)
+	c, between := n.patientCopying(), scattered("between", 50)
+	k.leaders[0].take = func(step *pb.CopyStep) (*pb.Copied, error) {
+		if step.Kind != pb.CopyStep_KIND_VIEW {
+			return c.take(step)
+		}
+		copied, err := c.take(&pb.CopyStep{Kind: step.Kind, Stores: step.Stores[:2]})
+		require.NoError(t, err)
+		for _, m := range between {
+			n.post("early", m)
+			n.post("late", m)
+		}
+		_, err = c.take(&pb.CopyStep{Kind: step.Kind, Stores: step.Stores[2:]})
+		return copied, err
+	}
+	require.NoError(t, k.takeViews())
+
+	n = n.restore(k)
+	after := scattered("after", 1)
+	for source, want := range map[string][]*api.Message{"early": after, "late": append(between, after...)} {
+		n.post(source, after...)
+		n.awaitCounts(source, &api.Counts{})
+		target := n.get(source).Settings.GetForwardTo()
+		require.Equal(t, idsOf(want), n.ids(n.look(target, mainQueue)), source)
+	}
 }
 
 func TestViewIsVoidIfItsStoreHasHadAnotherLeader(t *testing.T) {

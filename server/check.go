@@ -30,8 +30,9 @@ type CheckedStore struct {
 	// Fault is nil if it is whole.
 	Fault     error
 	Fragments int
-	// Messages leaves out the last few writes before a crash, which are only in the log.
-	Messages uint64
+	Messages  uint64
+	// Unapplied counts the log entries that the next start applies. The other counts leave them out.
+	Unapplied uint64
 }
 
 // Err is nil if every store is whole.
@@ -71,9 +72,8 @@ func lockStopped(path string) (*dataDir, error) {
 
 func (d *dataDir) check() (checked Checked) {
 	opts, layout := d.options(Config{}), d.layout
-	c, fault := examine(opts.Catalog(), catalog.Load)
-	checked.Stores = []CheckedStore{{Name: CatalogStore, Fault: fault}}
-	if fault == nil {
+	c, found := examine(CatalogStore, opts.Catalog(), catalog.Load)
+	if checked.Stores = []CheckedStore{found}; found.Fault == nil {
 		layout, checked.Secured = cmp.Or(layout, c.Layout()), c.Keys().Required()
 		checked.Entities = len(c.Entities()) - len(c.Deleted())
 	}
@@ -86,19 +86,26 @@ func (d *dataDir) check() (checked Checked) {
 				continue
 			}
 		}
-		census, fault := examine(opts.Store(id), fragment.TakeCensus)
-		checked.Stores = append(checked.Stores, CheckedStore{strconv.Itoa(id), fault, census.Fragments, census.Messages})
+		census, found := examine(strconv.Itoa(id), opts.Store(id), fragment.TakeCensus)
+		found.Fragments, found.Messages = census.Fragments, census.Messages
+		checked.Stores = append(checked.Stores, found)
 	}
 	return checked
 }
 
-func examine[T any](opts store.Options, read func(*store.Member) (T, error)) (none T, _ error) {
-	var found T // after an error, read may still set it
-	if err := store.Examine(opts, func(m *store.Member) (err error) {
-		found, err = read(m)
+func examine[T any](name string, opts store.Options, read func(*store.Member) (T, error)) (none T, _ CheckedStore) {
+	// After an error, these may still be set.
+	var contents T
+	var unapplied uint64
+	if err := store.Examine(opts, func(m *store.Member) error {
+		last, err := m.Last()
+		if err == nil {
+			unapplied = last.Index - m.Applied()
+			contents, err = read(m)
+		}
 		return err
 	}); err != nil {
-		return none, err
+		return none, CheckedStore{Name: name, Fault: err}
 	}
-	return found, nil
+	return contents, CheckedStore{Name: name, Unapplied: unapplied}
 }

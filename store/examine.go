@@ -15,7 +15,7 @@ import (
 var ErrMidCopy = errors.New("it stopped while taking a copy from its leader; start busd to finish that")
 
 // Examine reads all of a closed store's files and its log, and writes nothing. If
-// they are whole it calls look, whose replica is good only for [Member.View].
+// they are whole it calls look, whose replica is good only for View, Last and Applied.
 func Examine(opts Options, look func(*Member) error) error {
 	opts = opts.withDefaults()
 	opts.FS = readOnlyFS{opts.FS}
@@ -24,11 +24,12 @@ func Examine(opts Options, look func(*Member) error) error {
 	var found error // it would strand the database as a fault
 	if err := d.guard(func() {
 		d.check(d.openToRead())
+		m := &Member{disk: d}
 		if found = d.readTables(); found == nil {
-			found = d.readLog()
+			m.log, found = d.readLog()
 		}
 		if found == nil {
-			found = look(&Member{disk: d})
+			found = look(m)
 		}
 		d.check(d.close())
 	}); err != nil {
@@ -68,21 +69,21 @@ func (d *disk) readTables() error {
 }
 
 // readLog checks the entries that the next opening would replay.
-func (d *disk) readLog() error {
+func (d *disk) readLog() (*raftLog, error) {
 	f, err := openFSM[struct{}](d, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for index := f.applied.Index + 1; index <= f.log.last.Load(); index++ {
 		var entry raft.Log
 		if f.log.GetLog(index, &entry) != nil {
-			return damaged("the log has lost entry %d", index)
+			return nil, damaged("the log has lost entry %d", index)
 		}
 		if _, whole := f.log.appendBlobs(nil, &entry); !whole {
-			return lostBlob(&entry)
+			return nil, lostBlob(&entry)
 		}
 	}
-	return nil
+	return f.log, nil
 }
 
 // readOnlyFS opens every file only to read, and locks nothing, since Pebble's lock rewrites its file.

@@ -46,14 +46,17 @@ func printChecked(checked server.Checked) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "STORE\tFOUND")
 	for _, s := range checked.Stores {
-		switch {
-		case s.Fault != nil:
-			fmt.Fprintf(table, "%s\t%s\n", s.Name, strings.Join(strings.Fields(s.Fault.Error()), " "))
-		case s.Name == server.CatalogStore:
-			fmt.Fprintf(table, "%s\twhole: %s\n", s.Name, english.Plural(checked.Entities, "entity", "entities"))
-		default:
-			fmt.Fprintf(table, "%s\twhole: %s in %s\n", s.Name, english.Plural(int(s.Messages), "message", ""), english.Plural(s.Fragments, "fragment", ""))
+		found := fmt.Sprintf("whole: %s in %s", english.Plural(int(s.Messages), "message", ""), english.Plural(s.Fragments, "fragment", ""))
+		if s.Name == server.CatalogStore {
+			found = "whole: " + english.Plural(checked.Entities, "entity", "entities")
 		}
+		if s.Unapplied > 0 {
+			found += ", and " + english.Plural(int(s.Unapplied), "log entry", "log entries") + " still to apply"
+		}
+		if s.Fault != nil {
+			found = strings.Join(strings.Fields(s.Fault.Error()), " ")
+		}
+		fmt.Fprintf(table, "%s\t%s\n", s.Name, found)
 	}
 	_ = table.Flush() // there is nowhere else to say so
 }

@@ -14,8 +14,8 @@ import (
 )
 
 // The docs' examples are the lines of console blocks that begin with "$ " and run
-// busctl. Each is followed by all that it prints, where "..." stands for part of a
-// line or, alone, for any lines. One that fails ends in "# exits N".
+// busctl, busd restore or busd check. Each is followed by all that it prints, where "..."
+// stands for part of a line or, alone, for any lines. One that fails ends in "# exits N".
 type docExample struct {
 	command, output string
 	status          int
@@ -24,7 +24,7 @@ type docExample struct {
 var (
 	consoleBlock = regexp.MustCompile("(?ms)^```console\n(.*?)^```")
 	prompt       = regexp.MustCompile(`(?m)^\$ `)
-	runsBusctl   = regexp.MustCompile(`(^|\| )busctl `)
+	runsBusctl   = regexp.MustCompile(`(^|\| )(busctl|busd restore|busd check) `)
 	exitComment  = regexp.MustCompile(`# exits (\d)$`)
 	relativeLink = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
 )
