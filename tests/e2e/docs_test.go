@@ -24,7 +24,7 @@ type docExample struct {
 var (
 	consoleBlock = regexp.MustCompile("(?ms)^```console\n(.*?)^```")
 	prompt       = regexp.MustCompile(`(?m)^\$ `)
-	runsBusctl   = regexp.MustCompile(`(^|\| )(busctl|busd restore|busd check) `)
+	isExample    = regexp.MustCompile(`(^|\| )(busctl|busd restore|busd check) `)
 	exitComment  = regexp.MustCompile(`# exits (\d)$`)
 	relativeLink = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
 )
@@ -50,7 +50,7 @@ func docExamples(page string) (examples []docExample) {
 			if exit := exitComment.FindStringSubmatch(e.command); exit != nil {
 				e.status, _ = strconv.Atoi(exit[1]) // the pattern admits only a digit
 			}
-			if runsBusctl.MatchString(e.command) {
+			if isExample.MatchString(e.command) {
 				examples = append(examples, e)
 			}
 		}
