@@ -700,6 +700,55 @@ func (NodeState) EnumDescriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{11}
 }
 
+type Handover_Stage int32
+
+const (
+	// Sends go by the old routing, while the new fragments get ready.
+	Handover_STAGE_PREPARING Handover_Stage = 0
+	// Sends go by the new routing. A key that has moved is delivered from its new
+	// fragment once its old one has no more of it.
+	Handover_STAGE_DRAINING Handover_Stage = 1
+)
+
+// Enum value maps for Handover_Stage.
+var (
+	Handover_Stage_name = map[int32]string{
+		0: "STAGE_PREPARING",
+		1: "STAGE_DRAINING",
+	}
+	Handover_Stage_value = map[string]int32{
+		"STAGE_PREPARING": 0,
+		"STAGE_DRAINING":  1,
+	}
+)
+
+func (x Handover_Stage) Enum() *Handover_Stage {
+	p := new(Handover_Stage)
+	*p = x
+	return p
+}
+
+func (x Handover_Stage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Handover_Stage) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[12].Descriptor()
+}
+
+func (Handover_Stage) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[12]
+}
+
+func (x Handover_Stage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Handover_Stage.Descriptor instead.
+func (Handover_Stage) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{64, 0}
+}
+
 // Error says what failed and what the caller may conclude.
 type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1372,7 +1421,9 @@ type SendFrame struct {
 	// How many messages each send has. When empty, each has one.
 	BatchSizes []uint32 `protobuf:"varint,7,rep,packed,name=batch_sizes,json=batchSizes,proto3" json:"batch_sizes,omitempty"`
 	// Keeps the keyless sends to the fragments on this store, while that is up.
-	Store         *uint32 `protobuf:"varint,8,opt,name=store,proto3,oneof" json:"store,omitempty"`
+	Store *uint32 `protobuf:"varint,8,opt,name=store,proto3,oneof" json:"store,omitempty"`
+	// The frame has not been sent before, so the broker need not look for a first result.
+	FirstAttempt  bool `protobuf:"varint,20,opt,name=first_attempt,json=firstAttempt,proto3" json:"first_attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1461,6 +1512,13 @@ func (x *SendFrame) GetStore() uint32 {
 		return *x.Store
 	}
 	return 0
+}
+
+func (x *SendFrame) GetFirstAttempt() bool {
+	if x != nil {
+		return x.FirstAttempt
+	}
+	return false
 }
 
 type SendResponse struct {
@@ -4973,7 +5031,7 @@ func (*RollbackResponse) Descriptor() ([]byte, []int) {
 // letters say which kinds have it: Queue, Topic, Subscription.
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// QT. 1 to 256; default 1. Fixed at creation.
+	// QT. 1 to 256; default 1. An update can raise it, which begins a Handover.
 	Fragments *uint32 `protobuf:"varint,1,opt,name=fragments,proto3,oneof" json:"fragments,omitempty"`
 	// QS. 1 s to 24 h; default 1 min.
 	LockDuration *durationpb.Duration `protobuf:"bytes,2,opt,name=lock_duration,json=lockDuration,proto3" json:"lock_duration,omitempty"`
@@ -5602,8 +5660,10 @@ type Entity struct {
 	Subscriptions      uint32 `protobuf:"varint,9,opt,name=subscriptions,proto3" json:"subscriptions,omitempty"`
 	SqlFilters         uint32 `protobuf:"varint,10,opt,name=sql_filters,json=sqlFilters,proto3" json:"sql_filters,omitempty"`
 	CorrelationFilters uint32 `protobuf:"varint,11,opt,name=correlation_filters,json=correlationFilters,proto3" json:"correlation_filters,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Set while one is under way. A listing has only its stage.
+	Handover      *Handover `protobuf:"bytes,20,opt,name=handover,proto3" json:"handover,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entity) Reset() {
@@ -5713,6 +5773,84 @@ func (x *Entity) GetCorrelationFilters() uint32 {
 	return 0
 }
 
+func (x *Entity) GetHandover() *Handover {
+	if x != nil {
+		return x.Handover
+	}
+	return nil
+}
+
+// Handover is a change of fragments or strategy that is under way.
+type Handover struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Stage Handover_Stage         `protobuf:"varint,1,opt,name=stage,proto3,enum=busd.v1.Handover_Stage" json:"stage,omitempty"`
+	// Of duplicate detection, while it prepares.
+	RecordsCopied uint64           `protobuf:"varint,2,opt,name=records_copied,json=recordsCopied,proto3" json:"records_copied,omitempty"`
+	Waiting       []*Handover_Wait `protobuf:"bytes,3,rep,name=waiting,proto3" json:"waiting,omitempty"`
+	// Set while it is held up by a fault, such as a store that is down.
+	Obstacle      string `protobuf:"bytes,4,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_api_busd_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{64}
+}
+
+func (x *Handover) GetStage() Handover_Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return Handover_STAGE_PREPARING
+}
+
+func (x *Handover) GetRecordsCopied() uint64 {
+	if x != nil {
+		return x.RecordsCopied
+	}
+	return 0
+}
+
+func (x *Handover) GetWaiting() []*Handover_Wait {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
+func (x *Handover) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
+}
+
 type CreateEntityRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -5730,7 +5868,7 @@ type CreateEntityRequest struct {
 
 func (x *CreateEntityRequest) Reset() {
 	*x = CreateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5742,7 +5880,7 @@ func (x *CreateEntityRequest) String() string {
 func (*CreateEntityRequest) ProtoMessage() {}
 
 func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5755,7 +5893,7 @@ func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEntityRequest.ProtoReflect.Descriptor instead.
 func (*CreateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64}
+	return file_api_busd_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *CreateEntityRequest) GetName() string {
@@ -5810,7 +5948,7 @@ type GetEntityRequest struct {
 
 func (x *GetEntityRequest) Reset() {
 	*x = GetEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5822,7 +5960,7 @@ func (x *GetEntityRequest) String() string {
 func (*GetEntityRequest) ProtoMessage() {}
 
 func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5835,7 +5973,7 @@ func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityRequest.ProtoReflect.Descriptor instead.
 func (*GetEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{65}
+	return file_api_busd_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *GetEntityRequest) GetName() string {
@@ -5865,7 +6003,7 @@ type ListEntitiesRequest struct {
 
 func (x *ListEntitiesRequest) Reset() {
 	*x = ListEntitiesRequest{}
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5877,7 +6015,7 @@ func (x *ListEntitiesRequest) String() string {
 func (*ListEntitiesRequest) ProtoMessage() {}
 
 func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5890,7 +6028,7 @@ func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesRequest.ProtoReflect.Descriptor instead.
 func (*ListEntitiesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{66}
+	return file_api_busd_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *ListEntitiesRequest) GetPageToken() string {
@@ -5926,7 +6064,7 @@ type ListEntitiesResponse struct {
 
 func (x *ListEntitiesResponse) Reset() {
 	*x = ListEntitiesResponse{}
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5938,7 +6076,7 @@ func (x *ListEntitiesResponse) String() string {
 func (*ListEntitiesResponse) ProtoMessage() {}
 
 func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5951,7 +6089,7 @@ func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesResponse.ProtoReflect.Descriptor instead.
 func (*ListEntitiesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{67}
+	return file_api_busd_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *ListEntitiesResponse) GetEntities() []*Entity {
@@ -5974,14 +6112,17 @@ type UpdateEntityRequest struct {
 	Settings *Settings              `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
 	Kind     Kind                   `protobuf:"varint,3,opt,name=kind,proto3,enum=busd.v1.Kind" json:"kind,omitempty"`
 	// As in CreateEntityRequest.
-	ValidateOnly  bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Confirms that an entity with one fragment may get more, which ends its overall
+	// order and changes its rules for transactions and duplicates.
+	Partition     bool `protobuf:"varint,20,opt,name=partition,proto3" json:"partition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpdateEntityRequest) Reset() {
 	*x = UpdateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5993,7 +6134,7 @@ func (x *UpdateEntityRequest) String() string {
 func (*UpdateEntityRequest) ProtoMessage() {}
 
 func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6006,7 +6147,7 @@ func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateEntityRequest.ProtoReflect.Descriptor instead.
 func (*UpdateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{68}
+	return file_api_busd_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *UpdateEntityRequest) GetName() string {
@@ -6037,6 +6178,13 @@ func (x *UpdateEntityRequest) GetValidateOnly() bool {
 	return false
 }
 
+func (x *UpdateEntityRequest) GetPartition() bool {
+	if x != nil {
+		return x.Partition
+	}
+	return false
+}
+
 type PurgeEntityRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -6052,7 +6200,7 @@ type PurgeEntityRequest struct {
 
 func (x *PurgeEntityRequest) Reset() {
 	*x = PurgeEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6064,7 +6212,7 @@ func (x *PurgeEntityRequest) String() string {
 func (*PurgeEntityRequest) ProtoMessage() {}
 
 func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6077,7 +6225,7 @@ func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityRequest.ProtoReflect.Descriptor instead.
 func (*PurgeEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{69}
+	return file_api_busd_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *PurgeEntityRequest) GetName() string {
@@ -6126,7 +6274,7 @@ type PurgeEntityResponse struct {
 
 func (x *PurgeEntityResponse) Reset() {
 	*x = PurgeEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6138,7 +6286,7 @@ func (x *PurgeEntityResponse) String() string {
 func (*PurgeEntityResponse) ProtoMessage() {}
 
 func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6151,7 +6299,7 @@ func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityResponse.ProtoReflect.Descriptor instead.
 func (*PurgeEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{70}
+	return file_api_busd_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *PurgeEntityResponse) GetPurged() uint64 {
@@ -6178,7 +6326,7 @@ type DeleteEntityRequest struct {
 
 func (x *DeleteEntityRequest) Reset() {
 	*x = DeleteEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6190,7 +6338,7 @@ func (x *DeleteEntityRequest) String() string {
 func (*DeleteEntityRequest) ProtoMessage() {}
 
 func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6203,7 +6351,7 @@ func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{71}
+	return file_api_busd_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *DeleteEntityRequest) GetName() string {
@@ -6230,7 +6378,7 @@ type DeleteEntityResponse struct {
 
 func (x *DeleteEntityResponse) Reset() {
 	*x = DeleteEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6242,7 +6390,7 @@ func (x *DeleteEntityResponse) String() string {
 func (*DeleteEntityResponse) ProtoMessage() {}
 
 func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6255,7 +6403,7 @@ func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityResponse.ProtoReflect.Descriptor instead.
 func (*DeleteEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{72}
+	return file_api_busd_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *DeleteEntityResponse) GetPendingFragments() []uint32 {
@@ -6283,7 +6431,7 @@ type StartRedriveRequest struct {
 
 func (x *StartRedriveRequest) Reset() {
 	*x = StartRedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6295,7 +6443,7 @@ func (x *StartRedriveRequest) String() string {
 func (*StartRedriveRequest) ProtoMessage() {}
 
 func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6308,7 +6456,7 @@ func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRedriveRequest.ProtoReflect.Descriptor instead.
 func (*StartRedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{73}
+	return file_api_busd_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *StartRedriveRequest) GetEntity() string {
@@ -6355,7 +6503,7 @@ type RedriveRequest struct {
 
 func (x *RedriveRequest) Reset() {
 	*x = RedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6367,7 +6515,7 @@ func (x *RedriveRequest) String() string {
 func (*RedriveRequest) ProtoMessage() {}
 
 func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6380,7 +6528,7 @@ func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
 func (*RedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{74}
+	return file_api_busd_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *RedriveRequest) GetEntity() string {
@@ -6413,7 +6561,7 @@ type Redrive struct {
 
 func (x *Redrive) Reset() {
 	*x = Redrive{}
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6425,7 +6573,7 @@ func (x *Redrive) String() string {
 func (*Redrive) ProtoMessage() {}
 
 func (x *Redrive) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6438,7 +6586,7 @@ func (x *Redrive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redrive.ProtoReflect.Descriptor instead.
 func (*Redrive) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{75}
+	return file_api_busd_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *Redrive) GetId() uint64 {
@@ -6531,7 +6679,7 @@ type FixMessageRequest struct {
 
 func (x *FixMessageRequest) Reset() {
 	*x = FixMessageRequest{}
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6543,7 +6691,7 @@ func (x *FixMessageRequest) String() string {
 func (*FixMessageRequest) ProtoMessage() {}
 
 func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6556,7 +6704,7 @@ func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageRequest.ProtoReflect.Descriptor instead.
 func (*FixMessageRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{76}
+	return file_api_busd_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *FixMessageRequest) GetEntity() string {
@@ -6634,7 +6782,7 @@ type FixMessageResponse struct {
 
 func (x *FixMessageResponse) Reset() {
 	*x = FixMessageResponse{}
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6646,7 +6794,7 @@ func (x *FixMessageResponse) String() string {
 func (*FixMessageResponse) ProtoMessage() {}
 
 func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6659,7 +6807,7 @@ func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageResponse.ProtoReflect.Descriptor instead.
 func (*FixMessageResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{77}
+	return file_api_busd_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *FixMessageResponse) GetBefore() *Delivery {
@@ -6686,7 +6834,7 @@ type ReleaseSessionRequest struct {
 
 func (x *ReleaseSessionRequest) Reset() {
 	*x = ReleaseSessionRequest{}
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6698,7 +6846,7 @@ func (x *ReleaseSessionRequest) String() string {
 func (*ReleaseSessionRequest) ProtoMessage() {}
 
 func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6711,7 +6859,7 @@ func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{78}
+	return file_api_busd_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *ReleaseSessionRequest) GetEntity() string {
@@ -6739,7 +6887,7 @@ type ReleaseSessionResponse struct {
 
 func (x *ReleaseSessionResponse) Reset() {
 	*x = ReleaseSessionResponse{}
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6751,7 +6899,7 @@ func (x *ReleaseSessionResponse) String() string {
 func (*ReleaseSessionResponse) ProtoMessage() {}
 
 func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6764,7 +6912,7 @@ func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{79}
+	return file_api_busd_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *ReleaseSessionResponse) GetReleased() bool {
@@ -6794,7 +6942,7 @@ type ClearStaleSessionsRequest struct {
 
 func (x *ClearStaleSessionsRequest) Reset() {
 	*x = ClearStaleSessionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6806,7 +6954,7 @@ func (x *ClearStaleSessionsRequest) String() string {
 func (*ClearStaleSessionsRequest) ProtoMessage() {}
 
 func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6819,7 +6967,7 @@ func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{80}
+	return file_api_busd_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *ClearStaleSessionsRequest) GetEntity() string {
@@ -6855,7 +7003,7 @@ type ClearStaleSessionsResponse struct {
 
 func (x *ClearStaleSessionsResponse) Reset() {
 	*x = ClearStaleSessionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6867,7 +7015,7 @@ func (x *ClearStaleSessionsResponse) String() string {
 func (*ClearStaleSessionsResponse) ProtoMessage() {}
 
 func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6880,7 +7028,7 @@ func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{81}
+	return file_api_busd_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *ClearStaleSessionsResponse) GetSessions() uint64 {
@@ -6923,7 +7071,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6935,7 +7083,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6948,7 +7096,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{82}
+	return file_api_busd_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *ImportRequest) GetEntity() string {
@@ -6996,7 +7144,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7008,7 +7156,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7021,7 +7169,7 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{83}
+	return file_api_busd_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *ImportResponse) GetFailures() []*Failure {
@@ -7044,7 +7192,7 @@ type ChangeRulesRequest struct {
 
 func (x *ChangeRulesRequest) Reset() {
 	*x = ChangeRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7056,7 +7204,7 @@ func (x *ChangeRulesRequest) String() string {
 func (*ChangeRulesRequest) ProtoMessage() {}
 
 func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7069,7 +7217,7 @@ func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRulesRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{84}
+	return file_api_busd_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *ChangeRulesRequest) GetSubscription() string {
@@ -7104,7 +7252,7 @@ type TestRulesRequest struct {
 
 func (x *TestRulesRequest) Reset() {
 	*x = TestRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7116,7 +7264,7 @@ func (x *TestRulesRequest) String() string {
 func (*TestRulesRequest) ProtoMessage() {}
 
 func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7129,7 +7277,7 @@ func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesRequest.ProtoReflect.Descriptor instead.
 func (*TestRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{85}
+	return file_api_busd_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *TestRulesRequest) GetEntity() string {
@@ -7155,7 +7303,7 @@ type TestRulesResponse struct {
 
 func (x *TestRulesResponse) Reset() {
 	*x = TestRulesResponse{}
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7167,7 +7315,7 @@ func (x *TestRulesResponse) String() string {
 func (*TestRulesResponse) ProtoMessage() {}
 
 func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7180,7 +7328,7 @@ func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesResponse.ProtoReflect.Descriptor instead.
 func (*TestRulesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{86}
+	return file_api_busd_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *TestRulesResponse) GetVerdicts() []*RuleVerdict {
@@ -7207,7 +7355,7 @@ type RuleVerdict struct {
 
 func (x *RuleVerdict) Reset() {
 	*x = RuleVerdict{}
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7219,7 +7367,7 @@ func (x *RuleVerdict) String() string {
 func (*RuleVerdict) ProtoMessage() {}
 
 func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7232,7 +7380,7 @@ func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleVerdict.ProtoReflect.Descriptor instead.
 func (*RuleVerdict) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{87}
+	return file_api_busd_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *RuleVerdict) GetSubscription() string {
@@ -7294,7 +7442,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7306,7 +7454,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7319,7 +7467,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{88}
+	return file_api_busd_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *Key) GetEntity() string {
@@ -7385,7 +7533,7 @@ type CreateKeyRequest struct {
 
 func (x *CreateKeyRequest) Reset() {
 	*x = CreateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7397,7 +7545,7 @@ func (x *CreateKeyRequest) String() string {
 func (*CreateKeyRequest) ProtoMessage() {}
 
 func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7410,7 +7558,7 @@ func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
 func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{89}
+	return file_api_busd_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *CreateKeyRequest) GetEntity() string {
@@ -7460,7 +7608,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7472,7 +7620,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7485,7 +7633,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{90}
+	return file_api_busd_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *ListKeysRequest) GetEntity() string {
@@ -7511,7 +7659,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7523,7 +7671,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7536,7 +7684,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{91}
+	return file_api_busd_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *ListKeysResponse) GetKeys() []*Key {
@@ -7560,7 +7708,7 @@ type RegenerateKeyRequest struct {
 
 func (x *RegenerateKeyRequest) Reset() {
 	*x = RegenerateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7572,7 +7720,7 @@ func (x *RegenerateKeyRequest) String() string {
 func (*RegenerateKeyRequest) ProtoMessage() {}
 
 func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7585,7 +7733,7 @@ func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegenerateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RegenerateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{92}
+	return file_api_busd_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *RegenerateKeyRequest) GetEntity() string {
@@ -7626,7 +7774,7 @@ type DeleteKeyRequest struct {
 
 func (x *DeleteKeyRequest) Reset() {
 	*x = DeleteKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7638,7 +7786,7 @@ func (x *DeleteKeyRequest) String() string {
 func (*DeleteKeyRequest) ProtoMessage() {}
 
 func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7651,7 +7799,7 @@ func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyRequest.ProtoReflect.Descriptor instead.
 func (*DeleteKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{93}
+	return file_api_busd_proto_rawDescGZIP(), []int{94}
 }
 
 func (x *DeleteKeyRequest) GetEntity() string {
@@ -7676,7 +7824,7 @@ type DeleteKeyResponse struct {
 
 func (x *DeleteKeyResponse) Reset() {
 	*x = DeleteKeyResponse{}
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7688,7 +7836,7 @@ func (x *DeleteKeyResponse) String() string {
 func (*DeleteKeyResponse) ProtoMessage() {}
 
 func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7701,7 +7849,7 @@ func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyResponse.ProtoReflect.Descriptor instead.
 func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{94}
+	return file_api_busd_proto_rawDescGZIP(), []int{95}
 }
 
 // Rates are messages a second, over the last 10 s. They leave out what receivers
@@ -7727,7 +7875,7 @@ type Rates struct {
 
 func (x *Rates) Reset() {
 	*x = Rates{}
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7739,7 +7887,7 @@ func (x *Rates) String() string {
 func (*Rates) ProtoMessage() {}
 
 func (x *Rates) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7752,7 +7900,7 @@ func (x *Rates) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rates.ProtoReflect.Descriptor instead.
 func (*Rates) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{95}
+	return file_api_busd_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *Rates) GetSent() float64 {
@@ -7817,7 +7965,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7829,7 +7977,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7842,7 +7990,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{96}
+	return file_api_busd_proto_rawDescGZIP(), []int{97}
 }
 
 func (x *Stats) GetCounts() *Counts {
@@ -7885,7 +8033,7 @@ type EntityStats struct {
 
 func (x *EntityStats) Reset() {
 	*x = EntityStats{}
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7897,7 +8045,7 @@ func (x *EntityStats) String() string {
 func (*EntityStats) ProtoMessage() {}
 
 func (x *EntityStats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7910,7 +8058,7 @@ func (x *EntityStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EntityStats.ProtoReflect.Descriptor instead.
 func (*EntityStats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{97}
+	return file_api_busd_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *EntityStats) GetName() string {
@@ -7975,7 +8123,7 @@ type FragmentStats struct {
 
 func (x *FragmentStats) Reset() {
 	*x = FragmentStats{}
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7987,7 +8135,7 @@ func (x *FragmentStats) String() string {
 func (*FragmentStats) ProtoMessage() {}
 
 func (x *FragmentStats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8000,7 +8148,7 @@ func (x *FragmentStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FragmentStats.ProtoReflect.Descriptor instead.
 func (*FragmentStats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{98}
+	return file_api_busd_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *FragmentStats) GetId() uint32 {
@@ -8046,7 +8194,7 @@ type HotKey struct {
 
 func (x *HotKey) Reset() {
 	*x = HotKey{}
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8058,7 +8206,7 @@ func (x *HotKey) String() string {
 func (*HotKey) ProtoMessage() {}
 
 func (x *HotKey) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8071,7 +8219,7 @@ func (x *HotKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
 func (*HotKey) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{99}
+	return file_api_busd_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *HotKey) GetKey() string {
@@ -8105,7 +8253,7 @@ type GetStatsRequest struct {
 
 func (x *GetStatsRequest) Reset() {
 	*x = GetStatsRequest{}
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8117,7 +8265,7 @@ func (x *GetStatsRequest) String() string {
 func (*GetStatsRequest) ProtoMessage() {}
 
 func (x *GetStatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8130,7 +8278,7 @@ func (x *GetStatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatsRequest.ProtoReflect.Descriptor instead.
 func (*GetStatsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{100}
+	return file_api_busd_proto_rawDescGZIP(), []int{101}
 }
 
 func (x *GetStatsRequest) GetEntity() string {
@@ -8161,7 +8309,7 @@ type GetStatsResponse struct {
 
 func (x *GetStatsResponse) Reset() {
 	*x = GetStatsResponse{}
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[102]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8173,7 +8321,7 @@ func (x *GetStatsResponse) String() string {
 func (*GetStatsResponse) ProtoMessage() {}
 
 func (x *GetStatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[102]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8186,7 +8334,7 @@ func (x *GetStatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatsResponse.ProtoReflect.Descriptor instead.
 func (*GetStatsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{101}
+	return file_api_busd_proto_rawDescGZIP(), []int{102}
 }
 
 func (x *GetStatsResponse) GetEntity() *EntityStats {
@@ -8233,7 +8381,7 @@ type ListStatsRequest struct {
 
 func (x *ListStatsRequest) Reset() {
 	*x = ListStatsRequest{}
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[103]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8245,7 +8393,7 @@ func (x *ListStatsRequest) String() string {
 func (*ListStatsRequest) ProtoMessage() {}
 
 func (x *ListStatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[103]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8258,7 +8406,7 @@ func (x *ListStatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatsRequest.ProtoReflect.Descriptor instead.
 func (*ListStatsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{102}
+	return file_api_busd_proto_rawDescGZIP(), []int{103}
 }
 
 func (x *ListStatsRequest) GetOrder() StatsOrder {
@@ -8311,7 +8459,7 @@ type ListStatsResponse struct {
 
 func (x *ListStatsResponse) Reset() {
 	*x = ListStatsResponse{}
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[104]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8323,7 +8471,7 @@ func (x *ListStatsResponse) String() string {
 func (*ListStatsResponse) ProtoMessage() {}
 
 func (x *ListStatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[104]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8336,7 +8484,7 @@ func (x *ListStatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatsResponse.ProtoReflect.Descriptor instead.
 func (*ListStatsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{103}
+	return file_api_busd_proto_rawDescGZIP(), []int{104}
 }
 
 func (x *ListStatsResponse) GetEntities() []*EntityStats {
@@ -8388,7 +8536,7 @@ type ListLocksRequest struct {
 
 func (x *ListLocksRequest) Reset() {
 	*x = ListLocksRequest{}
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[105]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8400,7 +8548,7 @@ func (x *ListLocksRequest) String() string {
 func (*ListLocksRequest) ProtoMessage() {}
 
 func (x *ListLocksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[105]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8413,7 +8561,7 @@ func (x *ListLocksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLocksRequest.ProtoReflect.Descriptor instead.
 func (*ListLocksRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{104}
+	return file_api_busd_proto_rawDescGZIP(), []int{105}
 }
 
 func (x *ListLocksRequest) GetEntity() string {
@@ -8455,7 +8603,7 @@ type ListLocksResponse struct {
 
 func (x *ListLocksResponse) Reset() {
 	*x = ListLocksResponse{}
-	mi := &file_api_busd_proto_msgTypes[105]
+	mi := &file_api_busd_proto_msgTypes[106]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8467,7 +8615,7 @@ func (x *ListLocksResponse) String() string {
 func (*ListLocksResponse) ProtoMessage() {}
 
 func (x *ListLocksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[105]
+	mi := &file_api_busd_proto_msgTypes[106]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8480,7 +8628,7 @@ func (x *ListLocksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLocksResponse.ProtoReflect.Descriptor instead.
 func (*ListLocksResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{105}
+	return file_api_busd_proto_rawDescGZIP(), []int{106}
 }
 
 func (x *ListLocksResponse) GetHolders() []*LockHolder {
@@ -8538,7 +8686,7 @@ type LockHolder struct {
 
 func (x *LockHolder) Reset() {
 	*x = LockHolder{}
-	mi := &file_api_busd_proto_msgTypes[106]
+	mi := &file_api_busd_proto_msgTypes[107]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8550,7 +8698,7 @@ func (x *LockHolder) String() string {
 func (*LockHolder) ProtoMessage() {}
 
 func (x *LockHolder) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[106]
+	mi := &file_api_busd_proto_msgTypes[107]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8563,7 +8711,7 @@ func (x *LockHolder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockHolder.ProtoReflect.Descriptor instead.
 func (*LockHolder) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{106}
+	return file_api_busd_proto_rawDescGZIP(), []int{107}
 }
 
 func (x *LockHolder) GetHolder() string {
@@ -8602,7 +8750,7 @@ type MessageLock struct {
 
 func (x *MessageLock) Reset() {
 	*x = MessageLock{}
-	mi := &file_api_busd_proto_msgTypes[107]
+	mi := &file_api_busd_proto_msgTypes[108]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8614,7 +8762,7 @@ func (x *MessageLock) String() string {
 func (*MessageLock) ProtoMessage() {}
 
 func (x *MessageLock) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[107]
+	mi := &file_api_busd_proto_msgTypes[108]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8627,7 +8775,7 @@ func (x *MessageLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageLock.ProtoReflect.Descriptor instead.
 func (*MessageLock) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{107}
+	return file_api_busd_proto_rawDescGZIP(), []int{108}
 }
 
 func (x *MessageLock) GetSequence() uint64 {
@@ -8693,7 +8841,7 @@ type SessionLock struct {
 
 func (x *SessionLock) Reset() {
 	*x = SessionLock{}
-	mi := &file_api_busd_proto_msgTypes[108]
+	mi := &file_api_busd_proto_msgTypes[109]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8705,7 +8853,7 @@ func (x *SessionLock) String() string {
 func (*SessionLock) ProtoMessage() {}
 
 func (x *SessionLock) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[108]
+	mi := &file_api_busd_proto_msgTypes[109]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8718,7 +8866,7 @@ func (x *SessionLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionLock.ProtoReflect.Descriptor instead.
 func (*SessionLock) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{108}
+	return file_api_busd_proto_rawDescGZIP(), []int{109}
 }
 
 func (x *SessionLock) GetId() string {
@@ -8768,7 +8916,7 @@ type ListConnectionsRequest struct {
 
 func (x *ListConnectionsRequest) Reset() {
 	*x = ListConnectionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[109]
+	mi := &file_api_busd_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8780,7 +8928,7 @@ func (x *ListConnectionsRequest) String() string {
 func (*ListConnectionsRequest) ProtoMessage() {}
 
 func (x *ListConnectionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[109]
+	mi := &file_api_busd_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8793,7 +8941,7 @@ func (x *ListConnectionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConnectionsRequest.ProtoReflect.Descriptor instead.
 func (*ListConnectionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{109}
+	return file_api_busd_proto_rawDescGZIP(), []int{110}
 }
 
 func (x *ListConnectionsRequest) GetEntity() string {
@@ -8824,7 +8972,7 @@ type ListConnectionsResponse struct {
 
 func (x *ListConnectionsResponse) Reset() {
 	*x = ListConnectionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[110]
+	mi := &file_api_busd_proto_msgTypes[111]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8836,7 +8984,7 @@ func (x *ListConnectionsResponse) String() string {
 func (*ListConnectionsResponse) ProtoMessage() {}
 
 func (x *ListConnectionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[110]
+	mi := &file_api_busd_proto_msgTypes[111]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8849,7 +8997,7 @@ func (x *ListConnectionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConnectionsResponse.ProtoReflect.Descriptor instead.
 func (*ListConnectionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{110}
+	return file_api_busd_proto_rawDescGZIP(), []int{111}
 }
 
 func (x *ListConnectionsResponse) GetConnections() []*Connection {
@@ -8895,7 +9043,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_api_busd_proto_msgTypes[111]
+	mi := &file_api_busd_proto_msgTypes[112]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8907,7 +9055,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[111]
+	mi := &file_api_busd_proto_msgTypes[112]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8920,7 +9068,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{111}
+	return file_api_busd_proto_rawDescGZIP(), []int{112}
 }
 
 func (x *Connection) GetNode() string {
@@ -8997,7 +9145,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_api_busd_proto_msgTypes[112]
+	mi := &file_api_busd_proto_msgTypes[113]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9009,7 +9157,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[112]
+	mi := &file_api_busd_proto_msgTypes[113]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9022,7 +9170,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{112}
+	return file_api_busd_proto_rawDescGZIP(), []int{113}
 }
 
 func (x *Store) GetId() uint32 {
@@ -9098,7 +9246,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_api_busd_proto_msgTypes[113]
+	mi := &file_api_busd_proto_msgTypes[114]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9110,7 +9258,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[113]
+	mi := &file_api_busd_proto_msgTypes[114]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9123,7 +9271,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{113}
+	return file_api_busd_proto_rawDescGZIP(), []int{114}
 }
 
 func (x *Replica) GetNode() string {
@@ -9176,7 +9324,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[114]
+	mi := &file_api_busd_proto_msgTypes[115]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9188,7 +9336,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[114]
+	mi := &file_api_busd_proto_msgTypes[115]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9201,7 +9349,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{114}
+	return file_api_busd_proto_rawDescGZIP(), []int{115}
 }
 
 type ListStoresResponse struct {
@@ -9215,7 +9363,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[115]
+	mi := &file_api_busd_proto_msgTypes[116]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9227,7 +9375,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[115]
+	mi := &file_api_busd_proto_msgTypes[116]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9240,7 +9388,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{115}
+	return file_api_busd_proto_rawDescGZIP(), []int{116}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -9267,7 +9415,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[116]
+	mi := &file_api_busd_proto_msgTypes[117]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9279,7 +9427,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[116]
+	mi := &file_api_busd_proto_msgTypes[117]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9292,7 +9440,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{116}
+	return file_api_busd_proto_rawDescGZIP(), []int{117}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -9319,7 +9467,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_api_busd_proto_msgTypes[117]
+	mi := &file_api_busd_proto_msgTypes[118]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9331,7 +9479,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[117]
+	mi := &file_api_busd_proto_msgTypes[118]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9344,7 +9492,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{117}
+	return file_api_busd_proto_rawDescGZIP(), []int{118}
 }
 
 func (x *LocateRequest) GetEntity() string {
@@ -9378,7 +9526,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_api_busd_proto_msgTypes[118]
+	mi := &file_api_busd_proto_msgTypes[119]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9390,7 +9538,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[118]
+	mi := &file_api_busd_proto_msgTypes[119]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9403,7 +9551,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{118}
+	return file_api_busd_proto_rawDescGZIP(), []int{119}
 }
 
 func (x *LocateResponse) GetAddresses() map[string]string {
@@ -9470,7 +9618,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_api_busd_proto_msgTypes[119]
+	mi := &file_api_busd_proto_msgTypes[120]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9482,7 +9630,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[119]
+	mi := &file_api_busd_proto_msgTypes[120]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9495,7 +9643,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{119}
+	return file_api_busd_proto_rawDescGZIP(), []int{120}
 }
 
 type Version struct {
@@ -9508,7 +9656,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_api_busd_proto_msgTypes[120]
+	mi := &file_api_busd_proto_msgTypes[121]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9520,7 +9668,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[120]
+	mi := &file_api_busd_proto_msgTypes[121]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9533,7 +9681,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{120}
+	return file_api_busd_proto_rawDescGZIP(), []int{121}
 }
 
 func (x *Version) GetVersion() string {
@@ -9563,7 +9711,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_api_busd_proto_msgTypes[121]
+	mi := &file_api_busd_proto_msgTypes[122]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9575,7 +9723,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[121]
+	mi := &file_api_busd_proto_msgTypes[122]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9588,7 +9736,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{121}
+	return file_api_busd_proto_rawDescGZIP(), []int{122}
 }
 
 func (x *Node) GetName() string {
@@ -9668,7 +9816,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_api_busd_proto_msgTypes[122]
+	mi := &file_api_busd_proto_msgTypes[123]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9680,7 +9828,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[122]
+	mi := &file_api_busd_proto_msgTypes[123]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9693,7 +9841,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{122}
+	return file_api_busd_proto_rawDescGZIP(), []int{123}
 }
 
 func (x *Cluster) GetId() string {
@@ -9739,7 +9887,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[123]
+	mi := &file_api_busd_proto_msgTypes[124]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9751,7 +9899,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[123]
+	mi := &file_api_busd_proto_msgTypes[124]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9764,7 +9912,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{123}
+	return file_api_busd_proto_rawDescGZIP(), []int{124}
 }
 
 type ChangeClusterRequest struct {
@@ -9783,7 +9931,7 @@ type ChangeClusterRequest struct {
 
 func (x *ChangeClusterRequest) Reset() {
 	*x = ChangeClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[124]
+	mi := &file_api_busd_proto_msgTypes[125]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9795,7 +9943,7 @@ func (x *ChangeClusterRequest) String() string {
 func (*ChangeClusterRequest) ProtoMessage() {}
 
 func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[124]
+	mi := &file_api_busd_proto_msgTypes[125]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9808,7 +9956,7 @@ func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
 func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{124}
+	return file_api_busd_proto_rawDescGZIP(), []int{125}
 }
 
 func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
@@ -9913,7 +10061,7 @@ type RecoverClusterRequest struct {
 
 func (x *RecoverClusterRequest) Reset() {
 	*x = RecoverClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[125]
+	mi := &file_api_busd_proto_msgTypes[126]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9925,7 +10073,7 @@ func (x *RecoverClusterRequest) String() string {
 func (*RecoverClusterRequest) ProtoMessage() {}
 
 func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[125]
+	mi := &file_api_busd_proto_msgTypes[126]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9938,7 +10086,7 @@ func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
 func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{125}
+	return file_api_busd_proto_rawDescGZIP(), []int{126}
 }
 
 func (x *RecoverClusterRequest) GetLostNodes() []string {
@@ -9965,7 +10113,7 @@ type RecoverClusterResponse struct {
 
 func (x *RecoverClusterResponse) Reset() {
 	*x = RecoverClusterResponse{}
-	mi := &file_api_busd_proto_msgTypes[126]
+	mi := &file_api_busd_proto_msgTypes[127]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9977,7 +10125,7 @@ func (x *RecoverClusterResponse) String() string {
 func (*RecoverClusterResponse) ProtoMessage() {}
 
 func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[126]
+	mi := &file_api_busd_proto_msgTypes[127]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9990,7 +10138,7 @@ func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
 func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{126}
+	return file_api_busd_proto_rawDescGZIP(), []int{127}
 }
 
 func (x *RecoverClusterResponse) GetSteps() []string {
@@ -10008,7 +10156,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_api_busd_proto_msgTypes[127]
+	mi := &file_api_busd_proto_msgTypes[128]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10020,7 +10168,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[127]
+	mi := &file_api_busd_proto_msgTypes[128]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10033,7 +10181,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{127}
+	return file_api_busd_proto_rawDescGZIP(), []int{128}
 }
 
 type BackupChunk struct {
@@ -10047,7 +10195,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_api_busd_proto_msgTypes[128]
+	mi := &file_api_busd_proto_msgTypes[129]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10059,7 +10207,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[128]
+	mi := &file_api_busd_proto_msgTypes[129]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10072,7 +10220,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{128}
+	return file_api_busd_proto_rawDescGZIP(), []int{129}
 }
 
 func (x *BackupChunk) GetInfo() *BackupInfo {
@@ -10101,7 +10249,7 @@ type BackupInfo struct {
 
 func (x *BackupInfo) Reset() {
 	*x = BackupInfo{}
-	mi := &file_api_busd_proto_msgTypes[129]
+	mi := &file_api_busd_proto_msgTypes[130]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10113,7 +10261,7 @@ func (x *BackupInfo) String() string {
 func (*BackupInfo) ProtoMessage() {}
 
 func (x *BackupInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[129]
+	mi := &file_api_busd_proto_msgTypes[130]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10126,7 +10274,7 @@ func (x *BackupInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupInfo.ProtoReflect.Descriptor instead.
 func (*BackupInfo) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{129}
+	return file_api_busd_proto_rawDescGZIP(), []int{130}
 }
 
 func (x *BackupInfo) GetTakenAt() *timestamppb.Timestamp {
@@ -10148,6 +10296,92 @@ func (x *BackupInfo) GetMessageBytes() uint64 {
 		return x.MessageBytes
 	}
 	return 0
+}
+
+// Wait is what one queue or subscription has left on one old fragment.
+type Handover_Wait struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Entity   string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Fragment uint32                 `protobuf:"varint,2,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	Messages uint64                 `protobuf:"varint,3,opt,name=messages,proto3" json:"messages,omitempty"`
+	Sessions uint64                 `protobuf:"varint,4,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	// One of those sessions, and who holds it.
+	Session       string `protobuf:"bytes,5,opt,name=session,proto3" json:"session,omitempty"`
+	Holder        string `protobuf:"bytes,6,opt,name=holder,proto3" json:"holder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover_Wait) Reset() {
+	*x = Handover_Wait{}
+	mi := &file_api_busd_proto_msgTypes[135]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover_Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover_Wait) ProtoMessage() {}
+
+func (x *Handover_Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[135]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover_Wait.ProtoReflect.Descriptor instead.
+func (*Handover_Wait) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{64, 0}
+}
+
+func (x *Handover_Wait) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *Handover_Wait) GetFragment() uint32 {
+	if x != nil {
+		return x.Fragment
+	}
+	return 0
+}
+
+func (x *Handover_Wait) GetMessages() uint64 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *Handover_Wait) GetSessions() uint64 {
+	if x != nil {
+		return x.Sessions
+	}
+	return 0
+}
+
+func (x *Handover_Wait) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *Handover_Wait) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
 }
 
 var File_api_busd_proto protoreflect.FileDescriptor
@@ -10210,7 +10444,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x04kind\"S\n" +
 	"\vSendRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12,\n" +
-	"\bmessages\x18\x02 \x03(\v2\x10.busd.v1.MessageR\bmessages\"\xf8\x01\n" +
+	"\bmessages\x18\x02 \x03(\v2\x10.busd.v1.MessageR\bmessages\"\x9d\x02\n" +
 	"\tSendFrame\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x16\n" +
 	"\x06sender\x18\x02 \x01(\fR\x06sender\x12\x14\n" +
@@ -10220,7 +10454,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\bmessages\x18\x06 \x03(\fR\bmessages\x12\x1f\n" +
 	"\vbatch_sizes\x18\a \x03(\rR\n" +
 	"batchSizes\x12\x19\n" +
-	"\x05store\x18\b \x01(\rH\x00R\x05store\x88\x01\x01B\b\n" +
+	"\x05store\x18\b \x01(\rH\x00R\x05store\x88\x01\x01\x12#\n" +
+	"\rfirst_attempt\x18\x14 \x01(\bR\ffirstAttemptB\b\n" +
 	"\x06_store\"=\n" +
 	"\fSendResponse\x12-\n" +
 	"\aresults\x18\x01 \x03(\v2\x13.busd.v1.SendResultR\aresults\"|\n" +
@@ -10585,7 +10820,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\rR\x05store\x12\x1c\n" +
 	"\tavailable\x18\x03 \x01(\bR\tavailable\x12'\n" +
-	"\x06counts\x18\x04 \x01(\v2\x0f.busd.v1.CountsR\x06counts\"\xdb\x03\n" +
+	"\x06counts\x18\x04 \x01(\v2\x0f.busd.v1.CountsR\x06counts\"\x8a\x04\n" +
 	"\x06Entity\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\bsettings\x18\x02 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x129\n" +
@@ -10601,7 +10836,23 @@ const file_api_busd_proto_rawDesc = "" +
 	"\vsql_filters\x18\n" +
 	" \x01(\rR\n" +
 	"sqlFilters\x12/\n" +
-	"\x13correlation_filters\x18\v \x01(\rR\x12correlationFilters\"\xe0\x01\n" +
+	"\x13correlation_filters\x18\v \x01(\rR\x12correlationFilters\x12-\n" +
+	"\bhandover\x18\x14 \x01(\v2\x11.busd.v1.HandoverR\bhandover\"\x87\x03\n" +
+	"\bHandover\x12-\n" +
+	"\x05stage\x18\x01 \x01(\x0e2\x17.busd.v1.Handover.StageR\x05stage\x12%\n" +
+	"\x0erecords_copied\x18\x02 \x01(\x04R\rrecordsCopied\x120\n" +
+	"\awaiting\x18\x03 \x03(\v2\x16.busd.v1.Handover.WaitR\awaiting\x12\x1a\n" +
+	"\bobstacle\x18\x04 \x01(\tR\bobstacle\x1a\xa4\x01\n" +
+	"\x04Wait\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1a\n" +
+	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x1a\n" +
+	"\bmessages\x18\x03 \x01(\x04R\bmessages\x12\x1a\n" +
+	"\bsessions\x18\x04 \x01(\x04R\bsessions\x12\x18\n" +
+	"\asession\x18\x05 \x01(\tR\asession\x12\x16\n" +
+	"\x06holder\x18\x06 \x01(\tR\x06holder\"0\n" +
+	"\x05Stage\x12\x13\n" +
+	"\x0fSTAGE_PREPARING\x10\x00\x12\x12\n" +
+	"\x0eSTAGE_DRAINING\x10\x01\"\xe0\x01\n" +
 	"\x13CreateEntityRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\bsettings\x18\x02 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x12!\n" +
@@ -10619,12 +10870,13 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05topic\x18\x03 \x01(\tR\x05topic\"k\n" +
 	"\x14ListEntitiesResponse\x12+\n" +
 	"\bentities\x18\x01 \x03(\v2\x0f.busd.v1.EntityR\bentities\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa0\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xbe\x01\n" +
 	"\x13UpdateEntityRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\bsettings\x18\x02 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x12!\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\r.busd.v1.KindR\x04kind\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"\xc5\x01\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\x12\x1c\n" +
+	"\tpartition\x18\x14 \x01(\bR\tpartition\"\xc5\x01\n" +
 	"\x12PurgeEntityRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12!\n" +
@@ -11083,8 +11335,8 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 	return file_api_busd_proto_rawDescData
 }
 
-var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 12)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 136)
+var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 13)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 138)
 var file_api_busd_proto_goTypes = []any{
 	(BodyForm)(0),                      // 0: busd.v1.BodyForm
 	(Subqueue)(0),                      // 1: busd.v1.Subqueue
@@ -11098,416 +11350,422 @@ var file_api_busd_proto_goTypes = []any{
 	(StatsOrder)(0),                    // 9: busd.v1.StatsOrder
 	(StoreState)(0),                    // 10: busd.v1.StoreState
 	(NodeState)(0),                     // 11: busd.v1.NodeState
-	(*Error)(nil),                      // 12: busd.v1.Error
-	(*Message)(nil),                    // 13: busd.v1.Message
-	(*Value)(nil),                      // 14: busd.v1.Value
-	(*SendRequest)(nil),                // 15: busd.v1.SendRequest
-	(*SendFrame)(nil),                  // 16: busd.v1.SendFrame
-	(*SendResponse)(nil),               // 17: busd.v1.SendResponse
-	(*SendResult)(nil),                 // 18: busd.v1.SendResult
-	(*ReceiveRequest)(nil),             // 19: busd.v1.ReceiveRequest
-	(*ReceiveDeferredRequest)(nil),     // 20: busd.v1.ReceiveDeferredRequest
-	(*CancelScheduledRequest)(nil),     // 21: busd.v1.CancelScheduledRequest
-	(*Credit)(nil),                     // 22: busd.v1.Credit
-	(*ReceiveResponse)(nil),            // 23: busd.v1.ReceiveResponse
-	(*Delivery)(nil),                   // 24: busd.v1.Delivery
-	(*Settlement)(nil),                 // 25: busd.v1.Settlement
-	(*SettleRequest)(nil),              // 26: busd.v1.SettleRequest
-	(*Failure)(nil),                    // 27: busd.v1.Failure
-	(*SettleResponse)(nil),             // 28: busd.v1.SettleResponse
-	(*RenewRequest)(nil),               // 29: busd.v1.RenewRequest
-	(*RenewResponse)(nil),              // 30: busd.v1.RenewResponse
-	(*PeekRequest)(nil),                // 31: busd.v1.PeekRequest
-	(*PeekResponse)(nil),               // 32: busd.v1.PeekResponse
-	(*Selection)(nil),                  // 33: busd.v1.Selection
-	(*FindRequest)(nil),                // 34: busd.v1.FindRequest
-	(*FindResponse)(nil),               // 35: busd.v1.FindResponse
-	(*Scan)(nil),                       // 36: busd.v1.Scan
-	(*CountMessagesRequest)(nil),       // 37: busd.v1.CountMessagesRequest
-	(*CountMessagesResponse)(nil),      // 38: busd.v1.CountMessagesResponse
-	(*ReasonGroup)(nil),                // 39: busd.v1.ReasonGroup
-	(*AcceptSessionRequest)(nil),       // 40: busd.v1.AcceptSessionRequest
-	(*AcceptSessionResponse)(nil),      // 41: busd.v1.AcceptSessionResponse
-	(*Session)(nil),                    // 42: busd.v1.Session
-	(*SessionRequest)(nil),             // 43: busd.v1.SessionRequest
-	(*CloseSessionResponse)(nil),       // 44: busd.v1.CloseSessionResponse
-	(*SessionState)(nil),               // 45: busd.v1.SessionState
-	(*PeekSessionStateRequest)(nil),    // 46: busd.v1.PeekSessionStateRequest
-	(*SetSessionStateRequest)(nil),     // 47: busd.v1.SetSessionStateRequest
-	(*SetSessionStateResponse)(nil),    // 48: busd.v1.SetSessionStateResponse
-	(*ListSessionsRequest)(nil),        // 49: busd.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),       // 50: busd.v1.ListSessionsResponse
-	(*SessionInfo)(nil),                // 51: busd.v1.SessionInfo
-	(*FragmentChoice)(nil),             // 52: busd.v1.FragmentChoice
-	(*HeartbeatRequest)(nil),           // 53: busd.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),          // 54: busd.v1.HeartbeatResponse
-	(*OwnFragmentRequest)(nil),         // 55: busd.v1.OwnFragmentRequest
-	(*OwnFragmentResponse)(nil),        // 56: busd.v1.OwnFragmentResponse
-	(*ListMembersRequest)(nil),         // 57: busd.v1.ListMembersRequest
-	(*ListMembersResponse)(nil),        // 58: busd.v1.ListMembersResponse
-	(*Member)(nil),                     // 59: busd.v1.Member
-	(*Work)(nil),                       // 60: busd.v1.Work
-	(*BeginTransactionRequest)(nil),    // 61: busd.v1.BeginTransactionRequest
-	(*Transaction)(nil),                // 62: busd.v1.Transaction
-	(*AddToTransactionRequest)(nil),    // 63: busd.v1.AddToTransactionRequest
-	(*CommitRequest)(nil),              // 64: busd.v1.CommitRequest
-	(*CommitResponse)(nil),             // 65: busd.v1.CommitResponse
-	(*CommitFrame)(nil),                // 66: busd.v1.CommitFrame
-	(*CommitFrameResponse)(nil),        // 67: busd.v1.CommitFrameResponse
-	(*RollbackRequest)(nil),            // 68: busd.v1.RollbackRequest
-	(*RollbackResponse)(nil),           // 69: busd.v1.RollbackResponse
-	(*Settings)(nil),                   // 70: busd.v1.Settings
-	(*Rule)(nil),                       // 71: busd.v1.Rule
-	(*CorrelationFilter)(nil),          // 72: busd.v1.CorrelationFilter
-	(*Counts)(nil),                     // 73: busd.v1.Counts
-	(*Fragment)(nil),                   // 74: busd.v1.Fragment
-	(*Entity)(nil),                     // 75: busd.v1.Entity
-	(*CreateEntityRequest)(nil),        // 76: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),           // 77: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),        // 78: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),       // 79: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),        // 80: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),         // 81: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),        // 82: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),        // 83: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),       // 84: busd.v1.DeleteEntityResponse
-	(*StartRedriveRequest)(nil),        // 85: busd.v1.StartRedriveRequest
-	(*RedriveRequest)(nil),             // 86: busd.v1.RedriveRequest
-	(*Redrive)(nil),                    // 87: busd.v1.Redrive
-	(*FixMessageRequest)(nil),          // 88: busd.v1.FixMessageRequest
-	(*FixMessageResponse)(nil),         // 89: busd.v1.FixMessageResponse
-	(*ReleaseSessionRequest)(nil),      // 90: busd.v1.ReleaseSessionRequest
-	(*ReleaseSessionResponse)(nil),     // 91: busd.v1.ReleaseSessionResponse
-	(*ClearStaleSessionsRequest)(nil),  // 92: busd.v1.ClearStaleSessionsRequest
-	(*ClearStaleSessionsResponse)(nil), // 93: busd.v1.ClearStaleSessionsResponse
-	(*ImportRequest)(nil),              // 94: busd.v1.ImportRequest
-	(*ImportResponse)(nil),             // 95: busd.v1.ImportResponse
-	(*ChangeRulesRequest)(nil),         // 96: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),           // 97: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),          // 98: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),                // 99: busd.v1.RuleVerdict
-	(*Key)(nil),                        // 100: busd.v1.Key
-	(*CreateKeyRequest)(nil),           // 101: busd.v1.CreateKeyRequest
-	(*ListKeysRequest)(nil),            // 102: busd.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),           // 103: busd.v1.ListKeysResponse
-	(*RegenerateKeyRequest)(nil),       // 104: busd.v1.RegenerateKeyRequest
-	(*DeleteKeyRequest)(nil),           // 105: busd.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),          // 106: busd.v1.DeleteKeyResponse
-	(*Rates)(nil),                      // 107: busd.v1.Rates
-	(*Stats)(nil),                      // 108: busd.v1.Stats
-	(*EntityStats)(nil),                // 109: busd.v1.EntityStats
-	(*FragmentStats)(nil),              // 110: busd.v1.FragmentStats
-	(*HotKey)(nil),                     // 111: busd.v1.HotKey
-	(*GetStatsRequest)(nil),            // 112: busd.v1.GetStatsRequest
-	(*GetStatsResponse)(nil),           // 113: busd.v1.GetStatsResponse
-	(*ListStatsRequest)(nil),           // 114: busd.v1.ListStatsRequest
-	(*ListStatsResponse)(nil),          // 115: busd.v1.ListStatsResponse
-	(*ListLocksRequest)(nil),           // 116: busd.v1.ListLocksRequest
-	(*ListLocksResponse)(nil),          // 117: busd.v1.ListLocksResponse
-	(*LockHolder)(nil),                 // 118: busd.v1.LockHolder
-	(*MessageLock)(nil),                // 119: busd.v1.MessageLock
-	(*SessionLock)(nil),                // 120: busd.v1.SessionLock
-	(*ListConnectionsRequest)(nil),     // 121: busd.v1.ListConnectionsRequest
-	(*ListConnectionsResponse)(nil),    // 122: busd.v1.ListConnectionsResponse
-	(*Connection)(nil),                 // 123: busd.v1.Connection
-	(*Store)(nil),                      // 124: busd.v1.Store
-	(*Replica)(nil),                    // 125: busd.v1.Replica
-	(*ListStoresRequest)(nil),          // 126: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),         // 127: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),     // 128: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),              // 129: busd.v1.LocateRequest
-	(*LocateResponse)(nil),             // 130: busd.v1.LocateResponse
-	(*GetVersionRequest)(nil),          // 131: busd.v1.GetVersionRequest
-	(*Version)(nil),                    // 132: busd.v1.Version
-	(*Node)(nil),                       // 133: busd.v1.Node
-	(*Cluster)(nil),                    // 134: busd.v1.Cluster
-	(*GetClusterRequest)(nil),          // 135: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),       // 136: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),      // 137: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),     // 138: busd.v1.RecoverClusterResponse
-	(*BackupRequest)(nil),              // 139: busd.v1.BackupRequest
-	(*BackupChunk)(nil),                // 140: busd.v1.BackupChunk
-	(*BackupInfo)(nil),                 // 141: busd.v1.BackupInfo
-	nil,                                // 142: busd.v1.Message.PropertiesEntry
-	nil,                                // 143: busd.v1.Settlement.PropertiesEntry
-	nil,                                // 144: busd.v1.Rule.ParametersEntry
-	nil,                                // 145: busd.v1.CorrelationFilter.PropertiesEntry
-	nil,                                // 146: busd.v1.LocateResponse.AddressesEntry
-	nil,                                // 147: busd.v1.LocateResponse.LeadersEntry
-	(*durationpb.Duration)(nil),        // 148: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 149: google.protobuf.Timestamp
+	(Handover_Stage)(0),                // 12: busd.v1.Handover.Stage
+	(*Error)(nil),                      // 13: busd.v1.Error
+	(*Message)(nil),                    // 14: busd.v1.Message
+	(*Value)(nil),                      // 15: busd.v1.Value
+	(*SendRequest)(nil),                // 16: busd.v1.SendRequest
+	(*SendFrame)(nil),                  // 17: busd.v1.SendFrame
+	(*SendResponse)(nil),               // 18: busd.v1.SendResponse
+	(*SendResult)(nil),                 // 19: busd.v1.SendResult
+	(*ReceiveRequest)(nil),             // 20: busd.v1.ReceiveRequest
+	(*ReceiveDeferredRequest)(nil),     // 21: busd.v1.ReceiveDeferredRequest
+	(*CancelScheduledRequest)(nil),     // 22: busd.v1.CancelScheduledRequest
+	(*Credit)(nil),                     // 23: busd.v1.Credit
+	(*ReceiveResponse)(nil),            // 24: busd.v1.ReceiveResponse
+	(*Delivery)(nil),                   // 25: busd.v1.Delivery
+	(*Settlement)(nil),                 // 26: busd.v1.Settlement
+	(*SettleRequest)(nil),              // 27: busd.v1.SettleRequest
+	(*Failure)(nil),                    // 28: busd.v1.Failure
+	(*SettleResponse)(nil),             // 29: busd.v1.SettleResponse
+	(*RenewRequest)(nil),               // 30: busd.v1.RenewRequest
+	(*RenewResponse)(nil),              // 31: busd.v1.RenewResponse
+	(*PeekRequest)(nil),                // 32: busd.v1.PeekRequest
+	(*PeekResponse)(nil),               // 33: busd.v1.PeekResponse
+	(*Selection)(nil),                  // 34: busd.v1.Selection
+	(*FindRequest)(nil),                // 35: busd.v1.FindRequest
+	(*FindResponse)(nil),               // 36: busd.v1.FindResponse
+	(*Scan)(nil),                       // 37: busd.v1.Scan
+	(*CountMessagesRequest)(nil),       // 38: busd.v1.CountMessagesRequest
+	(*CountMessagesResponse)(nil),      // 39: busd.v1.CountMessagesResponse
+	(*ReasonGroup)(nil),                // 40: busd.v1.ReasonGroup
+	(*AcceptSessionRequest)(nil),       // 41: busd.v1.AcceptSessionRequest
+	(*AcceptSessionResponse)(nil),      // 42: busd.v1.AcceptSessionResponse
+	(*Session)(nil),                    // 43: busd.v1.Session
+	(*SessionRequest)(nil),             // 44: busd.v1.SessionRequest
+	(*CloseSessionResponse)(nil),       // 45: busd.v1.CloseSessionResponse
+	(*SessionState)(nil),               // 46: busd.v1.SessionState
+	(*PeekSessionStateRequest)(nil),    // 47: busd.v1.PeekSessionStateRequest
+	(*SetSessionStateRequest)(nil),     // 48: busd.v1.SetSessionStateRequest
+	(*SetSessionStateResponse)(nil),    // 49: busd.v1.SetSessionStateResponse
+	(*ListSessionsRequest)(nil),        // 50: busd.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),       // 51: busd.v1.ListSessionsResponse
+	(*SessionInfo)(nil),                // 52: busd.v1.SessionInfo
+	(*FragmentChoice)(nil),             // 53: busd.v1.FragmentChoice
+	(*HeartbeatRequest)(nil),           // 54: busd.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),          // 55: busd.v1.HeartbeatResponse
+	(*OwnFragmentRequest)(nil),         // 56: busd.v1.OwnFragmentRequest
+	(*OwnFragmentResponse)(nil),        // 57: busd.v1.OwnFragmentResponse
+	(*ListMembersRequest)(nil),         // 58: busd.v1.ListMembersRequest
+	(*ListMembersResponse)(nil),        // 59: busd.v1.ListMembersResponse
+	(*Member)(nil),                     // 60: busd.v1.Member
+	(*Work)(nil),                       // 61: busd.v1.Work
+	(*BeginTransactionRequest)(nil),    // 62: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),                // 63: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil),    // 64: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),              // 65: busd.v1.CommitRequest
+	(*CommitResponse)(nil),             // 66: busd.v1.CommitResponse
+	(*CommitFrame)(nil),                // 67: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),        // 68: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),            // 69: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),           // 70: busd.v1.RollbackResponse
+	(*Settings)(nil),                   // 71: busd.v1.Settings
+	(*Rule)(nil),                       // 72: busd.v1.Rule
+	(*CorrelationFilter)(nil),          // 73: busd.v1.CorrelationFilter
+	(*Counts)(nil),                     // 74: busd.v1.Counts
+	(*Fragment)(nil),                   // 75: busd.v1.Fragment
+	(*Entity)(nil),                     // 76: busd.v1.Entity
+	(*Handover)(nil),                   // 77: busd.v1.Handover
+	(*CreateEntityRequest)(nil),        // 78: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),           // 79: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),        // 80: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),       // 81: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),        // 82: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),         // 83: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),        // 84: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),        // 85: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),       // 86: busd.v1.DeleteEntityResponse
+	(*StartRedriveRequest)(nil),        // 87: busd.v1.StartRedriveRequest
+	(*RedriveRequest)(nil),             // 88: busd.v1.RedriveRequest
+	(*Redrive)(nil),                    // 89: busd.v1.Redrive
+	(*FixMessageRequest)(nil),          // 90: busd.v1.FixMessageRequest
+	(*FixMessageResponse)(nil),         // 91: busd.v1.FixMessageResponse
+	(*ReleaseSessionRequest)(nil),      // 92: busd.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil),     // 93: busd.v1.ReleaseSessionResponse
+	(*ClearStaleSessionsRequest)(nil),  // 94: busd.v1.ClearStaleSessionsRequest
+	(*ClearStaleSessionsResponse)(nil), // 95: busd.v1.ClearStaleSessionsResponse
+	(*ImportRequest)(nil),              // 96: busd.v1.ImportRequest
+	(*ImportResponse)(nil),             // 97: busd.v1.ImportResponse
+	(*ChangeRulesRequest)(nil),         // 98: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),           // 99: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),          // 100: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),                // 101: busd.v1.RuleVerdict
+	(*Key)(nil),                        // 102: busd.v1.Key
+	(*CreateKeyRequest)(nil),           // 103: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),            // 104: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),           // 105: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),       // 106: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),           // 107: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),          // 108: busd.v1.DeleteKeyResponse
+	(*Rates)(nil),                      // 109: busd.v1.Rates
+	(*Stats)(nil),                      // 110: busd.v1.Stats
+	(*EntityStats)(nil),                // 111: busd.v1.EntityStats
+	(*FragmentStats)(nil),              // 112: busd.v1.FragmentStats
+	(*HotKey)(nil),                     // 113: busd.v1.HotKey
+	(*GetStatsRequest)(nil),            // 114: busd.v1.GetStatsRequest
+	(*GetStatsResponse)(nil),           // 115: busd.v1.GetStatsResponse
+	(*ListStatsRequest)(nil),           // 116: busd.v1.ListStatsRequest
+	(*ListStatsResponse)(nil),          // 117: busd.v1.ListStatsResponse
+	(*ListLocksRequest)(nil),           // 118: busd.v1.ListLocksRequest
+	(*ListLocksResponse)(nil),          // 119: busd.v1.ListLocksResponse
+	(*LockHolder)(nil),                 // 120: busd.v1.LockHolder
+	(*MessageLock)(nil),                // 121: busd.v1.MessageLock
+	(*SessionLock)(nil),                // 122: busd.v1.SessionLock
+	(*ListConnectionsRequest)(nil),     // 123: busd.v1.ListConnectionsRequest
+	(*ListConnectionsResponse)(nil),    // 124: busd.v1.ListConnectionsResponse
+	(*Connection)(nil),                 // 125: busd.v1.Connection
+	(*Store)(nil),                      // 126: busd.v1.Store
+	(*Replica)(nil),                    // 127: busd.v1.Replica
+	(*ListStoresRequest)(nil),          // 128: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),         // 129: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),     // 130: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),              // 131: busd.v1.LocateRequest
+	(*LocateResponse)(nil),             // 132: busd.v1.LocateResponse
+	(*GetVersionRequest)(nil),          // 133: busd.v1.GetVersionRequest
+	(*Version)(nil),                    // 134: busd.v1.Version
+	(*Node)(nil),                       // 135: busd.v1.Node
+	(*Cluster)(nil),                    // 136: busd.v1.Cluster
+	(*GetClusterRequest)(nil),          // 137: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),       // 138: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),      // 139: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),     // 140: busd.v1.RecoverClusterResponse
+	(*BackupRequest)(nil),              // 141: busd.v1.BackupRequest
+	(*BackupChunk)(nil),                // 142: busd.v1.BackupChunk
+	(*BackupInfo)(nil),                 // 143: busd.v1.BackupInfo
+	nil,                                // 144: busd.v1.Message.PropertiesEntry
+	nil,                                // 145: busd.v1.Settlement.PropertiesEntry
+	nil,                                // 146: busd.v1.Rule.ParametersEntry
+	nil,                                // 147: busd.v1.CorrelationFilter.PropertiesEntry
+	(*Handover_Wait)(nil),              // 148: busd.v1.Handover.Wait
+	nil,                                // 149: busd.v1.LocateResponse.AddressesEntry
+	nil,                                // 150: busd.v1.LocateResponse.LeadersEntry
+	(*durationpb.Duration)(nil),        // 151: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 152: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	142, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	148, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	149, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	144, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	151, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	152, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
 	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
-	149, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	148, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
-	13,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
-	18,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
-	12,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
+	152, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	151, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	14,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
+	19,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
+	13,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	148, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	52,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
+	151, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	53,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
 	1,   // 12: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
-	52,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
-	24,  // 14: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	148, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
-	13,  // 16: busd.v1.Delivery.message:type_name -> busd.v1.Message
+	53,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
+	25,  // 14: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
+	151, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	14,  // 16: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	2,   // 17: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	3,   // 18: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	148, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	143, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
-	25,  // 21: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
-	12,  // 22: busd.v1.Failure.error:type_name -> busd.v1.Error
-	27,  // 23: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
-	27,  // 24: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	148, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	151, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	145, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	26,  // 21: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
+	13,  // 22: busd.v1.Failure.error:type_name -> busd.v1.Error
+	28,  // 23: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
+	28,  // 24: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
+	151, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	1,   // 26: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	24,  // 27: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
+	25,  // 27: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
 	2,   // 28: busd.v1.Selection.states:type_name -> busd.v1.MessageState
-	149, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
-	149, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
+	152, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
+	152, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
 	1,   // 31: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
-	33,  // 32: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
-	24,  // 33: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
-	36,  // 34: busd.v1.FindResponse.scan:type_name -> busd.v1.Scan
+	34,  // 32: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
+	25,  // 33: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
+	37,  // 34: busd.v1.FindResponse.scan:type_name -> busd.v1.Scan
 	1,   // 35: busd.v1.CountMessagesRequest.subqueue:type_name -> busd.v1.Subqueue
-	33,  // 36: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
-	36,  // 37: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
-	39,  // 38: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
-	148, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
-	52,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
-	42,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
-	24,  // 42: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	148, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
-	45,  // 44: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	149, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
-	51,  // 46: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	148, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
-	148, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
-	59,  // 49: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
-	25,  // 50: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
-	13,  // 51: busd.v1.Work.sends:type_name -> busd.v1.Message
-	15,  // 52: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
-	47,  // 53: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
-	60,  // 54: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
-	60,  // 55: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
-	18,  // 56: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
-	12,  // 57: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
-	64,  // 58: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
-	65,  // 59: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	148, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	148, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	148, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	148, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	34,  // 36: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
+	37,  // 37: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
+	40,  // 38: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
+	151, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	53,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
+	43,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
+	25,  // 42: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
+	151, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	46,  // 44: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
+	152, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	52,  // 46: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	151, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
+	151, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
+	60,  // 49: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
+	26,  // 50: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
+	14,  // 51: busd.v1.Work.sends:type_name -> busd.v1.Message
+	16,  // 52: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
+	48,  // 53: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	61,  // 54: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	61,  // 55: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	19,  // 56: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
+	13,  // 57: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
+	65,  // 58: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	66,  // 59: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	151, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	151, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	151, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	151, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
 	5,   // 64: busd.v1.Settings.status:type_name -> busd.v1.Status
-	148, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	148, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	72,  // 67: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	144, // 68: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	145, // 69: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	73,  // 70: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	70,  // 71: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	149, // 72: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	149, // 73: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	73,  // 74: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	74,  // 75: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	151, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	151, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	73,  // 67: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	146, // 68: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	147, // 69: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	74,  // 70: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	71,  // 71: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	152, // 72: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	152, // 73: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	74,  // 74: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	75,  // 75: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
 	4,   // 76: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	71,  // 77: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	70,  // 78: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 79: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	71,  // 80: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
-	4,   // 81: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
-	4,   // 82: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	75,  // 83: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	70,  // 84: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 85: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
-	1,   // 86: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
-	4,   // 87: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
-	33,  // 88: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
-	4,   // 89: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
-	1,   // 90: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
-	33,  // 91: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
-	85,  // 92: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
-	6,   // 93: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
-	1,   // 94: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
-	7,   // 95: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
-	13,  // 96: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
-	24,  // 97: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
-	148, // 98: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
-	1,   // 99: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
-	24,  // 100: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
-	27,  // 101: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
-	71,  // 102: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	13,  // 103: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	99,  // 104: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	13,  // 105: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
-	8,   // 106: busd.v1.Key.rights:type_name -> busd.v1.Right
-	149, // 107: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	149, // 108: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
-	8,   // 109: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
-	100, // 110: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
-	73,  // 111: busd.v1.Stats.counts:type_name -> busd.v1.Counts
-	107, // 112: busd.v1.Stats.rates:type_name -> busd.v1.Rates
-	4,   // 113: busd.v1.EntityStats.kind:type_name -> busd.v1.Kind
-	108, // 114: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
-	108, // 115: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
-	4,   // 116: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
-	109, // 117: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
-	110, // 118: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
-	111, // 119: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.HotKey
-	9,   // 120: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
-	4,   // 121: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
-	109, // 122: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
-	108, // 123: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
-	124, // 124: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
-	124, // 125: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
-	118, // 126: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
-	119, // 127: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
-	120, // 128: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
-	1,   // 129: busd.v1.MessageLock.subqueue:type_name -> busd.v1.Subqueue
-	123, // 130: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
-	149, // 131: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
-	10,  // 132: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	125, // 133: busd.v1.Store.replicas:type_name -> busd.v1.Replica
-	10,  // 134: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	124, // 135: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	124, // 136: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	146, // 137: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	147, // 138: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	11,  // 139: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	133, // 140: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	124, // 141: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	124, // 142: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	141, // 143: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
-	149, // 144: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
-	14,  // 145: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	14,  // 146: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	14,  // 147: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	14,  // 148: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	15,  // 149: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	19,  // 150: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	26,  // 151: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	29,  // 152: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	31,  // 153: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	34,  // 154: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
-	37,  // 155: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
-	20,  // 156: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	21,  // 157: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	40,  // 158: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	43,  // 159: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	43,  // 160: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	43,  // 161: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	47,  // 162: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	49,  // 163: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	46,  // 164: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
-	53,  // 165: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
-	55,  // 166: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
-	57,  // 167: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
-	61,  // 168: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	63,  // 169: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	64,  // 170: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	68,  // 171: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	16,  // 172: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	22,  // 173: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	26,  // 174: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	66,  // 175: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	129, // 176: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	131, // 177: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
-	76,  // 178: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	77,  // 179: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	78,  // 180: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	80,  // 181: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	81,  // 182: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	83,  // 183: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	85,  // 184: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
-	86,  // 185: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
-	86,  // 186: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
-	88,  // 187: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
-	90,  // 188: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
-	92,  // 189: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
-	94,  // 190: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
-	96,  // 191: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	97,  // 192: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	101, // 193: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	102, // 194: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	104, // 195: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	105, // 196: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	114, // 197: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
-	112, // 198: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
-	116, // 199: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
-	121, // 200: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
-	126, // 201: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	128, // 202: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	135, // 203: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	136, // 204: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	137, // 205: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	139, // 206: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
-	17,  // 207: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	23,  // 208: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	28,  // 209: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	30,  // 210: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	32,  // 211: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	35,  // 212: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
-	38,  // 213: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
-	23,  // 214: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	28,  // 215: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	41,  // 216: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	42,  // 217: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	44,  // 218: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	45,  // 219: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	48,  // 220: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	50,  // 221: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	45,  // 222: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
-	54,  // 223: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
-	56,  // 224: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
-	58,  // 225: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
-	62,  // 226: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	62,  // 227: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	65,  // 228: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	69,  // 229: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	17,  // 230: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	23,  // 231: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	28,  // 232: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	67,  // 233: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	130, // 234: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	132, // 235: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
-	75,  // 236: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	75,  // 237: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	79,  // 238: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	75,  // 239: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	82,  // 240: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	84,  // 241: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	87,  // 242: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
-	87,  // 243: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
-	87,  // 244: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
-	89,  // 245: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
-	91,  // 246: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	93,  // 247: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	95,  // 248: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
-	75,  // 249: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	98,  // 250: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	100, // 251: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	103, // 252: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	100, // 253: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	106, // 254: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	115, // 255: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
-	113, // 256: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
-	117, // 257: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
-	122, // 258: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
-	127, // 259: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	124, // 260: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	134, // 261: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	134, // 262: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	138, // 263: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	140, // 264: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
-	207, // [207:265] is the sub-list for method output_type
-	149, // [149:207] is the sub-list for method input_type
-	149, // [149:149] is the sub-list for extension type_name
-	149, // [149:149] is the sub-list for extension extendee
-	0,   // [0:149] is the sub-list for field type_name
+	72,  // 77: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	77,  // 78: busd.v1.Entity.handover:type_name -> busd.v1.Handover
+	12,  // 79: busd.v1.Handover.stage:type_name -> busd.v1.Handover.Stage
+	148, // 80: busd.v1.Handover.waiting:type_name -> busd.v1.Handover.Wait
+	71,  // 81: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 82: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
+	72,  // 83: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	4,   // 84: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
+	4,   // 85: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
+	76,  // 86: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	71,  // 87: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 88: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
+	1,   // 89: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
+	4,   // 90: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
+	34,  // 91: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
+	4,   // 92: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
+	1,   // 93: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
+	34,  // 94: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
+	87,  // 95: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
+	6,   // 96: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
+	1,   // 97: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
+	7,   // 98: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
+	14,  // 99: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
+	25,  // 100: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
+	151, // 101: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
+	1,   // 102: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
+	25,  // 103: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
+	28,  // 104: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
+	72,  // 105: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	14,  // 106: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	101, // 107: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	14,  // 108: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	8,   // 109: busd.v1.Key.rights:type_name -> busd.v1.Right
+	152, // 110: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	152, // 111: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	8,   // 112: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
+	102, // 113: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	74,  // 114: busd.v1.Stats.counts:type_name -> busd.v1.Counts
+	109, // 115: busd.v1.Stats.rates:type_name -> busd.v1.Rates
+	4,   // 116: busd.v1.EntityStats.kind:type_name -> busd.v1.Kind
+	110, // 117: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
+	110, // 118: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
+	4,   // 119: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
+	111, // 120: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
+	112, // 121: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
+	113, // 122: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.HotKey
+	9,   // 123: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
+	4,   // 124: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
+	111, // 125: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
+	110, // 126: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
+	126, // 127: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
+	126, // 128: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
+	120, // 129: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
+	121, // 130: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
+	122, // 131: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
+	1,   // 132: busd.v1.MessageLock.subqueue:type_name -> busd.v1.Subqueue
+	125, // 133: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
+	152, // 134: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
+	10,  // 135: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	127, // 136: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	10,  // 137: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	126, // 138: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	126, // 139: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	149, // 140: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	150, // 141: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	11,  // 142: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	135, // 143: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	126, // 144: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	126, // 145: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	143, // 146: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
+	152, // 147: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
+	15,  // 148: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	15,  // 149: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	15,  // 150: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	15,  // 151: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	16,  // 152: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	20,  // 153: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	27,  // 154: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	30,  // 155: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	32,  // 156: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	35,  // 157: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
+	38,  // 158: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
+	21,  // 159: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	22,  // 160: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	41,  // 161: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	44,  // 162: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	44,  // 163: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	44,  // 164: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	48,  // 165: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	50,  // 166: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	47,  // 167: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
+	54,  // 168: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
+	56,  // 169: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
+	58,  // 170: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
+	62,  // 171: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	64,  // 172: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	65,  // 173: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	69,  // 174: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	17,  // 175: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	23,  // 176: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	27,  // 177: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	67,  // 178: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	131, // 179: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	133, // 180: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
+	78,  // 181: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	79,  // 182: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	80,  // 183: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	82,  // 184: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	83,  // 185: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	85,  // 186: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	87,  // 187: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
+	88,  // 188: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
+	88,  // 189: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
+	90,  // 190: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
+	92,  // 191: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
+	94,  // 192: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
+	96,  // 193: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
+	98,  // 194: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	99,  // 195: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	103, // 196: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	104, // 197: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	106, // 198: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	107, // 199: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	116, // 200: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
+	114, // 201: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
+	118, // 202: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
+	123, // 203: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
+	128, // 204: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	130, // 205: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	137, // 206: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	138, // 207: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	139, // 208: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	141, // 209: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
+	18,  // 210: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	24,  // 211: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	29,  // 212: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	31,  // 213: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	33,  // 214: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	36,  // 215: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
+	39,  // 216: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
+	24,  // 217: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	29,  // 218: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	42,  // 219: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	43,  // 220: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	45,  // 221: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	46,  // 222: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	49,  // 223: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	51,  // 224: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	46,  // 225: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
+	55,  // 226: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
+	57,  // 227: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
+	59,  // 228: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
+	63,  // 229: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	63,  // 230: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	66,  // 231: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	70,  // 232: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	18,  // 233: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	24,  // 234: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	29,  // 235: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	68,  // 236: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	132, // 237: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	134, // 238: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
+	76,  // 239: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	76,  // 240: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	81,  // 241: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	76,  // 242: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	84,  // 243: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	86,  // 244: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	89,  // 245: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
+	89,  // 246: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
+	89,  // 247: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
+	91,  // 248: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
+	93,  // 249: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	95,  // 250: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	97,  // 251: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
+	76,  // 252: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	100, // 253: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	102, // 254: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	105, // 255: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	102, // 256: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	108, // 257: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	117, // 258: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
+	115, // 259: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
+	119, // 260: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
+	124, // 261: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
+	129, // 262: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	126, // 263: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	136, // 264: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	136, // 265: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	140, // 266: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	142, // 267: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
+	210, // [210:268] is the sub-list for method output_type
+	152, // [152:210] is the sub-list for method input_type
+	152, // [152:152] is the sub-list for extension type_name
+	152, // [152:152] is the sub-list for extension extendee
+	0,   // [0:152] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -11552,8 +11810,8 @@ func file_api_busd_proto_init() {
 		(*Rule_Correlation)(nil),
 	}
 	file_api_busd_proto_msgTypes[60].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[107].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[124].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[108].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[125].OneofWrappers = []any{
 		(*ChangeClusterRequest_AddStores)(nil),
 		(*ChangeClusterRequest_DrainNode)(nil),
 		(*ChangeClusterRequest_ResumeNode)(nil),
@@ -11565,8 +11823,8 @@ func file_api_busd_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
-			NumEnums:      12,
-			NumMessages:   136,
+			NumEnums:      13,
+			NumMessages:   138,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -111,7 +111,7 @@ func (t *trial) disturb(turns int, stop func(turn int, status *api.Cluster) (*se
 		if err != nil {
 			return nil, err
 		}
-		longest, err := t.longestWait(func() error {
+		longest, err := t.longestWait(t.source(func(n int) int { return n }), func() error {
 			time.Sleep(calmTime)
 			s, err := stop(turn, status)
 			if err != nil {
@@ -138,9 +138,8 @@ func (t *trial) disturb(turns int, stop func(turn int, status *api.Cluster) (*se
 }
 
 // longestWait has the callers send while event runs. Any error of a send fails the trial.
-func (t *trial) longestWait(event func() error) (time.Duration, error) {
+func (t *trial) longestWait(next source, event func() error) (time.Duration, error) {
 	sending, stop := context.WithCancel(t.ctx)
-	next := t.source(func(n int) int { return n })
 	longest := make([]time.Duration, callers)
 	var all sync.WaitGroup
 	for i := range callers {

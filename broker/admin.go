@@ -85,12 +85,7 @@ func define(request *api.CreateEntityRequest) (_ *catalogpb.Entity, err error) {
 func (b *Broker) place(definition *catalogpb.Entity) error {
 	name, subscription, ok := api.SplitSubscription(definition.Name)
 	if !ok {
-		up, down := b.storesByHealth()
-		if len(up)+len(down) == 0 {
-			return api.ErrStoreUnavailable.Withf("the cluster has not yet formed")
-		}
-		definition.Stores = b.catalog.Place(routing.Width(definition.Routing), up, down)
-		return nil
+		return b.placeFragments(definition, routing.Width(definition.Routing))
 	}
 	topic, err := b.entityOf(api.Kind_KIND_TOPIC, name)
 	if err != nil {
@@ -169,19 +164,26 @@ func (b *Broker) UpdateEntity(request *api.UpdateEntityRequest) (*api.Entity, er
 		return nil, err
 	}
 	definition := e.definition().CloneVT()
-	if err := update(definition, request.Settings); err != nil {
+	if err := update(definition, request); err != nil {
+		return nil, err
+	}
+	if _, err := planRouting(definition); err != nil {
 		return nil, err
 	}
 	return describeDefinition(definition), nil
 }
 
 func (h host) UpdateEntity(_ context.Context, request *api.UpdateEntityRequest) (*api.Entity, error) {
-	return described(h.edit(request.Kind, request.Name, func(definition *catalogpb.Entity) error {
-		return cmp.Or(update(definition, request.Settings), h.checkTargets(request.Settings))
+	return described(h.reroute(request.Kind, request.Name, func(definition *catalogpb.Entity) error {
+		return cmp.Or(update(definition, request), h.checkTargets(request.Settings))
 	}))
 }
 
-func update(definition *catalogpb.Entity, chosen *api.Settings) (err error) {
+func update(definition *catalogpb.Entity, request *api.UpdateEntityRequest) (err error) {
+	chosen := request.Settings
+	if definition.Settings.GetFragments() == 1 && chosen.GetFragments() > 1 && !request.Partition {
+		return api.ErrNotAllowed.Withf("%q has one fragment, and gets more only by a resize that is confirmed, since %s", definition.Name, api.PartitioningWarning)
+	}
 	definition.Settings, err = catalog.ChangeSettings(definition.Kind, definition.Settings, chosen)
 	return cmp.Or(err, checkTargetNames(definition.Name, chosen))
 }

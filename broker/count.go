@@ -19,7 +19,7 @@ func (b *Broker) count(entities ...*entity) [][]*pb.Tally {
 	all, byStore := make([][]*pb.Tally, len(entities)), map[*storeSlot]*call{}
 	for i, e := range entities {
 		all[i] = make([]*pb.Tally, e.fragments())
-		for index := range e.fragments() {
+		for index := range uint32(len(all[i])) {
 			slot := e.slot(index)
 			if byStore[slot] == nil {
 				byStore[slot] = &call{}

@@ -72,12 +72,17 @@ const countedTogether = 256
 func describeDefinition(definition *catalogpb.Entity) *api.Entity {
 	return &api.Entity{
 		Name: definition.Name, Kind: definition.Kind, Settings: definition.Settings, Rules: definition.Rules, Counts: &api.Counts{},
+		Handover:  stageOf(definition),
 		CreatedAt: timestamppb.New(time.UnixMicro(definition.Created)),
 		UpdatedAt: timestamppb.New(time.UnixMicro(definition.Updated)),
 	}
 }
 
-func (e *entity) describe() *api.Entity { return e.describeWith(e.broker.count(e)[0]) }
+func (e *entity) describe() *api.Entity {
+	d := e.describeWith(e.broker.count(e)[0])
+	d.Handover = e.handover()
+	return d
+}
 
 func (e *entity) describeWith(tallies []*pb.Tally) *api.Entity {
 	d := describeDefinition(e.definition())

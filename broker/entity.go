@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog"
@@ -33,6 +34,8 @@ type entity struct {
 	lastUsed, waiting atomic.Int64
 	// measured is its size a moment ago, if some of it is on other nodes.
 	measured atomic.Pointer[measurement]
+	// progress is that of its handover, on the catalog's leader.
+	progress atomic.Pointer[api.Handover]
 	// relays number the plain sends in a cluster.
 	relays sync.Pool
 }
@@ -41,9 +44,10 @@ type entity struct {
 type version struct {
 	*catalogpb.Entity
 	// table is nil for a subscription.
-	table   *routing.Table
-	latest  context.Context
-	replace context.CancelFunc
+	table     *routing.Table
+	published time.Time
+	latest    context.Context
+	replace   context.CancelFunc
 }
 
 func (e *entity) definition() *catalogpb.Entity { return e.current.Load().Entity }
@@ -170,7 +174,7 @@ func notFound(kind api.Kind, name string) error {
 // publish makes a version of an entity the one that requests see. It must be called with mu held.
 func (b *Broker) publish(definition *catalogpb.Entity) {
 	e := b.byID[definition.Id]
-	next := &version{Entity: definition}
+	next := &version{Entity: definition, published: time.Now()}
 	next.latest, next.replace = context.WithCancel(context.Background())
 	if definition.Routing != nil {
 		next.table = routing.New(definition.Routing)

@@ -28,6 +28,8 @@ type follower struct {
 	office atomic.Pointer[catalog.Store]
 	// unforgotten signals that the deleted entities may now be forgotten.
 	unforgotten chan struct{}
+	// unstarted signals that the catalog may have work for its steward.
+	unstarted chan struct{}
 
 	queued  sync.Mutex
 	applied []*catalogpb.Command
@@ -42,6 +44,7 @@ type progress struct {
 
 func (f *follower) beginFollowing() {
 	f.loaded, f.unforgotten, f.arrived = make(chan struct{}), make(chan struct{}, 1), make(chan struct{}, 1)
+	f.unstarted = make(chan struct{}, 1)
 	f.progress.Store(&progress{passed: make(chan struct{})})
 }
 

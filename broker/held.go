@@ -14,7 +14,7 @@ import (
 
 func (e *entity) parseSessionToken(b []byte) (fragment.Token, *api.Error) {
 	token, err := fragment.ParseToken(b)
-	if err == nil && token.Fragment() >= e.fragments() {
+	if err == nil && !e.has(token.Fragment()) {
 		err = api.ErrSessionLockLost.Withf("the session token is not from %q", e.name())
 	}
 	return token, err

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"encoding/binary"
 	"maps"
 	"slices"
 	"sync"
@@ -28,14 +27,24 @@ func (b *Broker) Import(request *api.ImportRequest) (*api.ImportResponse, error)
 		return nil, err
 	}
 	r.entity.touch()
-	room, v := root.quota(), root.current.Load()
+	v, closed := root.open()
+	source, tried := slices.Concat([]byte("import"), request.Id), &attempts{}
+	if b.changedSince(v.Routing.Since) {
+		tried.routedBy = new(uint32(0))
+	}
+	if err := cmp.Or(closed, tried.follow(root, v, source)); err != nil {
+		return nil, err.Unsure()
+	}
+	room := root.quota()
 	defer room.release()
-	// Under another version a message may have another fragment, whose position says nothing of it.
-	source := binary.BigEndian.AppendUint64(slices.Concat([]byte("import"), request.Id), v.Version)
 
 	response, parts := &api.ImportResponse{}, map[uint32]*part{}
 	var m api.Message
 	for i, d := range request.Deliveries {
+		position := request.Offset + uint64(i) + 1
+		if tried.decided[position] != nil {
+			continue
+		}
 		encoded, route, refusal := r.inspectImport(v, d, &m)
 		if refusal != nil {
 			response.Failures = append(response.Failures, &api.Failure{Index: uint32(i), Error: refusal})
@@ -44,13 +53,13 @@ func (b *Broker) Import(request *api.ImportRequest) (*api.ImportResponse, error)
 		if err := room.claim(len(encoded)); err != nil {
 			return nil, err
 		}
-		position, index := request.Offset+uint64(i)+1, route.Fragment
+		index := route.Fragment
 		if !route.Fixed { // not by health, so that a second attempt finds the record of the first
 			index = route.Among[position/importTurn%uint64(len(route.Among))]
 		}
 		if parts[index] == nil {
 			parts[index] = &part{Batch: fragment.Batch{Fragment: root.id(index), Timed: true, Transfer: &fragmentpb.Transfer{
-				Source: source, Import: &fragmentpb.Import{List: &fragmentpb.List{Consumer: r.list.Consumer, Kind: uint64(r.list.Kind)}},
+				Source: source, Oldest: request.Offset + 1, Import: &fragmentpb.Import{List: &fragmentpb.List{Consumer: r.list.Consumer, Kind: uint64(r.list.Kind)}},
 			}}}
 		}
 		parts[index].addImported(position, d)
@@ -68,8 +77,8 @@ func (b *Broker) Import(request *api.ImportRequest) (*api.ImportResponse, error)
 		if failure == nil {
 			continue
 		}
-		if root.slot(index).expectsAnother(failure) {
-			failure = api.ErrUnavailable.Withf("its leader has changed; send the request again")
+		if root.slot(index).expectsAnother(failure) || failure.Is(api.ErrRerouted) {
+			failure = api.ErrUnavailable.Withf("its leader or routing has changed; send the request again")
 		}
 		return nil, root.blame(index, failure).Unsure()
 	}

@@ -27,7 +27,7 @@ func (r *Receiver) ReceiveDeferred(sequences []uint64) (*api.ReceiveResponse, er
 	counters := map[uint32][]uint64{}
 	for _, sequence := range slices.Compact(slices.Sorted(slices.Values(sequences))) {
 		index := api.FragmentOf(sequence)
-		if index >= e.fragments() {
+		if !e.has(index) {
 			return nil, errNoSuchNumber(e, sequence)
 		}
 		counters[index] = append(counters[index], api.CounterOf(sequence))
@@ -36,9 +36,9 @@ func (r *Receiver) ReceiveDeferred(sequences []uint64) (*api.ReceiveResponse, er
 	for _, index := range slices.Sorted(maps.Keys(counters)) {
 		request := &pb.NumbersRequest{Place: e.at(index), Counters: counters[index], Bytes: room}
 		if r.session != nil {
-			if request.SessionToken = r.session.token[:]; r.session.token.Fragment() != index {
+			if err := r.session.vouch(request); err != nil {
 				r.Release(taken.Deliveries)
-				return nil, api.ErrMessageNotFound.Withf("message %d is not in this session", api.Sequence(index, counters[index][0]))
+				return nil, err
 			}
 		}
 		response, err := ask(e, index, cluster.OnceOnly, request, host.TakeDeferred, pb.HostClient.TakeDeferred)
@@ -53,6 +53,17 @@ func (r *Receiver) ReceiveDeferred(sequences []uint64) (*api.ReceiveResponse, er
 	return taken, nil
 }
 
+// vouch names the session in a request. Its deferred messages stay behind when it moves to another fragment.
+func (s *Session) vouch(request *pb.NumbersRequest) error {
+	if s.token.Fragment() == request.Place.Fragment {
+		request.SessionToken = s.token[:]
+		return nil
+	}
+	held, err := s.Renew()
+	request.MovedSession = new(held.GetId())
+	return err
+}
+
 func (h host) TakeDeferred(_ context.Context, request *pb.NumbersRequest) (*api.ReceiveResponse, error) {
 	f, err := h.lead(request.Place)
 	if err != nil {
@@ -63,7 +74,7 @@ func (h host) TakeDeferred(_ context.Context, request *pb.NumbersRequest) (*api.
 		token = new(fragment.Token(request.SessionToken))
 	}
 	haul := &fragment.Haul{Bytes: int(request.Bytes)}
-	if err := f.TakeDeferred(f.id, f.consumer, request.Counters, token, haul); err != nil {
+	if err := f.TakeDeferred(f.id, f.consumer, request.Counters, token, request.MovedSession, haul); err != nil {
 		return nil, err
 	}
 	if haul.Bytes < 0 {
@@ -100,7 +111,7 @@ func (b *Broker) CancelScheduled(name string, sequences []uint64) ([]*api.Failur
 	e.touch()
 	errs, positions := make([]*api.Error, len(sequences)), map[uint32][]int{}
 	for i, sequence := range sequences {
-		if index := api.FragmentOf(sequence); index < e.fragments() {
+		if index := api.FragmentOf(sequence); e.has(index) {
 			positions[index] = append(positions[index], i)
 		} else {
 			errs[i] = errNoSuchNumber(e, sequence)

@@ -130,7 +130,7 @@ func forGood(err *api.Error) *api.Error {
 // chose one of them is gone. Those without a result answer with the doubt given.
 func (e *entity) recall(id []byte, doubt *api.Error) (*api.CommitResponse, error) {
 	all := &Committing{commits: make([]commit, e.fragments())}
-	for index := range e.fragments() {
+	for index := range uint32(len(all.commits)) {
 		all.commits[index].aim(e, index, &api.CommitRequest{Transaction: &api.CommitRequest_Id{Id: id}})
 		all.commits[index].doubt = doubt
 	}

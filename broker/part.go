@@ -22,6 +22,7 @@ type part struct {
 
 // add gives a part a message, with what its fragment must know of it.
 func (p *part) add(v *version, route routing.Route, m *api.Message, encoded []byte, position int) {
+	p.Generation = v.generation()
 	var hash uint32
 	if route.Keyed {
 		hash = api.KeyHash(route.Key)

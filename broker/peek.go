@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"slices"
@@ -100,7 +101,7 @@ func load(sightings []sighting) (deliveries []*api.Delivery, whole bool) {
 func (p *pager) merge(n int, bytes *int) (merged []sighting) {
 	share, room := n/len(p.next)+1, *bytes/len(p.next)
 	var heads [][]sighting
-	for index := range p.entity.fragments() {
+	for index := range uint32(len(p.next)) {
 		if sighted := p.read(index, share, room); len(sighted) > 0 {
 			heads = append(heads, sighted)
 		}
@@ -205,7 +206,8 @@ func (r *Receiver) parseCursor(cursor []byte) ([]uint64, error) {
 		numbers[i], size = binary.Uvarint(rest)
 		rest = rest[max(size, 0):]
 	}
-	if !slices.Equal(cursor, r.encodeCursor(numbers[2:])) {
+	// One from before the entity grew is shorter.
+	if whole := r.encodeCursor(numbers[2:]); !bytes.HasPrefix(whole, cursor) || len(whole)-len(cursor) >= len(numbers[2:]) {
 		return nil, api.ErrInvalidArgument.Withf("the cursor is not one that a peek of this subqueue of %q returned", r.entity.definition().Name)
 	}
 	return numbers[2:], nil

@@ -82,8 +82,6 @@ func FuzzPeekCursor(f *testing.F) {
 			return
 		}
 		require.Len(t, next, 3)
-		if len(cursor) > 0 {
-			require.Equal(t, cursor, r.encodeCursor(next))
-		}
+		require.Equal(t, string(cursor), string(r.encodeCursor(next)[:len(cursor)]))
 	})
 }

@@ -25,9 +25,10 @@ func (b *Broker) PurgeEntity(ctx context.Context, request *api.PurgeEntityReques
 	if err != nil {
 		return nil, err
 	}
-	purged, errs := make([]uint64, e.fragments()), make([]*api.Error, e.fragments())
+	fragments := e.fragments()
+	purged, errs := make([]uint64, fragments), make([]*api.Error, fragments)
 	var purging sync.WaitGroup
-	for index := range e.fragments() {
+	for index := range fragments {
 		purging.Go(func() {
 			errs[index] = e.slot(index).Do(ctx, cluster.OnceOnly, func(ctx context.Context, route *cluster.Route) error {
 				step, err := callHost(ctx, b, route, &pb.PurgeRequest{Place: e.at(index), Subqueue: request.Subqueue}, host.Purge, pb.HostClient.Purge)

@@ -23,7 +23,7 @@ func TestQueueFromCreationToDeletion(t *testing.T) {
 	_, err = n.UpdateEntity(&api.UpdateEntityRequest{Name: "Q", Settings: &api.Settings{LockDuration: durationpb.New(time.Hour)}})
 	require.NoError(t, err)
 	_, err = n.UpdateEntity(&api.UpdateEntityRequest{Name: "q", Settings: fragments(2)})
-	requireError(t, err, api.ErrInvalidArgument, "fixed at creation")
+	requireError(t, err, api.ErrNotAllowed, "confirmed")
 
 	purged, err := n.PurgeEntity(t.Context(), &api.PurgeEntityRequest{Name: "q"})
 	require.NoError(t, err)

@@ -27,9 +27,10 @@ func (b *Broker) leadCatalog(ctx context.Context, office *catalog.Store) {
 	b.declareLoaded()
 	b.admin.Unlock()
 
-	forgetting, stop := context.WithCancel(ctx)
+	leading, stop := context.WithCancel(ctx)
 	defer stop()
-	go b.forgetWhenDropped(forgetting)
+	go b.forgetWhenDropped(leading)
+	go b.steward(leading)
 	b.cluster.Group(cluster.Catalog).Lead(ctx, office.Office, cluster.Service{
 		Gauge: func() (uint64, bool) { return 0, false },
 		Note:  func() []byte { return nil },
@@ -101,6 +102,9 @@ func (b *Broker) put(definitions ...*catalogpb.Entity) error {
 	}
 	if b.absorb(recorded, false); slices.ContainsFunc(recorded, (*catalogpb.Entity).GetDeleted) {
 		nudge(b.unforgotten)
+	}
+	if slices.ContainsFunc(recorded, func(e *catalogpb.Entity) bool { return len(jobsOf(e)) > 0 }) {
+		nudge(b.unstarted)
 	}
 	return nil
 }

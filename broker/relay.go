@@ -57,7 +57,7 @@ func (r *Relay) Send(messages [][]byte, batchSizes []uint32) (wait func() []*api
 }
 
 func (r *Relay) start(f *relayed) {
-	f.frame.OldestUnanswered = r.unanswered[0].frame.Number
+	f.frame.OldestUnanswered, f.frame.FirstAttempt = r.unanswered[0].frame.Number, !f.resent
 	var err error
 	if f.sending, err = r.stream.Send(f.frame); err != nil {
 		f.sending = refusedSend(len(f.frame.Messages), api.AsError(err))

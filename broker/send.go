@@ -21,6 +21,11 @@ type Sending struct {
 	shares  []*share
 	room    quota
 	pending sync.WaitGroup
+	// recalled is set for what may be a resend from before a change of routing, and known counts the results that it gave.
+	recalled *recollection
+	known    int
+	// broken ends the sender's stream.
+	broken *api.Error
 }
 
 // A share is a part of a frame. An ordered one must go to its fragment, and the others may go anywhere.
@@ -58,8 +63,17 @@ func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*
 		return nil, err
 	}
 	e.touch()
-	s := &Sending{entity: e, version: e.current.Load(), frame: frame, sender: sender, room: e.quota(), results: make([]api.SendResult, len(frame.Messages))}
-	s.ring = s.version.ringOf(s.version.table.Shared(), frame)
+	v, closed := e.open()
+	if closed != nil {
+		return nil, closed
+	}
+	s := &Sending{entity: e, version: v, frame: frame, sender: sender, results: make([]api.SendResult, len(frame.Messages))}
+	if sender != nil {
+		if s.recalled, s.broken = sender.follow(e, v, frame); s.broken != nil {
+			return s, nil
+		}
+	}
+	s.ring, s.room = v.ringOf(v.table.Shared(), frame), e.quota()
 	s.split()
 	s.submit(s.shares)
 	return s, nil
@@ -91,10 +105,18 @@ func (s *Sending) split() {
 	}
 	for position, turn := range s.turns() {
 		encoded := s.frame.Messages[position]
+		if first := s.recalled.result(s.frame.Number, position); first != nil {
+			s.results[position] = api.SendResult{Sequence: first.Sequence, Duplicate: first.Duplicate}
+			s.known++
+			continue
+		}
 		if s.results[position].Error != nil {
 			continue
 		}
 		route, err := e.inspect(v, encoded, &m)
+		if err == nil {
+			err = s.recalled.check(s.frame.Number, &m)
+		}
 		if err == nil && !s.whole() {
 			err = s.room.claim(len(encoded))
 		}
@@ -186,7 +208,7 @@ func (s *Sending) Wait() ([]*api.SendResult, error) {
 		}
 	}
 	if s.entity != nil {
-		s.entity.broker.metrics.sent(stored, duplicates, len(s.results)-stored-duplicates)
+		s.entity.broker.metrics.sent(stored, duplicates, len(s.results)-stored-duplicates-s.known)
 	}
 	results := make([]*api.SendResult, len(s.results))
 	for i := range results {
@@ -208,6 +230,9 @@ func (s *Sending) interruption() *api.Error {
 		if p.err == nil || s.sender == nil {
 			continue
 		}
+		if p.err.Is(api.ErrRerouted) {
+			return errStreamRerouted
+		}
 		if p.err.Is(fragment.ErrBrokenChain) || p.err.NodeIsolated && !s.sender.relayed && (p.ordered || s.entity.checkReachable() != nil) {
 			return p.err.Unsure()
 		}
@@ -215,7 +240,7 @@ func (s *Sending) interruption() *api.Error {
 			return api.ErrUnavailable.Withf("the leader of store %d has changed; resend from the oldest unanswered frame", slot.ID()).Unsure()
 		}
 	}
-	return nil
+	return s.broken
 }
 
 // failOver sends the keyless shares whose store failed them to another, and

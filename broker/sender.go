@@ -33,11 +33,7 @@ func (b *Broker) Send(name string, messages []*api.Message) ([]*api.SendResult, 
 // sendPlain numbers a frame itself in a cluster, so that a change of leader neither fails nor doubles it.
 func (b *Broker) sendPlain(name string, frame *api.SendFrame) ([]*api.SendResult, error) {
 	if b.alone() {
-		sending, err := b.startSend(name, frame, nil)
-		if err != nil {
-			return nil, err
-		}
-		return sending.Wait()
+		return b.sendAlone(name, frame.Messages)
 	}
 	e, err := b.checkSend(name, frame)
 	if err != nil {
@@ -65,6 +61,10 @@ type Sender struct {
 	whole bool
 
 	last uint64
+	// started counts its frames, which go by one generation of routing.
+	started    int
+	generation uint32
+	recalled   *recollection
 	// previous is the last ordered frame that each fragment was given.
 	previous [api.MaxFragments]uint64
 }

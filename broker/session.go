@@ -8,6 +8,7 @@ import (
 	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/fragment"
+	"github.com/busd/busd/routing"
 	"github.com/busd/busd/session"
 )
 
@@ -88,12 +89,32 @@ func (e *entity) acceptNamed(id, holder string) (*api.Session, error) {
 		return nil, err
 	}
 	e.touch()
-	index, err := e.table().Session(id)
-	if err != nil {
-		return nil, err
+	for d := (detour{}); ; {
+		granted, err := e.acceptWhereKept(id, holder)
+		if !err.Is(api.ErrRerouted) {
+			return granted, asError(err)
+		}
+		if !d.again(e) {
+			return nil, api.ErrStoreUnavailable.Withf("session %q is on its way to another fragment of %q: %s", id, e.name(), e.handover().Summary())
+		}
 	}
-	granted, err := ask(e, index, cluster.Repeatable, &pb.AcceptRequest{Place: e.at(index), SessionId: id, Holder: holder}, host.AcceptSession, pb.HostClient.AcceptSession)
-	return granted, asError(err)
+}
+
+// acceptWhereKept tries a session's fragment, and then the one that may not yet have handed it over.
+func (e *entity) acceptWhereKept(id, holder string) (*api.Session, *api.Error) {
+	accept := func(table *routing.Table) (*api.Session, *api.Error) {
+		index, err := table.Session(id)
+		if err != nil {
+			return nil, err
+		}
+		return ask(e, index, cluster.Repeatable, &pb.AcceptRequest{Place: e.at(index), SessionId: id, Holder: holder}, host.AcceptSession, pb.HostClient.AcceptSession)
+	}
+	v := e.root().current.Load()
+	granted, err := accept(v.table)
+	if err.Is(api.ErrRerouted) && v.Undrained > 0 {
+		return accept(routing.New(v.Previous))
+	}
+	return granted, err
 }
 
 func (h host) AcceptSession(_ context.Context, request *pb.AcceptRequest) (*api.Session, error) {

@@ -169,7 +169,7 @@ func (e *entity) checkSettlements(settlements []*api.Settlement) ([]fragment.Set
 
 func (e *entity) parseToken(b []byte) (fragment.Token, *api.Error) {
 	token, err := fragment.ParseToken(b)
-	if err == nil && token.Fragment() >= e.fragments() {
+	if err == nil && !e.has(token.Fragment()) {
 		err = api.ErrLockLost.Withf("the lock token is not from %q", e.definition().Name)
 	}
 	return token, err

@@ -53,7 +53,7 @@ func (h host) startBatches(w writer, s *pb.Submission) func() *pb.Submitted {
 	for i, b := range s.Batches {
 		batches[i] = &fragment.Batch{
 			Fragment: fragment.ID{Entity: b.Entity, Index: b.Fragment}, Messages: b.Messages, Hashes: b.Hashes, Identities: b.Identities,
-			Origin: b.Origin, Timed: b.Timed, Transfer: b.Transfer,
+			Origin: b.Origin, Timed: b.Timed, Transfer: b.Transfer, Generation: b.Generation,
 			Done: func(outcomes []fragment.Outcome, err *api.Error) {
 				answer.Results[i] = responseOf(outcomes, err)
 				pending.Done()
@@ -104,6 +104,7 @@ func (h host) startTransactions(w writer, s *pb.Submission) func() *pb.Submitted
 			continue
 		}
 		c.aim(e, t.Fragment, t.Request)
+		c.routedBy = t.Generation
 		located = append(located, c)
 	}
 	var pending sync.WaitGroup

@@ -2,13 +2,16 @@ package broker
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/fragment"
+	"github.com/busd/busd/fragment/fragmentpb"
 	"github.com/busd/busd/txn"
 )
 
@@ -47,13 +50,15 @@ type commit struct {
 	// doubt, if set, is the result unless an earlier attempt has one. unsure is set once one may have.
 	doubt  *api.Error
 	unsure bool
+	// routedBy is set if a generation of routing chose its fragment, and not a token.
+	routedBy *uint32
 }
 
 // StartCommits starts transactions that each have an id and all their work.
 func (b *Broker) StartCommits(frame *api.CommitFrame) *Committing {
 	all := &Committing{commits: make([]commit, len(frame.Commits))}
 	for i, request := range frame.Commits {
-		if err := b.locate(request, &all.commits[i]); err != nil {
+		if err := b.locate(request, &all.commits[i], !frame.FirstAttempt); err != nil {
 			all.commits[i].fail(err)
 		}
 	}
@@ -95,10 +100,34 @@ func (all *Committing) followLeader(patience *cluster.Patience) bool {
 	return true
 }
 
+// followRouting starts again the transactions that met a change of routing, and reports whether there were any.
+func (all *Committing) followRouting(d *detour) bool {
+	met := func(c commit) bool { return c.response.Error.Is(api.ErrRerouted) }
+	first := slices.IndexFunc(all.commits, met)
+	if first < 0 || !d.again(all.commits[first].entity) {
+		return false
+	}
+	for i := range all.commits {
+		if c := &all.commits[i]; met(*c) {
+			c.response = nil
+			if _, err := c.entity.open(); err != nil {
+				c.fail(err)
+			} else if c.routedBy != nil {
+				if err := c.route(true); err != nil {
+					c.fail(err)
+				}
+			}
+		}
+	}
+	all.submit(true)
+	return true
+}
+
 // Wait returns each transaction's result, once it is on disk or has failed.
 func (all *Committing) Wait() []*api.CommitResponse {
 	var patience cluster.Patience
-	for all.pending.Wait(); all.followLeader(&patience); {
+	var d detour
+	for all.pending.Wait(); all.followLeader(&patience) || all.followRouting(&d); {
 		all.pending.Wait()
 	}
 	responses := make([]*api.CommitResponse, len(all.commits))
@@ -110,6 +139,9 @@ func (all *Committing) Wait() []*api.CommitResponse {
 		if c.unsure && missedTheLog(c.response.Error) {
 			c.fail(c.response.Error.Unsure())
 		}
+		for c.response.Error == nil && len(c.response.Results) < len(c.request.GetWork().GetSends()) { // they were diverted
+			c.response.Results = append(c.response.Results, &api.SendResult{})
+		}
 		responses[i] = c.response
 	}
 	return responses
@@ -118,7 +150,7 @@ func (all *Committing) Wait() []*api.CommitResponse {
 // prepare readies a transaction for its leader. From here on a refusal goes through
 // the log, where a first attempt's result wins over it.
 func (c *commit) prepare(leader *fragment.Leader, retry bool, done func()) *fragment.Transaction {
-	c.FirstAttempt, c.Direct, c.Via = !retry, nil, nil
+	c.FirstAttempt, c.Direct, c.Via, c.Generation = !retry, nil, nil, c.routedBy
 	if c.Refusal = c.doubt; c.doubt == nil {
 		c.Refusal = c.plan(leader, c.request.Work)
 	}
@@ -135,7 +167,7 @@ func (c *commit) prepare(leader *fragment.Leader, retry bool, done func()) *frag
 
 // locate finds a transaction's fragment from the request alone, so that a retry
 // finds the same: that of its settlements, else of its session, else of its key.
-func (b *Broker) locate(request *api.CommitRequest, c *commit) *api.Error {
+func (b *Broker) locate(request *api.CommitRequest, c *commit, retry bool) *api.Error {
 	if len(request.GetId()) != txn.IDBytes {
 		return api.ErrInvalidArgument.Withf("a transaction needs an id of %d random bytes, or in a plain call a token", txn.IDBytes)
 	}
@@ -152,20 +184,41 @@ func (b *Broker) locate(request *api.CommitRequest, c *commit) *api.Error {
 	if err := c.parse(e, work); err != nil {
 		return err
 	}
-	v := e.root().current.Load()
-	shared := v.table.Shared()
-	index := shared[xxhash.Sum64(request.GetId())%uint64(len(shared))]
 	switch {
 	case len(c.Settlements) > 0:
-		index = c.Settlements[0].Token.Fragment()
+		c.aim(e, c.Settlements[0].Token.Fragment(), request)
 	case c.Session != nil:
-		index = c.Session.Fragment()
-	case len(work.Sends) > 0:
-		if route, _ := v.route(work.Sends[0]); route.Fixed { // or its plan refuses it
-			index = route.Fragment
+		c.aim(e, c.Session.Fragment(), request)
+	default:
+		c.aim(e, 0, request)
+		return c.route(retry)
+	}
+	return nil
+}
+
+// route chooses the fragment of a transaction that holds no lock.
+func (c *commit) route(retry bool) *api.Error {
+	e := c.entity
+	v, err := e.open()
+	if err != nil {
+		return err
+	}
+	shared := v.table.Shared()
+	c.Fragment.Index, c.routedBy = shared[xxhash.Sum64(c.ID)%uint64(len(shared))], new(v.generation())
+	if sends := c.request.Work.Sends; len(sends) > 0 {
+		if route, _ := v.route(sends[0]); route.Fixed { // or its plan refuses it
+			c.Fragment.Index = route.Fragment
 		}
 	}
-	c.aim(e, index, request)
+	if !retry || !e.broker.changedSince(v.Routing.Since) {
+		return nil
+	}
+	answers, err := e.recollect(v, &pb.RecallRequest{Transaction: c.ID})
+	if first := slices.IndexFunc(answers, (*fragmentpb.Recollection).GetHasVerdict); first >= 0 {
+		c.Fragment.Index = uint32(first)
+	} else if err != nil {
+		return err.Unsure()
+	}
 	return nil
 }
 

@@ -57,6 +57,10 @@ func (c *commit) planDirect(messages []*api.Message) *api.Error {
 		return err
 	}
 	v := root.current.Load()
+	if c.Generation = new(v.generation()); c.routedBy != nil { // if either is out of date, the leader says so
+		c.Generation = new(min(*c.routedBy, v.generation()))
+	}
+	diverted := false
 	var decoded api.Message
 	for i, m := range messages {
 		encoded, err := root.encode(m, &decoded)
@@ -67,13 +71,16 @@ func (c *commit) planDirect(messages []*api.Message) *api.Error {
 		if err != nil {
 			return err
 		}
-		if !route.Fixed || route.Fragment != c.Fragment.Index {
+		if diverted = diverted || !route.Fixed || route.Fragment != c.Fragment.Index; diverted && v.generation() == 0 {
 			return errKeyChanged
 		}
 		direct.add(v, route, &decoded, encoded, i)
 	}
-	direct.seal()
-	c.Direct = &direct.Batch
+	if direct.seal(); diverted { // what it settles was stored before its key moved
+		c.Via = append(c.Via, fragment.ViaBatch{Target: fragment.Diverted, Messages: direct.Messages, Hashes: direct.Hashes})
+	} else {
+		c.Direct = &direct.Batch
+	}
 	return nil
 }
 

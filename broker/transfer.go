@@ -104,9 +104,13 @@ func (p pump) deliver(leader *fragment.Leader) bool {
 	if len(haul.Found) == 0 || len(deliveries) < len(haul.Found) {
 		return false // its store has stopped, or it has been deleted
 	}
+	tried := &attempts{}
+	if leader.Resumes(p.source.id(p.index), p.list) {
+		tried.routedBy = new(uint32(0)) // or any since
+	}
 	// Those that are cleared make room, which the rest may be waiting for.
 	for found, pause := haul.Found, minTransferPause; len(found) > 0; {
-		n, err := p.cross(leader, found, deliveries)
+		n, err := p.cross(leader, tried, found, deliveries)
 		if err != nil {
 			return false
 		}
@@ -123,17 +127,24 @@ func (p pump) deliver(leader *fragment.Leader) bool {
 }
 
 // cross makes one attempt, and clears the leading messages that it has decided.
-func (p pump) cross(leader *fragment.Leader, found []fragment.Found, deliveries []*api.Delivery) (cleared int, _ error) {
+func (p pump) cross(leader *fragment.Leader, tried *attempts, found []fragment.Found, deliveries []*api.Delivery) (cleared int, _ error) {
 	release, err := p.source.broker.crossing(context.Background()) // a backup's hold lapses by itself
 	if err != nil {
 		return 0, err
 	}
 	defer release()
-	refusals := p.attempt(found, deliveries)
+	refusals := p.attempt(tried, found, deliveries)
 	if len(refusals) == 0 {
 		return 0, nil
 	}
 	return len(refusals), asError(leader.Clear(found[:len(refusals)], refusals))
+}
+
+func (p pump) target() *entity {
+	if p.list.LeadsHome() {
+		return p.source.root()
+	}
+	return p.source.broker.entityByID(p.list.Target)
 }
 
 // resolve finds a target. Without one, it says if that may only be lost, or not yet known here, and not deleted.
@@ -165,10 +176,10 @@ const (
 
 // attempt sends messages to their target. It returns a refusal, or nil, for each
 // of the leading ones that have been decided.
-func (p pump) attempt(found []fragment.Found, deliveries []*api.Delivery) []*api.Error {
+func (p pump) attempt(tried *attempts, found []fragment.Found, deliveries []*api.Delivery) []*api.Error {
 	refusals := make([]*api.Error, len(found))
 	b := p.source.broker
-	target, mayAppear := b.resolve(func() *entity { return b.entityByID(p.list.Target) })
+	target, mayAppear := b.resolve(p.target)
 	if target == nil && mayAppear {
 		return nil
 	}
@@ -185,17 +196,22 @@ func (p pump) attempt(found []fragment.Found, deliveries []*api.Delivery) []*api
 	}
 	room := target.quota()
 	defer room.release()
-	if target.definition().Deleted {
+	v, source := target.current.Load(), fragment.Source(p.source.id(p.index), p.list)
+	if v.Deleted || tried.follow(target, v, source) != nil {
 		return nil
 	}
 
 	// A batch has one history, so a fragment's next batch waits for the next attempt.
-	parts, v := map[uint32]*part{}, target.current.Load()
+	parts := map[uint32]*part{}
 	var m api.Message
 	for i, d := range deliveries {
+		position := api.CounterOf(d.Sequence)
+		if result := tried.decided[position]; result != nil {
+			refusals[i] = result.Error
+			continue
+		}
 		m.Reset()
 		_ = m.UnmarshalVTUnsafe(d.EncodedMessage) // it was checked when it was sent
-		position := api.CounterOf(d.Sequence)
 		route, refusal := v.route(&m)
 		if refusal != nil {
 			route, refusal = routing.Route{Among: v.table.Shared()}, &api.Error{Code: reasonUnroutable, Message: refusal.Message}
@@ -204,17 +220,22 @@ func (p pump) attempt(found []fragment.Found, deliveries []*api.Delivery) []*api
 		if !route.Fixed { // not by health, so that a second attempt finds the record of the first
 			index = route.Among[(uint64(p.index)+position/maxTransferMessages)%uint64(len(route.Among))]
 		}
-		refusal = cmp.Or(target.refuseTransfer(&m, found[i].History()), refusal)
+		if !p.list.LeadsHome() {
+			refusal = cmp.Or(target.refuseTransfer(&m, found[i].History()), refusal)
+		}
 		if parts[index] != nil && !sameHistory(parts[index].Transfer.History, found[i].History()) ||
-			refusal == nil && room.claim(len(d.EncodedMessage)) != nil {
+			refusal == nil && !p.list.LeadsHome() && room.claim(len(d.EncodedMessage)) != nil {
 			refusals = refusals[:i]
 			break
 		}
 		if parts[index] == nil {
 			parts[index] = &part{Batch: fragment.Batch{Fragment: target.id(index), Transfer: &fragmentpb.Transfer{
-				Source: fragment.Source(p.source.id(p.index), p.list), Oldest: api.CounterOf(deliveries[0].Sequence),
+				Source: source, Oldest: api.CounterOf(deliveries[0].Sequence),
 				History: found[i].History(), Refusals: map[uint32]*api.Error{},
 			}}}
+			if p.list.Target == fragment.Returning {
+				parts[index].Transfer.Returning = &fragmentpb.List{Consumer: p.list.Consumer}
+			}
 		}
 		part, transfer := parts[index], parts[index].Transfer
 		if refusal != nil {

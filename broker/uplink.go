@@ -94,7 +94,7 @@ func (u *uplink) append(batches []*fragment.Batch) {
 	for i, b := range batches {
 		s.Batches[i] = &pb.Batch{
 			Entity: b.Fragment.Entity, Fragment: b.Fragment.Index, Messages: b.Messages, Hashes: b.Hashes, Identities: b.Identities,
-			Origin: b.Origin, Timed: b.Timed, Transfer: b.Transfer,
+			Origin: b.Origin, Timed: b.Timed, Transfer: b.Transfer, Generation: b.Generation,
 		}
 	}
 	u.submit(s, func(answer *pb.Submitted) {
@@ -125,7 +125,7 @@ func (u *uplink) settle(e *entity, items []fragment.Settlement, retry bool, pend
 func (u *uplink) commit(commits []*commit, retry bool, pending *sync.WaitGroup) {
 	s := &pb.Submission{Retry: retry, Transactions: make([]*pb.Transaction, len(commits))}
 	for i, c := range commits {
-		s.Transactions[i] = &pb.Transaction{Entity: c.entity.definition().Id, Fragment: c.Fragment.Index, Request: c.request, Refusal: c.doubt}
+		s.Transactions[i] = &pb.Transaction{Entity: c.entity.definition().Id, Fragment: c.Fragment.Index, Request: c.request, Refusal: c.doubt, Generation: c.routedBy}
 	}
 	pending.Add(1)
 	u.submit(s, func(answer *pb.Submitted) {

@@ -60,18 +60,18 @@ func TestDeletedTopicTakesItsSubscriptions(t *testing.T) {
 
 func TestPlacement(t *testing.T) {
 	c, all := newCatalog(t), []uint32{0, 1, 2, 3}
-	assert.Equal(t, all, c.Place(4, all, nil), "a store for each")
-	assert.Equal(t, []uint32{0, 0, 1, 1, 2, 3}, c.Place(6, all, nil), "even sharing")
-	assert.Equal(t, []uint32{1, 2, 3, 0}, c.Place(4, all[1:], all[:1]), "a store that is down comes last, but before sharing")
+	assert.Equal(t, all, c.Place(nil, 4, all, nil), "a store for each")
+	assert.Equal(t, []uint32{0, 0, 1, 1, 2, 3}, c.Place(nil, 6, all, nil), "even sharing")
+	assert.Equal(t, []uint32{1, 2, 3, 0}, c.Place(nil, 4, all[1:], all[:1]), "a store that is down comes last, but before sharing")
 
 	entity := &pb.Entity{Stores: []uint32{0, 0, 1}}
 	put(t, c, entity)
-	assert.Equal(t, []uint32{2, 3, 1, 0}, c.Place(4, all, nil), "the least loaded first")
+	assert.Equal(t, []uint32{2, 3, 1, 0}, c.Place(nil, 4, all, nil), "the least loaded first")
 
 	entity = entity.CloneVT()
 	entity.Deleted = true
 	put(t, c, entity)
-	assert.Equal(t, all, c.Place(4, all, nil), "a deleted entity is no load")
+	assert.Equal(t, all, c.Place(nil, 4, all, nil), "a deleted entity is no load")
 }
 
 func put(t *testing.T, c *Catalog, entity *pb.Entity) {

@@ -48,7 +48,6 @@ func NewSettings(kind api.Kind, chosen *api.Settings) (*api.Settings, error) {
 func ChangeSettings(kind api.Kind, old, chosen *api.Settings) (*api.Settings, error) {
 	var p problems
 	settings := p.overlay(kind, old.CloneVT(), chosen)
-	p.unless(settings.GetFragments() == old.GetFragments(), "the number of fragments is fixed at creation")
 	p.unless(settings.GetSessions() == old.GetSessions(), "sessions cannot be turned on or off after creation")
 	p.unless(settings.GetOrderedByKey() == old.GetOrderedByKey(), "ordering by key cannot be turned on or off after creation")
 	p.unless((settings.DedupWindow.AsDuration() == 0) == (old.DedupWindow.AsDuration() == 0),

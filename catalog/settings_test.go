@@ -89,8 +89,6 @@ func TestChangeSettings(t *testing.T) {
 	assert.Equal(t, time.Minute, changed.LockDuration.AsDuration())
 	assert.Equal(t, time.Minute, old.DedupWindow.AsDuration(), "the old settings are shared, and must not change")
 
-	_, err = ChangeSettings(queue, old, &api.Settings{Fragments: new(uint32(8))})
-	assert.ErrorContains(t, err, "fixed at creation")
 	_, err = ChangeSettings(queue, old, &api.Settings{DedupWindow: durationpb.New(0)})
 	assert.ErrorContains(t, err, "cannot be turned on or off")
 	_, err = ChangeSettings(queue, defaultSettings(queue), &api.Settings{DedupWindow: durationpb.New(time.Hour)})

@@ -59,7 +59,7 @@ func (e Entities) Update(ctx context.Context, name string, settings ...Setting) 
 		return nil, ErrInvalidArgument.Withf("Rules is for Create; use ChangeRules")
 	}
 	return invoke(ctx, e.client, e.client.admin.UpdateEntity, &api.UpdateEntityRequest{
-		Name: e.path(name), Kind: e.kind, Settings: &chosen.Settings, ValidateOnly: chosen.validateOnly,
+		Name: e.path(name), Kind: e.kind, Settings: &chosen.Settings, ValidateOnly: chosen.validateOnly, Partition: chosen.partition,
 	}, repeatable)
 }
 

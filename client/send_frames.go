@@ -34,7 +34,8 @@ func (s *sendProtocol) open(ctx context.Context) (api.Messaging_SendStreamClient
 func (s *sendProtocol) request(f *frame[*Pending], epoch, oldestUnanswered uint64) *api.SendFrame {
 	request := &api.SendFrame{
 		Entity: s.entity, Sender: s.id[:], Epoch: epoch, Number: f.number, OldestUnanswered: oldestUnanswered, Store: s.store,
-		Messages: make([][]byte, 0, len(f.ops)),
+		FirstAttempt: !f.resent(),
+		Messages:     make([][]byte, 0, len(f.ops)),
 	}
 	for _, p := range f.ops {
 		for i := range p.messages {

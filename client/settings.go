@@ -19,6 +19,7 @@ type choices struct {
 	rules        []*Rule
 	ruled        bool
 	validateOnly bool
+	partition    bool
 }
 
 func collect(settings []Setting) *choices {
@@ -32,7 +33,7 @@ func collect(settings []Setting) *choices {
 // wireCount keeps a count that is out of range from wrapping into it.
 func wireCount(n int) *uint32 { return new(uint32(min(max(int64(n), 0), math.MaxUint32))) }
 
-// Fragments partitions a queue or topic: 1 to 256, fixed at creation. With the
+// Fragments partitions a queue or topic: 1 to 256, and [Entities.Resize] adds more. With the
 // default, 1, it is first in, first out.
 func Fragments(n int) Setting { return func(c *choices) { c.Fragments = wireCount(n) } }
 

@@ -1,6 +1,7 @@
 package dedup
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 	"time"
@@ -24,14 +25,19 @@ func Identity(key, id string) []byte {
 	if key == id { // the usual case, and no need to say it twice
 		return identity
 	}
-	return append(append(identity, 0xff), key...)
+	return append(append(identity, keyMark), key...)
 }
+
+const keyMark = 0xff
 
 // A History is one fragment's records, as of one log entry.
 type History struct {
 	Tx     *store.Tx
 	Prefix []byte
 	Window time.Duration
+	// Plain is set while the entity has one fragment. Records from then are no newer than AnyKeyTime.
+	Plain      bool
+	AnyKeyTime int64
 	// Stretch is the fragment's own, and outlives the entry.
 	Stretch *Stretch
 }
@@ -43,10 +49,19 @@ func (h History) Admit(identity []byte, sequence uint64) (first uint64, duplicat
 	if record != nil && !h.expired(record) {
 		return record.Sequence, true
 	}
-	record = &deduppb.Record{Sequence: sequence, Time: h.Tx.Time}
+	if h.AnyKeyTime+h.Window.Microseconds() > h.Tx.Time {
+		id, _, _ := bytes.Cut(identity, []byte{keyMark})
+		if record := h.find(key[:len(h.Prefix)+len(id)]); record.GetAnyKey() && !h.expired(record) {
+			return record.Sequence, true
+		}
+	}
+	h.put(key, &deduppb.Record{Sequence: sequence, Time: h.Tx.Time, AnyKey: h.Plain})
+	return sequence, false
+}
+
+func (h History) put(key []byte, record *deduppb.Record) {
 	h.Tx.Put(key, record)
 	h.Stretch.set(key, record)
-	return sequence, false
 }
 
 func (h History) find(key []byte) *deduppb.Record {

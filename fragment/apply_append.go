@@ -4,6 +4,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/dedup"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/routing"
 )
 
 // An Outcome is what became of one message that was sent.
@@ -19,6 +20,11 @@ func (o Outcome) decided() bool { return o != Outcome{} }
 func (a *applier) append(cmd *pb.Append, blobs []*pb.Blob) {
 	if cmd.Staged > 0 {
 		blobs = append(a.unstage(cmd.Staged), blobs...)
+	}
+	if cmd.Outbox == nil && !takes(a.entity(), cmd.Generation) {
+		a.free(blobs)
+		a.result.err = errRerouted
+		return
 	}
 	outcomes := make([]Outcome, len(cmd.Sizes))
 	var sender *pb.Sender
@@ -70,6 +76,9 @@ func (a *applier) store(cmd *pb.Append, blobs []*pb.Blob, outcomes []Outcome) {
 			case cmd.Outbox != nil:
 				e.post(m, listOf(cmd.Outbox))
 				continue
+			case cmd.Transfer.GetReturning() != nil:
+				e.welcome(m, cmd.Transfer.Returning.Consumer)
+				continue
 			}
 			if imported := cmd.Transfer.GetImport(); imported != nil {
 				o.Err = e.restore(m, listOf(imported.List), imported.As[i])
@@ -113,5 +122,6 @@ func cutBlobs(blobs []*pb.Blob, bytes int) (taken, rest []*pb.Blob) {
 func (a *applier) history() dedup.History {
 	return dedup.History{
 		Stretch: &a.stretch, Tx: a.Tx, Prefix: a.id.key(dataSpace, 0, dedupKind), Window: a.settings(0).GetDedupWindow().AsDuration(),
+		Plain: routing.IsPlain(a.entity().Routing), AnyKeyTime: a.header.AnyKeyTime,
 	}
 }

@@ -28,7 +28,9 @@ func (a *applier) configure(entity *catalogpb.Entity) {
 	a.definitions[consumer] = entity
 	a.result.defined = append(a.result.defined, entity)
 	a.Put(a.id.definitionKey(consumer), entity)
-	a.compile(consumer)
+	if a.compile(consumer); consumer == 0 {
+		a.reroute(old, entity)
+	}
 	a.headerChanged = true
 	switch {
 	case entity.Deleted && consumer == 0:

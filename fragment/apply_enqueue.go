@@ -47,20 +47,30 @@ func (e *enqueuer) number() uint64 {
 }
 
 // enqueue takes a new message, which must not pass any that are waiting to be copied out.
-func (e *enqueuer) enqueue(m message) {
-	e.dispatch(m, e.topic && (*e.copied > maxCopied || e.tallies[List{Kind: overflow}].GetMessages() > 0))
+func (e *enqueuer) enqueue(m message) { e.dispatch(m, e.mustPostpone()) }
+
+func (e *enqueuer) mustPostpone() bool {
+	return e.topic && (*e.copied > maxCopied || e.tallies[List{Kind: overflow}].GetMessages() > 0)
 }
 
-func (e *enqueuer) dispatch(m message, postpone bool) {
+func (e *enqueuer) load(m message) {
 	if e.data != nil {
 		decode(e.Reader, e.data[m.offset()-int(e.source.Offset):][:m.size()], nil, &e.decoded)
 	}
+}
+
+func (e *enqueuer) dispatch(m message, postpone bool) {
+	e.load(m)
 	counter := e.number()
 	if at := e.decoded.ScheduledAt; at != nil && at.AsTime().UnixMicro() > e.Time {
 		to := e.place(m, List{Kind: Scheduled}, counter)
 		extend(&to.run.Due, to.position, at.AsTime().UnixMicro())
 		return
 	}
+	e.activate(m, counter, postpone)
+}
+
+func (e *enqueuer) activate(m message, counter uint64, postpone bool) {
 	switch {
 	case postpone:
 		to := e.place(m, List{Kind: overflow}, counter)

@@ -15,19 +15,24 @@ var (
 	// stream has been replaced. The sender mends it by resending in order.
 	ErrBrokenChain = api.ErrOutOfOrder.Withf("an earlier frame was not stored; resend from the oldest unanswered one")
 
-	errOvertaken = api.ErrOutOfOrder.Withf("not stored: it failed, and this sender's later messages were stored before its retry")
+	// ErrOvertaken refuses a resend that would be stored out of order.
+	ErrOvertaken = api.ErrOutOfOrder.Withf("not stored: it failed, and this sender's later messages were stored before its retry")
 )
 
 // follow checks an append's place in its sender's stream, and fills in the
 // outcomes of the messages that an earlier attempt has decided.
 func (a *applier) follow(origin *pb.Origin, outcomes []Outcome) (*pb.Sender, *api.Error) {
 	sender := &pb.Sender{}
-	a.Get(a.senderKey(origin.Sender), sender)
+	a.Get(a.id.senderKey(origin.Sender), sender)
 	if origin.Epoch < sender.Epoch {
 		return nil, ErrBrokenChain
 	}
 	if origin.Epoch > sender.Epoch {
 		sender.Epoch, sender.Chain = origin.Epoch, 0
+	}
+	if generation := a.entity().Routing.GetGeneration(); sender.Generation != generation {
+		// A key that has just come here may have earlier frames yet to store. Its router checks those.
+		sender.Generation, sender.Newest, sender.NewestBefore = generation, 0, max(sender.Newest, sender.NewestBefore)
 	}
 	// A predecessor that has been answered, even with an error, holds nothing up.
 	if origin.Ordered && origin.Previous >= origin.OldestUnanswered && origin.Previous != sender.Chain {
@@ -40,15 +45,14 @@ func (a *applier) follow(origin *pb.Origin, outcomes []Outcome) (*pb.Sender, *ap
 		}
 		for i, position := range receipt.Positions {
 			if at, found := slices.BinarySearch(origin.Positions, position); found {
-				result := receipt.Results[i]
-				outcomes[at] = Outcome{Sequence: api.Sequence(a.id.Index, result>>1), Duplicate: result&1 != 0}
+				outcomes[at] = a.id.outcomeOf(receipt.Results[i])
 			}
 		}
 	}
 	if origin.Ordered && origin.Frame < sender.Newest {
 		for i := range outcomes {
 			if !outcomes[i].decided() {
-				outcomes[i].Err = errOvertaken
+				outcomes[i].Err = ErrOvertaken
 			}
 		}
 	}
@@ -64,7 +68,7 @@ func (a *applier) remember(sender *pb.Sender, origin *pb.Origin, outcomes []Outc
 		if o.Err != nil {
 			continue
 		}
-		result := api.CounterOf(o.Sequence) << 1
+		result := (o.Sequence ^ api.Sequence(a.id.Index, 0)) << 1
 		if o.Duplicate {
 			result |= 1
 		}
@@ -73,7 +77,7 @@ func (a *applier) remember(sender *pb.Sender, origin *pb.Origin, outcomes []Outc
 	sender.Receipts = append(slices.DeleteFunc(sender.Receipts, func(r *pb.Receipt) bool {
 		return r.Frame < origin.OldestUnanswered || r.Frame == receipt.Frame && slices.Equal(r.Positions, receipt.Positions)
 	}), receipt)
-	sender.Receipts = sender.Receipts[max(len(sender.Receipts)-2*api.MaxUnansweredFrames, 0):] // a frame may have two
+	sender.Receipts = sender.Receipts[max(len(sender.Receipts)-4*api.MaxUnansweredFrames, 0):] // a frame may have two by each routing
 	if origin.Ordered {
 		sender.Chain, sender.Newest = origin.Frame, max(sender.Newest, origin.Frame)
 	}
@@ -81,7 +85,7 @@ func (a *applier) remember(sender *pb.Sender, origin *pb.Origin, outcomes []Outc
 		a.watchSender(origin.Sender, a.Time)
 	}
 	sender.LastSeen = a.Time
-	a.PutHot(a.senderKey(origin.Sender), sender)
+	a.PutHot(a.id.senderKey(origin.Sender), sender)
 }
 
 func (a *applier) watchSender(id []byte, lastSeen int64) {
@@ -90,11 +94,15 @@ func (a *applier) watchSender(id []byte, lastSeen int64) {
 
 func (a *applier) forgetSender(id []byte) {
 	var sender pb.Sender
-	if a.Get(a.senderKey(id), &sender) && a.Time < sender.LastSeen+retryMemory.Microseconds() {
+	if a.Get(a.id.senderKey(id), &sender) && a.Time < sender.LastSeen+retryMemory.Microseconds() {
 		a.watchSender(id, sender.LastSeen)
 		return
 	}
-	a.Delete(a.senderKey(id))
+	a.Delete(a.id.senderKey(id))
 }
 
-func (a *applier) senderKey(id []byte) []byte { return a.id.key(dataSpace, 0, senderKind, id...) }
+func (id ID) senderKey(sender []byte) []byte { return id.key(dataSpace, 0, senderKind, sender...) }
+
+func (id ID) outcomeOf(result uint64) Outcome {
+	return Outcome{Sequence: result>>1 ^ api.Sequence(id.Index, 0), Duplicate: result&1 != 0}
+}

@@ -124,7 +124,11 @@ func (a *applier) activate(r *openRun, through int64) {
 		if m.due() > through || *a.copied > maxCopied && r.Live != r.wasLive {
 			break
 		}
-		e.dispatch(m, false)
+		if r.list.Kind == Scheduled && a.hasLeft(m) {
+			e.sendHome(m, 0)
+		} else {
+			e.dispatch(m, false)
+		}
 		r.Live &^= m.bit()
 	}
 	e.finish()

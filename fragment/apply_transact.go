@@ -1,6 +1,8 @@
 package fragment
 
 import (
+	"cmp"
+
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
 	"github.com/busd/busd/session/sessionpb"
@@ -12,10 +14,10 @@ import (
 // the verdict. Even a refusal is kept, so that a late first attempt cannot commit
 // after its retry has been refused.
 func (a *applier) transact(cmd *pb.Transact, blobs []*pb.Blob) {
-	era, verdict := uint64(a.Time/retryMemory.Microseconds()), &txnpb.Verdict{}
+	era, verdict := eraOf(a.Time), &txnpb.Verdict{}
 	mayHaveOne := !cmd.FirstAttempt || a.header.RetryEra+1 >= era
 	for _, t := range cmd.Members {
-		if !mayHaveOne || !a.Get(a.verdictKey(era, t.Id), verdict) && !a.Get(a.verdictKey(era-1, t.Id), verdict) {
+		if !mayHaveOne || !a.Get(a.id.verdictKey(era, t.Id), verdict) && !a.Get(a.id.verdictKey(era-1, t.Id), verdict) {
 			continue
 		}
 		a.free(blobs)
@@ -37,7 +39,7 @@ func (a *applier) transact(cmd *pb.Transact, blobs []*pb.Blob) {
 		for _, o := range outcomes[:t.Sends] {
 			verdict.Sends = append(verdict.Sends, &api.SendResult{Sequence: o.Sequence, Duplicate: o.Duplicate})
 		}
-		a.Put(a.verdictKey(era, t.Id), verdict)
+		a.Put(a.id.verdictKey(era, t.Id), verdict)
 		outcomes = outcomes[t.Sends:]
 	}
 	if !cmd.FirstAttempt && a.header.RetryEra != era {
@@ -45,15 +47,17 @@ func (a *applier) transact(cmd *pb.Transact, blobs []*pb.Blob) {
 	}
 	if a.header.VerdictEra != era {
 		a.header.VerdictEra = era
-		a.forgetVerdictsAt(int64(era+2)*retryMemory.Microseconds(), a.verdictKey(era, nil))
+		a.forgetVerdictsAt(int64(era+2)*retryMemory.Microseconds(), a.id.verdictKey(era, nil))
 	}
 }
 
 // Verdicts are kept by era, for the rest of theirs and all of the next. So they
 // need one timer for an era, and not one each.
-func (a *applier) verdictKey(era uint64, id []byte) []byte {
-	return append(bigEndian.AppendUint64(a.id.key(dataSpace, 0, verdictKind), era), id...)
+func (id ID) verdictKey(era uint64, transaction []byte) []byte {
+	return append(bigEndian.AppendUint64(id.key(dataSpace, 0, verdictKind), era), transaction...)
 }
+
+func eraOf(now int64) uint64 { return uint64(now / retryMemory.Microseconds()) }
 
 func (a *applier) forgetVerdictsAt(due int64, from []byte) {
 	a.setTimer(due, &pb.Timer{Kind: &pb.Timer_ForgetVerdicts{ForgetVerdicts: from}})
@@ -61,7 +65,7 @@ func (a *applier) forgetVerdictsAt(due int64, from []byte) {
 
 func (a *applier) forgetVerdicts(from []byte) {
 	budget := sweepBudget
-	for key := range a.Scan(from, a.verdictKey(bigEndian.Uint64(from[kindOffset+1:])+1, nil)) {
+	for key := range a.Scan(from, a.id.verdictKey(bigEndian.Uint64(from[kindOffset+1:])+1, nil)) {
 		if budget--; budget < 0 {
 			a.forgetVerdictsAt(a.Time+1, key) // in a later sweep
 			return
@@ -71,9 +75,14 @@ func (a *applier) forgetVerdicts(from []byte) {
 }
 
 func (a *applier) setState(cmd *pb.SetState, blobs []*pb.Blob) {
+	if !a.passesFence(cmd.Fence) {
+		a.free(blobs)
+		a.result.err = errRerouted
+		return
+	}
 	var state *sessionpb.State
 	if len(blobs) > 0 {
-		state = &sessionpb.State{Blob: blobs[0].Id, Size: blobs[0].Size, Updated: a.Time}
+		state = &sessionpb.State{Blob: blobs[0].Id, Size: blobs[0].Size, Updated: cmp.Or(cmd.Updated, a.Time)}
 	}
 	old := a.id.sessions(cmd.Consumer).SetState(a.Tx, cmd.Session, state)
 	a.freeState(old)

@@ -2,6 +2,7 @@ package fragment
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
@@ -25,12 +26,12 @@ func (a *applier) forward(r *openRun, mask uint64, outbox List) {
 	s.finish()
 }
 
-// post puts a message in an outbox, which costs it a hop.
+// post puts a message in an outbox, which costs it a hop unless that leads home.
 func (s *spreader) post(m message, outbox List) message {
 	s.header.OutboxCounter++
 	s.headerChanged = true
 	to := s.place(m, outbox, s.header.OutboxCounter)
-	if to.position == 0 {
+	if to.position == 0 && !outbox.LeadsHome() {
 		past := s.source.History
 		to.run.History = withReason(past, past.GetDeadLetterReason(), past.GetDeadLetterDescription())
 		to.run.History.Hops++
@@ -40,17 +41,25 @@ func (s *spreader) post(m message, outbox List) message {
 
 // acceptTransfer decides the messages that are refused, or were decided by an earlier attempt.
 func (a *applier) acceptTransfer(transfer *pb.Transfer, outcomes []Outcome) {
-	key, source := a.id.key(dataSpace, 0, sourceKind, transfer.Source...), &pb.Source{}
-	a.Get(key, source)
-	refused := map[uint64]*api.Error{}
-	maps.Copy(refused, source.Refused)
-	maps.DeleteFunc(refused, func(position uint64, _ *api.Error) bool { return position < transfer.Oldest })
+	key, last := a.id.sourceKey(transfer.Source), &pb.Source{}
+	a.Get(key, last)
+	source := &pb.Source{Oldest: max(last.Oldest, transfer.Oldest), Refused: map[uint64]*api.Error{}}
+	kept, _ := slices.BinarySearch(last.Decided, source.Oldest)
+	source.Decided = slices.Clone(last.Decided[kept:])
+	maps.Copy(source.Refused, last.Refused)
+	maps.DeleteFunc(source.Refused, func(position uint64, _ *api.Error) bool { return position < source.Oldest })
 	for i, position := range transfer.Positions {
-		if position <= source.Through {
-			outcomes[i] = Outcome{Duplicate: true, Err: refused[position]}
-		} else if outcomes[i].Err = transfer.Refusals[uint32(i)].CloneVT(); outcomes[i].Err != nil {
-			refused[position] = outcomes[i].Err
+		if _, decided := slices.BinarySearch(last.Decided, position); decided || position < source.Oldest {
+			outcomes[i] = Outcome{Duplicate: true, Err: source.Refused[position]}
+			continue
+		}
+		source.Decided = append(source.Decided, position)
+		if outcomes[i].Err = transfer.Refusals[uint32(i)].CloneVT(); outcomes[i].Err != nil {
+			source.Refused[position] = outcomes[i].Err
 		}
 	}
-	a.Put(key, &pb.Source{Through: max(source.Through, transfer.Positions[len(transfer.Positions)-1]), Refused: refused})
+	slices.Sort(source.Decided)
+	a.PutHot(key, source)
 }
+
+func (id ID) sourceKey(source []byte) []byte { return id.key(dataSpace, 0, sourceKind, source...) }

@@ -206,7 +206,7 @@ func fetchDeferred(c *call) {
 	if c.flag("hold") {
 		hold = new(c.hold())
 	}
-	if haul := newHaul(); !c.failed(c.TakeDeferred(c.fragment(), c.site().consumer, c.counters(), hold, haul)) {
+	if haul := newHaul(); !c.failed(c.TakeDeferred(c.fragment(), c.site().consumer, c.counters(), hold, nil, haul)) {
 		c.show(c.loadAll(haul.Found))
 	}
 }

@@ -19,7 +19,7 @@ func commitTransaction(c *call) {
 		t.Direct = c.batch(c.values("id"))
 	}
 	if c.flag("via") {
-		t.Via = []ViaBatch{{c.named(c.text("via")).Id, c.batch(c.values("via-id")).Messages}}
+		t.Via = []ViaBatch{{Target: c.named(c.text("via")).Id, Messages: c.batch(c.values("via-id")).Messages}}
 	}
 	if c.flag("hold") {
 		t.Session, t.State = new(c.hold()), c.state()

@@ -23,6 +23,8 @@ type Batch struct {
 	Timed bool
 	// Transfer is set for messages from an outbox.
 	Transfer *pb.Transfer
+	// Generation is that of the routing that chose the fragment.
+	Generation uint32
 	// Done gets an outcome for each message, or an error for all. It must not block.
 	Done func([]Outcome, *api.Error)
 }
@@ -41,7 +43,7 @@ func (l *Leader) Append(batches []*Batch) {
 func (b *Batch) request() *request {
 	cmd := &pb.Append{
 		Sizes:  make([]uint32, len(b.Messages)),
-		Hashes: b.Hashes, Identities: b.Identities, Origin: b.Origin, Timed: b.Timed, Transfer: b.Transfer,
+		Hashes: b.Hashes, Identities: b.Identities, Origin: b.Origin, Timed: b.Timed, Transfer: b.Transfer, Generation: b.Generation,
 	}
 	r := &request{cmd: command(b.Fragment), done: func(result *Result) { b.Done(result.outcomes, result.err) }}
 	r.cmd.Kind = &pb.Command_Append{Append: cmd}

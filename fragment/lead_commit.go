@@ -156,7 +156,7 @@ func (l *Leader) admit(r *request, ahead int) *api.Error {
 	err := l.checkRoom(ID{r.cmd.Entity, r.cmd.Fragment}, ahead+r.bytes)
 	if err != nil && cmd.GetOrigin() != nil {
 		r.blobs = nil
-		r.cmd.Kind = &pb.Command_Append{Append: &pb.Append{Sizes: cmd.Sizes, Origin: cmd.Origin, Refusal: err}}
+		r.cmd.Kind = &pb.Command_Append{Append: &pb.Append{Sizes: cmd.Sizes, Origin: cmd.Origin, Generation: cmd.Generation, Refusal: err}}
 		return nil
 	}
 	return err

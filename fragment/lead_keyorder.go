@@ -171,7 +171,7 @@ func (p *keyPicker) firstOfKey(o *keyOrder, hash uint32, known message) (first m
 			return !at.more
 		})
 	}
-	if first.run == nil {
+	if first.run == nil || s.withholds(hash, first.counter()) {
 		if p.stalled == nil {
 			p.stalled = map[uint32]struct{}{}
 		}

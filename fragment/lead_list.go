@@ -28,6 +28,10 @@ type list struct {
 	unread   uint64
 	caughtUp bool
 	limit    int
+	// withheldFrom is the first message that was passed over because its key is awaited, or 0.
+	withheldFrom uint64
+	// begun is set once an outbox has begun to deliver.
+	begun bool
 	// keys is nil unless the list is ordered by key.
 	keys *keyOrder
 }
@@ -65,7 +69,7 @@ func (s *list) expect(n int) {
 }
 
 // next takes the oldest ready message out of the window, reading from disk if need
-// be. It drops those that have expired, which a sweep may have removed already.
+// be. It drops those that have expired, which a sweep may have removed already, and those that are withheld.
 func (l *Leader) next(s *list, now int64) (_ message, ok bool) {
 	for {
 		if len(s.window) == 0 && !l.fill(s) {
@@ -73,7 +77,7 @@ func (l *Leader) next(s *list, now int64) (_ message, ok bool) {
 		}
 		m := s.window[0]
 		s.window[0], s.window = message{}, s.window[1:]
-		if !m.expired(now) {
+		if !m.expired(now) && !s.withholds(m.hash(), m.counter()) {
 			return m, true
 		}
 	}

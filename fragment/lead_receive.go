@@ -95,8 +95,8 @@ func (l *Leader) hand(s *list, m message, k lock, h *Haul) {
 }
 
 // TakeDeferred locks deferred messages, all or none. The counters must be distinct,
-// and those of a session need its token.
-func (l *Leader) TakeDeferred(id ID, consumer uint64, counters []uint64, session *Token, h *Haul) *api.Error {
+// and those of a session need its token or, if it is held on another fragment, its id.
+func (l *Leader) TakeDeferred(id ID, consumer uint64, counters []uint64, session *Token, sessionID *string, h *Haul) *api.Error {
 	c, err := l.acquire(id, consumer)
 	if err != nil {
 		return err
@@ -109,7 +109,7 @@ func (l *Leader) TakeDeferred(id ID, consumer uint64, counters []uint64, session
 		if k.hold, err = l.holding(c, *session, now); err != nil {
 			return err
 		}
-		k.until = forever
+		k.until, sessionID = forever, &k.hold.ID
 	}
 	name := s.name
 	found, err := view(l, func(r store.Reader) (found []message) {
@@ -127,7 +127,7 @@ func (l *Leader) TakeDeferred(id ID, consumer uint64, counters []uint64, session
 	}
 	for i, counter := range counters {
 		if i == len(found) || !found[i].in(found[i].run.Deferred) || found[i].expired(now) || s.locked(found[i]) ||
-			k.hold != nil && found[i].session() != k.hold.ID {
+			sessionID != nil && found[i].session() != *sessionID {
 			return api.ErrMessageNotFound.Withf("message %d is not deferred here, or is locked", api.Sequence(id.Index, counter))
 		}
 	}

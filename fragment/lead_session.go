@@ -1,6 +1,7 @@
 package fragment
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -16,6 +17,8 @@ import (
 
 var errSessionLost = api.ErrSessionLockLost.Withf("the session's lock has expired or been closed, and another receiver may have it")
 
+var errSessionMoved = api.ErrSessionLockLost.Withf("the session has moved to another fragment, with its state; accept it again")
+
 // AcceptSession locks a session by name, whether or not it has messages.
 func (l *Leader) AcceptSession(id ID, consumer uint64, name, holder string) (*api.Session, *api.Error) {
 	c, err := l.acquire(id, consumer)
@@ -26,7 +29,11 @@ func (l *Leader) AcceptSession(id ID, consumer uint64, name, holder string) (*ap
 	if h := c.sessions.Holder(name); h != nil {
 		return nil, api.ErrSessionLocked.Withf("session %q is held by %q", name, h.Holder)
 	}
-	return l.grant(c.list(List{Consumer: consumer}), strings.Clone(name), holder), nil
+	s := c.list(List{Consumer: consumer})
+	if err := l.checkKeeps(s, name); err != nil {
+		return nil, err
+	}
+	return l.grant(s, strings.Clone(name), holder), nil
 }
 
 // AcceptNextSession locks the next session that has a message to deliver and no
@@ -42,6 +49,9 @@ func (l *Leader) AcceptNextSession(id ID, consumer uint64, holder string) *api.S
 		name, ok := c.sessions.Next(l.scanIndex(s))
 		if !ok {
 			return nil
+		}
+		if s.withholdsSession(name) {
+			continue
 		}
 		var head message
 		l.deliverable(s, name, 0, 1, func(m message) bool { head = m; return false })
@@ -142,8 +152,13 @@ func (l *Leader) withHold(entity, consumer uint64, token Token, use func(*list, 
 }
 
 // TakeFromSession is like Take, for a session's holder. When it takes nothing, the caller calls AwaitSession.
-func (l *Leader) TakeFromSession(entity, consumer uint64, token Token, n int, oneByOne bool, haul *Haul) *api.Error {
-	return l.withHold(entity, consumer, token, func(s *list, h *session.Hold) {
+func (l *Leader) TakeFromSession(entity, consumer uint64, token Token, n int, oneByOne bool, haul *Haul) (err *api.Error) {
+	lost := l.withHold(entity, consumer, token, func(s *list, h *session.Hold) {
+		if h.Retired(l.store.Now()) {
+			l.endHold(s, h, 0)
+			err = errSessionMoved
+			return
+		}
 		h.OneByOne, haul.LockDuration = oneByOne, s.lockDuration()
 		l.deliverable(s, h.ID, h.From, n, func(m message) bool {
 			l.hand(s, m, lock{until: forever, hold: h}, haul)
@@ -152,6 +167,7 @@ func (l *Leader) TakeFromSession(entity, consumer uint64, token Token, n int, on
 		})
 		h.Drained = len(haul.Found) < n && haul.Bytes > 0
 	})
+	return cmp.Or(lost, err)
 }
 
 // AwaitSession waits until a session may have a message or has lost its lock, or ctx ends.

@@ -24,26 +24,30 @@ func (l *Leader) State(entity, consumer uint64, token Token) (state *api.Session
 func (l *Leader) PeekState(id ID, consumer uint64, name string) (*api.SessionState, *api.Error) {
 	index := id.sessions(consumer)
 	return view(l, func(r store.Reader) *api.SessionState {
-		state := &api.SessionState{}
-		// A blob that is gone has just been replaced.
-		for record := index.State(r, name); record != nil; {
-			if r.Blob(store.BlobID(record.Blob), func(data []byte) { state.Data = append([]byte{}, data...) }) {
-				break
-			}
-			gone := record.Blob
-			if record = index.State(r, name); record.GetBlob() == gone {
-				r.Failf("the state of session %q is missing", name)
-			}
-		}
-		return state
+		data, _ := readState(r, index, name)
+		return &api.SessionState{Data: data}
 	})
+}
+
+func readState(r store.Reader, index session.Index, name string) (data []byte, updated int64) {
+	// A blob that is gone has just been replaced.
+	for record := index.State(r, name); record != nil; {
+		if r.Blob(store.BlobID(record.Blob), func(blob []byte) { data = append([]byte{}, blob...) }) {
+			return data, record.Updated
+		}
+		gone := record.Blob
+		if record = index.State(r, name); record.GetBlob() == gone {
+			r.Failf("the state of session %q is missing", name)
+		}
+	}
+	return nil, 0
 }
 
 // SetState replaces a held session's state. nil clears it.
 func (l *Leader) SetState(entity, consumer uint64, token Token, data []byte) *api.Error {
 	var wait func() []*Result
 	err := l.withHold(entity, consumer, token, func(s *list, h *session.Hold) {
-		r := stateRequest(s, h, data)
+		r := stateRequest(s.fragment.id, &pb.SetState{Consumer: consumer, Session: h.ID}, data)
 		r.write(s, h)
 		wait = awaitResults(r)
 		l.queue.push(r)
@@ -54,9 +58,9 @@ func (l *Leader) SetState(entity, consumer uint64, token Token, data []byte) *ap
 	return wait()[0].err
 }
 
-func stateRequest(s *list, h *session.Hold, data []byte) *request {
-	r := &request{cmd: command(s.fragment.id), bytes: len(data)}
-	r.cmd.Kind = &pb.Command_SetState{SetState: &pb.SetState{Consumer: s.name.Consumer, Session: h.ID}}
+func stateRequest(id ID, cmd *pb.SetState, data []byte) *request {
+	r := &request{cmd: command(id), bytes: len(data)}
+	r.cmd.Kind = &pb.Command_SetState{SetState: cmd}
 	if data != nil {
 		r.blobs = [][][]byte{{data}}
 	}

@@ -15,6 +15,8 @@ type Transaction struct {
 	FirstAttempt bool
 	// Refusal, if set, is the result, unless an earlier attempt has one.
 	Refusal *api.Error
+	// Generation is set if it depends on a routing: that chose the fragment, or it has direct sends.
+	Generation *uint32
 
 	Settlements []Settlement
 	// Direct is stored in the fragment itself. It may be nil.
@@ -32,6 +34,8 @@ type Transaction struct {
 type ViaBatch struct {
 	Target   uint64
 	Messages [][]byte
+	// Hashes are as in [Batch], for the target [Diverted].
+	Hashes []uint32
 }
 
 // Commit queues transactions for the log. One that is sent again gets its first result.
@@ -41,17 +45,30 @@ func (l *Leader) Commit(transactions []*Transaction) {
 	// attempt has just taken, and then overtake it.
 	l.committing.Lock()
 	defer l.committing.Unlock()
-	requests := make([]*request, len(transactions))
-	for i, t := range transactions {
+	requests := make([]*request, 0, len(transactions))
+	for _, t := range transactions {
+		if t.Generation != nil && l.hasRerouted(t.Fragment, *t.Generation) {
+			t.Done(nil, errRerouted)
+			continue
+		}
 		transact := &pb.Transact{Members: []*pb.Member{{Id: t.ID}}, Refusal: t.Refusal, FirstAttempt: t.FirstAttempt}
 		r := &request{cmd: command(t.Fragment), done: func(result *Result) { t.Done(result.outcomes, result.err) }}
 		r.cmd.Kind = &pb.Command_Transact{Transact: transact}
 		if transact.Refusal == nil {
 			transact.Refusal = l.prepare(t, r)
 		}
-		requests[i] = r
+		requests = append(requests, r)
 	}
 	l.queue.push(joinTransactions(requests)...)
+}
+
+func (l *Leader) hasRerouted(id ID, generation uint32) bool {
+	c, err := l.acquire(id, 0)
+	if err != nil {
+		return false
+	}
+	defer c.release()
+	return !takes(c.fragment.proposed, generation)
 }
 
 // prepare checks every lock of a transaction, and only then adds its steps to r.
@@ -85,14 +102,14 @@ func (l *Leader) prepare(t *Transaction, r *request) *api.Error {
 	if hold != nil {
 		main := c.list(List{Consumer: t.Consumer})
 		r.write(main, hold)
-		r.addStep(stateRequest(main, hold, t.State))
+		r.addStep(stateRequest(t.Fragment, &pb.SetState{Consumer: t.Consumer, Session: hold.ID}, t.State))
 	}
 	if t.Direct != nil {
 		r.addStep(t.Direct.request())
 		r.cmd.GetTransact().Members[0].Sends = uint32(len(t.Direct.Messages))
 	}
 	for _, via := range t.Via {
-		step := (&Batch{Messages: via.Messages}).request()
+		step := (&Batch{Messages: via.Messages, Hashes: via.Hashes}).request()
 		step.cmd.GetAppend().Outbox = List{t.Consumer, Outbox, via.Target}.record()
 		r.addStep(step)
 	}

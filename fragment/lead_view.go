@@ -24,6 +24,7 @@ type fragment struct {
 	// timerDue and lockDue are the earliest that a timer fires and a lock expires.
 	timerDue, lockDue int64
 	sweeping          bool
+	crossroads
 }
 
 // consumer is the queue or topic itself, or one subscription.
@@ -105,6 +106,9 @@ func (l *Leader) absorb(r *request, result *Result) {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.noteSent(r.cmd); result.marks != nil {
+		f.marks = result.marks
+	}
 	for _, entity := range result.defined {
 		l.define(f, entity)
 	}
@@ -139,6 +143,9 @@ func (l *Leader) define(f *fragment, entity *catalogpb.Entity) {
 	c := f.consumer(number)
 	if c.entity = entity; entity.Settings.GetSessions() && c.sessions == nil {
 		c.sessions = session.NewTable()
+	}
+	if number == 0 {
+		l.reroute(f, entity)
 	}
 }
 

@@ -62,7 +62,7 @@ func NewLeader(s *Store, hooks Hooks) (*Leader, error) {
 	}
 	l := &Leader{store: s, hooks: hooks, queue: newCommitQueue(), locks: newLockHistory(), term: s.Term(), fragments: map[ID]*fragment{}}
 	for id, d := range directories {
-		result := &Result{exists: true, defined: slices.Collect(maps.Values(d.definitions)), nextDue: d.nextDue()}
+		result := &Result{exists: true, defined: slices.Collect(maps.Values(d.definitions)), nextDue: d.nextDue(), marks: d.header.Marks}
 		for list, tally := range d.tallies {
 			result.tallies = append(result.tallies, listTally{list, tallyOf(tally)})
 		}
@@ -147,13 +147,29 @@ func (l *Leader) Configure(placements []Placement) error {
 			requests = append(requests, &request{cmd: cmd})
 		}
 	}
-	for _, result := range l.commit(requests...) {
+	wait := awaitResults(requests...)
+	l.pushDefinitions(requests)
+	for _, result := range wait() {
 		if result.err != nil {
 			return result.err
 		}
 	}
 	l.configured.Store(true)
 	return nil
+}
+
+// pushDefinitions keeps each transaction wholly before a definition or after it, since its steps must not fail.
+func (l *Leader) pushDefinitions(requests []*request) {
+	l.committing.Lock()
+	defer l.committing.Unlock()
+	for _, r := range requests {
+		if f := l.lookup(ID{r.cmd.Entity, r.cmd.Fragment}); f != nil && r.cmd.GetConfigure().Topic == 0 {
+			f.mu.Lock()
+			f.proposed = r.cmd.GetConfigure()
+			f.mu.Unlock()
+		}
+	}
+	l.queue.push(requests...)
 }
 
 func (l *Leader) version(id ID, consumer uint64) uint64 {

@@ -6,6 +6,7 @@ import (
 	"github.com/busd/busd/dedup"
 	"github.com/busd/busd/filter"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/routing"
 	"github.com/busd/busd/store"
 )
 
@@ -36,6 +37,8 @@ type Result struct {
 	// arrivals are messages that became ready.
 	arrivals []arrival
 	nextDue  int64
+	// marks are set if they changed.
+	marks marks
 }
 
 type listTally struct {
@@ -68,6 +71,8 @@ type directory struct {
 	// rules are compiled when a topic first needs them.
 	rules   *filter.Index
 	stretch dedup.Stretch
+	// table is compiled when it is first needed.
+	table *routing.Table
 }
 
 func newDirectory() *directory {
@@ -188,6 +193,8 @@ func (a *applier) apply(cmd *pb.Command, blobs []*pb.Blob) {
 		a.cancel(cmd.GetCancel())
 	case cmd.GetSetState() != nil:
 		a.setState(cmd.GetSetState(), blobs)
+	case cmd.GetAdoptRecords() != nil:
+		a.adoptRecords(cmd.GetAdoptRecords())
 	case cmd.GetTransact() != nil:
 		a.transact(cmd.GetTransact(), blobs)
 	}

@@ -204,7 +204,7 @@ func (m *model) fetch(c *modelConsumer) {
 		return x.deferred && !x.locked() && (h == nil || *x.sent.SessionId == h.session) && m.chance(2)
 	})
 	haul := newHaul()
-	require.Nil(m.t, m.TakeDeferred(c.id, c.consumer, countersOf(want), token, haul))
+	require.Nil(m.t, m.TakeDeferred(c.id, c.consumer, countersOf(want), token, nil, haul))
 	m.lockAll(want, m.loadAll(haul.Found), h)
 }
 

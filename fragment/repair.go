@@ -173,7 +173,7 @@ func (f remains) keep(key []byte, run *pb.Run) {
 func (f remains) forgetLost() {
 	for key, value := range f.scanKind(dedupKind) {
 		var record deduppb.Record
-		if f.Decode(value, &record); !f.holds(api.CounterOf(record.Sequence)) {
+		if f.Decode(value, &record); api.FragmentOf(record.Sequence) == f.id.Index && !f.holds(api.CounterOf(record.Sequence)) {
 			f.Delete(key)
 		}
 	}
@@ -195,6 +195,7 @@ func (f remains) holds(counter uint64) bool {
 
 func (f remains) mendHeader() {
 	header := &pb.Header{Counter: f.header.Counter, OutboxCounter: f.header.OutboxCounter, Timers: f.header.Timers}
+	header.Marks, header.StateFence, header.AnyKeyTime = f.header.Marks, f.header.StateFence, f.header.AnyKeyTime
 	for key, value := range f.scanKind(timerKind) {
 		due, _ := parseTimerKey(key)
 		if header.NextDue = earliest(header.NextDue, due); len(value) > 0 {

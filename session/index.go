@@ -72,6 +72,14 @@ func (x Index) Backlog(r store.Reader, id string) (messages uint64) {
 	return messages
 }
 
+// HasMessages reports whether a session has any.
+func (x Index) HasMessages(r store.Reader, id string) bool {
+	for range x.Members(r, id, 0) {
+		return true
+	}
+	return false
+}
+
 // WithMessages lists up to n sessions that have messages, in order from a key.
 func (x Index) WithMessages(r store.Reader, from []byte, n int) []string {
 	return x.list(r, membersKind, from, n)

@@ -24,12 +24,40 @@ type Hold struct {
 	// lock is lost, and Free when another receiver can have the session.
 	News, Ended, Free chan struct{}
 
+	// idleSince is set once the session has moved on, and this fragment has no more of it.
+	idleSince int64
+
 	ended  bool
 	writes int
 }
 
 // Active reports whether the hold has been neither closed nor expired.
 func (h *Hold) Active(now int64) bool { return !h.ended && now < h.Until }
+
+// retireMicros is how long a holder has to write the state after settling the last message.
+const retireMicros = 1e6
+
+// Retire notes that the session's further messages are on another fragment.
+func (h *Hold) Retire(now int64) {
+	if h.idleSince == 0 || len(h.Locked) > 0 {
+		h.idleSince = now
+	}
+	if h.Retired(now) {
+		h.wake()
+	}
+}
+
+// Retired reports whether a holder who asks for a message should be sent after the session.
+func (h *Hold) Retired(now int64) bool {
+	return h.idleSince != 0 && now-h.idleSince >= retireMicros && len(h.Locked)+h.writes == 0
+}
+
+func (h *Hold) wake() {
+	select {
+	case h.News <- struct{}{}:
+	default:
+	}
+}
 
 // A Table is the holds on one fragment's sessions, and the queue of those that
 // may want one. It is not safe for concurrent use.
@@ -64,6 +92,12 @@ func (t *Table) Find(nonce uint64) *Hold { return t.byNonce[nonce] }
 // Holds yields the holds that have not ended.
 func (t *Table) Holds() iter.Seq[*Hold] { return maps.Values(t.byNonce) }
 
+// Unfreed yields those too whose writes are still on their way.
+func (t *Table) Unfreed() iter.Seq[*Hold] { return maps.Values(t.byID) }
+
+// Rescan gives every stored session another turn.
+func (t *Table) Rescan() { t.turns.Rescan() }
+
 // Held counts the holds that have not ended.
 func (t *Table) Held() int { return len(t.byNonce) }
 
@@ -86,15 +120,12 @@ func (t *Table) Arrived(id string, counter uint64) (available bool) {
 		return true
 	}
 	h.From, h.Drained = min(h.From, counter), false
-	select {
-	case h.News <- struct{}{}:
-	default:
-	}
+	h.wake()
 	return false
 }
 
 // BeginWrite notes a command of the holder's that is on its way to the log.
-func (h *Hold) BeginWrite() { h.writes++ }
+func (h *Hold) BeginWrite() { h.writes, h.idleSince = h.writes+1, 0 }
 
 // EndWrite notes that such a command has been applied, and reports whether that makes the session available.
 func (t *Table) EndWrite(h *Hold) (available bool) {

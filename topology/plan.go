@@ -126,7 +126,7 @@ func (p *planner) compare(ctx context.Context, e *entity) {
 		switch {
 		case old == nil:
 			c.detailf("%s: %s", s.key, s.show(e.settings))
-		case s.same(old.Settings, e.settings):
+		case s.same(old.Settings, e.settings), s.key == "fragments" && e.settings.GetFragments() < old.Settings.GetFragments(): // it has been resized
 			continue
 		default:
 			c.detailf("%s: %s -> %s", s.key, s.show(old.Settings), s.show(e.settings))

@@ -237,6 +237,7 @@ type Batch struct {
 	Origin        *fragmentpb.Origin     `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
 	Timed         bool                   `protobuf:"varint,7,opt,name=timed,proto3" json:"timed,omitempty"`
 	Transfer      *fragmentpb.Transfer   `protobuf:"bytes,8,opt,name=transfer,proto3" json:"transfer,omitempty"`
+	Generation    uint32                 `protobuf:"varint,14,opt,name=generation,proto3" json:"generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -327,13 +328,22 @@ func (x *Batch) GetTransfer() *fragmentpb.Transfer {
 	return nil
 }
 
+func (x *Batch) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 type Transaction struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Entity   uint64                 `protobuf:"varint,1,opt,name=entity,proto3" json:"entity,omitempty"`
 	Fragment uint32                 `protobuf:"varint,2,opt,name=fragment,proto3" json:"fragment,omitempty"`
 	Request  *api.CommitRequest     `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`
 	// If set, it is the result, unless an earlier attempt has one.
-	Refusal       *api.Error `protobuf:"bytes,4,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal *api.Error `protobuf:"bytes,4,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// Set if a routing chose the fragment, and not a token.
+	Generation    *uint32 `protobuf:"varint,14,opt,name=generation,proto3,oneof" json:"generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -394,6 +404,13 @@ func (x *Transaction) GetRefusal() *api.Error {
 		return x.Refusal
 	}
 	return nil
+}
+
+func (x *Transaction) GetGeneration() uint32 {
+	if x != nil && x.Generation != nil {
+		return *x.Generation
+	}
+	return 0
 }
 
 type Submitted struct {
@@ -780,11 +797,13 @@ func (x *Taken) GetSession() *api.Session {
 }
 
 type NumbersRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Place         *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
-	Counters      []uint64               `protobuf:"varint,2,rep,packed,name=counters,proto3" json:"counters,omitempty"`
-	SessionToken  []byte                 `protobuf:"bytes,3,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
-	Bytes         int64                  `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Place        *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Counters     []uint64               `protobuf:"varint,2,rep,packed,name=counters,proto3" json:"counters,omitempty"`
+	SessionToken []byte                 `protobuf:"bytes,3,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
+	Bytes        int64                  `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// In place of the token, for a session that has moved on from the fragment.
+	MovedSession  *string `protobuf:"bytes,14,opt,name=moved_session,json=movedSession,proto3,oneof" json:"moved_session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -845,6 +864,13 @@ func (x *NumbersRequest) GetBytes() int64 {
 		return x.Bytes
 	}
 	return 0
+}
+
+func (x *NumbersRequest) GetMovedSession() string {
+	if x != nil && x.MovedSession != nil {
+		return *x.MovedSession
+	}
+	return ""
 }
 
 type RenewRequest struct {
@@ -1666,11 +1692,554 @@ func (x *Strays) GetEntities() []*catalogpb.Entity {
 	return nil
 }
 
+type CopyRecordsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Place         *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Attempt       uint64                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	First         bool                   `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
+	Sealed        bool                   `protobuf:"varint,4,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyRecordsRequest) Reset() {
+	*x = CopyRecordsRequest{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyRecordsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyRecordsRequest) ProtoMessage() {}
+
+func (x *CopyRecordsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyRecordsRequest.ProtoReflect.Descriptor instead.
+func (*CopyRecordsRequest) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *CopyRecordsRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *CopyRecordsRequest) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *CopyRecordsRequest) GetFirst() bool {
+	if x != nil {
+		return x.First
+	}
+	return false
+}
+
+func (x *CopyRecordsRequest) GetSealed() bool {
+	if x != nil {
+		return x.Sealed
+	}
+	return false
+}
+
+type Records struct {
+	state      protoimpl.MessageState              `protogen:"open.v1"`
+	ByFragment map[uint32]*fragmentpb.AdoptRecords `protobuf:"bytes,1,rep,name=by_fragment,json=byFragment,proto3" json:"by_fragment,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// How many were read, with those that stay.
+	Read          uint32 `protobuf:"varint,2,opt,name=read,proto3" json:"read,omitempty"`
+	More          bool   `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Records) Reset() {
+	*x = Records{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Records) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Records) ProtoMessage() {}
+
+func (x *Records) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Records.ProtoReflect.Descriptor instead.
+func (*Records) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Records) GetByFragment() map[uint32]*fragmentpb.AdoptRecords {
+	if x != nil {
+		return x.ByFragment
+	}
+	return nil
+}
+
+func (x *Records) GetRead() uint32 {
+	if x != nil {
+		return x.Read
+	}
+	return 0
+}
+
+func (x *Records) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+type AdoptRecordsRequest struct {
+	state         protoimpl.MessageState   `protogen:"open.v1"`
+	Place         *Place                   `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Records       *fragmentpb.AdoptRecords `protobuf:"bytes,2,opt,name=records,proto3" json:"records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptRecordsRequest) Reset() {
+	*x = AdoptRecordsRequest{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptRecordsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptRecordsRequest) ProtoMessage() {}
+
+func (x *AdoptRecordsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptRecordsRequest.ProtoReflect.Descriptor instead.
+func (*AdoptRecordsRequest) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *AdoptRecordsRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *AdoptRecordsRequest) GetRecords() *fragmentpb.AdoptRecords {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+// RecallRequest names a sender, an outbox or a transaction.
+type RecallRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Place         *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Generation    uint32                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Sender        []byte                 `protobuf:"bytes,3,opt,name=sender,proto3" json:"sender,omitempty"`
+	Outbox        []byte                 `protobuf:"bytes,4,opt,name=outbox,proto3" json:"outbox,omitempty"`
+	Transaction   []byte                 `protobuf:"bytes,5,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecallRequest) Reset() {
+	*x = RecallRequest{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecallRequest) ProtoMessage() {}
+
+func (x *RecallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecallRequest.ProtoReflect.Descriptor instead.
+func (*RecallRequest) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *RecallRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *RecallRequest) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *RecallRequest) GetSender() []byte {
+	if x != nil {
+		return x.Sender
+	}
+	return nil
+}
+
+func (x *RecallRequest) GetOutbox() []byte {
+	if x != nil {
+		return x.Outbox
+	}
+	return nil
+}
+
+func (x *RecallRequest) GetTransaction() []byte {
+	if x != nil {
+		return x.Transaction
+	}
+	return nil
+}
+
+type RemainsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Place         *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Generation    uint32                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Remains       *AllRemains            `protobuf:"bytes,3,opt,name=remains,proto3" json:"remains,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemainsRequest) Reset() {
+	*x = RemainsRequest{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemainsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemainsRequest) ProtoMessage() {}
+
+func (x *RemainsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemainsRequest.ProtoReflect.Descriptor instead.
+func (*RemainsRequest) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *RemainsRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *RemainsRequest) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *RemainsRequest) GetRemains() *AllRemains {
+	if x != nil {
+		return x.Remains
+	}
+	return nil
+}
+
+type AllRemains struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Consumers     []*fragmentpb.Remains  `protobuf:"bytes,1,rep,name=consumers,proto3" json:"consumers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllRemains) Reset() {
+	*x = AllRemains{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllRemains) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllRemains) ProtoMessage() {}
+
+func (x *AllRemains) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllRemains.ProtoReflect.Descriptor instead.
+func (*AllRemains) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *AllRemains) GetConsumers() []*fragmentpb.Remains {
+	if x != nil {
+		return x.Consumers
+	}
+	return nil
+}
+
+type StatesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Place         *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Generation    uint32                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	From          []byte                 `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StatesRequest) Reset() {
+	*x = StatesRequest{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StatesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StatesRequest) ProtoMessage() {}
+
+func (x *StatesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StatesRequest.ProtoReflect.Descriptor instead.
+func (*StatesRequest) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *StatesRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *StatesRequest) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *StatesRequest) GetFrom() []byte {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+type States struct {
+	state  protoimpl.MessageState     `protogen:"open.v1"`
+	States []*fragmentpb.SessionState `protobuf:"bytes,1,rep,name=states,proto3" json:"states,omitempty"`
+	// Empty at the end.
+	Next          []byte `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *States) Reset() {
+	*x = States{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *States) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*States) ProtoMessage() {}
+
+func (x *States) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use States.ProtoReflect.Descriptor instead.
+func (*States) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *States) GetStates() []*fragmentpb.SessionState {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *States) GetNext() []byte {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+type PutStatesRequest struct {
+	state         protoimpl.MessageState     `protogen:"open.v1"`
+	Place         *Place                     `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Fence         uint64                     `protobuf:"varint,2,opt,name=fence,proto3" json:"fence,omitempty"`
+	States        []*fragmentpb.SessionState `protobuf:"bytes,3,rep,name=states,proto3" json:"states,omitempty"`
+	Clear         bool                       `protobuf:"varint,4,opt,name=clear,proto3" json:"clear,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutStatesRequest) Reset() {
+	*x = PutStatesRequest{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutStatesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutStatesRequest) ProtoMessage() {}
+
+func (x *PutStatesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutStatesRequest.ProtoReflect.Descriptor instead.
+func (*PutStatesRequest) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *PutStatesRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *PutStatesRequest) GetFence() uint64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+func (x *PutStatesRequest) GetStates() []*fragmentpb.SessionState {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *PutStatesRequest) GetClear() bool {
+	if x != nil {
+		return x.Clear
+	}
+	return false
+}
+
 var File_broker_hostpb_host_proto protoreflect.FileDescriptor
 
 const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\n" +
-	"\x18broker/hostpb/host.proto\x12\tbusd.host\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a!fragment/fragmentpb/command.proto\"\t\n" +
+	"\x18broker/hostpb/host.proto\x12\tbusd.host\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a!fragment/fragmentpb/command.proto\x1a!fragment/fragmentpb/reroute.proto\"\t\n" +
 	"\aNothing\"S\n" +
 	"\x05Place\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
@@ -1685,7 +2254,7 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\bsettling\x18\x05 \x01(\x04R\bsettling\x125\n" +
 	"\vsettlements\x18\x06 \x03(\v2\x13.busd.v1.SettlementR\vsettlements\x12:\n" +
 	"\ftransactions\x18\a \x03(\v2\x16.busd.host.TransactionR\ftransactions\x12\x14\n" +
-	"\x05retry\x18\b \x01(\bR\x05retry\"\x89\x02\n" +
+	"\x05retry\x18\b \x01(\bR\x05retry\"\xa9\x02\n" +
 	"\x05Batch\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x1a\n" +
@@ -1696,12 +2265,19 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"identities\x12-\n" +
 	"\x06origin\x18\x06 \x01(\v2\x15.busd.fragment.OriginR\x06origin\x12\x14\n" +
 	"\x05timed\x18\a \x01(\bR\x05timed\x123\n" +
-	"\btransfer\x18\b \x01(\v2\x17.busd.fragment.TransferR\btransfer\"\x9d\x01\n" +
+	"\btransfer\x18\b \x01(\v2\x17.busd.fragment.TransferR\btransfer\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x0e \x01(\rR\n" +
+	"generation\"\xd1\x01\n" +
 	"\vTransaction\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x120\n" +
 	"\arequest\x18\x03 \x01(\v2\x16.busd.v1.CommitRequestR\arequest\x12(\n" +
-	"\arefusal\x18\x04 \x01(\v2\x0e.busd.v1.ErrorR\arefusal\"\xa2\x01\n" +
+	"\arefusal\x18\x04 \x01(\v2\x0e.busd.v1.ErrorR\arefusal\x12#\n" +
+	"\n" +
+	"generation\x18\x0e \x01(\rH\x00R\n" +
+	"generation\x88\x01\x01B\r\n" +
+	"\v_generation\"\xa2\x01\n" +
 	"\tSubmitted\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12$\n" +
 	"\x05error\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05error\x121\n" +
@@ -1727,12 +2303,14 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\avisited\x18\x01 \x01(\rR\avisited\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\x04R\x04more\x124\n" +
 	"\bmessages\x18\x03 \x01(\v2\x18.busd.v1.ReceiveResponseR\bmessages\x12*\n" +
-	"\asession\x18\x04 \x01(\v2\x10.busd.v1.SessionR\asession\"\x8f\x01\n" +
+	"\asession\x18\x04 \x01(\v2\x10.busd.v1.SessionR\asession\"\xcb\x01\n" +
 	"\x0eNumbersRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1a\n" +
 	"\bcounters\x18\x02 \x03(\x04R\bcounters\x12#\n" +
 	"\rsession_token\x18\x03 \x01(\fR\fsessionToken\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\"W\n" +
+	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\x12(\n" +
+	"\rmoved_session\x18\x0e \x01(\tH\x00R\fmovedSession\x88\x01\x01B\x10\n" +
+	"\x0e_moved_session\"W\n" +
 	"\fRenewRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1f\n" +
 	"\vlock_tokens\x18\x02 \x03(\fR\n" +
@@ -1791,7 +2369,54 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\n" +
 	"idle_nanos\x18\x01 \x01(\x03R\tidleNanos\":\n" +
 	"\x06Strays\x120\n" +
-	"\bentities\x18\x01 \x03(\v2\x14.busd.catalog.EntityR\bentities2\xd6\x10\n" +
+	"\bentities\x18\x01 \x03(\v2\x14.busd.catalog.EntityR\bentities\"\x84\x01\n" +
+	"\x12CopyRecordsRequest\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x14\n" +
+	"\x05first\x18\x03 \x01(\bR\x05first\x12\x16\n" +
+	"\x06sealed\x18\x04 \x01(\bR\x06sealed\"\xd2\x01\n" +
+	"\aRecords\x12C\n" +
+	"\vby_fragment\x18\x01 \x03(\v2\".busd.host.Records.ByFragmentEntryR\n" +
+	"byFragment\x12\x12\n" +
+	"\x04read\x18\x02 \x01(\rR\x04read\x12\x12\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\x1aZ\n" +
+	"\x0fByFragmentEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x121\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.busd.fragment.AdoptRecordsR\x05value:\x028\x01\"t\n" +
+	"\x13AdoptRecordsRequest\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x125\n" +
+	"\arecords\x18\x02 \x01(\v2\x1b.busd.fragment.AdoptRecordsR\arecords\"\xa9\x01\n" +
+	"\rRecallRequest\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\rR\n" +
+	"generation\x12\x16\n" +
+	"\x06sender\x18\x03 \x01(\fR\x06sender\x12\x16\n" +
+	"\x06outbox\x18\x04 \x01(\fR\x06outbox\x12 \n" +
+	"\vtransaction\x18\x05 \x01(\fR\vtransaction\"\x89\x01\n" +
+	"\x0eRemainsRequest\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\rR\n" +
+	"generation\x12/\n" +
+	"\aremains\x18\x03 \x01(\v2\x15.busd.host.AllRemainsR\aremains\"B\n" +
+	"\n" +
+	"AllRemains\x124\n" +
+	"\tconsumers\x18\x01 \x03(\v2\x16.busd.fragment.RemainsR\tconsumers\"k\n" +
+	"\rStatesRequest\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\rR\n" +
+	"generation\x12\x12\n" +
+	"\x04from\x18\x03 \x01(\fR\x04from\"Q\n" +
+	"\x06States\x123\n" +
+	"\x06states\x18\x01 \x03(\v2\x1b.busd.fragment.SessionStateR\x06states\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\fR\x04next\"\x9b\x01\n" +
+	"\x10PutStatesRequest\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x14\n" +
+	"\x05fence\x18\x02 \x01(\x04R\x05fence\x123\n" +
+	"\x06states\x18\x03 \x03(\v2\x1b.busd.fragment.SessionStateR\x06states\x12\x14\n" +
+	"\x05clear\x18\x04 \x01(\bR\x05clear2\xc5\x14\n" +
 	"\x04Host\x129\n" +
 	"\x06Submit\x12\x15.busd.host.Submission\x1a\x14.busd.host.Submitted(\x010\x01\x125\n" +
 	"\x06Listen\x12\x18.busd.host.ListenRequest\x1a\x0f.busd.host.News0\x01\x122\n" +
@@ -1811,7 +2436,15 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\bSetState\x12\x16.busd.host.SessionCall\x1a\x12.busd.host.Nothing\x12C\n" +
 	"\x0fTakeFromSession\x12\x16.busd.host.SessionCall\x1a\x18.busd.v1.ReceiveResponse\x12:\n" +
 	"\fAwaitSession\x12\x16.busd.host.SessionCall\x1a\x12.busd.host.Nothing\x12M\n" +
-	"\fListSessions\x12\x1e.busd.host.ListSessionsRequest\x1a\x1d.busd.v1.ListSessionsResponse\x12J\n" +
+	"\fListSessions\x12\x1e.busd.host.ListSessionsRequest\x1a\x1d.busd.v1.ListSessionsResponse\x12@\n" +
+	"\vCopyRecords\x12\x1d.busd.host.CopyRecordsRequest\x1a\x12.busd.host.Records\x12B\n" +
+	"\fAdoptRecords\x12\x1e.busd.host.AdoptRecordsRequest\x1a\x12.busd.host.Nothing\x12?\n" +
+	"\x06Recall\x12\x18.busd.host.RecallRequest\x1a\x1b.busd.fragment.Recollection\x12>\n" +
+	"\n" +
+	"GetRemains\x12\x19.busd.host.RemainsRequest\x1a\x15.busd.host.AllRemains\x126\n" +
+	"\x05Await\x12\x19.busd.host.RemainsRequest\x1a\x12.busd.host.Nothing\x12<\n" +
+	"\rGetIdleStates\x12\x18.busd.host.StatesRequest\x1a\x11.busd.host.States\x12<\n" +
+	"\tPutStates\x12\x1b.busd.host.PutStatesRequest\x1a\x12.busd.host.Nothing\x12J\n" +
 	"\x10AddToTransaction\x12 .busd.v1.AddToTransactionRequest\x1a\x14.busd.v1.Transaction\x12=\n" +
 	"\n" +
 	"CommitOpen\x12\x16.busd.v1.CommitRequest\x1a\x17.busd.v1.CommitResponse\x128\n" +
@@ -1819,7 +2452,8 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x06Follow\x12\x11.busd.host.Serial\x1a\x13.busd.host.Followed\x12*\n" +
 	"\x06GetUse\x12\x10.busd.host.Place\x1a\x0e.busd.host.Use\x122\n" +
 	"\tGetSerial\x12\x12.busd.host.Nothing\x1a\x11.busd.host.Serial\x12.\n" +
-	"\x05Adopt\x12\x11.busd.host.Strays\x1a\x12.busd.host.Nothing\x12=\n" +
+	"\x05Adopt\x12\x11.busd.host.Strays\x1a\x12.busd.host.Nothing\x122\n" +
+	"\vGetProgress\x12\x10.busd.host.Place\x1a\x11.busd.v1.Handover\x12=\n" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x12=\n" +
 	"\fUpdateEntity\x12\x1c.busd.v1.UpdateEntityRequest\x1a\x0f.busd.v1.Entity\x12;\n" +
 	"\vChangeRules\x12\x1b.busd.v1.ChangeRulesRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
@@ -1843,7 +2477,7 @@ func file_broker_hostpb_host_proto_rawDescGZIP() []byte {
 	return file_broker_hostpb_host_proto_rawDescData
 }
 
-var file_broker_hostpb_host_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_broker_hostpb_host_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_broker_hostpb_host_proto_goTypes = []any{
 	(*Nothing)(nil),                      // 0: busd.host.Nothing
 	(*Place)(nil),                        // 1: busd.host.Place
@@ -1872,148 +2506,192 @@ var file_broker_hostpb_host_proto_goTypes = []any{
 	(*Followed)(nil),                     // 24: busd.host.Followed
 	(*Use)(nil),                          // 25: busd.host.Use
 	(*Strays)(nil),                       // 26: busd.host.Strays
-	(*api.Settlement)(nil),               // 27: busd.v1.Settlement
-	(*fragmentpb.Origin)(nil),            // 28: busd.fragment.Origin
-	(*fragmentpb.Transfer)(nil),          // 29: busd.fragment.Transfer
-	(*api.CommitRequest)(nil),            // 30: busd.v1.CommitRequest
-	(*api.Error)(nil),                    // 31: busd.v1.Error
-	(*api.CommitResponse)(nil),           // 32: busd.v1.CommitResponse
-	(*api.Failure)(nil),                  // 33: busd.v1.Failure
-	(api.Subqueue)(0),                    // 34: busd.v1.Subqueue
-	(*api.ReceiveResponse)(nil),          // 35: busd.v1.ReceiveResponse
-	(*api.Session)(nil),                  // 36: busd.v1.Session
-	(*api.Delivery)(nil),                 // 37: busd.v1.Delivery
-	(*api.Counts)(nil),                   // 38: busd.v1.Counts
-	(*catalogpb.Entity)(nil),             // 39: busd.catalog.Entity
-	(*api.AddToTransactionRequest)(nil),  // 40: busd.v1.AddToTransactionRequest
-	(*api.RollbackRequest)(nil),          // 41: busd.v1.RollbackRequest
-	(*api.CreateEntityRequest)(nil),      // 42: busd.v1.CreateEntityRequest
-	(*api.UpdateEntityRequest)(nil),      // 43: busd.v1.UpdateEntityRequest
-	(*api.ChangeRulesRequest)(nil),       // 44: busd.v1.ChangeRulesRequest
-	(*api.DeleteEntityRequest)(nil),      // 45: busd.v1.DeleteEntityRequest
-	(*api.CreateKeyRequest)(nil),         // 46: busd.v1.CreateKeyRequest
-	(*api.RegenerateKeyRequest)(nil),     // 47: busd.v1.RegenerateKeyRequest
-	(*api.DeleteKeyRequest)(nil),         // 48: busd.v1.DeleteKeyRequest
-	(*catalogpb.SetRootKeyRequest)(nil),  // 49: busd.catalog.SetRootKeyRequest
-	(*catalogpb.Authority)(nil),          // 50: busd.catalog.Authority
-	(*api.SettleResponse)(nil),           // 51: busd.v1.SettleResponse
-	(*api.RenewResponse)(nil),            // 52: busd.v1.RenewResponse
-	(*api.SessionState)(nil),             // 53: busd.v1.SessionState
-	(*api.ListSessionsResponse)(nil),     // 54: busd.v1.ListSessionsResponse
-	(*api.Transaction)(nil),              // 55: busd.v1.Transaction
-	(*api.Entity)(nil),                   // 56: busd.v1.Entity
-	(*api.DeleteEntityResponse)(nil),     // 57: busd.v1.DeleteEntityResponse
-	(*api.Key)(nil),                      // 58: busd.v1.Key
-	(*api.DeleteKeyResponse)(nil),        // 59: busd.v1.DeleteKeyResponse
-	(*catalogpb.SetRootKeyResponse)(nil), // 60: busd.catalog.SetRootKeyResponse
+	(*CopyRecordsRequest)(nil),           // 27: busd.host.CopyRecordsRequest
+	(*Records)(nil),                      // 28: busd.host.Records
+	(*AdoptRecordsRequest)(nil),          // 29: busd.host.AdoptRecordsRequest
+	(*RecallRequest)(nil),                // 30: busd.host.RecallRequest
+	(*RemainsRequest)(nil),               // 31: busd.host.RemainsRequest
+	(*AllRemains)(nil),                   // 32: busd.host.AllRemains
+	(*StatesRequest)(nil),                // 33: busd.host.StatesRequest
+	(*States)(nil),                       // 34: busd.host.States
+	(*PutStatesRequest)(nil),             // 35: busd.host.PutStatesRequest
+	nil,                                  // 36: busd.host.Records.ByFragmentEntry
+	(*api.Settlement)(nil),               // 37: busd.v1.Settlement
+	(*fragmentpb.Origin)(nil),            // 38: busd.fragment.Origin
+	(*fragmentpb.Transfer)(nil),          // 39: busd.fragment.Transfer
+	(*api.CommitRequest)(nil),            // 40: busd.v1.CommitRequest
+	(*api.Error)(nil),                    // 41: busd.v1.Error
+	(*api.CommitResponse)(nil),           // 42: busd.v1.CommitResponse
+	(*api.Failure)(nil),                  // 43: busd.v1.Failure
+	(api.Subqueue)(0),                    // 44: busd.v1.Subqueue
+	(*api.ReceiveResponse)(nil),          // 45: busd.v1.ReceiveResponse
+	(*api.Session)(nil),                  // 46: busd.v1.Session
+	(*api.Delivery)(nil),                 // 47: busd.v1.Delivery
+	(*api.Counts)(nil),                   // 48: busd.v1.Counts
+	(*catalogpb.Entity)(nil),             // 49: busd.catalog.Entity
+	(*fragmentpb.AdoptRecords)(nil),      // 50: busd.fragment.AdoptRecords
+	(*fragmentpb.Remains)(nil),           // 51: busd.fragment.Remains
+	(*fragmentpb.SessionState)(nil),      // 52: busd.fragment.SessionState
+	(*api.AddToTransactionRequest)(nil),  // 53: busd.v1.AddToTransactionRequest
+	(*api.RollbackRequest)(nil),          // 54: busd.v1.RollbackRequest
+	(*api.CreateEntityRequest)(nil),      // 55: busd.v1.CreateEntityRequest
+	(*api.UpdateEntityRequest)(nil),      // 56: busd.v1.UpdateEntityRequest
+	(*api.ChangeRulesRequest)(nil),       // 57: busd.v1.ChangeRulesRequest
+	(*api.DeleteEntityRequest)(nil),      // 58: busd.v1.DeleteEntityRequest
+	(*api.CreateKeyRequest)(nil),         // 59: busd.v1.CreateKeyRequest
+	(*api.RegenerateKeyRequest)(nil),     // 60: busd.v1.RegenerateKeyRequest
+	(*api.DeleteKeyRequest)(nil),         // 61: busd.v1.DeleteKeyRequest
+	(*catalogpb.SetRootKeyRequest)(nil),  // 62: busd.catalog.SetRootKeyRequest
+	(*catalogpb.Authority)(nil),          // 63: busd.catalog.Authority
+	(*api.SettleResponse)(nil),           // 64: busd.v1.SettleResponse
+	(*api.RenewResponse)(nil),            // 65: busd.v1.RenewResponse
+	(*api.SessionState)(nil),             // 66: busd.v1.SessionState
+	(*api.ListSessionsResponse)(nil),     // 67: busd.v1.ListSessionsResponse
+	(*fragmentpb.Recollection)(nil),      // 68: busd.fragment.Recollection
+	(*api.Transaction)(nil),              // 69: busd.v1.Transaction
+	(*api.Handover)(nil),                 // 70: busd.v1.Handover
+	(*api.Entity)(nil),                   // 71: busd.v1.Entity
+	(*api.DeleteEntityResponse)(nil),     // 72: busd.v1.DeleteEntityResponse
+	(*api.Key)(nil),                      // 73: busd.v1.Key
+	(*api.DeleteKeyResponse)(nil),        // 74: busd.v1.DeleteKeyResponse
+	(*catalogpb.SetRootKeyResponse)(nil), // 75: busd.catalog.SetRootKeyResponse
 }
 var file_broker_hostpb_host_proto_depIdxs = []int32{
 	3,  // 0: busd.host.Submission.batches:type_name -> busd.host.Batch
-	27, // 1: busd.host.Submission.settlements:type_name -> busd.v1.Settlement
+	37, // 1: busd.host.Submission.settlements:type_name -> busd.v1.Settlement
 	4,  // 2: busd.host.Submission.transactions:type_name -> busd.host.Transaction
-	28, // 3: busd.host.Batch.origin:type_name -> busd.fragment.Origin
-	29, // 4: busd.host.Batch.transfer:type_name -> busd.fragment.Transfer
-	30, // 5: busd.host.Transaction.request:type_name -> busd.v1.CommitRequest
-	31, // 6: busd.host.Transaction.refusal:type_name -> busd.v1.Error
-	31, // 7: busd.host.Submitted.error:type_name -> busd.v1.Error
-	32, // 8: busd.host.Submitted.results:type_name -> busd.v1.CommitResponse
-	33, // 9: busd.host.Submitted.failures:type_name -> busd.v1.Failure
+	38, // 3: busd.host.Batch.origin:type_name -> busd.fragment.Origin
+	39, // 4: busd.host.Batch.transfer:type_name -> busd.fragment.Transfer
+	40, // 5: busd.host.Transaction.request:type_name -> busd.v1.CommitRequest
+	41, // 6: busd.host.Transaction.refusal:type_name -> busd.v1.Error
+	41, // 7: busd.host.Submitted.error:type_name -> busd.v1.Error
+	42, // 8: busd.host.Submitted.results:type_name -> busd.v1.CommitResponse
+	43, // 9: busd.host.Submitted.failures:type_name -> busd.v1.Failure
 	8,  // 10: busd.host.News.announcements:type_name -> busd.host.Announcement
-	34, // 11: busd.host.Announcement.subqueue:type_name -> busd.v1.Subqueue
+	44, // 11: busd.host.Announcement.subqueue:type_name -> busd.v1.Subqueue
 	1,  // 12: busd.host.TakeRequest.place:type_name -> busd.host.Place
-	34, // 13: busd.host.TakeRequest.subqueue:type_name -> busd.v1.Subqueue
-	35, // 14: busd.host.Taken.messages:type_name -> busd.v1.ReceiveResponse
-	36, // 15: busd.host.Taken.session:type_name -> busd.v1.Session
+	44, // 13: busd.host.TakeRequest.subqueue:type_name -> busd.v1.Subqueue
+	45, // 14: busd.host.Taken.messages:type_name -> busd.v1.ReceiveResponse
+	46, // 15: busd.host.Taken.session:type_name -> busd.v1.Session
 	1,  // 16: busd.host.NumbersRequest.place:type_name -> busd.host.Place
 	1,  // 17: busd.host.RenewRequest.place:type_name -> busd.host.Place
 	1,  // 18: busd.host.PeekRequest.place:type_name -> busd.host.Place
-	34, // 19: busd.host.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	37, // 20: busd.host.Peeked.deliveries:type_name -> busd.v1.Delivery
+	44, // 19: busd.host.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
+	47, // 20: busd.host.Peeked.deliveries:type_name -> busd.v1.Delivery
 	1,  // 21: busd.host.PurgeRequest.place:type_name -> busd.host.Place
-	34, // 22: busd.host.PurgeRequest.subqueue:type_name -> busd.v1.Subqueue
-	31, // 23: busd.host.Purged.error:type_name -> busd.v1.Error
+	44, // 22: busd.host.PurgeRequest.subqueue:type_name -> busd.v1.Subqueue
+	41, // 23: busd.host.Purged.error:type_name -> busd.v1.Error
 	1,  // 24: busd.host.CountRequest.places:type_name -> busd.host.Place
 	19, // 25: busd.host.Counted.tallies:type_name -> busd.host.Tally
-	38, // 26: busd.host.Tally.counts:type_name -> busd.v1.Counts
+	48, // 26: busd.host.Tally.counts:type_name -> busd.v1.Counts
 	1,  // 27: busd.host.AcceptRequest.place:type_name -> busd.host.Place
 	1,  // 28: busd.host.SessionCall.place:type_name -> busd.host.Place
 	1,  // 29: busd.host.ListSessionsRequest.place:type_name -> busd.host.Place
-	39, // 30: busd.host.Strays.entities:type_name -> busd.catalog.Entity
-	2,  // 31: busd.host.Host.Submit:input_type -> busd.host.Submission
-	6,  // 32: busd.host.Host.Listen:input_type -> busd.host.ListenRequest
-	9,  // 33: busd.host.Host.Take:input_type -> busd.host.TakeRequest
-	9,  // 34: busd.host.Host.AcceptNextSession:input_type -> busd.host.TakeRequest
-	11, // 35: busd.host.Host.TakeDeferred:input_type -> busd.host.NumbersRequest
-	11, // 36: busd.host.Host.Cancel:input_type -> busd.host.NumbersRequest
-	12, // 37: busd.host.Host.Renew:input_type -> busd.host.RenewRequest
-	13, // 38: busd.host.Host.Peek:input_type -> busd.host.PeekRequest
-	15, // 39: busd.host.Host.Purge:input_type -> busd.host.PurgeRequest
-	17, // 40: busd.host.Host.Count:input_type -> busd.host.CountRequest
-	20, // 41: busd.host.Host.AcceptSession:input_type -> busd.host.AcceptRequest
-	21, // 42: busd.host.Host.RenewSession:input_type -> busd.host.SessionCall
-	21, // 43: busd.host.Host.CloseSession:input_type -> busd.host.SessionCall
-	21, // 44: busd.host.Host.GetState:input_type -> busd.host.SessionCall
-	20, // 45: busd.host.Host.PeekState:input_type -> busd.host.AcceptRequest
-	21, // 46: busd.host.Host.SetState:input_type -> busd.host.SessionCall
-	21, // 47: busd.host.Host.TakeFromSession:input_type -> busd.host.SessionCall
-	21, // 48: busd.host.Host.AwaitSession:input_type -> busd.host.SessionCall
-	22, // 49: busd.host.Host.ListSessions:input_type -> busd.host.ListSessionsRequest
-	40, // 50: busd.host.Host.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	30, // 51: busd.host.Host.CommitOpen:input_type -> busd.v1.CommitRequest
-	41, // 52: busd.host.Host.Rollback:input_type -> busd.v1.RollbackRequest
-	23, // 53: busd.host.Host.Follow:input_type -> busd.host.Serial
-	1,  // 54: busd.host.Host.GetUse:input_type -> busd.host.Place
-	0,  // 55: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
-	26, // 56: busd.host.Host.Adopt:input_type -> busd.host.Strays
-	42, // 57: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	43, // 58: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	44, // 59: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	45, // 60: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	46, // 61: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	47, // 62: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	48, // 63: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	49, // 64: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
-	50, // 65: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
-	5,  // 66: busd.host.Host.Submit:output_type -> busd.host.Submitted
-	7,  // 67: busd.host.Host.Listen:output_type -> busd.host.News
-	10, // 68: busd.host.Host.Take:output_type -> busd.host.Taken
-	10, // 69: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
-	35, // 70: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
-	51, // 71: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
-	52, // 72: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
-	14, // 73: busd.host.Host.Peek:output_type -> busd.host.Peeked
-	16, // 74: busd.host.Host.Purge:output_type -> busd.host.Purged
-	18, // 75: busd.host.Host.Count:output_type -> busd.host.Counted
-	36, // 76: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
-	36, // 77: busd.host.Host.RenewSession:output_type -> busd.v1.Session
-	0,  // 78: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
-	53, // 79: busd.host.Host.GetState:output_type -> busd.v1.SessionState
-	53, // 80: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
-	0,  // 81: busd.host.Host.SetState:output_type -> busd.host.Nothing
-	35, // 82: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
-	0,  // 83: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
-	54, // 84: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	55, // 85: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
-	32, // 86: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
-	0,  // 87: busd.host.Host.Rollback:output_type -> busd.host.Nothing
-	24, // 88: busd.host.Host.Follow:output_type -> busd.host.Followed
-	25, // 89: busd.host.Host.GetUse:output_type -> busd.host.Use
-	23, // 90: busd.host.Host.GetSerial:output_type -> busd.host.Serial
-	0,  // 91: busd.host.Host.Adopt:output_type -> busd.host.Nothing
-	56, // 92: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
-	56, // 93: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
-	56, // 94: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
-	57, // 95: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	58, // 96: busd.host.Host.CreateKey:output_type -> busd.v1.Key
-	58, // 97: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
-	59, // 98: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	60, // 99: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
-	50, // 100: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
-	66, // [66:101] is the sub-list for method output_type
-	31, // [31:66] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	49, // 30: busd.host.Strays.entities:type_name -> busd.catalog.Entity
+	1,  // 31: busd.host.CopyRecordsRequest.place:type_name -> busd.host.Place
+	36, // 32: busd.host.Records.by_fragment:type_name -> busd.host.Records.ByFragmentEntry
+	1,  // 33: busd.host.AdoptRecordsRequest.place:type_name -> busd.host.Place
+	50, // 34: busd.host.AdoptRecordsRequest.records:type_name -> busd.fragment.AdoptRecords
+	1,  // 35: busd.host.RecallRequest.place:type_name -> busd.host.Place
+	1,  // 36: busd.host.RemainsRequest.place:type_name -> busd.host.Place
+	32, // 37: busd.host.RemainsRequest.remains:type_name -> busd.host.AllRemains
+	51, // 38: busd.host.AllRemains.consumers:type_name -> busd.fragment.Remains
+	1,  // 39: busd.host.StatesRequest.place:type_name -> busd.host.Place
+	52, // 40: busd.host.States.states:type_name -> busd.fragment.SessionState
+	1,  // 41: busd.host.PutStatesRequest.place:type_name -> busd.host.Place
+	52, // 42: busd.host.PutStatesRequest.states:type_name -> busd.fragment.SessionState
+	50, // 43: busd.host.Records.ByFragmentEntry.value:type_name -> busd.fragment.AdoptRecords
+	2,  // 44: busd.host.Host.Submit:input_type -> busd.host.Submission
+	6,  // 45: busd.host.Host.Listen:input_type -> busd.host.ListenRequest
+	9,  // 46: busd.host.Host.Take:input_type -> busd.host.TakeRequest
+	9,  // 47: busd.host.Host.AcceptNextSession:input_type -> busd.host.TakeRequest
+	11, // 48: busd.host.Host.TakeDeferred:input_type -> busd.host.NumbersRequest
+	11, // 49: busd.host.Host.Cancel:input_type -> busd.host.NumbersRequest
+	12, // 50: busd.host.Host.Renew:input_type -> busd.host.RenewRequest
+	13, // 51: busd.host.Host.Peek:input_type -> busd.host.PeekRequest
+	15, // 52: busd.host.Host.Purge:input_type -> busd.host.PurgeRequest
+	17, // 53: busd.host.Host.Count:input_type -> busd.host.CountRequest
+	20, // 54: busd.host.Host.AcceptSession:input_type -> busd.host.AcceptRequest
+	21, // 55: busd.host.Host.RenewSession:input_type -> busd.host.SessionCall
+	21, // 56: busd.host.Host.CloseSession:input_type -> busd.host.SessionCall
+	21, // 57: busd.host.Host.GetState:input_type -> busd.host.SessionCall
+	20, // 58: busd.host.Host.PeekState:input_type -> busd.host.AcceptRequest
+	21, // 59: busd.host.Host.SetState:input_type -> busd.host.SessionCall
+	21, // 60: busd.host.Host.TakeFromSession:input_type -> busd.host.SessionCall
+	21, // 61: busd.host.Host.AwaitSession:input_type -> busd.host.SessionCall
+	22, // 62: busd.host.Host.ListSessions:input_type -> busd.host.ListSessionsRequest
+	27, // 63: busd.host.Host.CopyRecords:input_type -> busd.host.CopyRecordsRequest
+	29, // 64: busd.host.Host.AdoptRecords:input_type -> busd.host.AdoptRecordsRequest
+	30, // 65: busd.host.Host.Recall:input_type -> busd.host.RecallRequest
+	31, // 66: busd.host.Host.GetRemains:input_type -> busd.host.RemainsRequest
+	31, // 67: busd.host.Host.Await:input_type -> busd.host.RemainsRequest
+	33, // 68: busd.host.Host.GetIdleStates:input_type -> busd.host.StatesRequest
+	35, // 69: busd.host.Host.PutStates:input_type -> busd.host.PutStatesRequest
+	53, // 70: busd.host.Host.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	40, // 71: busd.host.Host.CommitOpen:input_type -> busd.v1.CommitRequest
+	54, // 72: busd.host.Host.Rollback:input_type -> busd.v1.RollbackRequest
+	23, // 73: busd.host.Host.Follow:input_type -> busd.host.Serial
+	1,  // 74: busd.host.Host.GetUse:input_type -> busd.host.Place
+	0,  // 75: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
+	26, // 76: busd.host.Host.Adopt:input_type -> busd.host.Strays
+	1,  // 77: busd.host.Host.GetProgress:input_type -> busd.host.Place
+	55, // 78: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	56, // 79: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	57, // 80: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	58, // 81: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	59, // 82: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	60, // 83: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	61, // 84: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	62, // 85: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
+	63, // 86: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
+	5,  // 87: busd.host.Host.Submit:output_type -> busd.host.Submitted
+	7,  // 88: busd.host.Host.Listen:output_type -> busd.host.News
+	10, // 89: busd.host.Host.Take:output_type -> busd.host.Taken
+	10, // 90: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
+	45, // 91: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
+	64, // 92: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
+	65, // 93: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
+	14, // 94: busd.host.Host.Peek:output_type -> busd.host.Peeked
+	16, // 95: busd.host.Host.Purge:output_type -> busd.host.Purged
+	18, // 96: busd.host.Host.Count:output_type -> busd.host.Counted
+	46, // 97: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
+	46, // 98: busd.host.Host.RenewSession:output_type -> busd.v1.Session
+	0,  // 99: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
+	66, // 100: busd.host.Host.GetState:output_type -> busd.v1.SessionState
+	66, // 101: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
+	0,  // 102: busd.host.Host.SetState:output_type -> busd.host.Nothing
+	45, // 103: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
+	0,  // 104: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
+	67, // 105: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	28, // 106: busd.host.Host.CopyRecords:output_type -> busd.host.Records
+	0,  // 107: busd.host.Host.AdoptRecords:output_type -> busd.host.Nothing
+	68, // 108: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
+	32, // 109: busd.host.Host.GetRemains:output_type -> busd.host.AllRemains
+	0,  // 110: busd.host.Host.Await:output_type -> busd.host.Nothing
+	34, // 111: busd.host.Host.GetIdleStates:output_type -> busd.host.States
+	0,  // 112: busd.host.Host.PutStates:output_type -> busd.host.Nothing
+	69, // 113: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
+	42, // 114: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
+	0,  // 115: busd.host.Host.Rollback:output_type -> busd.host.Nothing
+	24, // 116: busd.host.Host.Follow:output_type -> busd.host.Followed
+	25, // 117: busd.host.Host.GetUse:output_type -> busd.host.Use
+	23, // 118: busd.host.Host.GetSerial:output_type -> busd.host.Serial
+	0,  // 119: busd.host.Host.Adopt:output_type -> busd.host.Nothing
+	70, // 120: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
+	71, // 121: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
+	71, // 122: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
+	71, // 123: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
+	72, // 124: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	73, // 125: busd.host.Host.CreateKey:output_type -> busd.v1.Key
+	73, // 126: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
+	74, // 127: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	75, // 128: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
+	63, // 129: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
+	87, // [87:130] is the sub-list for method output_type
+	44, // [44:87] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_broker_hostpb_host_proto_init() }
@@ -2021,6 +2699,8 @@ func file_broker_hostpb_host_proto_init() {
 	if File_broker_hostpb_host_proto != nil {
 		return
 	}
+	file_broker_hostpb_host_proto_msgTypes[4].OneofWrappers = []any{}
+	file_broker_hostpb_host_proto_msgTypes[11].OneofWrappers = []any{}
 	file_broker_hostpb_host_proto_msgTypes[13].OneofWrappers = []any{}
 	file_broker_hostpb_host_proto_msgTypes[21].OneofWrappers = []any{}
 	type x struct{}
@@ -2029,7 +2709,7 @@ func file_broker_hostpb_host_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_broker_hostpb_host_proto_rawDesc), len(file_broker_hostpb_host_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

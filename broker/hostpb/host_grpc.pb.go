@@ -12,6 +12,7 @@ import (
 	context "context"
 	api "github.com/busd/busd/api"
 	catalogpb "github.com/busd/busd/catalog/catalogpb"
+	fragmentpb "github.com/busd/busd/fragment/fragmentpb"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -42,6 +43,13 @@ const (
 	Host_TakeFromSession_FullMethodName   = "/busd.host.Host/TakeFromSession"
 	Host_AwaitSession_FullMethodName      = "/busd.host.Host/AwaitSession"
 	Host_ListSessions_FullMethodName      = "/busd.host.Host/ListSessions"
+	Host_CopyRecords_FullMethodName       = "/busd.host.Host/CopyRecords"
+	Host_AdoptRecords_FullMethodName      = "/busd.host.Host/AdoptRecords"
+	Host_Recall_FullMethodName            = "/busd.host.Host/Recall"
+	Host_GetRemains_FullMethodName        = "/busd.host.Host/GetRemains"
+	Host_Await_FullMethodName             = "/busd.host.Host/Await"
+	Host_GetIdleStates_FullMethodName     = "/busd.host.Host/GetIdleStates"
+	Host_PutStates_FullMethodName         = "/busd.host.Host/PutStates"
 	Host_AddToTransaction_FullMethodName  = "/busd.host.Host/AddToTransaction"
 	Host_CommitOpen_FullMethodName        = "/busd.host.Host/CommitOpen"
 	Host_Rollback_FullMethodName          = "/busd.host.Host/Rollback"
@@ -49,6 +57,7 @@ const (
 	Host_GetUse_FullMethodName            = "/busd.host.Host/GetUse"
 	Host_GetSerial_FullMethodName         = "/busd.host.Host/GetSerial"
 	Host_Adopt_FullMethodName             = "/busd.host.Host/Adopt"
+	Host_GetProgress_FullMethodName       = "/busd.host.Host/GetProgress"
 	Host_CreateEntity_FullMethodName      = "/busd.host.Host/CreateEntity"
 	Host_UpdateEntity_FullMethodName      = "/busd.host.Host/UpdateEntity"
 	Host_ChangeRules_FullMethodName       = "/busd.host.Host/ChangeRules"
@@ -88,6 +97,15 @@ type HostClient interface {
 	TakeFromSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*api.ReceiveResponse, error)
 	AwaitSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*Nothing, error)
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*api.ListSessionsResponse, error)
+	// For a change of routing.
+	CopyRecords(ctx context.Context, in *CopyRecordsRequest, opts ...grpc.CallOption) (*Records, error)
+	AdoptRecords(ctx context.Context, in *AdoptRecordsRequest, opts ...grpc.CallOption) (*Nothing, error)
+	Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (*fragmentpb.Recollection, error)
+	GetRemains(ctx context.Context, in *RemainsRequest, opts ...grpc.CallOption) (*AllRemains, error)
+	// Await is for all of the entity's fragments on the place's store.
+	Await(ctx context.Context, in *RemainsRequest, opts ...grpc.CallOption) (*Nothing, error)
+	GetIdleStates(ctx context.Context, in *StatesRequest, opts ...grpc.CallOption) (*States, error)
+	PutStates(ctx context.Context, in *PutStatesRequest, opts ...grpc.CallOption) (*Nothing, error)
 	// For the node that holds an open transaction.
 	AddToTransaction(ctx context.Context, in *api.AddToTransactionRequest, opts ...grpc.CallOption) (*api.Transaction, error)
 	CommitOpen(ctx context.Context, in *api.CommitRequest, opts ...grpc.CallOption) (*api.CommitResponse, error)
@@ -98,6 +116,7 @@ type HostClient interface {
 	// For the catalog's leader.
 	GetSerial(ctx context.Context, in *Nothing, opts ...grpc.CallOption) (*Serial, error)
 	Adopt(ctx context.Context, in *Strays, opts ...grpc.CallOption) (*Nothing, error)
+	GetProgress(ctx context.Context, in *Place, opts ...grpc.CallOption) (*api.Handover, error)
 	CreateEntity(ctx context.Context, in *api.CreateEntityRequest, opts ...grpc.CallOption) (*api.Entity, error)
 	UpdateEntity(ctx context.Context, in *api.UpdateEntityRequest, opts ...grpc.CallOption) (*api.Entity, error)
 	ChangeRules(ctx context.Context, in *api.ChangeRulesRequest, opts ...grpc.CallOption) (*api.Entity, error)
@@ -328,6 +347,76 @@ func (c *hostClient) ListSessions(ctx context.Context, in *ListSessionsRequest, 
 	return out, nil
 }
 
+func (c *hostClient) CopyRecords(ctx context.Context, in *CopyRecordsRequest, opts ...grpc.CallOption) (*Records, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Records)
+	err := c.cc.Invoke(ctx, Host_CopyRecords_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) AdoptRecords(ctx context.Context, in *AdoptRecordsRequest, opts ...grpc.CallOption) (*Nothing, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Nothing)
+	err := c.cc.Invoke(ctx, Host_AdoptRecords_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (*fragmentpb.Recollection, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(fragmentpb.Recollection)
+	err := c.cc.Invoke(ctx, Host_Recall_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) GetRemains(ctx context.Context, in *RemainsRequest, opts ...grpc.CallOption) (*AllRemains, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AllRemains)
+	err := c.cc.Invoke(ctx, Host_GetRemains_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) Await(ctx context.Context, in *RemainsRequest, opts ...grpc.CallOption) (*Nothing, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Nothing)
+	err := c.cc.Invoke(ctx, Host_Await_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) GetIdleStates(ctx context.Context, in *StatesRequest, opts ...grpc.CallOption) (*States, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(States)
+	err := c.cc.Invoke(ctx, Host_GetIdleStates_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) PutStates(ctx context.Context, in *PutStatesRequest, opts ...grpc.CallOption) (*Nothing, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Nothing)
+	err := c.cc.Invoke(ctx, Host_PutStates_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *hostClient) AddToTransaction(ctx context.Context, in *api.AddToTransactionRequest, opts ...grpc.CallOption) (*api.Transaction, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(api.Transaction)
@@ -392,6 +481,16 @@ func (c *hostClient) Adopt(ctx context.Context, in *Strays, opts ...grpc.CallOpt
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Nothing)
 	err := c.cc.Invoke(ctx, Host_Adopt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) GetProgress(ctx context.Context, in *Place, opts ...grpc.CallOption) (*api.Handover, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.Handover)
+	err := c.cc.Invoke(ctx, Host_GetProgress_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -516,6 +615,15 @@ type HostServer interface {
 	TakeFromSession(context.Context, *SessionCall) (*api.ReceiveResponse, error)
 	AwaitSession(context.Context, *SessionCall) (*Nothing, error)
 	ListSessions(context.Context, *ListSessionsRequest) (*api.ListSessionsResponse, error)
+	// For a change of routing.
+	CopyRecords(context.Context, *CopyRecordsRequest) (*Records, error)
+	AdoptRecords(context.Context, *AdoptRecordsRequest) (*Nothing, error)
+	Recall(context.Context, *RecallRequest) (*fragmentpb.Recollection, error)
+	GetRemains(context.Context, *RemainsRequest) (*AllRemains, error)
+	// Await is for all of the entity's fragments on the place's store.
+	Await(context.Context, *RemainsRequest) (*Nothing, error)
+	GetIdleStates(context.Context, *StatesRequest) (*States, error)
+	PutStates(context.Context, *PutStatesRequest) (*Nothing, error)
 	// For the node that holds an open transaction.
 	AddToTransaction(context.Context, *api.AddToTransactionRequest) (*api.Transaction, error)
 	CommitOpen(context.Context, *api.CommitRequest) (*api.CommitResponse, error)
@@ -526,6 +634,7 @@ type HostServer interface {
 	// For the catalog's leader.
 	GetSerial(context.Context, *Nothing) (*Serial, error)
 	Adopt(context.Context, *Strays) (*Nothing, error)
+	GetProgress(context.Context, *Place) (*api.Handover, error)
 	CreateEntity(context.Context, *api.CreateEntityRequest) (*api.Entity, error)
 	UpdateEntity(context.Context, *api.UpdateEntityRequest) (*api.Entity, error)
 	ChangeRules(context.Context, *api.ChangeRulesRequest) (*api.Entity, error)
@@ -602,6 +711,27 @@ func (UnimplementedHostServer) AwaitSession(context.Context, *SessionCall) (*Not
 func (UnimplementedHostServer) ListSessions(context.Context, *ListSessionsRequest) (*api.ListSessionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListSessions not implemented")
 }
+func (UnimplementedHostServer) CopyRecords(context.Context, *CopyRecordsRequest) (*Records, error) {
+	return nil, status.Error(codes.Unimplemented, "method CopyRecords not implemented")
+}
+func (UnimplementedHostServer) AdoptRecords(context.Context, *AdoptRecordsRequest) (*Nothing, error) {
+	return nil, status.Error(codes.Unimplemented, "method AdoptRecords not implemented")
+}
+func (UnimplementedHostServer) Recall(context.Context, *RecallRequest) (*fragmentpb.Recollection, error) {
+	return nil, status.Error(codes.Unimplemented, "method Recall not implemented")
+}
+func (UnimplementedHostServer) GetRemains(context.Context, *RemainsRequest) (*AllRemains, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRemains not implemented")
+}
+func (UnimplementedHostServer) Await(context.Context, *RemainsRequest) (*Nothing, error) {
+	return nil, status.Error(codes.Unimplemented, "method Await not implemented")
+}
+func (UnimplementedHostServer) GetIdleStates(context.Context, *StatesRequest) (*States, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetIdleStates not implemented")
+}
+func (UnimplementedHostServer) PutStates(context.Context, *PutStatesRequest) (*Nothing, error) {
+	return nil, status.Error(codes.Unimplemented, "method PutStates not implemented")
+}
 func (UnimplementedHostServer) AddToTransaction(context.Context, *api.AddToTransactionRequest) (*api.Transaction, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddToTransaction not implemented")
 }
@@ -622,6 +752,9 @@ func (UnimplementedHostServer) GetSerial(context.Context, *Nothing) (*Serial, er
 }
 func (UnimplementedHostServer) Adopt(context.Context, *Strays) (*Nothing, error) {
 	return nil, status.Error(codes.Unimplemented, "method Adopt not implemented")
+}
+func (UnimplementedHostServer) GetProgress(context.Context, *Place) (*api.Handover, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetProgress not implemented")
 }
 func (UnimplementedHostServer) CreateEntity(context.Context, *api.CreateEntityRequest) (*api.Entity, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateEntity not implemented")
@@ -988,6 +1121,132 @@ func _Host_ListSessions_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Host_CopyRecords_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CopyRecordsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).CopyRecords(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_CopyRecords_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).CopyRecords(ctx, req.(*CopyRecordsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_AdoptRecords_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdoptRecordsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).AdoptRecords(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_AdoptRecords_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).AdoptRecords(ctx, req.(*AdoptRecordsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_Recall_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecallRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).Recall(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_Recall_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).Recall(ctx, req.(*RecallRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_GetRemains_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemainsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).GetRemains(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_GetRemains_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).GetRemains(ctx, req.(*RemainsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_Await_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemainsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).Await(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_Await_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).Await(ctx, req.(*RemainsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_GetIdleStates_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StatesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).GetIdleStates(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_GetIdleStates_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).GetIdleStates(ctx, req.(*StatesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_PutStates_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PutStatesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).PutStates(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_PutStates_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).PutStates(ctx, req.(*PutStatesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Host_AddToTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(api.AddToTransactionRequest)
 	if err := dec(in); err != nil {
@@ -1110,6 +1369,24 @@ func _Host_Adopt_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(HostServer).Adopt(ctx, req.(*Strays))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_GetProgress_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Place)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).GetProgress(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_GetProgress_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).GetProgress(ctx, req.(*Place))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1348,6 +1625,34 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Host_ListSessions_Handler,
 		},
 		{
+			MethodName: "CopyRecords",
+			Handler:    _Host_CopyRecords_Handler,
+		},
+		{
+			MethodName: "AdoptRecords",
+			Handler:    _Host_AdoptRecords_Handler,
+		},
+		{
+			MethodName: "Recall",
+			Handler:    _Host_Recall_Handler,
+		},
+		{
+			MethodName: "GetRemains",
+			Handler:    _Host_GetRemains_Handler,
+		},
+		{
+			MethodName: "Await",
+			Handler:    _Host_Await_Handler,
+		},
+		{
+			MethodName: "GetIdleStates",
+			Handler:    _Host_GetIdleStates_Handler,
+		},
+		{
+			MethodName: "PutStates",
+			Handler:    _Host_PutStates_Handler,
+		},
+		{
 			MethodName: "AddToTransaction",
 			Handler:    _Host_AddToTransaction_Handler,
 		},
@@ -1374,6 +1679,10 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Adopt",
 			Handler:    _Host_Adopt_Handler,
+		},
+		{
+			MethodName: "GetProgress",
+			Handler:    _Host_GetProgress_Handler,
 		},
 		{
 			MethodName: "CreateEntity",

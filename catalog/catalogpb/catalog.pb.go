@@ -24,58 +24,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type Handover_Stage int32
-
-const (
-	// Sends go on by the old routing, while dedup records are copied ahead.
-	Handover_STAGE_COPYING Handover_Stage = 0
-	// Sends wait, while the last of those are.
-	Handover_STAGE_SEALED Handover_Stage = 1
-	// Sends go by the new routing, and each key that has moved waits for its old fragment.
-	Handover_STAGE_DRAINING Handover_Stage = 2
-)
-
-// Enum value maps for Handover_Stage.
-var (
-	Handover_Stage_name = map[int32]string{
-		0: "STAGE_COPYING",
-		1: "STAGE_SEALED",
-		2: "STAGE_DRAINING",
-	}
-	Handover_Stage_value = map[string]int32{
-		"STAGE_COPYING":  0,
-		"STAGE_SEALED":   1,
-		"STAGE_DRAINING": 2,
-	}
-)
-
-func (x Handover_Stage) Enum() *Handover_Stage {
-	p := new(Handover_Stage)
-	*p = x
-	return p
-}
-
-func (x Handover_Stage) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Handover_Stage) Descriptor() protoreflect.EnumDescriptor {
-	return file_catalog_catalogpb_catalog_proto_enumTypes[0].Descriptor()
-}
-
-func (Handover_Stage) Type() protoreflect.EnumType {
-	return &file_catalog_catalogpb_catalog_proto_enumTypes[0]
-}
-
-func (x Handover_Stage) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Handover_Stage.Descriptor instead.
-func (Handover_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{1, 0}
-}
-
 // Entity defines a queue, a topic or a subscription.
 type Entity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -97,9 +45,13 @@ type Entity struct {
 	// A subscription's topic, whose fragments and stores it shares.
 	Topic uint64      `protobuf:"varint,10,opt,name=topic,proto3" json:"topic,omitempty"`
 	Rules []*api.Rule `protobuf:"bytes,11,rep,name=rules,proto3" json:"rules,omitempty"`
-	// A subscription has neither: it goes by its topic's.
-	Routing       *Routing  `protobuf:"bytes,12,opt,name=routing,proto3" json:"routing,omitempty"`
-	Handover      *Handover `protobuf:"bytes,13,opt,name=handover,proto3" json:"handover,omitempty"`
+	// A subscription has none of these: it goes by its topic's.
+	Routing  *Routing  `protobuf:"bytes,12,opt,name=routing,proto3" json:"routing,omitempty"`
+	Handover *Handover `protobuf:"bytes,13,opt,name=handover,proto3" json:"handover,omitempty"`
+	// The routing before the last change.
+	Previous *Routing `protobuf:"bytes,20,opt,name=previous,proto3" json:"previous,omitempty"`
+	// How many changes there have been since the fragments last had no keys that had moved.
+	Undrained     uint32 `protobuf:"varint,21,opt,name=undrained,proto3" json:"undrained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -225,12 +177,28 @@ func (x *Entity) GetHandover() *Handover {
 	return nil
 }
 
-// Handover is a change of routing that is under way.
+func (x *Entity) GetPrevious() *Routing {
+	if x != nil {
+		return x.Previous
+	}
+	return nil
+}
+
+func (x *Entity) GetUndrained() uint32 {
+	if x != nil {
+		return x.Undrained
+	}
+	return 0
+}
+
+// Handover is a change of routing that has yet to take effect.
 type Handover struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Stage         Handover_Stage         `protobuf:"varint,1,opt,name=stage,proto3,enum=busd.catalog.Handover_Stage" json:"stage,omitempty"`
-	From          *Routing               `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
-	To            *Routing               `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Sends wait, while the last dedup records are copied.
+	Sealed bool `protobuf:"varint,1,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	// Those with the same take effect together.
+	Cohort        uint64   `protobuf:"varint,2,opt,name=cohort,proto3" json:"cohort,omitempty"`
+	To            *Routing `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -265,18 +233,18 @@ func (*Handover) Descriptor() ([]byte, []int) {
 	return file_catalog_catalogpb_catalog_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *Handover) GetStage() Handover_Stage {
+func (x *Handover) GetSealed() bool {
 	if x != nil {
-		return x.Stage
+		return x.Sealed
 	}
-	return Handover_STAGE_COPYING
+	return false
 }
 
-func (x *Handover) GetFrom() *Routing {
+func (x *Handover) GetCohort() uint64 {
 	if x != nil {
-		return x.From
+		return x.Cohort
 	}
-	return nil
+	return 0
 }
 
 func (x *Handover) GetTo() *Routing {
@@ -582,7 +550,7 @@ var File_catalog_catalogpb_catalog_proto protoreflect.FileDescriptor
 
 const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1fcatalog/catalogpb/catalog.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\x1a\x1ecatalog/catalogpb/layout.proto\x1a\x1fcatalog/catalogpb/routing.proto\"\x9e\x03\n" +
+	"\x1fcatalog/catalogpb/catalog.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\x1a\x1ecatalog/catalogpb/layout.proto\x1a\x1fcatalog/catalogpb/routing.proto\"\xef\x03\n" +
 	"\x06Entity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -597,15 +565,13 @@ const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	" \x01(\x04R\x05topic\x12#\n" +
 	"\x05rules\x18\v \x03(\v2\r.busd.v1.RuleR\x05rules\x12/\n" +
 	"\arouting\x18\f \x01(\v2\x15.busd.catalog.RoutingR\arouting\x122\n" +
-	"\bhandover\x18\r \x01(\v2\x16.busd.catalog.HandoverR\bhandover\"\xd2\x01\n" +
-	"\bHandover\x122\n" +
-	"\x05stage\x18\x01 \x01(\x0e2\x1c.busd.catalog.Handover.StageR\x05stage\x12)\n" +
-	"\x04from\x18\x02 \x01(\v2\x15.busd.catalog.RoutingR\x04from\x12%\n" +
-	"\x02to\x18\x03 \x01(\v2\x15.busd.catalog.RoutingR\x02to\"@\n" +
-	"\x05Stage\x12\x11\n" +
-	"\rSTAGE_COPYING\x10\x00\x12\x10\n" +
-	"\fSTAGE_SEALED\x10\x01\x12\x12\n" +
-	"\x0eSTAGE_DRAINING\x10\x02\"g\n" +
+	"\bhandover\x18\r \x01(\v2\x16.busd.catalog.HandoverR\bhandover\x121\n" +
+	"\bprevious\x18\x14 \x01(\v2\x15.busd.catalog.RoutingR\bprevious\x12\x1c\n" +
+	"\tundrained\x18\x15 \x01(\rR\tundrained\"a\n" +
+	"\bHandover\x12\x16\n" +
+	"\x06sealed\x18\x01 \x01(\bR\x06sealed\x12\x16\n" +
+	"\x06cohort\x18\x02 \x01(\x04R\x06cohort\x12%\n" +
+	"\x02to\x18\x03 \x01(\v2\x15.busd.catalog.RoutingR\x02to\"g\n" +
 	"\x06KeySet\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12 \n" +
 	"\x04keys\x18\x02 \x03(\v2\f.busd.v1.KeyR\x04keys\x12#\n" +
@@ -639,43 +605,40 @@ func file_catalog_catalogpb_catalog_proto_rawDescGZIP() []byte {
 	return file_catalog_catalogpb_catalog_proto_rawDescData
 }
 
-var file_catalog_catalogpb_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_catalog_catalogpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_catalog_catalogpb_catalog_proto_goTypes = []any{
-	(Handover_Stage)(0),        // 0: busd.catalog.Handover.Stage
-	(*Entity)(nil),             // 1: busd.catalog.Entity
-	(*Handover)(nil),           // 2: busd.catalog.Handover
-	(*KeySet)(nil),             // 3: busd.catalog.KeySet
-	(*Authority)(nil),          // 4: busd.catalog.Authority
-	(*SetRootKeyRequest)(nil),  // 5: busd.catalog.SetRootKeyRequest
-	(*SetRootKeyResponse)(nil), // 6: busd.catalog.SetRootKeyResponse
-	(*Command)(nil),            // 7: busd.catalog.Command
-	(*api.Settings)(nil),       // 8: busd.v1.Settings
-	(api.Kind)(0),              // 9: busd.v1.Kind
-	(*api.Rule)(nil),           // 10: busd.v1.Rule
-	(*Routing)(nil),            // 11: busd.catalog.Routing
-	(*api.Key)(nil),            // 12: busd.v1.Key
-	(*Layout)(nil),             // 13: busd.catalog.Layout
+	(*Entity)(nil),             // 0: busd.catalog.Entity
+	(*Handover)(nil),           // 1: busd.catalog.Handover
+	(*KeySet)(nil),             // 2: busd.catalog.KeySet
+	(*Authority)(nil),          // 3: busd.catalog.Authority
+	(*SetRootKeyRequest)(nil),  // 4: busd.catalog.SetRootKeyRequest
+	(*SetRootKeyResponse)(nil), // 5: busd.catalog.SetRootKeyResponse
+	(*Command)(nil),            // 6: busd.catalog.Command
+	(*api.Settings)(nil),       // 7: busd.v1.Settings
+	(api.Kind)(0),              // 8: busd.v1.Kind
+	(*api.Rule)(nil),           // 9: busd.v1.Rule
+	(*Routing)(nil),            // 10: busd.catalog.Routing
+	(*api.Key)(nil),            // 11: busd.v1.Key
+	(*Layout)(nil),             // 12: busd.catalog.Layout
 }
 var file_catalog_catalogpb_catalog_proto_depIdxs = []int32{
-	8,  // 0: busd.catalog.Entity.settings:type_name -> busd.v1.Settings
-	9,  // 1: busd.catalog.Entity.kind:type_name -> busd.v1.Kind
-	10, // 2: busd.catalog.Entity.rules:type_name -> busd.v1.Rule
-	11, // 3: busd.catalog.Entity.routing:type_name -> busd.catalog.Routing
-	2,  // 4: busd.catalog.Entity.handover:type_name -> busd.catalog.Handover
-	0,  // 5: busd.catalog.Handover.stage:type_name -> busd.catalog.Handover.Stage
-	11, // 6: busd.catalog.Handover.from:type_name -> busd.catalog.Routing
-	11, // 7: busd.catalog.Handover.to:type_name -> busd.catalog.Routing
-	12, // 8: busd.catalog.KeySet.keys:type_name -> busd.v1.Key
-	1,  // 9: busd.catalog.Command.put_entities:type_name -> busd.catalog.Entity
-	13, // 10: busd.catalog.Command.put_layout:type_name -> busd.catalog.Layout
-	3,  // 11: busd.catalog.Command.put_keys:type_name -> busd.catalog.KeySet
-	4,  // 12: busd.catalog.Command.put_authority:type_name -> busd.catalog.Authority
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	7,  // 0: busd.catalog.Entity.settings:type_name -> busd.v1.Settings
+	8,  // 1: busd.catalog.Entity.kind:type_name -> busd.v1.Kind
+	9,  // 2: busd.catalog.Entity.rules:type_name -> busd.v1.Rule
+	10, // 3: busd.catalog.Entity.routing:type_name -> busd.catalog.Routing
+	1,  // 4: busd.catalog.Entity.handover:type_name -> busd.catalog.Handover
+	10, // 5: busd.catalog.Entity.previous:type_name -> busd.catalog.Routing
+	10, // 6: busd.catalog.Handover.to:type_name -> busd.catalog.Routing
+	11, // 7: busd.catalog.KeySet.keys:type_name -> busd.v1.Key
+	0,  // 8: busd.catalog.Command.put_entities:type_name -> busd.catalog.Entity
+	12, // 9: busd.catalog.Command.put_layout:type_name -> busd.catalog.Layout
+	2,  // 10: busd.catalog.Command.put_keys:type_name -> busd.catalog.KeySet
+	3,  // 11: busd.catalog.Command.put_authority:type_name -> busd.catalog.Authority
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_catalog_catalogpb_catalog_proto_init() }
@@ -690,14 +653,13 @@ func file_catalog_catalogpb_catalog_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_catalog_catalogpb_catalog_proto_rawDesc), len(file_catalog_catalogpb_catalog_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      0,
 			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_catalog_catalogpb_catalog_proto_goTypes,
 		DependencyIndexes: file_catalog_catalogpb_catalog_proto_depIdxs,
-		EnumInfos:         file_catalog_catalogpb_catalog_proto_enumTypes,
 		MessageInfos:      file_catalog_catalogpb_catalog_proto_msgTypes,
 	}.Build()
 	File_catalog_catalogpb_catalog_proto = out.File

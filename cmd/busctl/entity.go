@@ -19,9 +19,15 @@ type entityCommands[N entityName, S settingsFlags, C creationFlags, L listScope]
 	Delete deleteCommand[N]    `cmd:"" help:"Remove a ${kind} and its messages."`
 }
 
+// fragmentedCommands serve the kinds that have fragments of their own.
+type fragmentedCommands[N entityName, S settingsFlags] struct {
+	Common entityCommands[N, S, S, everywhere] `embed:""`
+	Resize resizeCommand[N]                    `cmd:"" help:"Add fragments to a ${kind}, under traffic."`
+}
+
 type (
-	queueCommands        = entityCommands[queueName, queueSettings, queueSettings, everywhere]
-	topicCommands        = entityCommands[topicName, topicSettings, topicSettings, everywhere]
+	queueCommands        = fragmentedCommands[queueName, queueSettings]
+	topicCommands        = fragmentedCommands[topicName, topicSettings]
 	subscriptionCommands = entityCommands[subscriptionName, subscriptionSettings, subscriptionCreation, inTopic]
 )
 

@@ -18,6 +18,7 @@ type entityView struct {
 	UpdatedAt time.Time      `json:"updated_at"`
 	Counts    countsView     `json:"counts"`
 	Fragments []fragmentView `json:"fragments"`
+	Handover  *handoverView  `json:"handover,omitzero"`
 
 	// A topic has these, and a subscription its rules.
 	Subscriptions      *uint32   `json:"subscriptions,omitzero"`
@@ -48,7 +49,7 @@ type fragmentView struct {
 func viewEntity(e *client.Entity) entityView {
 	view := entityView{
 		Name: e.Name, Kind: e.Kind.Noun(), Settings: viewSettings(e.Settings), Counts: viewCounts(e.Counts),
-		CreatedAt: e.CreatedAt.AsTime(), UpdatedAt: e.UpdatedAt.AsTime(),
+		CreatedAt: e.CreatedAt.AsTime(), UpdatedAt: e.UpdatedAt.AsTime(), Handover: viewHandover(e.Handover),
 	}
 	for _, f := range e.Fragments {
 		view.Fragments = append(view.Fragments, fragmentView{f.Id, f.Store, f.Available, viewCounts(f.Counts)})
@@ -101,6 +102,10 @@ func (e entityView) String() string {
 		summary.add("Not counted:", plural(down, "unavailable fragment"))
 	}
 
+	if e.Handover != nil {
+		summary.add("Handover:", e.Handover.Stage+"; "+e.Handover.Summary)
+	}
+
 	fragments.add("FRAGMENT", "STORE", "STATE", "ACTIVE", "LOCKED", "DEAD-LETTER", "OTHER")
 	for _, f := range e.Fragments {
 		if f.Available {
@@ -109,7 +114,7 @@ func (e entityView) String() string {
 			fragments.add(f.ID, f.Store, "UNAVAILABLE", "?", "?", "?", "?")
 		}
 	}
-	text := summary.String() + "\n" + fragments.String()
+	text := summary.String() + "\n" + fragments.String() + e.Handover.String()
 	if e.Rules != nil {
 		text += "\n" + e.Rules.String()
 	}

@@ -44,7 +44,7 @@ func (f subscriptionSettings) choices() []client.Setting {
 }
 
 type sendingSettings struct {
-	Fragments      *uint32        `placeholder:"N" help:"Partitions, 1 to 256, fixed at creation. With 1, the default, the ${kind} is first in, first out."`
+	Fragments      *uint32        `placeholder:"N" help:"Partitions, 1 to 256; resize adds more. With 1, the default, the ${kind} is first in, first out."`
 	DedupWindow    *durationOrOff `placeholder:"D" help:"Drop a message whose id was seen within this time: 1s to 7d. It cannot be turned on or off after creation."`
 	MaxMessageSize *size          `placeholder:"SIZE" help:"The largest body: 1KiB to 100MiB (default 1MiB)."`
 	MaxSize        *sizeOrOff     `placeholder:"SIZE" help:"Refuse sends while it holds this much (default off)."`

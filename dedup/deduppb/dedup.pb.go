@@ -26,7 +26,9 @@ type Record struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Sequence uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// Unix microseconds.
-	Time          int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	Time int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	// It is from when the entity had one fragment, so its identity has no key, and it holds for any.
+	AnyKey        bool `protobuf:"varint,3,opt,name=any_key,json=anyKey,proto3" json:"any_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -73,6 +75,13 @@ func (x *Record) GetTime() int64 {
 		return x.Time
 	}
 	return 0
+}
+
+func (x *Record) GetAnyKey() bool {
+	if x != nil {
+		return x.AnyKey
+	}
+	return false
 }
 
 // Pass is the next or current walk over a fragment's records, which removes the expired.
@@ -139,19 +148,76 @@ func (x *Pass) GetRepeat() bool {
 	return false
 }
 
+// Entry is a record on its way to another fragment.
+type Entry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Identity      []byte                 `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
+	Record        *Record                `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Entry) Reset() {
+	*x = Entry{}
+	mi := &file_dedup_deduppb_dedup_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Entry) ProtoMessage() {}
+
+func (x *Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_dedup_deduppb_dedup_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Entry.ProtoReflect.Descriptor instead.
+func (*Entry) Descriptor() ([]byte, []int) {
+	return file_dedup_deduppb_dedup_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Entry) GetIdentity() []byte {
+	if x != nil {
+		return x.Identity
+	}
+	return nil
+}
+
+func (x *Entry) GetRecord() *Record {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
 var File_dedup_deduppb_dedup_proto protoreflect.FileDescriptor
 
 const file_dedup_deduppb_dedup_proto_rawDesc = "" +
 	"\n" +
 	"\x19dedup/deduppb/dedup.proto\x12\n" +
-	"busd.dedup\"8\n" +
+	"busd.dedup\"Q\n" +
 	"\x06Record\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04time\"D\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x17\n" +
+	"\aany_key\x18\x03 \x01(\bR\x06anyKey\"D\n" +
 	"\x04Pass\x12\x10\n" +
 	"\x03due\x18\x01 \x01(\x03R\x03due\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\fR\x04from\x12\x16\n" +
-	"\x06repeat\x18\x03 \x01(\bR\x06repeatB-Z+github.com/busd/busd/dedup/deduppbb\x06proto3"
+	"\x06repeat\x18\x03 \x01(\bR\x06repeat\"O\n" +
+	"\x05Entry\x12\x1a\n" +
+	"\bidentity\x18\x01 \x01(\fR\bidentity\x12*\n" +
+	"\x06record\x18\x02 \x01(\v2\x12.busd.dedup.RecordR\x06recordB-Z+github.com/busd/busd/dedup/deduppbb\x06proto3"
 
 var (
 	file_dedup_deduppb_dedup_proto_rawDescOnce sync.Once
@@ -165,17 +231,19 @@ func file_dedup_deduppb_dedup_proto_rawDescGZIP() []byte {
 	return file_dedup_deduppb_dedup_proto_rawDescData
 }
 
-var file_dedup_deduppb_dedup_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_dedup_deduppb_dedup_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_dedup_deduppb_dedup_proto_goTypes = []any{
 	(*Record)(nil), // 0: busd.dedup.Record
 	(*Pass)(nil),   // 1: busd.dedup.Pass
+	(*Entry)(nil),  // 2: busd.dedup.Entry
 }
 var file_dedup_deduppb_dedup_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0, // 0: busd.dedup.Entry.record:type_name -> busd.dedup.Record
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_dedup_deduppb_dedup_proto_init() }
@@ -189,7 +257,7 @@ func file_dedup_deduppb_dedup_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dedup_deduppb_dedup_proto_rawDesc), len(file_dedup_deduppb_dedup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

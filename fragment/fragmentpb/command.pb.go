@@ -96,6 +96,7 @@ type Command struct {
 	//	*Command_Cancel
 	//	*Command_SetState
 	//	*Command_Transact
+	//	*Command_AdoptRecords
 	//	*Command_Revive
 	//	*Command_SetRedrive
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
@@ -233,6 +234,15 @@ func (x *Command) GetTransact() *Transact {
 	return nil
 }
 
+func (x *Command) GetAdoptRecords() *AdoptRecords {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_AdoptRecords); ok {
+			return x.AdoptRecords
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetRevive() *Revive {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_Revive); ok {
@@ -288,6 +298,10 @@ type Command_Transact struct {
 	Transact *Transact `protobuf:"bytes,11,opt,name=transact,proto3,oneof"`
 }
 
+type Command_AdoptRecords struct {
+	AdoptRecords *AdoptRecords `protobuf:"bytes,30,opt,name=adopt_records,json=adoptRecords,proto3,oneof"`
+}
+
 type Command_Revive struct {
 	Revive *Revive `protobuf:"bytes,20,opt,name=revive,proto3,oneof"`
 }
@@ -311,6 +325,8 @@ func (*Command_Cancel) isCommand_Kind() {}
 func (*Command_SetState) isCommand_Kind() {}
 
 func (*Command_Transact) isCommand_Kind() {}
+
+func (*Command_AdoptRecords) isCommand_Kind() {}
 
 func (*Command_Revive) isCommand_Kind() {}
 
@@ -383,7 +399,9 @@ type Append struct {
 	Outbox *List `protobuf:"bytes,9,opt,name=outbox,proto3" json:"outbox,omitempty"`
 	// If set, the command has no blobs and stores nothing. It is logged to keep its
 	// sender's chain whole, and so that a first attempt's result wins over it.
-	Refusal       *api.Error `protobuf:"bytes,10,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal *api.Error `protobuf:"bytes,10,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// That of the routing that chose the fragment. It is refused under any other.
+	Generation    uint32 `protobuf:"varint,14,opt,name=generation,proto3" json:"generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -488,6 +506,13 @@ func (x *Append) GetRefusal() *api.Error {
 	return nil
 }
 
+func (x *Append) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 type List struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The subscription, or 0 for the queue or topic itself.
@@ -565,7 +590,9 @@ type Transfer struct {
 	Oldest  uint64   `protobuf:"varint,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	History *History `protobuf:"bytes,6,opt,name=history,proto3" json:"history,omitempty"`
 	// Set if the source is an import, and not an outbox.
-	Import        *Import `protobuf:"bytes,15,opt,name=import,proto3" json:"import,omitempty"`
+	Import *Import `protobuf:"bytes,15,opt,name=import,proto3" json:"import,omitempty"`
+	// Set for messages from a Returning outbox: the list that they are active in.
+	Returning     *List `protobuf:"bytes,14,opt,name=returning,proto3" json:"returning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -645,6 +672,13 @@ func (x *Transfer) GetHistory() *History {
 func (x *Transfer) GetImport() *Import {
 	if x != nil {
 		return x.Import
+	}
+	return nil
+}
+
+func (x *Transfer) GetReturning() *List {
+	if x != nil {
+		return x.Returning
 	}
 	return nil
 }
@@ -1300,9 +1334,12 @@ func (x *Cancel) GetCounters() []uint64 {
 
 // SetState makes the command's blob a session's state. With no blob it clears it.
 type SetState struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Consumer      uint64                 `protobuf:"varint,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
-	Session       string                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Consumer uint64                 `protobuf:"varint,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	Session  string                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	// Set for a state that is following its session from one fragment to another.
+	Fence         uint64 `protobuf:"varint,14,opt,name=fence,proto3" json:"fence,omitempty"`
+	Updated       int64  `protobuf:"varint,15,opt,name=updated,proto3" json:"updated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1349,6 +1386,20 @@ func (x *SetState) GetSession() string {
 		return x.Session
 	}
 	return ""
+}
+
+func (x *SetState) GetFence() uint64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+func (x *SetState) GetUpdated() int64 {
+	if x != nil {
+		return x.Updated
+	}
+	return 0
 }
 
 // Transact applies its steps, unless the transaction has a result already.
@@ -1481,10 +1532,10 @@ var File_fragment_fragmentpb_command_proto protoreflect.FileDescriptor
 
 const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\n" +
-	"!fragment/fragmentpb/command.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a\x1ffragment/fragmentpb/state.proto\"Y\n" +
+	"!fragment/fragmentpb/command.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a!fragment/fragmentpb/reroute.proto\x1a\x1ffragment/fragmentpb/state.proto\"Y\n" +
 	"\x05Entry\x12\x1c\n" +
 	"\tbehaviour\x18\x01 \x01(\rR\tbehaviour\x122\n" +
-	"\bcommands\x18\x02 \x03(\v2\x16.busd.fragment.CommandR\bcommands\"\xde\x04\n" +
+	"\bcommands\x18\x02 \x03(\v2\x16.busd.fragment.CommandR\bcommands\"\xa2\x05\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x14\n" +
@@ -1497,13 +1548,14 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\x06cancel\x18\t \x01(\v2\x15.busd.fragment.CancelH\x00R\x06cancel\x126\n" +
 	"\tset_state\x18\n" +
 	" \x01(\v2\x17.busd.fragment.SetStateH\x00R\bsetState\x125\n" +
-	"\btransact\x18\v \x01(\v2\x17.busd.fragment.TransactH\x00R\btransact\x12/\n" +
+	"\btransact\x18\v \x01(\v2\x17.busd.fragment.TransactH\x00R\btransact\x12B\n" +
+	"\radopt_records\x18\x1e \x01(\v2\x1b.busd.fragment.AdoptRecordsH\x00R\fadoptRecords\x12/\n" +
 	"\x06revive\x18\x14 \x01(\v2\x15.busd.fragment.ReviveH\x00R\x06revive\x12<\n" +
 	"\vset_redrive\x18\x15 \x01(\v2\x19.busd.fragment.SetRedriveH\x00R\n" +
 	"setRedriveB\x06\n" +
 	"\x04kind\"\x1f\n" +
 	"\x05Stage\x12\x16\n" +
-	"\x06staged\x18\x01 \x01(\rR\x06staged\"\xe0\x02\n" +
+	"\x06staged\x18\x01 \x01(\rR\x06staged\"\x80\x03\n" +
 	"\x06Append\x12\x16\n" +
 	"\x06staged\x18\x01 \x01(\rR\x06staged\x12\x14\n" +
 	"\x05sizes\x18\x02 \x03(\rR\x05sizes\x12\x1f\n" +
@@ -1518,11 +1570,14 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\btransfer\x18\b \x01(\v2\x17.busd.fragment.TransferR\btransfer\x12+\n" +
 	"\x06outbox\x18\t \x01(\v2\x13.busd.fragment.ListR\x06outbox\x12(\n" +
 	"\arefusal\x18\n" +
-	" \x01(\v2\x0e.busd.v1.ErrorR\arefusal\"N\n" +
+	" \x01(\v2\x0e.busd.v1.ErrorR\arefusal\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x0e \x01(\rR\n" +
+	"generation\"N\n" +
 	"\x04List\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\x04R\x04kind\x12\x16\n" +
-	"\x06target\x18\x03 \x01(\x04R\x06target\"\xe3\x02\n" +
+	"\x06target\x18\x03 \x01(\x04R\x06target\"\x96\x03\n" +
 	"\bTransfer\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\fR\x06source\x12\x1c\n" +
 	"\tpositions\x18\x02 \x03(\x04R\tpositions\x12\x18\n" +
@@ -1530,7 +1585,8 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\brefusals\x18\x04 \x03(\v2%.busd.fragment.Transfer.RefusalsEntryR\brefusals\x12\x16\n" +
 	"\x06oldest\x18\x05 \x01(\x04R\x06oldest\x120\n" +
 	"\ahistory\x18\x06 \x01(\v2\x16.busd.fragment.HistoryR\ahistory\x12-\n" +
-	"\x06import\x18\x0f \x01(\v2\x15.busd.fragment.ImportR\x06import\x1aK\n" +
+	"\x06import\x18\x0f \x01(\v2\x15.busd.fragment.ImportR\x06import\x121\n" +
+	"\treturning\x18\x0e \x01(\v2\x13.busd.fragment.ListR\treturning\x1aK\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05value:\x028\x01\"T\n" +
@@ -1575,10 +1631,12 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x1a\n" +
 	"\bcounters\x18\x02 \x03(\x04R\bcounters\"$\n" +
 	"\x06Cancel\x12\x1a\n" +
-	"\bcounters\x18\x01 \x03(\x04R\bcounters\"@\n" +
+	"\bcounters\x18\x01 \x03(\x04R\bcounters\"p\n" +
 	"\bSetState\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x18\n" +
-	"\asession\x18\x02 \x01(\tR\asession\"\xb8\x01\n" +
+	"\asession\x18\x02 \x01(\tR\asession\x12\x14\n" +
+	"\x05fence\x18\x0e \x01(\x04R\x05fence\x12\x18\n" +
+	"\aupdated\x18\x0f \x01(\x03R\aupdated\"\xb8\x01\n" +
 	"\bTransact\x12/\n" +
 	"\amembers\x18\x01 \x03(\v2\x15.busd.fragment.MemberR\amembers\x12(\n" +
 	"\arefusal\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\arefusal\x12,\n" +
@@ -1624,11 +1682,12 @@ var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Member)(nil),           // 19: busd.fragment.Member
 	nil,                      // 20: busd.fragment.Transfer.RefusalsEntry
 	(*catalogpb.Entity)(nil), // 21: busd.catalog.Entity
-	(*api.Error)(nil),        // 22: busd.v1.Error
-	(*History)(nil),          // 23: busd.fragment.History
-	(*api.Delivery)(nil),     // 24: busd.v1.Delivery
-	(*api.Settlement)(nil),   // 25: busd.v1.Settlement
-	(*Redrive)(nil),          // 26: busd.fragment.Redrive
+	(*AdoptRecords)(nil),     // 22: busd.fragment.AdoptRecords
+	(*api.Error)(nil),        // 23: busd.v1.Error
+	(*History)(nil),          // 24: busd.fragment.History
+	(*api.Delivery)(nil),     // 25: busd.v1.Delivery
+	(*api.Settlement)(nil),   // 26: busd.v1.Settlement
+	(*Redrive)(nil),          // 27: busd.fragment.Redrive
 }
 var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	1,  // 0: busd.fragment.Entry.commands:type_name -> busd.fragment.Command
@@ -1640,35 +1699,37 @@ var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	16, // 6: busd.fragment.Command.cancel:type_name -> busd.fragment.Cancel
 	17, // 7: busd.fragment.Command.set_state:type_name -> busd.fragment.SetState
 	18, // 8: busd.fragment.Command.transact:type_name -> busd.fragment.Transact
-	10, // 9: busd.fragment.Command.revive:type_name -> busd.fragment.Revive
-	13, // 10: busd.fragment.Command.set_redrive:type_name -> busd.fragment.SetRedrive
-	7,  // 11: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
-	5,  // 12: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
-	4,  // 13: busd.fragment.Append.outbox:type_name -> busd.fragment.List
-	22, // 14: busd.fragment.Append.refusal:type_name -> busd.v1.Error
-	20, // 15: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
-	23, // 16: busd.fragment.Transfer.history:type_name -> busd.fragment.History
-	6,  // 17: busd.fragment.Transfer.import:type_name -> busd.fragment.Import
-	4,  // 18: busd.fragment.Import.list:type_name -> busd.fragment.List
-	24, // 19: busd.fragment.Import.as:type_name -> busd.v1.Delivery
-	4,  // 20: busd.fragment.Settle.list:type_name -> busd.fragment.List
-	9,  // 21: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
-	4,  // 22: busd.fragment.Settle.forward:type_name -> busd.fragment.List
-	25, // 23: busd.fragment.Change.how:type_name -> busd.v1.Settlement
-	8,  // 24: busd.fragment.Revive.messages:type_name -> busd.fragment.Settle
-	11, // 25: busd.fragment.Revive.replacement:type_name -> busd.fragment.Replacement
-	12, // 26: busd.fragment.Revive.step:type_name -> busd.fragment.RedriveStep
-	26, // 27: busd.fragment.SetRedrive.redrive:type_name -> busd.fragment.Redrive
-	15, // 28: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
-	19, // 29: busd.fragment.Transact.members:type_name -> busd.fragment.Member
-	22, // 30: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
-	1,  // 31: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
-	22, // 32: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	22, // 9: busd.fragment.Command.adopt_records:type_name -> busd.fragment.AdoptRecords
+	10, // 10: busd.fragment.Command.revive:type_name -> busd.fragment.Revive
+	13, // 11: busd.fragment.Command.set_redrive:type_name -> busd.fragment.SetRedrive
+	7,  // 12: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
+	5,  // 13: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
+	4,  // 14: busd.fragment.Append.outbox:type_name -> busd.fragment.List
+	23, // 15: busd.fragment.Append.refusal:type_name -> busd.v1.Error
+	20, // 16: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
+	24, // 17: busd.fragment.Transfer.history:type_name -> busd.fragment.History
+	6,  // 18: busd.fragment.Transfer.import:type_name -> busd.fragment.Import
+	4,  // 19: busd.fragment.Transfer.returning:type_name -> busd.fragment.List
+	4,  // 20: busd.fragment.Import.list:type_name -> busd.fragment.List
+	25, // 21: busd.fragment.Import.as:type_name -> busd.v1.Delivery
+	4,  // 22: busd.fragment.Settle.list:type_name -> busd.fragment.List
+	9,  // 23: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
+	4,  // 24: busd.fragment.Settle.forward:type_name -> busd.fragment.List
+	26, // 25: busd.fragment.Change.how:type_name -> busd.v1.Settlement
+	8,  // 26: busd.fragment.Revive.messages:type_name -> busd.fragment.Settle
+	11, // 27: busd.fragment.Revive.replacement:type_name -> busd.fragment.Replacement
+	12, // 28: busd.fragment.Revive.step:type_name -> busd.fragment.RedriveStep
+	27, // 29: busd.fragment.SetRedrive.redrive:type_name -> busd.fragment.Redrive
+	15, // 30: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
+	19, // 31: busd.fragment.Transact.members:type_name -> busd.fragment.Member
+	23, // 32: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
+	1,  // 33: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
+	23, // 34: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_fragment_fragmentpb_command_proto_init() }
@@ -1676,6 +1737,7 @@ func file_fragment_fragmentpb_command_proto_init() {
 	if File_fragment_fragmentpb_command_proto != nil {
 		return
 	}
+	file_fragment_fragmentpb_reroute_proto_init()
 	file_fragment_fragmentpb_state_proto_init()
 	file_fragment_fragmentpb_command_proto_msgTypes[1].OneofWrappers = []any{
 		(*Command_Configure)(nil),
@@ -1686,6 +1748,7 @@ func file_fragment_fragmentpb_command_proto_init() {
 		(*Command_Cancel)(nil),
 		(*Command_SetState)(nil),
 		(*Command_Transact)(nil),
+		(*Command_AdoptRecords)(nil),
 		(*Command_Revive)(nil),
 		(*Command_SetRedrive)(nil),
 	}

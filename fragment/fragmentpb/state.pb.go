@@ -45,7 +45,13 @@ type Header struct {
 	VerdictEra uint64 `protobuf:"varint,9,opt,name=verdict_era,json=verdictEra,proto3" json:"verdict_era,omitempty"`
 	RetryEra   uint64 `protobuf:"varint,10,opt,name=retry_era,json=retryEra,proto3" json:"retry_era,omitempty"`
 	// Set while there are dedup records.
-	DedupPass     *deduppb.Pass `protobuf:"bytes,11,opt,name=dedup_pass,json=dedupPass,proto3" json:"dedup_pass,omitempty"`
+	DedupPass *deduppb.Pass `protobuf:"bytes,11,opt,name=dedup_pass,json=dedupPass,proto3" json:"dedup_pass,omitempty"`
+	// The counter at each change of routing since the fragments last drained, or else at the last.
+	Marks []uint64 `protobuf:"varint,30,rep,packed,name=marks,proto3" json:"marks,omitempty"`
+	// The highest fence of a SetState.
+	StateFence uint64 `protobuf:"varint,31,opt,name=state_fence,json=stateFence,proto3" json:"state_fence,omitempty"`
+	// The time of the newest dedup record that holds for any key.
+	AnyKeyTime    int64 `protobuf:"varint,32,opt,name=any_key_time,json=anyKeyTime,proto3" json:"any_key_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -155,6 +161,27 @@ func (x *Header) GetDedupPass() *deduppb.Pass {
 		return x.DedupPass
 	}
 	return nil
+}
+
+func (x *Header) GetMarks() []uint64 {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+func (x *Header) GetStateFence() uint64 {
+	if x != nil {
+		return x.StateFence
+	}
+	return 0
+}
+
+func (x *Header) GetAnyKeyTime() int64 {
+	if x != nil {
+		return x.AnyKeyTime
+	}
+	return 0
 }
 
 // Tally sums a list of messages.
@@ -840,9 +867,13 @@ func (x *Sharing) GetRuns() uint64 {
 
 // Source is how far one outbox has delivered to this fragment.
 type Source struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Through uint64                 `protobuf:"varint,1,opt,name=through,proto3" json:"through,omitempty"`
-	// By position, the messages that were refused and may yet be sent again.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The outbox has cleared all before this.
+	Oldest uint64 `protobuf:"varint,1,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	// The positions from there on that were stored or refused here, rising. The highest
+	// would not do, since a change of routing can bring those between.
+	Decided []uint64 `protobuf:"varint,3,rep,packed,name=decided,proto3" json:"decided,omitempty"`
+	// By position, those that were refused.
 	Refused       map[uint64]*api.Error `protobuf:"bytes,2,rep,name=refused,proto3" json:"refused,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -878,11 +909,18 @@ func (*Source) Descriptor() ([]byte, []int) {
 	return file_fragment_fragmentpb_state_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *Source) GetThrough() uint64 {
+func (x *Source) GetOldest() uint64 {
 	if x != nil {
-		return x.Through
+		return x.Oldest
 	}
 	return 0
+}
+
+func (x *Source) GetDecided() []uint64 {
+	if x != nil {
+		return x.Decided
+	}
+	return nil
 }
 
 func (x *Source) GetRefused() map[uint64]*api.Error {
@@ -900,8 +938,11 @@ type Sender struct {
 	Chain  uint64 `protobuf:"varint,2,opt,name=chain,proto3" json:"chain,omitempty"`
 	Newest uint64 `protobuf:"varint,3,opt,name=newest,proto3" json:"newest,omitempty"`
 	// For the frames that the sender may yet resend.
-	Receipts      []*Receipt `protobuf:"bytes,4,rep,name=receipts,proto3" json:"receipts,omitempty"`
-	LastSeen      int64      `protobuf:"varint,5,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
+	Receipts []*Receipt `protobuf:"bytes,4,rep,name=receipts,proto3" json:"receipts,omitempty"`
+	LastSeen int64      `protobuf:"varint,5,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
+	// The generation of routing that newest is of, and the last frame by an earlier.
+	Generation    uint32 `protobuf:"varint,6,opt,name=generation,proto3" json:"generation,omitempty"`
+	NewestBefore  uint64 `protobuf:"varint,7,opt,name=newest_before,json=newestBefore,proto3" json:"newest_before,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -971,12 +1012,26 @@ func (x *Sender) GetLastSeen() int64 {
 	return 0
 }
 
+func (x *Sender) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Sender) GetNewestBefore() uint64 {
+	if x != nil {
+		return x.NewestBefore
+	}
+	return 0
+}
+
 // Receipt holds the results of the messages at some positions of a frame.
 type Receipt struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Frame     uint64                 `protobuf:"varint,1,opt,name=frame,proto3" json:"frame,omitempty"`
 	Positions []uint32               `protobuf:"varint,2,rep,packed,name=positions,proto3" json:"positions,omitempty"`
-	// Each message's counter, times 2, plus 1 for a duplicate.
+	// Each message's sequence number, XOR this fragment's first, times 2, plus 1 for a duplicate.
 	Results       []uint64 `protobuf:"varint,3,rep,packed,name=results,proto3" json:"results,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1184,7 +1239,7 @@ var File_fragment_fragmentpb_state_proto protoreflect.FileDescriptor
 
 const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1ffragment/fragmentpb/state.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x19dedup/deduppb/dedup.proto\"\xfe\x02\n" +
+	"\x1ffragment/fragmentpb/state.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x19dedup/deduppb/dedup.proto\"\xd7\x03\n" +
 	"\x06Header\x12\x18\n" +
 	"\acounter\x18\x01 \x01(\x04R\acounter\x12\x19\n" +
 	"\bnext_due\x18\x02 \x01(\x03R\anextDue\x12\x16\n" +
@@ -1200,7 +1255,12 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\tretry_era\x18\n" +
 	" \x01(\x04R\bretryEra\x12/\n" +
 	"\n" +
-	"dedup_pass\x18\v \x01(\v2\x10.busd.dedup.PassR\tdedupPass\"\x90\x01\n" +
+	"dedup_pass\x18\v \x01(\v2\x10.busd.dedup.PassR\tdedupPass\x12\x14\n" +
+	"\x05marks\x18\x1e \x03(\x04R\x05marks\x12\x1f\n" +
+	"\vstate_fence\x18\x1f \x01(\x04R\n" +
+	"stateFence\x12 \n" +
+	"\fany_key_time\x18  \x01(\x03R\n" +
+	"anyKeyTime\"\x90\x01\n" +
 	"\x05Tally\x12\x1a\n" +
 	"\bmessages\x18\x01 \x01(\x04R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x1a\n" +
@@ -1266,19 +1326,24 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\x04rate\x18\x04 \x01(\x01R\x04rate\x12\x1c\n" +
 	"\tfragments\x18\x05 \x01(\rR\tfragments\"\x1d\n" +
 	"\aSharing\x12\x12\n" +
-	"\x04runs\x18\x01 \x01(\x04R\x04runs\"\xac\x01\n" +
-	"\x06Source\x12\x18\n" +
-	"\athrough\x18\x01 \x01(\x04R\athrough\x12<\n" +
+	"\x04runs\x18\x01 \x01(\x04R\x04runs\"\xc4\x01\n" +
+	"\x06Source\x12\x16\n" +
+	"\x06oldest\x18\x01 \x01(\x04R\x06oldest\x12\x18\n" +
+	"\adecided\x18\x03 \x03(\x04R\adecided\x12<\n" +
 	"\arefused\x18\x02 \x03(\v2\".busd.fragment.Source.RefusedEntryR\arefused\x1aJ\n" +
 	"\fRefusedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12$\n" +
-	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05value:\x028\x01\"\x9d\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05value:\x028\x01\"\xe2\x01\n" +
 	"\x06Sender\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05chain\x18\x02 \x01(\x04R\x05chain\x12\x16\n" +
 	"\x06newest\x18\x03 \x01(\x04R\x06newest\x122\n" +
 	"\breceipts\x18\x04 \x03(\v2\x16.busd.fragment.ReceiptR\breceipts\x12\x1b\n" +
-	"\tlast_seen\x18\x05 \x01(\x03R\blastSeen\"W\n" +
+	"\tlast_seen\x18\x05 \x01(\x03R\blastSeen\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x06 \x01(\rR\n" +
+	"generation\x12#\n" +
+	"\rnewest_before\x18\a \x01(\x04R\fnewestBefore\"W\n" +
 	"\aReceipt\x12\x14\n" +
 	"\x05frame\x18\x01 \x01(\x04R\x05frame\x12\x1c\n" +
 	"\tpositions\x18\x02 \x03(\rR\tpositions\x12\x18\n" +

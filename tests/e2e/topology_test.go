@@ -89,7 +89,7 @@ topics:
           - {name: b, correlation: {properties: {n: {type: int8, value: 200}}}}
 `).exits(1).stderr.String()
 	want := []string{
-		"4: fragments: .*fixed at creation", "5: lock: .*from 1s to 1d", "6: .*to itself", "7: bad name", "8: max-deliveries: .*from 1 to",
+		"4: fragments: .*resize", "5: lock: .*from 1s to 1d", "6: .*to itself", "7: bad name", "8: max-deliveries: .*from 1 to",
 		`9: a queue has no key "lokc"; its keys are .* lock,`, `10: forward-to: there is no queue or topic "nowhere"`,
 		"11: .*sessions cannot forward", `13: "taken" exists as a queue`, "17: .*its own topic", "18: .*cannot forward to the subscription",
 		`20: rule "a"`, `21: "n": "200" does not fit`,

@@ -1,0 +1,225 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/broker/hostpb"
+	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/cluster"
+	"github.com/busd/busd/fragment"
+	"github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/routing"
+)
+
+// A drainJob tells the fragments that have gained keys which of those the old ones
+// still have, round after round, until that is none.
+type drainJob struct {
+	entity     uint64
+	generation uint32
+}
+
+// Rounds rest for at least restShare times what they took, and for longer while nothing changes.
+const (
+	minDrainRest, maxDrainRest = 10 * time.Millisecond, 250 * time.Millisecond
+	restShare                  = 4
+)
+
+type drain struct {
+	*entity
+	version *version
+	// remains has each old fragment's last answer, which still holds if it has since gone down.
+	remains []*pb.AllRemains
+	// fence orders the handing on of session state; 0 after one whose outcome is in doubt.
+	fence uint64
+}
+
+func (j drainJob) run(ctx context.Context, b *Broker) {
+	e := b.entityByID(j.entity)
+	if e == nil {
+		return
+	}
+	d := &drain{entity: e}
+	e.logHandover("draining")
+	var waited uint64
+	for rest := minDrainRest; ; {
+		if d.version = e.current.Load(); !slices.Contains(jobsOf(d.version.Entity), job(j)) {
+			return
+		}
+		began := time.Now()
+		progress, passed := d.round(ctx)
+		took := time.Since(began)
+		e.progress.Store(progress)
+		if len(progress.Waiting) == 0 && progress.Obstacle == "" {
+			if b.revise(ctx, []*entity{e}, j.end) == nil && e.definition().Undrained == 0 {
+				e.logHandover("done")
+			}
+		}
+		if rest = min(2*rest, maxDrainRest); progress.Left() != waited {
+			rest, waited = minDrainRest, progress.Left()
+		}
+		if !passed && !pause(ctx, max(rest, min(restShare*took, 8*maxDrainRest))) || ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+func (j drainJob) end(definition *catalogpb.Entity) bool {
+	definition.Undrained = 0
+	return definition.Routing.Generation == j.generation
+}
+
+// round reports whether it has passed any state on, so that the next has news for certain.
+func (d *drain) round(ctx context.Context) (_ *api.Handover, passed bool) {
+	if d.remains == nil {
+		d.remains = make([]*pb.AllRemains, routing.Width(d.version.Previous))
+	}
+	obstacle := asError(eachOf(len(d.remains), func(index uint32) *api.Error {
+		request := &pb.RemainsRequest{Place: d.at(index), Generation: d.version.generation()}
+		answer, err := ask(d.entity, index, cluster.Repeatable, request, host.GetRemains, pb.HostClient.GetRemains)
+		d.remains[index] = cmp.Or(answer, d.remains[index])
+		return err
+	}))
+	if !slices.Contains(d.remains, nil) {
+		obstacle = cmp.Or(obstacle, d.broker.step(ctx, d.tell))
+	}
+	progress := &api.Handover{}
+	for index, answer := range d.remains {
+		for _, remains := range answer.GetConsumers() {
+			consumer := d.broker.entityByID(cmp.Or(remains.Consumer, d.version.Id))
+			if consumer == nil {
+				continue
+			}
+			progress.Waiting = append(progress.Waiting, &api.Handover_Wait{
+				Entity: consumer.name(), Fragment: uint32(index), Messages: remains.Messages, Sessions: remains.Sessions,
+				Session: remains.Session, Holder: remains.Holder,
+			})
+			if remains.IdleStates {
+				n, err := d.passStates(ctx, consumer, uint32(index))
+				passed, obstacle = passed || n > 0, cmp.Or(obstacle, err)
+			}
+		}
+	}
+	if obstacle != nil {
+		progress.Obstacle = obstacle.Error()
+	}
+	return progress, passed
+}
+
+// tell sends the sum of what remains to each store that has a fragment that waits for it.
+func (d *drain) tell() error {
+	byConsumer := map[uint64]*fragmentpb.Remains{}
+	for _, answer := range d.remains {
+		for _, remains := range answer.Consumers {
+			if byConsumer[remains.Consumer] == nil {
+				byConsumer[remains.Consumer] = &fragmentpb.Remains{Consumer: remains.Consumer, Ages: make(map[uint32]uint32, len(remains.Ages))}
+			}
+			fragment.Merge(byConsumer[remains.Consumer], remains)
+		}
+	}
+	all := &pb.AllRemains{Consumers: slices.Collect(maps.Values(byConsumer))}
+	var firsts []uint32
+	for index, store := range d.version.Stores {
+		if slices.Index(d.version.Stores, store) == index {
+			firsts = append(firsts, uint32(index))
+		}
+	}
+	return asError(eachOf(len(firsts), func(i uint32) *api.Error {
+		request := &pb.RemainsRequest{Place: d.at(firsts[i]), Generation: d.version.generation(), Remains: all}
+		_, err := ask(d.entity, firsts[i], cluster.Repeatable, request, host.Await, pb.HostClient.Await)
+		return err
+	}))
+}
+
+func (h host) GetRemains(_ context.Context, request *pb.RemainsRequest) (*pb.AllRemains, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
+	}
+	consumers, err := f.Remains(f.id, request.Generation)
+	return &pb.AllRemains{Consumers: consumers}, asError(err)
+}
+
+func (h host) Await(_ context.Context, request *pb.RemainsRequest) (*pb.Nothing, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
+	}
+	for index := range f.entity.fragments() { // it passes over those on other stores
+		f.Await(f.entity.id(index), request.Generation, request.Remains.Consumers)
+	}
+	return &pb.Nothing{}, nil
+}
+
+// passStates takes the states that are all that a fragment has left of their sessions to their new fragments.
+func (d *drain) passStates(ctx context.Context, consumer *entity, index uint32) (passed int, err error) {
+	for from := []byte(nil); err == nil; {
+		if d.fence == 0 { // each version is recorded once, so no earlier attempt has this one
+			if err := d.broker.revise(ctx, []*entity{d.entity}, func(definition *catalogpb.Entity) bool {
+				d.fence = definition.Version + 1
+				return true
+			}); err != nil {
+				d.fence = 0
+				return passed, err
+			}
+		}
+		err = d.broker.step(ctx, func() error {
+			request := &pb.StatesRequest{Place: consumer.at(index), Generation: d.version.generation(), From: from}
+			idle, err := ask(consumer, index, cluster.Repeatable, request, host.GetIdleStates, pb.HostClient.GetIdleStates)
+			if from = idle.GetNext(); err == nil {
+				err = d.putStates(consumer, index, idle.States)
+			}
+			if err != nil {
+				d.fence = 0
+				return err
+			}
+			passed += len(idle.States)
+			return nil
+		})
+		if len(from) == 0 {
+			break
+		}
+	}
+	return passed, err
+}
+
+// putStates clears the states on their old fragment only once their new ones have them.
+func (d *drain) putStates(consumer *entity, from uint32, states []*fragmentpb.SessionState) *api.Error {
+	put := func(index uint32, states []*fragmentpb.SessionState) (err *api.Error) {
+		if len(states) > 0 {
+			request := &pb.PutStatesRequest{Place: consumer.at(index), Fence: d.fence, States: states, Clear: index == from}
+			_, err = ask(consumer, index, cluster.OnceOnly, request, host.PutStates, pb.HostClient.PutStates)
+		}
+		return err
+	}
+	byOwner, names := make([][]*fragmentpb.SessionState, len(d.version.Stores)), make([]*fragmentpb.SessionState, len(states))
+	for i, state := range states {
+		owner, _ := d.version.table.Session(state.Session) // it was routed before
+		byOwner[owner], names[i] = append(byOwner[owner], state), &fragmentpb.SessionState{Session: state.Session}
+	}
+	if err := eachOf(len(byOwner), func(owner uint32) *api.Error { return put(owner, byOwner[owner]) }); err != nil {
+		return err
+	}
+	return put(from, names)
+}
+
+func (h host) GetIdleStates(_ context.Context, request *pb.StatesRequest) (*pb.States, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
+	}
+	states, next, err := f.IdleStates(f.id, f.consumer, request.Generation, request.From)
+	return &pb.States{States: states, Next: next}, asError(err)
+}
+
+func (h host) PutStates(_ context.Context, request *pb.PutStatesRequest) (*pb.Nothing, error) {
+	f, err := h.lead(request.Place)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.Nothing{}, asError(f.PutStates(f.id, f.consumer, request.Fence, request.States, request.Clear))
+}
