@@ -78,8 +78,8 @@ func (s site) send(entity string, m *client.Message) client.SendResult {
 	return got(s.Sender(entity).Send(s.t.Context(), m))(s.t)
 }
 
-func (s site) fetch(entity string) *client.Received {
-	return got(s.Receiver(entity).Fetch(s.t.Context(), 1, backupPatience))(s.t)[0]
+func (s site) fetch() *client.Received {
+	return got(s.Receiver("q").Fetch(s.t.Context(), 1, backupPatience))(s.t)[0]
 }
 
 func (s site) peek(entity string, options ...client.ReceiveOption) (all []*client.Stored) {
@@ -111,15 +111,14 @@ func TestRestoreKeepsEverything(t *testing.T) {
 	ctx, clock := t.Context(), clockwork.NewFakeClock()
 	old := openSite(t, Config{DataDir: t.TempDir(), Stores: 2, Clock: clock})
 	old.queue("q", client.DedupWindow(24*time.Hour), client.MaxMessageSize(8<<20))
-	var last client.SendResult
 	for _, id := range []string{"done", "dead", "deferred", "retrying", "locked", "active"} {
-		last = old.send("q", &client.Message{ID: id, Body: []byte(id), Properties: client.Properties{"n": client.ValueOf(int32(7))}})
+		old.send("q", &client.Message{ID: id, Body: []byte(id), Properties: client.Properties{"n": client.ValueOf(int32(7))}})
 	}
-	require.NoError(t, old.fetch("q").Complete(ctx))
-	require.NoError(t, old.fetch("q").DeadLetter(ctx, "why", "in full"))
-	require.NoError(t, old.fetch("q").Defer(ctx))
-	require.NoError(t, old.fetch("q").RetryAfter(ctx, time.Hour))
-	token := old.fetch("q").Detach()
+	require.NoError(t, old.fetch().Complete(ctx))
+	require.NoError(t, old.fetch().DeadLetter(ctx, "why", "in full"))
+	require.NoError(t, old.fetch().Defer(ctx))
+	require.NoError(t, old.fetch().RetryAfter(ctx, time.Hour))
+	token := old.fetch().Detach()
 	old.send("q", &client.Message{ID: "scheduled", ScheduledAt: clock.Now().Add(time.Hour)})
 	old.send("q", &client.Message{ID: "large", Body: bytes.Repeat([]byte("large"), 1<<20)})
 
@@ -142,14 +141,14 @@ func TestRestoreKeepsEverything(t *testing.T) {
 	messages, dead := old.peek("q"), old.peek("q", client.DeadLetters())
 	require.Len(t, messages, 6)
 	require.Len(t, dead, 1)
-	last = old.send("q", &client.Message{ID: "too late"})
+	last := old.send("q", &client.Message{ID: "too late"})
 
 	s := openSite(t, Config{DataDir: restored(t, file), Clock: clock})
 	require.Equal(t, messages, s.peek("q"))
 	require.Equal(t, dead, s.peek("q", client.DeadLetters()))
 	require.NotEqual(t, got(old.Cluster().Status(ctx))(t).Id, got(s.Cluster().Status(ctx))(t).Id)
 
-	require.Equal(t, "locked", s.fetch("q").ID)
+	require.Equal(t, "locked", s.fetch().ID)
 	settling := got(s.node.broker.Settle(&api.SettleRequest{Entity: "q", Settlements: []*api.Settlement{{LockToken: token}}}))(t)
 	require.ErrorIs(t, settling.Wait()[0].Error, api.ErrLockLost)
 	require.True(t, s.send("q", &client.Message{ID: "done"}).Duplicate)
