@@ -9137,8 +9137,10 @@ type Store struct {
 	MessageBytes  uint64 `protobuf:"varint,5,opt,name=message_bytes,json=messageBytes,proto3" json:"message_bytes,omitempty"`
 	DiskFreeBytes uint64 `protobuf:"varint,6,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
 	// The node that leads it, if one does.
-	Leader        string     `protobuf:"bytes,7,opt,name=leader,proto3" json:"leader,omitempty"`
-	Replicas      []*Replica `protobuf:"bytes,8,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	Leader   string     `protobuf:"bytes,7,opt,name=leader,proto3" json:"leader,omitempty"`
+	Replicas []*Replica `protobuf:"bytes,8,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	// If set, all its replicas are in this region, and it holds only that region's fragments.
+	Region        string `protobuf:"bytes,9,opt,name=region,proto3" json:"region,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -9227,6 +9229,13 @@ func (x *Store) GetReplicas() []*Replica {
 		return x.Replicas
 	}
 	return nil
+}
+
+func (x *Store) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
 }
 
 // Replica is one node's copy of a store.
@@ -9705,6 +9714,8 @@ type Node struct {
 	Replicas uint32 `protobuf:"varint,8,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	// The least on the disks of its replicas.
 	DiskFreeBytes uint64 `protobuf:"varint,9,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
+	// Those whose stores it may hold.
+	Regions       []string `protobuf:"bytes,10,rep,name=regions,proto3" json:"regions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -9800,6 +9811,13 @@ func (x *Node) GetDiskFreeBytes() uint64 {
 		return x.DiskFreeBytes
 	}
 	return 0
+}
+
+func (x *Node) GetRegions() []string {
+	if x != nil {
+		return x.Regions
+	}
+	return nil
 }
 
 type Cluster struct {
@@ -9924,7 +9942,9 @@ type ChangeClusterRequest struct {
 	//	*ChangeClusterRequest_ResumeNode
 	//	*ChangeClusterRequest_RemoveNode
 	//	*ChangeClusterRequest_Rebalance
-	Change        isChangeClusterRequest_Change `protobuf_oneof:"change"`
+	Change isChangeClusterRequest_Change `protobuf_oneof:"change"`
+	// For add_stores: the region that they belong to, if any.
+	Region        string `protobuf:"bytes,6,opt,name=region,proto3" json:"region,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -10009,6 +10029,13 @@ func (x *ChangeClusterRequest) GetRebalance() bool {
 		}
 	}
 	return false
+}
+
+func (x *ChangeClusterRequest) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
 }
 
 type isChangeClusterRequest_Change interface {
@@ -11094,7 +11121,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x03key\x18\x05 \x01(\tR\x03key\x12\x16\n" +
 	"\x06client\x18\x06 \x01(\tR\x06client\x12\x19\n" +
 	"\bsends_to\x18\a \x03(\tR\asendsTo\x12#\n" +
-	"\rreceives_from\x18\b \x03(\tR\freceivesFrom\"\x8b\x02\n" +
+	"\rreceives_from\x18\b \x03(\tR\freceivesFrom\"\xa3\x02\n" +
 	"\x05Store\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.busd.v1.StoreStateR\x05state\x12\x16\n" +
@@ -11103,7 +11130,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rmessage_bytes\x18\x05 \x01(\x04R\fmessageBytes\x12&\n" +
 	"\x0fdisk_free_bytes\x18\x06 \x01(\x04R\rdiskFreeBytes\x12\x16\n" +
 	"\x06leader\x18\a \x01(\tR\x06leader\x12,\n" +
-	"\breplicas\x18\b \x03(\v2\x10.busd.v1.ReplicaR\breplicas\"\xb0\x01\n" +
+	"\breplicas\x18\b \x03(\v2\x10.busd.v1.ReplicaR\breplicas\x12\x16\n" +
+	"\x06region\x18\t \x01(\tR\x06region\"\xb0\x01\n" +
 	"\aReplica\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.busd.v1.StoreStateR\x05state\x12\x16\n" +
@@ -11138,7 +11166,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x13\n" +
 	"\x11GetVersionRequest\"#\n" +
 	"\aVersion\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\tR\aversion\"\x91\x02\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\"\xab\x02\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
@@ -11148,14 +11176,16 @@ const file_api_busd_proto_rawDesc = "" +
 	"\treachable\x18\x06 \x01(\bR\treachable\x12\x18\n" +
 	"\aleaders\x18\a \x01(\rR\aleaders\x12\x1a\n" +
 	"\breplicas\x18\b \x01(\rR\breplicas\x12&\n" +
-	"\x0fdisk_free_bytes\x18\t \x01(\x04R\rdiskFreeBytes\"\xaa\x01\n" +
+	"\x0fdisk_free_bytes\x18\t \x01(\x04R\rdiskFreeBytes\x12\x18\n" +
+	"\aregions\x18\n" +
+	" \x03(\tR\aregions\"\xaa\x01\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
 	"\x05nodes\x18\x02 \x03(\v2\r.busd.v1.NodeR\x05nodes\x12&\n" +
 	"\x06stores\x18\x03 \x03(\v2\x0e.busd.v1.StoreR\x06stores\x12(\n" +
 	"\acatalog\x18\x04 \x01(\v2\x0e.busd.v1.StoreR\acatalog\x12\x18\n" +
 	"\apending\x18\x05 \x03(\tR\apending\"\x13\n" +
-	"\x11GetClusterRequest\"\xc8\x01\n" +
+	"\x11GetClusterRequest\"\xe0\x01\n" +
 	"\x14ChangeClusterRequest\x12\x1f\n" +
 	"\n" +
 	"add_stores\x18\x01 \x01(\rH\x00R\taddStores\x12\x1f\n" +
@@ -11165,7 +11195,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"resumeNode\x12!\n" +
 	"\vremove_node\x18\x04 \x01(\tH\x00R\n" +
 	"removeNode\x12\x1e\n" +
-	"\trebalance\x18\x05 \x01(\bH\x00R\trebalanceB\b\n" +
+	"\trebalance\x18\x05 \x01(\bH\x00R\trebalance\x12\x16\n" +
+	"\x06region\x18\x06 \x01(\tR\x06regionB\b\n" +
 	"\x06change\"O\n" +
 	"\x15RecoverClusterRequest\x12\x1d\n" +
 	"\n" +

@@ -20,7 +20,12 @@ func (c Cluster) Status(ctx context.Context) (*api.Cluster, error) {
 
 // AddStores makes more stores, for the entities that are created from then on.
 func (c Cluster) AddStores(ctx context.Context, count int) error {
-	return c.change(ctx, &api.ChangeClusterRequest{Change: &api.ChangeClusterRequest_AddStores{AddStores: *wireCount(count)}}, onceOnly)
+	return c.AddStoresIn(ctx, "", count)
+}
+
+// AddStoresIn is like AddStores, for stores that have all their replicas in a region.
+func (c Cluster) AddStoresIn(ctx context.Context, region string, count int) error {
+	return c.change(ctx, &api.ChangeClusterRequest{Change: &api.ChangeClusterRequest_AddStores{AddStores: *wireCount(count)}, Region: region}, onceOnly)
 }
 
 // Drain has a node hand over all that it leads, and sends clients to the others, until Resume.

@@ -20,7 +20,7 @@ func (c *Cluster) Describe() *api.Cluster {
 	leads, load := s.leads(), s.load()
 	for _, node := range s.layout.GetNodes() {
 		n := &api.Node{
-			Name: node.Name, Zone: node.Zone, Address: node.Address, PeerAddress: node.PeerAddress, State: node.State,
+			Name: node.Name, Zone: node.Zone, Regions: node.Regions, Address: node.Address, PeerAddress: node.PeerAddress, State: node.State,
 			Reachable: s.reports[node.Id] != nil, Leaders: uint32(leads[node.Id]), Replicas: uint32(load[node.Id]),
 		}
 		for _, r := range s.reports[node.Id].GetReplicas() {
@@ -38,7 +38,7 @@ func (g *Group) Describe() *api.Store { return g.describe(g.cluster.survey()) }
 
 func (g *Group) describe(s survey) *api.Store {
 	leader, o := s.leader(g.id)
-	d, own := &api.Store{MessageBytes: o.GetMessageBytes()}, s.replica(g.cluster.id, g.id)
+	d, own := &api.Store{MessageBytes: o.GetMessageBytes(), Region: placement(s.layout, g.id).GetRegion()}, s.replica(g.cluster.id, g.id)
 	if g.id != Catalog {
 		d.Id = g.id
 	}

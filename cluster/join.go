@@ -153,6 +153,9 @@ func (c *Cluster) admit(node *catalogpb.Node) (*catalogpb.Layout, error) {
 		if old, _ := named(s.layout, node.GetName()); old != nil && s.reports[old.Id] != nil {
 			return api.ErrAlreadyExists.Withf("the cluster has a node %q, which is up at %s; choose another name", old.Name, old.PeerAddress)
 		} else if old != nil {
+			if err := s.checkHeir(old, node); err != nil {
+				return err
+			}
 			old.State = api.NodeState_NODE_STATE_LEAVING
 		}
 		s.layout.Nodes = append(s.layout.Nodes, node)

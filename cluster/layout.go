@@ -54,9 +54,12 @@ func compareLayouts(a, b *catalogpb.Layout) int {
 // follow brings the peers and groups into line with the layout.
 func (c *Cluster) follow() {
 	layout := c.Layout()
-	switch {
+	switch misplaced := checkRegions(layout, c.opts.Node); {
 	case slices.Contains(layout.GetRemoved(), c.id):
 		c.expel(ErrRemoved)
+	case misplaced != nil:
+		c.expel(misplaced)
+		return
 	case len(layout.GetNodes()) > 1 && c.port == nil:
 		c.expel(fmt.Errorf("this node is one of a cluster of %d, and needs --peer and --cluster-secret", len(layout.Nodes)))
 		return

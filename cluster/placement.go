@@ -20,11 +20,17 @@ func (s survey) plan() {
 				node.Name = r.Name
 			}
 			node.Zone, node.Address, node.PeerAddress = r.Zone, r.Address, r.PeerAddress
+			if checkRegions(layout, r) == nil { // or it is about to stop
+				node.Regions = r.Regions
+			}
 		}
 	}
 	inReach := slices.DeleteFunc(s.staying(), func(n *catalogpb.Node) bool { return s.reports[n.Id] == nil })
 	if len(inReach) < int(layout.Founders) { // or the first to answer would get all the replicas
 		return
+	}
+	if layout.Founders > 0 {
+		s.foundRegions()
 	}
 	formed := true
 	for _, id := range groupIDs(layout) {
@@ -68,7 +74,7 @@ func (s survey) remove(node string) {
 	}
 }
 
-// fill gives a group as many nodes as it should have, in as many zones as there are.
+// fill gives a group as many nodes of its region as it should have, in as many zones as there are.
 func (s survey) fill(id uint32) {
 	place := placement(s.layout, id)
 	place.Nodes = slices.DeleteFunc(place.Nodes, func(node string) bool { return leaving(findNode(s.layout, node)) })
@@ -77,25 +83,26 @@ func (s survey) fill(id uint32) {
 	if chooseAfresh {
 		place.Nodes = nil
 	}
-	for len(place.Nodes) < min(Replicas, len(s.staying())) {
-		place.Nodes = append(place.Nodes, s.best(place.Nodes))
+	nodes := s.stayingIn(place.Region)
+	for len(place.Nodes) < min(Replicas, len(nodes)) {
+		place.Nodes = append(place.Nodes, s.best(nodes, place.Nodes))
 	}
 	for i := range place.Nodes {
 		others := slices.Delete(slices.Clone(place.Nodes), i, i+1)
-		if best := s.best(others); s.sharesZone(place.Nodes[i], others) && !s.sharesZone(best, others) && s.reports[best] != nil {
+		if best := s.best(nodes, others); s.sharesZone(place.Nodes[i], others) && !s.sharesZone(best, others) && s.reports[best] != nil {
 			place.Nodes[i] = best
 		}
 	}
 }
 
 // best chooses a node to stand beside some others: in another zone, up, and with the fewest replicas.
-func (s survey) best(others []string) string {
+func (s survey) best(among []*catalogpb.Node, others []string) string {
 	load := s.load()
 	rank := func(n *catalogpb.Node) []int {
 		unready := s.reports[n.Id] == nil || n.State != api.NodeState_NODE_STATE_ACTIVE
 		return []int{oneIf(s.sharesZone(n.Id, others)), oneIf(unready), load[n.Id]}
 	}
-	candidates := slices.DeleteFunc(s.staying(), func(n *catalogpb.Node) bool { return slices.Contains(others, n.Id) })
+	candidates := slices.DeleteFunc(slices.Clone(among), func(n *catalogpb.Node) bool { return slices.Contains(others, n.Id) })
 	return slices.MinFunc(candidates, func(a, b *catalogpb.Node) int { return slices.Compare(rank(a), rank(b)) }).Id
 }
 
@@ -138,7 +145,7 @@ func (s survey) moveOne() bool {
 			}
 			for _, place := range s.layout.Stores {
 				at := slices.Index(place.Nodes, from.Id)
-				if at < 0 || place.Forming || slices.Contains(place.Nodes, to.Id) {
+				if at < 0 || place.Forming || !to.In(place.Region) || slices.Contains(place.Nodes, to.Id) {
 					continue
 				}
 				if others := slices.Delete(slices.Clone(place.Nodes), at, at+1); !s.sharesZone(to.Id, others) || s.sharesZone(from.Id, others) {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/catalog/catalogpb"
 	pb "github.com/busd/busd/cluster/clusterpb"
 )
 
@@ -35,7 +36,9 @@ func (c *Cluster) Recover(ctx context.Context, request *api.RecoverClusterReques
 		if err != nil {
 			return nil, err
 		}
-		recovery.Survivors[id], response.Steps = node, append(response.Steps, step)
+		if response.Steps = append(response.Steps, step); node != "" {
+			recovery.Survivors[id] = node
+		}
 	}
 	if len(response.Steps) == 0 {
 		return nil, api.ErrNotAllowed.Withf("no store has lost its majority; to drop a lost node, remove it")
@@ -79,7 +82,7 @@ func (s survey) checkLost(names []string) (lost []string, _ error) {
 	}
 	for _, node := range s.layout.Nodes {
 		switch up, listed := s.reports[node.Id] != nil, slices.Contains(names, node.Name); {
-		case up && listed:
+		case up && listed && !s.hasLostNamesake(node):
 			return nil, api.ErrNotAllowed.Withf("node %q is up, and so is not lost", node.Name)
 		case !up && !listed:
 			return nil, api.ErrNotAllowed.Withf("node %q is out of reach too; bring it back, or name it as lost", node.Name)
@@ -88,6 +91,11 @@ func (s survey) checkLost(names []string) (lost []string, _ error) {
 		}
 	}
 	return lost, nil
+}
+
+// hasLostNamesake reports whether a node has come to replace one.
+func (s survey) hasLostNamesake(node *catalogpb.Node) bool {
+	return slices.ContainsFunc(s.layout.Nodes, func(n *catalogpb.Node) bool { return n.Name == node.Name && s.reports[n.Id] == nil })
 }
 
 func (s survey) hasMajority(id uint32) bool {
@@ -101,7 +109,7 @@ func (s survey) hasMajority(id uint32) bool {
 	return o != nil || 2*able > len(voters)
 }
 
-// chooseSurvivor prefers the longest log, then damaged files, and last an empty store on this node.
+// chooseSurvivor prefers the longest log, then damaged files, and last an empty store.
 func (c *Cluster) chooseSurvivor(ctx context.Context, s survey, id uint32) (survivor, step string, _ error) {
 	best, damaged := &pb.Position{}, ""
 	for _, node := range slices.Sorted(maps.Keys(s.reports)) {
@@ -128,8 +136,22 @@ func (c *Cluster) chooseSurvivor(ctx context.Context, s survey, id uint32) (surv
 	case damaged != "":
 		return damaged, fmt.Sprintf("%s goes on from what can be read of its damaged replica on %s", title(id), s.name(damaged)), nil
 	default:
-		return c.id, fmt.Sprintf("%s has no replica left, and starts empty: all that was in it is lost", title(id)), nil
+		survivor, step = s.startEmpty(id, c.id)
+		return survivor, step, nil
 	}
+}
+
+// startEmpty chooses where a group without replicas begins again: here, else in its region, else nowhere.
+func (s survey) startEmpty(id uint32, here string) (node, step string) {
+	node, ok := here, true
+	region := placement(s.layout, id).GetRegion()
+	if !findNode(s.layout, here).In(region) {
+		node, ok = s.upIn(region)
+	}
+	if !ok {
+		return "", fmt.Sprintf("%s stays down, since region %q has no node left; add one, and recover again", title(id), region)
+	}
+	return node, fmt.Sprintf("%s has no replica left, and starts empty: all that was in it is lost", title(id))
 }
 
 func (c *Cluster) secede(ctx context.Context, node string, id uint32) error {

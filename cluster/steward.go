@@ -29,6 +29,9 @@ func (c *Cluster) change(edit func(survey) error) (*catalogpb.Layout, error) {
 			Cluster: c.id, Nodes: []*catalogpb.Node{c.opts.Node.CloneVT()}, Founders: uint32(c.opts.Founders),
 			Catalog: &catalogpb.Placement{Nodes: []string{c.id}, Forming: c.opts.Founders > 1},
 		}
+		if len(c.opts.Node.Regions) > 0 { // even a lone node then has stores to make
+			s.layout.Founders = max(s.layout.Founders, 1)
+		}
 	}
 	// A catalog that was salvaged may have lost these.
 	s.layout.Repairs = max(s.layout.Repairs, c.opts.Repairs)
@@ -116,9 +119,14 @@ func (s survey) apply(request *api.ChangeClusterRequest, steward string) error {
 		if room := MaxStores - len(s.layout.Stores); change.AddStores == 0 || int64(change.AddStores) > int64(room) {
 			return api.ErrInvalidArgument.Withf("cannot add %d stores: there are %d, and the limit is %d", change.AddStores, len(s.layout.Stores), MaxStores)
 		}
-		for range change.AddStores {
-			s.layout.Stores = append(s.layout.Stores, &catalogpb.Placement{Nodes: []string{steward}, Forming: true})
+		region, maker := api.FoldRegion(request.Region), steward
+		if region != "" {
+			var ok bool
+			if maker, ok = s.upIn(region); !ok {
+				return s.errNoNodeIn(region)
+			}
 		}
+		s.addStores(int(change.AddStores), region, maker)
 	case *api.ChangeClusterRequest_DrainNode:
 		return s.setState(change.DrainNode, api.NodeState_NODE_STATE_DRAINED)
 	case *api.ChangeClusterRequest_ResumeNode:
@@ -145,10 +153,18 @@ func (s survey) setState(name string, state api.NodeState) error {
 		return api.ErrNotAllowed.Withf("node %q is being removed; resume it first to keep it", name)
 	}
 	node.State = state
-	if !slices.ContainsFunc(s.layout.Nodes, func(n *catalogpb.Node) bool {
-		return n.State == api.NodeState_NODE_STATE_ACTIVE && (s.reports[n.Id] != nil || n == node)
-	}) {
+	served := func(region string) bool {
+		return slices.ContainsFunc(s.stayingIn(region), func(n *catalogpb.Node) bool {
+			return n.State == api.NodeState_NODE_STATE_ACTIVE && (s.reports[n.Id] != nil || n == node)
+		})
+	}
+	if !served("") {
 		return api.ErrNotAllowed.Withf("node %q is the last that is up and in service", name)
+	}
+	for _, region := range s.layout.Regions() {
+		if node.In(region) && !served(region) {
+			return api.ErrNotAllowed.Withf("without node %q, region %q would have none that is up and in service; add one there first", name, region)
+		}
 	}
 	return nil
 }

@@ -30,15 +30,20 @@ func newWorld(t *testing.T, stores int, zone string) *world {
 	}
 	for _, id := range groupIDs(w.layout) {
 		placement(w.layout, id).Nodes = []string{first}
-		r := w.blank(first, id)
-		r.Office = &pb.Office{Term: 1, Members: []*pb.Member{{Id: r.Id, Voter: true, Live: true, CaughtUp: true}}}
+		w.leadAlone(first, id)
 	}
 	return w
 }
 
-func (w *world) join(zone string) string {
+// leadAlone gives a group a new replica, as its only member.
+func (w *world) leadAlone(node string, id uint32) {
+	r := w.blank(node, id)
+	r.Office = &pb.Office{Term: 1, Members: []*pb.Member{{Id: r.Id, Voter: true, Live: true, CaughtUp: true}}}
+}
+
+func (w *world) join(zone string, regions ...string) string {
 	w.serial++
-	node := &catalogpb.Node{Id: fmt.Sprint("n", w.serial), Name: fmt.Sprint("n", w.serial), Zone: zone}
+	node := &catalogpb.Node{Id: fmt.Sprint("n", w.serial), Name: fmt.Sprint("n", w.serial), Zone: zone, Regions: regions}
 	w.layout.Nodes = append(w.layout.Nodes, node)
 	w.reports[node.Id] = &pb.Report{Node: node.CloneVT(), Fit: true, Replicas: map[uint32]*pb.Replica{}}
 	return node.Id
@@ -47,6 +52,7 @@ func (w *world) join(zone string) string {
 func (w *world) blank(node string, id uint32) *pb.Replica {
 	w.serial++
 	r := &pb.Replica{Id: fmt.Sprintf("%s/%d", node, w.serial), State: api.StoreState_STORE_STATE_SERVING, DiskFree: 2 * ampleDisk}
+	require.True(w.t, w.reports[node].Node.In(placement(w.layout, id).Region), "%s has a replica on %s, outside its region", title(id), node)
 	w.reports[node].Replicas[id] = r
 	return r
 }
@@ -71,6 +77,12 @@ func (w *world) lose(node string) {
 // step reports whether anything was left to do in a group.
 func (w *world) step(id uint32) bool {
 	_, o := w.leader(id)
+	if o == nil {
+		maker := placement(w.layout, id).Nodes[0]
+		require.Equal(w.t, found, w.choreOf(maker, id, holding{}))
+		w.leadAlone(maker, id)
+		return true
+	}
 	var voters, live int
 	for _, m := range o.Members {
 		m.Live = w.replica(nodeOf(m.Id), id).GetId() == m.Id
@@ -115,17 +127,17 @@ func (w *world) rest() {
 		busy = slices.ContainsFunc(groupIDs(w.layout), w.step)
 	}
 	require.Empty(w.t, w.pending())
-	zones := map[string]bool{}
-	for _, node := range w.layout.Nodes {
-		zones[node.Zone] = true
-	}
 	for _, id := range groupIDs(w.layout) {
+		nodes, zones := w.stayingIn(placement(w.layout, id).Region), map[string]bool{}
+		for _, node := range nodes {
+			zones[node.Zone] = true
+		}
 		_, o := w.leader(id)
 		spanned := map[string]bool{}
 		for _, node := range voting(o) {
 			spanned[findNode(w.layout, node).Zone] = true
 		}
-		require.Len(w.t, slices.Compact(voting(o)), min(Replicas, len(w.layout.Nodes)))
+		require.Len(w.t, slices.Compact(voting(o)), min(Replicas, len(nodes)))
 		require.Len(w.t, spanned, min(Replicas, len(zones)), "%s is in too few zones", title(id))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 
+	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/pki"
@@ -15,12 +16,13 @@ func (n *Node) takePlace(ctx context.Context, c Config, dir *dataDir) (*cluster.
 	if err := dir.begin(c); err != nil {
 		return nil, err
 	}
+	regions, _ := api.FoldRegions(c.Cluster.Regions) // they have been checked
 	options := cluster.Options{
-		Node:  &catalogpb.Node{Id: dir.Node, Name: c.Cluster.Node, Zone: c.Cluster.Zone, Address: n.advertised},
+		Node:  &catalogpb.Node{Id: dir.Node, Name: c.Cluster.Node, Zone: c.Cluster.Zone, Regions: regions, Address: n.advertised},
 		Seeds: c.Cluster.seeds(), Founders: len(c.Cluster.founders()), Repairs: dir.Repairs,
 		Saved: dir.layout, ElectionTimeout: c.Cluster.ElectionTimeout, Logger: c.Logger,
 	}
-	if c.Cluster.Peer != "" || dir.layout != nil {
+	if c.Cluster.Peer != "" || dir.layout != nil || len(regions) > 0 { // so that a salvage loses no store's region
 		options.Save = dir.saveLayout
 	}
 	if c.Cluster.Peer != "" {

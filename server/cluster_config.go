@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/busd/busd/api"
 	"github.com/busd/busd/cluster"
 )
 
@@ -27,6 +28,8 @@ type ClusterConfig struct {
 	Node string
 	// Zone names what the node can fail together with. A store's replicas are kept in distinct zones.
 	Zone string
+	// Regions are those whose stores the node may hold. It is usually in one, or none.
+	Regions []string
 	// Peer is the address on which other nodes are answered. Default: this node's among Founders.
 	Peer string
 	// PeerAdvertise is the address that other nodes dial. Default: this node's among Founders, else Peer.
@@ -98,6 +101,8 @@ func (c ClusterConfig) check() error {
 	const rule = "use up to 128 letters, digits and . - _"
 	unless(plainName.MatchString(c.Node), "bad node name %q: "+rule, c.Node)
 	unless(c.Zone == "" || plainName.MatchString(c.Zone), "bad zone %q: "+rule, c.Zone)
+	_, err := api.FoldRegions(c.Regions)
+	errs = append(errs, err)
 
 	founders := c.founders()
 	for i, f := range founders {

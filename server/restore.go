@@ -24,6 +24,8 @@ import (
 type Restored struct {
 	// Taken is when the backup was.
 	Taken time.Time
+	// Regions are those of its stores. The node starts only if it is said to be in them all.
+	Regions []string
 	Checked
 }
 
@@ -51,14 +53,14 @@ func Restore(ctx context.Context, file io.Reader, dataDir string) (_ Restored, e
 		return Restored{}, err
 	}
 	restored := Restored{Taken: r.Taken}
-	if restored.Checked, err = dir.restore(ctx, r); err != nil {
+	if restored.Checked, err = dir.restore(ctx, r, &restored.Regions); err != nil {
 		return Restored{}, errors.Join(err, undo())
 	}
 	return restored, dir.close()
 }
 
 // restore writes the manifest last, since without one busd refuses the directory.
-func (d *dataDir) restore(ctx context.Context, r *backup.Reader) (Checked, error) {
+func (d *dataDir) restore(ctx context.Context, r *backup.Reader, regions *[]string) (Checked, error) {
 	d.manifest = manifest{Format: manifestFormat, Node: rand.Text(), Stores: r.Stores}
 	opts := d.options(Config{})
 	next := func() ([]byte, error) {
@@ -68,7 +70,8 @@ func (d *dataDir) restore(ctx context.Context, r *backup.Reader) (Checked, error
 		return r.Part()
 	}
 	err := store.Import(opts.Catalog(), next, func(m *store.Mender) {
-		d.Repairs = min(catalog.TakeLayout(m).Repairs+1, fragment.MaxRepairs)
+		layout := catalog.TakeLayout(m, d.Node)
+		d.Repairs, *regions = min(layout.Repairs+1, fragment.MaxRepairs), layout.Regions()
 	})
 	for id := 0; id < r.Stores && err == nil; id++ {
 		err = store.Import(opts.Store(id), next, fragment.Restoring(d.Repairs))

@@ -140,6 +140,7 @@ type Node struct {
 	Address       string        `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	PeerAddress   string        `protobuf:"bytes,5,opt,name=peer_address,json=peerAddress,proto3" json:"peer_address,omitempty"`
 	State         api.NodeState `protobuf:"varint,6,opt,name=state,proto3,enum=busd.v1.NodeState" json:"state,omitempty"`
+	Regions       []string      `protobuf:"bytes,7,rep,name=regions,proto3" json:"regions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -216,13 +217,22 @@ func (x *Node) GetState() api.NodeState {
 	return api.NodeState(0)
 }
 
+func (x *Node) GetRegions() []string {
+	if x != nil {
+		return x.Regions
+	}
+	return nil
+}
+
 // Placement is where a store's replicas should be. Its leader moves them there.
 type Placement struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Nodes    []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Disabled bool                   `protobuf:"varint,2,opt,name=disabled,proto3" json:"disabled,omitempty"`
 	// A new store gets no fragments until it has all its replicas. Its first node makes it.
-	Forming       bool `protobuf:"varint,3,opt,name=forming,proto3" json:"forming,omitempty"`
+	Forming bool `protobuf:"varint,3,opt,name=forming,proto3" json:"forming,omitempty"`
+	// If set, only nodes of this region have its replicas. It never changes.
+	Region        string `protobuf:"bytes,4,opt,name=region,proto3" json:"region,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -278,6 +288,13 @@ func (x *Placement) GetForming() bool {
 	return false
 }
 
+func (x *Placement) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
 var File_catalog_catalogpb_layout_proto protoreflect.FileDescriptor
 
 const file_catalog_catalogpb_layout_proto_rawDesc = "" +
@@ -291,18 +308,20 @@ const file_catalog_catalogpb_layout_proto_rawDesc = "" +
 	"\aremoved\x18\x05 \x03(\tR\aremoved\x12/\n" +
 	"\x06stores\x18\x06 \x03(\v2\x17.busd.catalog.PlacementR\x06stores\x121\n" +
 	"\acatalog\x18\a \x01(\v2\x17.busd.catalog.PlacementR\acatalog\x12\x1a\n" +
-	"\bfounders\x18\b \x01(\rR\bfounders\"\xa5\x01\n" +
+	"\bfounders\x18\b \x01(\rR\bfounders\"\xbf\x01\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04zone\x18\x03 \x01(\tR\x04zone\x12\x18\n" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12!\n" +
 	"\fpeer_address\x18\x05 \x01(\tR\vpeerAddress\x12(\n" +
-	"\x05state\x18\x06 \x01(\x0e2\x12.busd.v1.NodeStateR\x05state\"W\n" +
+	"\x05state\x18\x06 \x01(\x0e2\x12.busd.v1.NodeStateR\x05state\x12\x18\n" +
+	"\aregions\x18\a \x03(\tR\aregions\"o\n" +
 	"\tPlacement\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x1a\n" +
 	"\bdisabled\x18\x02 \x01(\bR\bdisabled\x12\x18\n" +
-	"\aforming\x18\x03 \x01(\bR\aformingB1Z/github.com/busd/busd/catalog/catalogpbb\x06proto3"
+	"\aforming\x18\x03 \x01(\bR\aforming\x12\x16\n" +
+	"\x06region\x18\x04 \x01(\tR\x06regionB1Z/github.com/busd/busd/catalog/catalogpbb\x06proto3"
 
 var (
 	file_catalog_catalogpb_layout_proto_rawDescOnce sync.Once

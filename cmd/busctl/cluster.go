@@ -65,18 +65,20 @@ func (cmd *clusterWaitCommand) Run(ctx context.Context, c *client.Client, out *o
 }
 
 type addStoresCommand struct {
-	Count int `arg:"" help:"How many."`
+	Count  int    `arg:"" help:"How many."`
+	Region string `placeholder:"NAME" help:"Keep all their replicas in this region, for the entities that name it."`
 	restFlags
 }
 
 func (addStoresCommand) Help() string {
-	return `A store cannot be removed again. Example:
+	return `A store cannot be removed again. Examples:
 
-	busctl cluster add-stores 4`
+	busctl cluster add-stores 4
+	busctl cluster add-stores 3 --region eu`
 }
 
 func (cmd *addStoresCommand) Run(ctx context.Context, c *client.Client, out *output) error {
-	return cmd.await(ctx, c, out, c.Cluster().AddStores(ctx, cmd.Count))
+	return cmd.await(ctx, c, out, c.Cluster().AddStoresIn(ctx, cmd.Region, cmd.Count))
 }
 
 type nodeArgument struct {
@@ -126,9 +128,12 @@ func (cmd *removeNodeCommand) Run(ctx context.Context, c *client.Client, out *ou
 		return err
 	}
 	question := fmt.Sprintf("Remove node %q for good?", cmd.Node)
-	staying := slices.DeleteFunc(status.Nodes, func(n *api.Node) bool { return n.Name == cmd.Node || n.State == api.NodeState_NODE_STATE_LEAVING })
-	if len(staying) < 3 {
-		question = fmt.Sprintf("Remove node %q for good? With %s left, the loss of any one stops the cluster.", cmd.Node, plural(len(staying), "node"))
+	before := thinRegions(status)
+	status.Nodes = slices.DeleteFunc(status.Nodes, func(n *api.Node) bool { return n.Name == cmd.Node || n.State == api.NodeState_NODE_STATE_LEAVING })
+	if len(status.Nodes) < replicas {
+		question += fmt.Sprintf(" With %s left, the loss of any one stops the cluster.", plural(len(status.Nodes), "node"))
+	} else if after := slices.DeleteFunc(thinRegions(status), func(remark string) bool { return slices.Contains(before, remark) }); len(after) > 0 {
+		question += " Afterwards: " + strings.Join(after, " ")
 	}
 	if err := cmd.confirm(out, question); err != nil {
 		return err

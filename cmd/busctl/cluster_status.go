@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -38,15 +39,16 @@ type clusterView struct {
 }
 
 type nodeView struct {
-	Name          string `json:"name"`
-	Zone          string `json:"zone,omitempty"`
-	Address       string `json:"address"`
-	PeerAddress   string `json:"peer_address,omitempty"`
-	State         string `json:"state"`
-	Reachable     bool   `json:"reachable"`
-	Leaders       uint32 `json:"leaders"`
-	Replicas      uint32 `json:"replicas"`
-	DiskFreeBytes uint64 `json:"disk_free_bytes"`
+	Name          string   `json:"name"`
+	Zone          string   `json:"zone,omitempty"`
+	Regions       []string `json:"regions,omitempty"`
+	Address       string   `json:"address"`
+	PeerAddress   string   `json:"peer_address,omitempty"`
+	State         string   `json:"state"`
+	Reachable     bool     `json:"reachable"`
+	Leaders       uint32   `json:"leaders"`
+	Replicas      uint32   `json:"replicas"`
+	DiskFreeBytes uint64   `json:"disk_free_bytes"`
 }
 
 type replicaView struct {
@@ -78,10 +80,11 @@ func (r replicaView) String() string {
 func printCluster(out *output, status *api.Cluster) error {
 	view := clusterView{ID: status.Id, Catalog: viewStore(status.Catalog), Pending: status.Pending}
 	var nodes, stores table
-	nodes.add("NODE", "STATE", "ZONE", "ADDRESS", "LEADERS", "REPLICAS", "DISK FREE")
+	regional := regionColumn(slices.ContainsFunc(status.Nodes, func(n *api.Node) bool { return len(n.Regions) > 0 }))
+	regional.add(&nodes, "REGION", "NODE", "STATE", "ZONE", "ADDRESS", "LEADERS", "REPLICAS", "DISK FREE")
 	for _, node := range status.Nodes {
 		n := nodeView{
-			Name: node.Name, Zone: node.Zone, Address: node.Address, PeerAddress: node.PeerAddress, State: enumWord(node.State, "NODE_STATE_"),
+			Name: node.Name, Zone: node.Zone, Regions: node.Regions, Address: node.Address, PeerAddress: node.PeerAddress, State: enumWord(node.State, "NODE_STATE_"),
 			Reachable: node.Reachable, Leaders: node.Leaders, Replicas: node.Replicas, DiskFreeBytes: node.DiskFreeBytes,
 		}
 		view.Nodes = append(view.Nodes, n)
@@ -89,11 +92,11 @@ func printCluster(out *output, status *api.Cluster) error {
 		if !n.Reachable {
 			state, free = strings.TrimPrefix(state+", unreachable", "active, "), "?"
 		}
-		nodes.add(n.Name, state, cmp.Or(n.Zone, "-"), n.Address, n.Leaders, n.Replicas, free)
+		regional.add(&nodes, strings.Join(n.Regions, ","), n.Name, state, cmp.Or(n.Zone, "-"), n.Address, n.Leaders, n.Replicas, free)
 	}
 
 	var remarks string
-	stores.add("STORE", "STATE", "LEADER", "MESSAGES", "REPLICAS")
+	regional.add(&stores, "REGION", "STORE", "STATE", "LEADER", "MESSAGES", "REPLICAS")
 	addStore := func(name, messages string, s storeView) {
 		var replicas []string
 		for _, r := range s.Replicas {
@@ -101,7 +104,7 @@ func printCluster(out *output, status *api.Cluster) error {
 				remarks += linef("%s on %s: %s", name, r.Node, r.Reason)
 			}
 		}
-		if stores.add(strings.TrimPrefix(name, "store "), s.State, cmp.Or(s.Leader, "-"), messages, strings.Join(replicas, ", ")); s.Reason != "" {
+		if regional.add(&stores, s.Region, strings.TrimPrefix(name, "store "), s.State, cmp.Or(s.Leader, "-"), messages, strings.Join(replicas, ", ")); s.Reason != "" {
 			remarks += linef("%s: %s", name, s.Reason)
 		}
 	}
@@ -112,6 +115,11 @@ func printCluster(out *output, status *api.Cluster) error {
 			messages = humanize.IBytes(s.MessageBytes)
 		}
 		addStore(fmt.Sprint("store ", s.ID), messages, s)
+	}
+	if len(status.Nodes) > 1 {
+		for _, remark := range thinRegions(status) {
+			remarks += linef("%s", remark)
+		}
 	}
 	for _, step := range status.Pending {
 		remarks += linef("Pending: %s", step)

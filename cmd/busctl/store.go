@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
@@ -18,6 +19,7 @@ type storeCommands struct {
 
 type storeView struct {
 	ID            uint32 `json:"id"`
+	Region        string `json:"region,omitempty"`
 	State         string `json:"state"`
 	Available     bool   `json:"available"`
 	Reason        string `json:"reason,omitempty"`
@@ -32,7 +34,7 @@ type storeView struct {
 func viewStore(s *client.Store) storeView {
 	state := s.GetState()
 	view := storeView{
-		ID: s.GetId(), State: enumWord(state, "STORE_STATE_"), Reason: s.GetReason(),
+		ID: s.GetId(), Region: s.GetRegion(), State: enumWord(state, "STORE_STATE_"), Reason: s.GetReason(),
 		Available: state == api.StoreState_STORE_STATE_SERVING || state == api.StoreState_STORE_STATE_FULL,
 		Fragments: s.GetFragments(), MessageBytes: s.GetMessageBytes(), DiskFreeBytes: s.GetDiskFreeBytes(), Leader: s.GetLeader(),
 	}
@@ -60,7 +62,8 @@ func (storeListCommand) Run(ctx context.Context, c *client.Client, out *output) 
 	}
 	var t table
 	var views []storeView
-	t.add("STORE", "STATE", "FRAGMENTS", "MESSAGES", "DISK FREE", "REASON")
+	regional := regionColumn(slices.ContainsFunc(response.Stores, func(s *client.Store) bool { return s.Region != "" }))
+	regional.add(&t, "REGION", "STORE", "STATE", "FRAGMENTS", "MESSAGES", "DISK FREE", "REASON")
 	for _, store := range response.Stores {
 		s := viewStore(store)
 		views = append(views, s)
@@ -68,7 +71,7 @@ func (storeListCommand) Run(ctx context.Context, c *client.Client, out *output) 
 		if s.Available {
 			messages, free = humanize.IBytes(s.MessageBytes), humanize.IBytes(s.DiskFreeBytes)
 		}
-		t.add(s.ID, s.State, s.Fragments, messages, free, s.Reason)
+		regional.add(&t, s.Region, s.ID, s.State, s.Fragments, messages, free, s.Reason)
 	}
 	if catalog := viewStore(response.Catalog); !catalog.Available {
 		defer out.notef("the catalog is %s: %s", catalog.State, catalog.Reason)

@@ -11,6 +11,7 @@ import (
 type clusterFlags struct {
 	Node              string           `placeholder:"NAME" help:"This node's name (default: the machine's)."`
 	Zone              string           `placeholder:"NAME" help:"What this node can fail together with, such as a rack. A store's replicas are kept in distinct zones."`
+	Region            []string         `placeholder:"NAME" help:"Where this node is, such as eu. A region's stores are kept on its nodes alone. To try regions on one node, name several."`
 	Peer              string           `placeholder:"ADDR" help:"Address for other nodes (default: this node's in --cluster)."`
 	PeerAdvertise     string           `placeholder:"ADDR" help:"The address that other nodes dial (default: this node's in --cluster, else --peer)."`
 	Cluster           []string         `placeholder:"NAME=ADDR" help:"The founding nodes' names and peer addresses, with commas between them. Give each of them the same list."`
@@ -30,7 +31,7 @@ func (s *size) UnmarshalText(text []byte) (err error) {
 
 func (f clusterFlags) apply(config *server.Config) (err error) {
 	config.Cluster = server.ClusterConfig{
-		Node: f.Node, Zone: f.Zone, Peer: f.Peer, PeerAdvertise: f.PeerAdvertise, Founders: f.Cluster, Join: f.Join,
+		Node: f.Node, Zone: f.Zone, Regions: f.Region, Peer: f.Peer, PeerAdvertise: f.PeerAdvertise, Founders: f.Cluster, Join: f.Join,
 		ElectionTimeout: f.ElectionTimeout.Duration, CatchUpBytes: f.CatchUpLog.bytes,
 	}
 	config.Cluster.Secret, err = secretfile.Flag("cluster-secret", string(f.ClusterSecret), f.ClusterSecretFile)

@@ -16,20 +16,23 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/busd/busd/api"
 	"github.com/busd/busd/server"
 )
 
 const (
-	localNodes = 3
-	readyPoll  = 50 * time.Millisecond
+	// localNodes is how many there are in all, or in each region.
+	localNodes      = 3
+	maxLocalRegions = 4
+	readyPoll       = 50 * time.Millisecond
 	// Each node has a block of ports, and uses these of it.
 	portsPerNode                       = 10
 	grpcOffset, httpOffset, peerOffset = 0, 1, 2
-	maxBasePort                        = math.MaxUint16 - (localNodes-1)*portsPerNode - peerOffset
 )
 
 type localClusterCommand struct {
 	BasePort int        `default:"7420" placeholder:"PORT" help:"The first node's gRPC port (default ${default}). HTTP and peers take the next two, and each further node is 10 higher."`
+	Regions  []string   `placeholder:"NAME" help:"Run three nodes in each of these regions, such as eu,us."`
 	Azure    []string   `placeholder:"ADDR" help:"An address of the first node for Azure's SDKs; repeatable. Default none."`
 	Topology string     `placeholder:"FILE" help:"A file of entities to create or update at the start."`
 	LogLevel slog.Level `default:"warn" placeholder:"LEVEL" help:"debug, info, warn (default) or error."`
@@ -38,11 +41,19 @@ type localClusterCommand struct {
 }
 
 func (localClusterCommand) Help() string {
-	return `The nodes are n1, n2 and n3, with their data in those directories of --data. They share one process, so this is for development: it survives no failure that one node would not.`
+	return `The nodes are n1, n2, n3 and so on, with their data in those directories of --data. They share one process, so this is for development: it survives no failure that one node would not.`
 }
 
-func (cmd *localClusterCommand) Validate() error {
-	if cmd.BasePort < 1 || cmd.BasePort > maxBasePort {
+func (cmd *localClusterCommand) nodes() int { return localNodes * max(len(cmd.Regions), 1) }
+
+func (cmd *localClusterCommand) Validate() (err error) {
+	if cmd.Regions, err = api.FoldRegions(cmd.Regions); err != nil {
+		return err
+	}
+	if len(cmd.Regions) > maxLocalRegions {
+		return fmt.Errorf("--regions has %d, and one process runs up to %d", len(cmd.Regions), maxLocalRegions)
+	}
+	if maxBasePort := math.MaxUint16 - (cmd.nodes()-1)*portsPerNode - peerOffset; cmd.BasePort < 1 || cmd.BasePort > maxBasePort {
 		return fmt.Errorf("--base-port is %d, and must be from 1 to %d", cmd.BasePort, maxBasePort)
 	}
 	return nil
@@ -109,15 +120,18 @@ func (cmd *localClusterCommand) configs(data string) ([]server.Config, error) {
 	}
 	name := func(i int) string { return fmt.Sprint("n", i+1) }
 	address := func(i, offset int) string { return fmt.Sprint("127.0.0.1:", cmd.BasePort+i*portsPerNode+offset) }
-	for i := range localNodes {
+	for i := range cmd.nodes() {
 		shared.Cluster.Founders = append(shared.Cluster.Founders, name(i)+"="+address(i, peerOffset))
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: cmd.LogLevel}))
-	configs := make([]server.Config, localNodes)
+	configs := make([]server.Config, cmd.nodes())
 	for i := range configs {
 		c := shared
 		c.Cluster.Node, c.DataDir, c.Logger = name(i), filepath.Join(data, name(i)), log.With("on", name(i))
 		c.Listen, c.HTTP = address(i, grpcOffset), address(i, httpOffset)
+		if len(cmd.Regions) > 0 {
+			c.Cluster.Regions = []string{cmd.Regions[i/localNodes]}
+		}
 		configs[i] = c
 	}
 	configs[0].Azure, configs[0].Topology = cmd.Azure, cmd.Topology

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -57,6 +58,11 @@ func (c *restoreCommand) Run(cli *commands) (err error) {
 	if restored.Secured {
 		fmt.Println("\nAuthentication is on, with the keys that the backup had.")
 	}
-	fmt.Printf("\nStart it with: busd --data %s\n", cli.Data)
+	flags := "--data " + cli.Data
+	if len(restored.Regions) > 0 {
+		fmt.Printf("\nThis directory now holds the messages of these regions: %s.\n", strings.Join(restored.Regions, ", "))
+		flags += " --region " + strings.Join(restored.Regions, ",")
+	}
+	fmt.Printf("\nStart it with: busd %s\n", flags)
 	return nil
 }
