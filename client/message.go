@@ -136,6 +136,8 @@ type Stored struct {
 	DeadLetterSource      string
 	DeadLetterReason      string
 	DeadLetterDescription string
+	// DeadLetteredAt is set in a dead-letter queue.
+	DeadLetteredAt time.Time
 }
 
 // Fragment is the index of the fragment that holds the message.
@@ -155,6 +157,7 @@ func (s *Stored) decode(d *api.Delivery) *Error {
 		EnqueuedSequence: d.EnqueuedSequence, DeadLetterSource: strings.Clone(d.DeadLetterSource),
 		Sequence: d.Sequence, EnqueuedAt: time.UnixMicro(d.EnqueuedUnixMicros), DeliveryCount: int(d.DeliveryCount),
 		DeadLetterReason: strings.Clone(d.DeadLetterReason), DeadLetterDescription: strings.Clone(d.DeadLetterDescription),
+		DeadLetteredAt: timeOf(d.DeadLetteredUnixMicros),
 	}
 	return nil
 }

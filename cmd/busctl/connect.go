@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 
@@ -9,8 +10,11 @@ import (
 	"github.com/busd/busd/secretfile"
 )
 
+const defaultServer = "127.0.0.1:7420"
+
 type connectionFlags struct {
-	Server        string           `default:"127.0.0.1:7420" env:"BUSCTL_SERVER" placeholder:"ADDR[,ADDR]" help:"Where busd listens (default ${default})."`
+	Server        string           `env:"BUSCTL_SERVER" placeholder:"ADDR[,ADDR]" help:"Where busd listens (default: the context in use, or else 127.0.0.1:7420)."`
+	Context       string           `env:"BUSCTL_CONTEXT" placeholder:"NAME" help:"A saved context, in place of --server."`
 	AccessKey     secretflag.Value `env:"BUSCTL_ACCESS_KEY" placeholder:"KEY" help:"The root key's secret, a key as 'key create' prints it, or a token."`
 	AccessKeyFile string           `env:"BUSCTL_ACCESS_KEY_FILE" placeholder:"FILE" help:"A file that holds the access key."`
 	CAFile        string           `name:"ca-file" env:"BUSCTL_CA_FILE" placeholder:"FILE" help:"Certificates to trust in place of the system's, such as a node's DIR/tls/ca.pem."`
@@ -33,7 +37,7 @@ func (f connectionFlags) connect(out *output) (*client.Client, error) {
 	if f.Plaintext {
 		options = append(options, client.Plaintext())
 	}
-	return client.New(f.Server, options...)
+	return client.New(cmp.Or(f.Server, defaultServer), options...)
 }
 
 // advise adds the way out to the error of a command that had no key.

@@ -13,7 +13,7 @@ import (
 type exportCommand struct{}
 
 func (exportCommand) Help() string {
-	return `It has every setting and rule, and no messages. Example:
+	return `It has every setting and rule. For messages, see export-messages. Example:
 
 	busctl export > topology.yaml`
 }

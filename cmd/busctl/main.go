@@ -7,35 +7,43 @@ import (
 	"os"
 	"os/signal"
 	"reflect"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/busd/busd/client"
+	"github.com/busd/busd/internal/version"
 )
 
 type commands struct {
 	connectionFlags
-	JSON bool `help:"Print JSON, for scripts."`
+	JSON       bool             `help:"Print JSON, for scripts."`
+	OwnVersion kong.VersionFlag `name:"version" help:"Print busctl's version."`
 
-	Queue        queueCommands           `cmd:"" set:"kind=queue" help:"Manage queues."`
-	Topic        topicCommands           `cmd:"" set:"kind=topic" help:"Manage topics."`
-	Subscription subscriptionCommands    `cmd:"" set:"kind=subscription" help:"Manage topics' subscriptions."`
-	Rule         ruleCommands            `cmd:"" help:"Manage and test the rules by which subscriptions select messages."`
-	Send         sendCommand             `cmd:"" help:"Send a message, or a file of them."`
-	Receive      receiveCommand          `cmd:"" help:"Take messages, print them, and then settle them."`
-	Peek         peekCommand             `cmd:"" help:"Print messages without taking them."`
-	Cancel       cancelCommand           `cmd:"" help:"Remove scheduled messages before their time."`
-	Session      sessionCommands         `cmd:"" help:"List sessions, and manage their state."`
-	Apply        applyCommand            `cmd:"" help:"Create and update entities to match a file."`
-	Export       exportCommand           `cmd:"" help:"Print all entities as a file that apply reads."`
-	Key          keyCommands             `cmd:"" help:"Manage shared access keys."`
-	Token        tokenCommand            `cmd:"" help:"Sign a token that expires, for a program that should not hold a key."`
-	Azure        connectionStringCommand `cmd:"" name:"connection-string" help:"Print a connection string for Azure's SDKs."`
-	Store        storeCommands           `cmd:"" help:"List stores, and take them out of service or back in."`
-	Cluster      clusterCommands         `cmd:"" help:"Show and change the nodes and their replicas."`
-	Backup       backupCommand           `cmd:"" help:"Copy all messages, entities and keys to a file, for busd restore."`
-	Bench        benchCommand            `cmd:"" help:"Measure how fast messages are sent, received and completed."`
+	Queue          queueCommands           `cmd:"" set:"kind=queue" help:"Manage queues."`
+	Topic          topicCommands           `cmd:"" set:"kind=topic" help:"Manage topics."`
+	Subscription   subscriptionCommands    `cmd:"" set:"kind=subscription" help:"Manage topics' subscriptions."`
+	Rule           ruleCommands            `cmd:"" help:"Manage and test the rules by which subscriptions select messages."`
+	Send           sendCommand             `cmd:"" help:"Send a message, or a file of them."`
+	Receive        receiveCommand          `cmd:"" help:"Take messages, print them, and then settle them."`
+	Peek           peekCommand             `cmd:"" help:"Print messages without taking them."`
+	Cancel         cancelCommand           `cmd:"" help:"Remove scheduled messages before their time."`
+	ExportMessages exportMessagesCommand   `cmd:"" help:"Copy all of an entity's messages, dead letters and session state to a file."`
+	ImportMessages importMessagesCommand   `cmd:"" help:"Store the messages of such a file, as they were."`
+	Session        sessionCommands         `cmd:"" help:"List sessions, and manage their state."`
+	Apply          applyCommand            `cmd:"" help:"Create and update entities to match a file."`
+	Export         exportCommand           `cmd:"" help:"Print all entities' settings as a file that apply reads."`
+	Key            keyCommands             `cmd:"" help:"Manage shared access keys."`
+	Token          tokenCommand            `cmd:"" help:"Sign a token that expires, for a program that should not hold a key."`
+	Azure          connectionStringCommand `cmd:"" name:"connection-string" help:"Print a connection string for Azure's SDKs."`
+	Store          storeCommands           `cmd:"" help:"List stores, and take them out of service or back in."`
+	Cluster        clusterCommands         `cmd:"" help:"Show and change the nodes and their replicas."`
+	Backup         backupCommand           `cmd:"" help:"Copy all messages, entities and keys to a file, for busd restore."`
+	Bench          benchCommand            `cmd:"" help:"Measure how fast messages are sent, received and completed."`
+	Contexts       contextCommands         `cmd:"" name:"context" help:"Keep brokers' addresses and keys under names."`
+	Completion     completionCommand       `cmd:"" help:"Print a script that completes commands in bash, zsh or fish."`
+	Version        versionCommand          `cmd:"" help:"Print the versions of busctl and of busd."`
 }
 
 const description = `Manage a busd broker, and send and receive its messages.
@@ -54,8 +62,11 @@ const (
 func main() {
 	out := &output{stdout: os.Stdout, stderr: os.Stderr}
 	var cli commands
-	parser := kong.Must(&cli, kong.Name("busctl"), kong.Description(description),
-		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)))
+	ctx, parser := context.Background(), newParser(&cli)
+	if len(os.Args) > 1 && os.Args[1] == completeWord {
+		completeLine(ctx, parser, &cli, out, os.Args[2:])
+		return
+	}
 	invocation, err := parser.Parse(os.Args[1:])
 	if e, ok := errors.AsType[*kong.ParseError](err); ok && len(os.Args) == 1 {
 		parser.Stdout = os.Stderr
@@ -67,18 +78,29 @@ func main() {
 	}
 	out.json = cli.JSON
 
-	c, err := cli.connect(out)
+	var c *client.Client
+	// These must work while the context in use is broken, or it could not be mended.
+	if name, _, _ := strings.Cut(invocation.Command(), " "); name != "context" && name != "completion" {
+		if err = cli.applyContext(); err == nil {
+			c, err = cli.connect(out)
+		}
+	}
 	if err != nil {
 		out.notef("%v", err)
 		os.Exit(exitUsage)
 	}
 	// The client is not closed: a command waits for all that it reports, and
 	// closing would wait again for what it has given up on.
-	invocation.BindTo(context.Background(), (*context.Context)(nil))
+	invocation.BindTo(ctx, (*context.Context)(nil))
 	if err := invocation.Run(c, out); err != nil {
-		out.notef("%s%s", explain(err), cli.advise(err))
+		out.notef("%s%s%s", explain(err), cli.advise(err), suggestEntity(ctx, c, err))
 		os.Exit(exitFailure)
 	}
+}
+
+func newParser(cli *commands) *kong.Kong {
+	return kong.Must(cli, kong.Name("busctl"), kong.Description(description), kong.Vars{"version": version.Line("busctl")},
+		kong.Bind(cli), kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)))
 }
 
 // explain words an error, with a warning if the call may have taken effect.

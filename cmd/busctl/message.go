@@ -100,8 +100,8 @@ type messageJSON struct {
 	DeadLetterDescription string    `json:"dead_letter_description,omitzero"`
 	DeadLetteredAt        time.Time `json:"dead_lettered_at,omitzero"`
 	// Only an export says where a message was.
-	Subscription string `json:"subscription,omitzero"`
-	Subqueue     string `json:"subqueue,omitzero"`
+	Subscription string   `json:"subscription,omitzero"`
+	Subqueue     subqueue `json:"subqueue,omitzero"`
 }
 
 // sendJSON is that line as send --file reads it.
@@ -138,6 +138,7 @@ func viewMessage(m *client.Stored) *messageJSON {
 		Sequence:    m.Sequence, Fragment: m.Fragment(), EnqueuedAt: m.EnqueuedAt.UTC(), DeliveryCount: uint32(m.DeliveryCount),
 		State: formatState(m.State), ExpiresAt: m.ExpiresAt.UTC(), DueAt: m.DueAt.UTC(), EnqueuedSequence: m.EnqueuedSequence,
 		DeadLetterSource: m.DeadLetterSource, DeadLetterReason: m.DeadLetterReason, DeadLetterDescription: m.DeadLetterDescription,
+		DeadLetteredAt: m.DeadLetteredAt.UTC(),
 	}
 	if utf8.Valid(m.Body) {
 		j.Body, j.BodyBase64 = m.Body, nil
@@ -221,7 +222,7 @@ func explainJSON(err error) error {
 	path := strings.ReplaceAll(strings.TrimPrefix(string(e.JSONPointer), "/"), "/", ".")
 	switch {
 	case errors.Is(e.Err, json.ErrUnknownName) && slices.Contains([]string{"subqueue", "subscription", "session_state"}, path):
-		return fmt.Errorf("the key %q is that of an export, which `busctl messages import` reads", path)
+		return fmt.Errorf("the key %q is that of an export, which `busctl import-messages` reads", path)
 	case errors.Is(e.Err, json.ErrUnknownName):
 		return fmt.Errorf("unknown key %.130q; `busctl send --help` lists the keys", path)
 	case e.Err != nil && (e.JSONKind == '"' || strings.HasPrefix(path, "properties.")):

@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
@@ -128,21 +127,11 @@ func (cmd *stateGetCommand) Run(ctx context.Context, c *client.Client, out *outp
 	if err := cmd.holding(ctx, c, func(s *client.Session) (err error) { state, err = s.State(ctx); return err }); err != nil {
 		return err
 	}
-	view := struct {
-		Session string  `json:"session"`
-		State   *string `json:"state,omitzero"`
-		Base64  []byte  `json:"state_base64,omitzero"`
-	}{Session: cmd.Session}
-	switch {
-	case state == nil && !out.json:
+	if state == nil && !out.json {
 		out.notef("session %q has no state", cmd.Session)
 		return nil
-	case state != nil && utf8.Valid(state):
-		view.State = new(string(state))
-	default:
-		view.Base64 = state
 	}
-	return out.result(view, linef("%s", state))
+	return out.result(viewState(cmd.Session, state), linef("%s", state))
 }
 
 type stateSetCommand struct {

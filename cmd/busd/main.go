@@ -6,11 +6,13 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/busd/busd/internal/version"
 	"github.com/busd/busd/server"
 )
 
 type commands struct {
-	Data string `default:"./busd-data" placeholder:"DIR" help:"Data directory (default ${default}). Store N is in DIR/stores/N, which may be a mount point."`
+	Data       string           `default:"./busd-data" placeholder:"DIR" help:"Data directory (default ${default}). Store N is in DIR/stores/N, which may be a mount point."`
+	OwnVersion kong.VersionFlag `name:"version" env:"-" help:"Print the version."`
 
 	Run     runCommand     `cmd:"" default:"withargs" help:"Run a node. This is the default."`
 	Restore restoreCommand `cmd:"" help:"Make a new data directory from a backup."`
@@ -20,6 +22,7 @@ type commands struct {
 	LocalCluster localClusterCommand `cmd:"" help:"Run a cluster of three nodes on loopback, for development."`
 	Probe        probeCommand        `cmd:"" help:"Exit with 0 if a node is ready, for a health check."`
 	Secrets      secretsCommand      `cmd:"" help:"Write secrets to files, where there is no shell to do it."`
+	Version      versionCommand      `cmd:"" help:"Print the version."`
 }
 
 const description = `A message broker with Azure Service Bus's semantics.
@@ -30,7 +33,7 @@ func main() {
 	var cli commands
 	parser := kong.Must(&cli, kong.Name("busd"), kong.Description(description), kong.DefaultEnvars("BUSD"),
 		kong.ConfigureHelp(kong.HelpOptions{NoExpandSubcommands: false}),
-		kong.Vars{"listen": server.DefaultListen, "http": server.DefaultHTTP})
+		kong.Vars{"listen": server.DefaultListen, "http": server.DefaultHTTP, "version": version.Line("busd")})
 	invocation, err := parser.Parse(os.Args[1:])
 	if err != nil {
 		parser.Errorf("%v", err)

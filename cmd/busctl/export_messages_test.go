@@ -1,0 +1,189 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/busdtest"
+	"github.com/busd/busd/client"
+	"github.com/busd/busd/server"
+)
+
+func fileOf(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func sendAll(t *testing.T, to *client.Sender, messages ...*client.Message) {
+	for _, m := range messages {
+		_, err := to.Send(t.Context(), m)
+		require.NoError(t, err)
+	}
+}
+
+// requireSameMessages compares all but what an import sets anew, and the order within each session.
+func requireSameMessages(t *testing.T, want, got []*client.Stored) {
+	t.Helper()
+	require.Len(t, got, len(want))
+	for _, list := range [][]*client.Stored{want, got} {
+		slices.SortStableFunc(list, func(a, b *client.Stored) int { return cmp.Compare(a.SessionID, b.SessionID) })
+	}
+	for i := range want {
+		w, g := *want[i], *got[i]
+		require.Len(t, g.Properties, len(w.Properties))
+		for name, value := range w.Properties {
+			require.Equal(t, wireBytes(t, value), wireBytes(t, g.Properties[name]), name)
+		}
+		require.Equal(t, w.ExpiresAt.IsZero(), g.ExpiresAt.IsZero())
+		w.EnqueuedSequence, w.Sequence, w.EnqueuedAt, w.ExpiresAt = w.Sequence, g.Sequence, g.EnqueuedAt, g.ExpiresAt
+		w.Properties, g.Properties = nil, nil
+		require.Equal(t, w, g)
+	}
+}
+
+func TestAnImportHasAllThatWasExported(t *testing.T) {
+	ctx, b := t.Context(), busdtest.Start(t)
+	sender := b.Queue("from", client.Fragments(3), client.Sessions())
+	rich := &client.Message{
+		ID: "rich", SessionID: "a", PartitionKey: "a", CorrelationID: "c", Subject: "s\x1b", To: "t", ReplyTo: "r", ReplyToSessionID: "rs",
+		ContentType: "x/y", Body: []byte{0xff, 0}, TimeToLive: 24*time.Hour + 1, ScheduledAt: time.Unix(60, 5).UTC(),
+		BodyForm: api.BodyForm_BODY_FORM_AMQP_BINARY, AMQP: []byte{0, 0x53, 0x72, 0xc1, 1, 0}, Properties: everyKind,
+	}
+	sendAll(t, sender, rich, &client.Message{ID: "later", SessionID: "z", ScheduledAt: b.Now().Add(2 * time.Hour)})
+	for i := range 30 { // all with one id, which the target would take for duplicates
+		sendAll(t, sender, &client.Message{ID: "same", SessionID: fmt.Sprint("s", i%3), Body: fmt.Append(nil, i)})
+	}
+	for id, outcomes := range map[string][]client.Outcome{
+		"s0": {client.DeadLetter("one", "why"), client.DeadLetter("two", ""), client.Defer, client.Abandon},
+		"s1": {client.Defer, client.RetryAfter(time.Hour)},
+	} {
+		session, err := b.AcceptSession(ctx, "from", id) // and still held, during the export
+		require.NoError(t, err)
+		require.NoError(t, session.SetState(ctx, map[string][]byte{"s0": {0xfe}, "s1": {}}[id]))
+		for _, outcome := range outcomes {
+			fetched, err := session.Fetch(ctx, 1, 0)
+			require.NoError(t, err)
+			require.NoError(t, fetched[0].Settle(ctx, outcome))
+		}
+	}
+
+	file := filepath.Join(t.TempDir(), "export.jsonl")
+	assert.Contains(t, mustRunOn(t, b, "export-messages", "from", file), "30 messages, 2 dead letters and 2 session states")
+	_, _, err := runOn(t, b, "export-messages", "from", file)
+	require.ErrorContains(t, err, "exists")
+	b.Queue("to", client.Fragments(5), client.Sessions(), client.DedupWindow(time.Hour))
+	assert.Contains(t, mustRunOn(t, b, "import-messages", "to", file), "30 messages, 2 dead letters and 2 session states")
+
+	requireSameMessages(t, b.Messages("from"), b.Messages("to"))
+	requireSameMessages(t, b.Messages("from", client.DeadLetters()), b.Messages("to", client.DeadLetters()))
+	for id, want := range map[string][]byte{"s0": {0xfe}, "s1": {}, "s2": nil} {
+		state, err := b.PeekSessionState(ctx, "to", id)
+		require.NoError(t, err)
+		assert.Equal(t, want, state, id)
+	}
+
+	// They also behave as they did: a retry holds its session back, and a deferred message comes by its number.
+	next := func(session *client.Session) (bodies []string) {
+		fetched, err := session.Fetch(ctx, 2, 0)
+		require.NoError(t, err)
+		for _, m := range fetched {
+			bodies = append(bodies, fmt.Sprintf("%s×%d", m.Body, m.DeliveryCount))
+		}
+		return bodies
+	}
+	s1, err := b.AcceptSession(ctx, "to", "s1")
+	require.NoError(t, err)
+	assert.Empty(t, next(s1))
+	deferred, err := s1.ReceiveDeferred(ctx, b.Messages("to", client.InSession("s1"))[0].Sequence)
+	require.NoError(t, err)
+	require.NoError(t, deferred[0].Complete(ctx))
+	b.Advance(2 * time.Hour)
+	s1, err = b.AcceptSession(ctx, "to", "s1")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"4×2", "7×1"}, next(s1))
+	assert.Equal(t, client.Active, b.Messages("to", client.InSession("z"))[0].State)
+}
+
+func TestEachSubscriptionGetsOnlyItsOwn(t *testing.T) {
+	b := busdtest.Start(t)
+	for _, topic := range []string{"from", "to"} {
+		b.Topic(topic, client.Fragments(2))
+		b.Subscription(topic, "a")
+		b.Subscription(topic, "b")
+	}
+	sendAll(t, b.Sender("from"), &client.Message{ID: "1", PartitionKey: "k"}, &client.Message{ID: "2", PartitionKey: "k"},
+		&client.Message{ID: "3", ScheduledAt: b.Now().Add(time.Hour)})
+	mustRunOn(t, b, "receive", "from/subscriptions/a", "--settle", "dead-letter")
+
+	file := fileOf(t, mustRunOn(t, b, "export-messages", "from"))
+	mustRunOn(t, b, "import-messages", "to", file)
+	for _, below := range []string{"", "/subscriptions/a", "/subscriptions/b"} {
+		requireSameMessages(t, b.Messages("from"+below), b.Messages("to"+below))
+		requireSameMessages(t, b.Messages("from"+below, client.DeadLetters()), b.Messages("to"+below, client.DeadLetters()))
+	}
+	assert.Len(t, b.Messages("to/subscriptions/b"), 2)
+	assert.Equal(t, 1, strings.Count(mustRunOn(t, b, "export-messages", "to", "--dlq"), "\n"))
+
+	b.Queue("q")
+	_, _, err := runOn(t, b, "import-messages", "q", file)
+	assert.ErrorContains(t, err, "is not a topic")
+	assert.Empty(t, b.Messages("q"))
+}
+
+func TestAnImportNamesWhatItCannotStore(t *testing.T) {
+	b := busdtest.Start(t)
+	b.Queue("q", client.Sessions())
+	const good = `{"session":"s"}` + "\n"
+	for line, cause := range map[string]string{
+		`{"session":`:                       "not valid JSON",
+		`{"state":"locked"}`:                "none of active",
+		`{"subqueue":"dlq"}`:                "none of main",
+		`{"dead_letter_reason":"x"}`:        "no subqueue",
+		`{"delivery_count":-1}`:             "whole number",
+		`{"session_state":{"session":"s"}}`: "either state or",
+		`{"session_state":{"session":"s","state":""},"body":""}`: "cannot be a message",
+	} {
+		_, _, err := runOn(t, b, "import-messages", "q", fileOf(t, good+line))
+		assert.Regexp(t, "nothing was imported: line 2: .*"+cause, err)
+	}
+	require.Empty(t, b.Messages("q"))
+
+	mustRunOn(t, b, "session", "state", "set", "q", "s", "mine")
+	_, stderr, err := runOn(t, b, "import-messages", "q", fileOf(t, "\ufeff{}\r\n\r\n"+good+"\ufeff"+`{"session_state":{"session":"s","state":"other"}}`))
+	assert.ErrorContains(t, err, "2 lines refused")
+	assert.Regexp(t, "line 1: .*needs a session id\n.*line 4: .*another state", stderr)
+	assert.Len(t, b.Messages("q"), 1)
+	assert.Equal(t, "mine\n", mustRunOn(t, b, "session", "state", "get", "q", "s"))
+}
+
+func TestAnExportFailsWhileAFragmentIsDown(t *testing.T) {
+	b := busdtest.Start(t, func(c *server.Config) { c.Stores = 2 })
+	b.Queue("q", client.Fragments(2))
+	_, err := b.SetStoreEnabled(t.Context(), 1, false)
+	require.NoError(t, err)
+	file := filepath.Join(t.TempDir(), "export.jsonl")
+	_, _, err = runOn(t, b, "export-messages", "q", file)
+	assert.ErrorContains(t, err, "would not be whole")
+	assert.NoFileExists(t, file)
+}
+
+func FuzzDecodeExported(f *testing.F) {
+	f.Add([]byte(`{"session_state":{"session":"s","state_base64":"/w=="},"subscription":"a"}`))
+	f.Add([]byte(`{"sequence":"7","state":"retrying","due_at":"2030-01-01T00:00:00Z","delivery_count":2,"subqueue":"main"}`))
+	f.Fuzz(func(t *testing.T, line []byte) {
+		if e, err := (textLine{text: line}).decodeExported(); err == nil {
+			require.NotEqual(t, e.message == nil, e.state == nil, "it is a message or a state")
+		}
+	})
+}
