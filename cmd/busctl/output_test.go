@@ -20,6 +20,7 @@ func TestTextCannotSteerATerminal(t *testing.T) {
 func TestEveryCommandHasAnExample(t *testing.T) {
 	for _, command := range kong.Must(&commands{}).Model.Leaves(false) {
 		name, _, _ := strings.Cut(strings.ReplaceAll(command.Summary(), "[<", "<"), " <")
+		name, _, _ = strings.Cut(name, " --")
 		assert.Contains(t, command.Detail, "\tbusctl "+strings.TrimSuffix(name, " [flags]"))
 	}
 }
