@@ -37,12 +37,14 @@ type entity struct {
 	// progress is that of its handover, on the catalog's leader.
 	progress atomic.Pointer[api.Handover]
 	// relays number the plain sends in a cluster.
-	relays sync.Pool
+	relays  sync.Pool
+	traffic traffic
 }
 
 // A version is one definition of an entity. latest ends when there is a newer.
 type version struct {
 	*catalogpb.Entity
+	of *entity
 	// table is nil for a subscription.
 	table     *routing.Table
 	published time.Time
@@ -183,9 +185,11 @@ func (b *Broker) publish(definition *catalogpb.Entity) {
 		for _, hub := range e.hubs {
 			hub.grow(len(definition.Stores))
 		}
+		next.of = e
 		e.current.Swap(next).replace()
 	} else if !definition.Deleted {
 		e = &entity{broker: b, topic: b.byID[definition.Topic], subscriptions: map[uint64]*entity{}}
+		next.of = e
 		e.current.Store(next)
 		for kind := range e.hubs {
 			e.hubs[kind] = newHub(len(definition.Stores))

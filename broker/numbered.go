@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/busd/busd/api"
@@ -34,7 +35,7 @@ func (r *Receiver) ReceiveDeferred(sequences []uint64) (*api.ReceiveResponse, er
 	}
 	taken, room := &api.ReceiveResponse{}, int64(maxDeferredBytes)
 	for _, index := range slices.Sorted(maps.Keys(counters)) {
-		request := &pb.NumbersRequest{Place: e.at(index), Counters: counters[index], Bytes: room}
+		request := &pb.NumbersRequest{Place: e.at(index), Counters: counters[index], Bytes: room, Holder: r.Holder}
 		if r.session != nil {
 			if err := r.session.vouch(request); err != nil {
 				r.Release(taken.Deliveries)
@@ -73,7 +74,7 @@ func (h host) TakeDeferred(_ context.Context, request *pb.NumbersRequest) (*api.
 	if len(request.SessionToken) > 0 {
 		token = new(fragment.Token(request.SessionToken))
 	}
-	haul := &fragment.Haul{Bytes: int(request.Bytes)}
+	haul := &fragment.Haul{Bytes: int(request.Bytes), Holder: strings.Clone(request.Holder)}
 	if err := f.TakeDeferred(f.id, f.consumer, request.Counters, token, request.MovedSession, haul); err != nil {
 		return nil, err
 	}

@@ -23,6 +23,7 @@ type part struct {
 // add gives a part a message, with what its fragment must know of it.
 func (p *part) add(v *version, route routing.Route, m *api.Message, encoded []byte, position int) {
 	p.Generation = v.generation()
+	v.of.noteKey(route.Key, p.Fragment.Index)
 	var hash uint32
 	if route.Keyed {
 		hash = api.KeyHash(route.Key)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -25,6 +26,8 @@ type Receiver struct {
 	// OneByOne says that the caller works on a session's messages one at a time, so
 	// that its death counts against the oldest only.
 	OneByOne bool
+	// Holder is who its messages are locked by, as listings show it.
+	Holder string
 }
 
 func kindOf(subqueue api.Subqueue) (fragment.Kind, error) {
@@ -155,7 +158,7 @@ func (c *catch) add(response *api.ReceiveResponse) {
 
 func (r *Receiver) receive(ctx context.Context, n, maxBytes int, lent *loan) (*api.ReceiveResponse, error) {
 	for {
-		c := &catch{Haul: fragment.Haul{Bytes: min(maxBytes, MaxResponseBytes)}}
+		c := &catch{Haul: fragment.Haul{Bytes: min(maxBytes, MaxResponseBytes), Holder: r.Holder}}
 		var err error
 		if r.session != nil {
 			err = r.session.await(ctx, n, r.OneByOne, c)
@@ -194,6 +197,7 @@ func (t *taker) draw(route *cluster.Route, indexes []uint32, candidates int) (vi
 	}
 	request := e.takeRequest(indexes)
 	request.Subqueue, request.Messages, request.Bytes = api.Subqueue(t.list.Kind), uint32(share), int64(t.Bytes)
+	request.Holder = t.Receiver.Holder
 	taken, err := t.lent.take(route, request)
 	t.add(taken.GetMessages())
 	return visitOf(taken), api.AsError(err)
@@ -216,7 +220,7 @@ func (h host) Take(request *pb.TakeRequest, stream pb.Host_TakeServer) error {
 	}
 	lent := &loan{}
 	defer lent.end()
-	haul, list := &fragment.Haul{Bytes: int(request.Bytes)}, f.entity.list(fragment.Kind(request.Subqueue))
+	haul, list := &fragment.Haul{Bytes: int(request.Bytes), Holder: strings.Clone(request.Holder)}, f.entity.list(fragment.Kind(request.Subqueue))
 	v := f.entity.take(f.Leader, list, request.Fragments, int(request.Messages), haul, h.listeners.of(request.Node))
 	return stream.Send(&pb.Taken{Visited: uint32(v.fragments), More: v.more, Messages: lent.response(haul)})
 }

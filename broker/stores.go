@@ -129,7 +129,7 @@ func (s *storeSlot) lead(ctx context.Context, office *fragment.Store) error {
 		return nil
 	}
 	leader, err := fragment.NewLeader(office, fragment.Hooks{
-		Announce: b.announce, Committed: b.metrics.committed(s.Name()), RuleErrors: b.metrics.rulesFailed,
+		Announce: b.announce, Committed: b.metrics.committed(s.Name()), RuleErrors: b.metrics.rulesFailed, Flowed: b.flowed,
 	})
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ type (
 	Right = api.Right
 )
 
-// The rights. Manage includes the others, and Monitor is for reading /metrics.
+// The rights. Manage includes the others, and Monitor is for reading /metrics and stats.
 const (
 	RightSend    = api.Right_RIGHT_SEND
 	RightListen  = api.Right_RIGHT_LISTEN

@@ -4,6 +4,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/dedup"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/meter"
 	"github.com/busd/busd/routing"
 )
 
@@ -92,6 +93,7 @@ func (a *applier) store(cmd *pb.Append, blobs []*pb.Blob, outcomes []Outcome) {
 				admitted = true
 			}
 			e.enqueue(m)
+			a.note(0, meter.Sent, 1)
 		}
 		e.finish()
 		a.release(source)

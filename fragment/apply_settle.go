@@ -7,6 +7,7 @@ import (
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/meter"
 )
 
 // settle acts on messages that the leader holds locked.
@@ -26,6 +27,7 @@ func (a *applier) settle(cmd *pb.Settle) {
 		}
 		if cmd.Forward != nil {
 			a.forward(r, change.Mask, listOf(cmd.Forward))
+			a.noteIn(list, meter.Completed, count(change.Mask))
 		} else {
 			a.change(r, change.Mask, change.How)
 		}
@@ -39,6 +41,7 @@ func (a *applier) settle(cmd *pb.Settle) {
 func (a *applier) change(r *openRun, mask uint64, how *api.Settlement) {
 	if how.GetAction() == api.Action_ACTION_COMPLETE {
 		r.Live &^= mask
+		a.noteIn(r.list, meter.Completed, count(mask))
 		return
 	}
 	if how.Action == api.Action_ACTION_RELEASE { // within a transaction
@@ -71,6 +74,7 @@ func (a *applier) abandon(r *openRun, m message, how *api.Settlement) {
 		return
 	}
 	m.countDelivery()
+	a.noteIn(r.list, meter.Abandoned, 1)
 	settings := a.settings(r.list.Consumer)
 	if m.deliveries() >= settings.GetMaxDeliveries() {
 		a.deadLetter(r, m, reasonMaxDeliveries, fmt.Sprintf("not completed in %d deliveries", m.deliveries()))
@@ -113,6 +117,7 @@ func (a *applier) deadLetter(r *openRun, m message, reason, description string) 
 	if r.list.Kind == Outbox {
 		list.Kind = TransferDeadLetters
 	}
+	a.noteIn(r.list, meter.DeadLettered, 1)
 	r.Live &^= m.bit()
 	s := spreader{applier: a, source: r.Run}
 	dead := s.place(m, list, m.counter()).run

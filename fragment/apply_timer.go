@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/meter"
 )
 
 // sweepBudget bounds the records and messages that one sweep touches. The leader
@@ -154,6 +155,9 @@ func (a *applier) age(r *openRun, cmd *pb.Sweep) {
 			a.deadLetter(r, m, reasonExpired, "its time to live ran out")
 		default:
 			r.Live &^= m.bit()
+		}
+		if !m.in(r.Live) {
+			a.noteIn(r.list, meter.Expired, 1)
 		}
 	}
 }

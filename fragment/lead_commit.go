@@ -30,6 +30,8 @@ type request struct {
 	// sessions that are not free until then.
 	ends   []ending
 	writes []sessionWrite
+	// seized is set if no receiver has had the messages whose locks it ends.
+	seized bool
 	// members are the transactions that it joins, if any.
 	members []*request
 	// done, if set, is called once, and must not block.

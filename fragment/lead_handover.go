@@ -55,9 +55,13 @@ func (s *list) describeLocks() *pb.LockedList {
 			locked.Holds = append(locked.Holds, &pb.SessionHold{Id: h.ID, Holder: h.Holder, Nonce: h.Nonce, Until: h.Until, OneByOne: h.OneByOne})
 		}
 	}
+	holders := map[string]uint32{}
 	for k := range s.locks.all() {
+		if _, known := holders[k.holder]; !known {
+			holders[k.holder], locked.Holders = uint32(len(holders)), append(locked.Holders, k.holder)
+		}
 		if !k.settling() { // then it has no receiver: it was seized, or has lapsed
-			locked.Locks = append(locked.Locks, &pb.MessageLock{Counter: k.counter(), Nonce: k.nonce, Until: k.until})
+			locked.Locks = append(locked.Locks, &pb.MessageLock{Counter: k.counter(), Nonce: k.nonce, Until: k.until, Holder: holders[k.holder]})
 		}
 	}
 	slices.SortFunc(locked.Locks, func(a, b *pb.MessageLock) int { return cmp.Compare(a.Counter, b.Counter) })
@@ -112,7 +116,7 @@ func (l *Leader) relock(s *list, locked *pb.LockedList, messages []message) {
 		l.hold(s, h.Id, h.Holder, h.Nonce, h.Until).OneByOne = h.OneByOne
 	}
 	for i, m := range messages {
-		k := lock{message: m, nonce: locked.Locks[i].Nonce, until: locked.Locks[i].Until}
+		k := lock{message: m, nonce: locked.Locks[i].Nonce, until: locked.Locks[i].Until, holder: locked.Holders[locked.Locks[i].Holder]}
 		if k.exists() && s.hasSessions() {
 			k.hold = s.sessions.Holder(m.session())
 		}

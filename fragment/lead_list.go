@@ -21,6 +21,7 @@ type list struct {
 	locks lockTable
 	// lockedAside counts the locks on messages that are deferred or retrying.
 	lockedAside int
+	head        head
 
 	// window holds, in order, every ready message below the counter `unread`; or
 	// every ready message at all, if caughtUp.

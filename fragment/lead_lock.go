@@ -11,7 +11,8 @@ import (
 // A lock hides a message from other receivers. It lives only in the leader's memory.
 type lock struct {
 	message
-	nonce uint64
+	nonce  uint64
+	holder string
 	// until is 0 once a command that ends the lock is on its way to the log. From
 	// then on it neither expires nor settles again.
 	until int64

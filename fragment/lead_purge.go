@@ -64,5 +64,6 @@ func (l *Leader) purgeStep(id ID, name List, from, through uint64) (_ *request, 
 // seize locks a message only to end the lock with a command.
 func (l *Leader) seize(r *request, cmd *pb.Settle, s *list, m message) {
 	l.lock(s, lock{message: m})
+	r.seized = true
 	r.end(cmd, s, s.locks.get(m.counter()), nil)
 }

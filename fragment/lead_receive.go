@@ -42,6 +42,8 @@ type Haul struct {
 	Bytes int
 	// LockDuration is how long the locks were granted for.
 	LockDuration time.Duration
+	// Holder is who the messages are for, as listings show it.
+	Holder string
 }
 
 // KeyHash is [api.KeyHash] of the key that it was sent with, or 0.
@@ -87,7 +89,9 @@ func (l *Leader) Take(id ID, name List, n int, h *Haul) (more bool) {
 
 // hand locks a message, and adds it to a haul.
 func (l *Leader) hand(s *list, m message, k lock, h *Haul) {
-	k.message = m
+	if k.message, k.holder = m, h.Holder; s.name.Kind == Main {
+		s.handed++
+	}
 	nonce := l.lock(s, k)
 	found := Found{message: m, leader: l, id: s.fragment.id, list: s.name, LockedUntil: k.expiry()}
 	found.Token = newToken(s.entity.Id, s.name.Kind, found.Sequence(), l.term, nonce)

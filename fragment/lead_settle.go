@@ -203,6 +203,7 @@ func (l *Leader) conclude(r *request, undone bool) {
 func (l *Leader) abandonAll(s *list, locks []lock) {
 	slices.SortFunc(locks, func(a, b lock) int { return compareCounter(a.message, b.counter()) })
 	for chunk := range slices.Chunk(locks, maxChanges) {
+		s.reportExpired(len(chunk))
 		r, cmd := newSettle(s)
 		for _, k := range chunk {
 			l.locks.lapse(k.nonce)

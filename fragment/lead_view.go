@@ -9,12 +9,14 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog/catalogpb"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/meter"
 	"github.com/busd/busd/session"
 )
 
 // fragment is the leader's view of one fragment. Its mutex guards all that hangs from it.
 type fragment struct {
-	id ID
+	id     ID
+	flowed func(ID, uint64, meter.Counts)
 
 	mu        sync.Mutex
 	consumers map[uint64]*consumer
@@ -33,6 +35,8 @@ type consumer struct {
 	entity   *catalogpb.Entity
 	lists    map[List]*list
 	sessions *session.Table // nil unless it has them
+	// handed counts the deliveries since it was acquired.
+	handed uint64
 }
 
 func (l *Leader) lookup(id ID) *fragment {
@@ -64,7 +68,11 @@ func (l *Leader) acquire(id ID, consumer uint64) (*consumer, *api.Error) {
 	return nil, errDeleted
 }
 
-func (c *consumer) release()    { c.fragment.mu.Unlock() }
+func (c *consumer) release() {
+	c.reportHanded()
+	c.fragment.mu.Unlock()
+}
+
 func (c *consumer) alive() bool { return c != nil && c.entity != nil && !c.entity.Deleted }
 
 func (c *consumer) lockDuration() time.Duration {
@@ -92,7 +100,7 @@ func (l *Leader) absorb(r *request, result *Result) {
 	if result.exists != (f != nil) {
 		l.mu.Lock()
 		if result.exists {
-			f = &fragment{id: id, consumers: map[uint64]*consumer{}, locking: map[*list]struct{}{}}
+			f = &fragment{id: id, flowed: l.hooks.Flowed, consumers: map[uint64]*consumer{}, locking: map[*list]struct{}{}}
 			l.fragments[id] = f
 		} else {
 			delete(l.fragments, id)
@@ -117,6 +125,7 @@ func (l *Leader) absorb(r *request, result *Result) {
 		l.grow(f, changed.bytes-s.bytes)
 		s.tally = changed.tally
 	}
+	l.observe(f, r, result)
 	l.conclude(r, result.undone)
 	for _, arrived := range result.arrivals {
 		l.arrive(f.consumers[arrived.list.Consumer].list(arrived.list), arrived.run, arrived.mask)

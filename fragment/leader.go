@@ -14,6 +14,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog/catalogpb"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/meter"
 	"github.com/busd/busd/store"
 )
 
@@ -26,6 +27,8 @@ type Hooks struct {
 	Committed func(bytes int, took time.Duration)
 	// RuleErrors reports rules that failed on messages.
 	RuleErrors func(int)
+	// Flowed reports what has happened to a consumer's messages.
+	Flowed func(_ ID, consumer uint64, _ meter.Counts)
 }
 
 // A Leader serves the fragments of one store for as long as its office lasts.

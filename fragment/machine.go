@@ -27,6 +27,7 @@ type Result struct {
 	// apart is set for joined transactions that must be proposed again, each by itself.
 	apart      bool
 	ruleErrors int
+	flows      []flow
 
 	exists bool
 	// defined are the definitions that changed, and dropped the subscriptions that are gone.

@@ -16,6 +16,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/meter"
 	"github.com/busd/busd/routing"
 	"github.com/busd/busd/store"
 )
@@ -63,6 +64,7 @@ func (r *rig) open(placements ...Placement) {
 
 func (r *rig) lead(s *Store, placements ...Placement) {
 	leader, err := NewLeader(s, Hooks{
+		Flowed:    func(ID, uint64, meter.Counts) {},
 		Announce:  func(id ID, list List) { r.awaited.Delete(listID{id, list}) },
 		Committed: func(int, time.Duration) {}, RuleErrors: func(n int) { r.ruleErrors += n },
 	})

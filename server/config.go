@@ -37,6 +37,8 @@ type Config struct {
 	Advertise string
 	// HTTP is the address of /healthz, /readyz and /metrics. Default none.
 	HTTP string
+	// MetricsEntities is how many entities have metrics of their own. Default [DefaultMetricsEntities]; negative for none.
+	MetricsEntities int
 	// Azure lists addresses for Azure's SDKs. Each serves AMQP, the admin API and HTTP messaging. Default none.
 	Azure []string
 	// Cluster is for a node that has peers.

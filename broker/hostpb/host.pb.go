@@ -802,6 +802,7 @@ type NumbersRequest struct {
 	Counters     []uint64               `protobuf:"varint,2,rep,packed,name=counters,proto3" json:"counters,omitempty"`
 	SessionToken []byte                 `protobuf:"bytes,3,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
 	Bytes        int64                  `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Holder       string                 `protobuf:"bytes,5,opt,name=holder,proto3" json:"holder,omitempty"`
 	// In place of the token, for a session that has moved on from the fragment.
 	MovedSession  *string `protobuf:"bytes,14,opt,name=moved_session,json=movedSession,proto3,oneof" json:"moved_session,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -864,6 +865,13 @@ func (x *NumbersRequest) GetBytes() int64 {
 		return x.Bytes
 	}
 	return 0
+}
+
+func (x *NumbersRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
 }
 
 func (x *NumbersRequest) GetMovedSession() string {
@@ -2303,12 +2311,13 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\avisited\x18\x01 \x01(\rR\avisited\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\x04R\x04more\x124\n" +
 	"\bmessages\x18\x03 \x01(\v2\x18.busd.v1.ReceiveResponseR\bmessages\x12*\n" +
-	"\asession\x18\x04 \x01(\v2\x10.busd.v1.SessionR\asession\"\xcb\x01\n" +
+	"\asession\x18\x04 \x01(\v2\x10.busd.v1.SessionR\asession\"\xe3\x01\n" +
 	"\x0eNumbersRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1a\n" +
 	"\bcounters\x18\x02 \x03(\x04R\bcounters\x12#\n" +
 	"\rsession_token\x18\x03 \x01(\fR\fsessionToken\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\x12(\n" +
+	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\x12\x16\n" +
+	"\x06holder\x18\x05 \x01(\tR\x06holder\x12(\n" +
 	"\rmoved_session\x18\x0e \x01(\tH\x00R\fmovedSession\x88\x01\x01B\x10\n" +
 	"\x0e_moved_session\"W\n" +
 	"\fRenewRequest\x12&\n" +

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,14 +16,15 @@ import (
 )
 
 type runCommand struct {
-	Stores       *int       `placeholder:"N" help:"Stores of a new node or cluster (default 4). Each is a database and raft group, and fails alone."`
-	Listen       string     `default:"${listen}" placeholder:"ADDR" help:"gRPC address (default ${default})."`
-	Advertise    string     `placeholder:"ADDR" help:"The address that clients are told to use for this node (default: --listen)."`
-	HTTP         string     `default:"${http}" placeholder:"ADDR" help:"Address of /healthz, /readyz and /metrics (default ${default}); empty for none."`
-	Azure        []string   `placeholder:"ADDR" help:"Address for Azure's SDKs: AMQP, the admin API and HTTP messaging, in TLS or plain; repeatable. Default none."`
-	Topology     string     `placeholder:"FILE" help:"A file of entities, in YAML or as the Azure emulator's Config.json, to create or update before taking clients. Nothing is deleted."`
-	StallTimeout duration   `default:"5s" placeholder:"D" help:"How long a disk call may take before its store counts as failed (default ${default})."`
-	LogLevel     slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info (default), warn or error."`
+	Stores          *int       `placeholder:"N" help:"Stores of a new node or cluster (default 4). Each is a database and raft group, and fails alone."`
+	Listen          string     `default:"${listen}" placeholder:"ADDR" help:"gRPC address (default ${default})."`
+	Advertise       string     `placeholder:"ADDR" help:"The address that clients are told to use for this node (default: --listen)."`
+	HTTP            string     `default:"${http}" placeholder:"ADDR" help:"Address of /healthz, /readyz and /metrics (default ${default}); empty for none."`
+	MetricsEntities uint32     `default:"10000" placeholder:"N" help:"How many entities have metrics of their own, oldest first; the rest are summed (default ${default}). Give every node the same."`
+	Azure           []string   `placeholder:"ADDR" help:"Address for Azure's SDKs: AMQP, the admin API and HTTP messaging, in TLS or plain; repeatable. Default none."`
+	Topology        string     `placeholder:"FILE" help:"A file of entities, in YAML or as the Azure emulator's Config.json, to create or update before taking clients. Nothing is deleted."`
+	StallTimeout    duration   `default:"5s" placeholder:"D" help:"How long a disk call may take before its store counts as failed (default ${default})."`
+	LogLevel        slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info (default), warn or error."`
 
 	Cluster  clusterFlags  `embed:"" group:"Cluster"`
 	Security securityFlags `embed:"" group:"Security"`
@@ -56,7 +58,7 @@ func (r *runCommand) Run(cli *commands) error {
 	if err := errors.Join(r.Cluster.apply(&config), r.Security.apply(&config)); err != nil {
 		return err
 	}
-	config.Azure = r.Azure
+	config.Azure, config.MetricsEntities = r.Azure, cmp.Or(int(r.MetricsEntities), -1)
 	if r.Stores != nil {
 		config.Stores = *r.Stores
 	}

@@ -109,6 +109,7 @@ type LockedList struct {
 	Holds    []*SessionHold         `protobuf:"bytes,4,rep,name=holds,proto3" json:"holds,omitempty"`
 	// In order of counter.
 	Locks         []*MessageLock `protobuf:"bytes,5,rep,name=locks,proto3" json:"locks,omitempty"`
+	Holders       []string       `protobuf:"bytes,6,rep,name=holders,proto3" json:"holders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +175,13 @@ func (x *LockedList) GetHolds() []*SessionHold {
 func (x *LockedList) GetLocks() []*MessageLock {
 	if x != nil {
 		return x.Locks
+	}
+	return nil
+}
+
+func (x *LockedList) GetHolders() []string {
+	if x != nil {
+		return x.Holders
 	}
 	return nil
 }
@@ -256,10 +264,12 @@ func (x *SessionHold) GetOneByOne() bool {
 
 // MessageLock is under its session's hold, if its list has sessions.
 type MessageLock struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Counter       uint64                 `protobuf:"varint,1,opt,name=counter,proto3" json:"counter,omitempty"`
-	Nonce         uint64                 `protobuf:"varint,2,opt,name=nonce,proto3" json:"nonce,omitempty"`
-	Until         int64                  `protobuf:"varint,3,opt,name=until,proto3" json:"until,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Counter uint64                 `protobuf:"varint,1,opt,name=counter,proto3" json:"counter,omitempty"`
+	Nonce   uint64                 `protobuf:"varint,2,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	Until   int64                  `protobuf:"varint,3,opt,name=until,proto3" json:"until,omitempty"`
+	// Its place in the list's holders.
+	Holder        uint32 `protobuf:"varint,4,opt,name=holder,proto3" json:"holder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -315,6 +325,13 @@ func (x *MessageLock) GetUntil() int64 {
 	return 0
 }
 
+func (x *MessageLock) GetHolder() uint32 {
+	if x != nil {
+		return x.Holder
+	}
+	return 0
+}
+
 var File_fragment_fragmentpb_handover_proto protoreflect.FileDescriptor
 
 const file_fragment_fragmentpb_handover_proto_rawDesc = "" +
@@ -326,25 +343,27 @@ const file_fragment_fragmentpb_handover_proto_rawDesc = "" +
 	"last_nonce\x18\x02 \x01(\x04R\tlastNonce\x12\x1c\n" +
 	"\tforgotten\x18\x03 \x01(\x04R\tforgotten\x12\x16\n" +
 	"\x06lapsed\x18\x04 \x03(\x04R\x06lapsed\x12/\n" +
-	"\x05lists\x18\x05 \x03(\v2\x19.busd.fragment.LockedListR\x05lists\"\xcd\x01\n" +
+	"\x05lists\x18\x05 \x03(\v2\x19.busd.fragment.LockedListR\x05lists\"\xe7\x01\n" +
 	"\n" +
 	"LockedList\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12'\n" +
 	"\x04list\x18\x03 \x01(\v2\x13.busd.fragment.ListR\x04list\x120\n" +
 	"\x05holds\x18\x04 \x03(\v2\x1a.busd.fragment.SessionHoldR\x05holds\x120\n" +
-	"\x05locks\x18\x05 \x03(\v2\x1a.busd.fragment.MessageLockR\x05locks\"\x7f\n" +
+	"\x05locks\x18\x05 \x03(\v2\x1a.busd.fragment.MessageLockR\x05locks\x12\x18\n" +
+	"\aholders\x18\x06 \x03(\tR\aholders\"\x7f\n" +
 	"\vSessionHold\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x14\n" +
 	"\x05nonce\x18\x03 \x01(\x04R\x05nonce\x12\x14\n" +
 	"\x05until\x18\x04 \x01(\x03R\x05until\x12\x1c\n" +
 	"\n" +
-	"one_by_one\x18\x05 \x01(\bR\boneByOne\"S\n" +
+	"one_by_one\x18\x05 \x01(\bR\boneByOne\"k\n" +
 	"\vMessageLock\x12\x18\n" +
 	"\acounter\x18\x01 \x01(\x04R\acounter\x12\x14\n" +
 	"\x05nonce\x18\x02 \x01(\x04R\x05nonce\x12\x14\n" +
-	"\x05until\x18\x03 \x01(\x03R\x05untilB3Z1github.com/busd/busd/fragment/fragmentpbb\x06proto3"
+	"\x05until\x18\x03 \x01(\x03R\x05until\x12\x16\n" +
+	"\x06holder\x18\x04 \x01(\rR\x06holderB3Z1github.com/busd/busd/fragment/fragmentpbb\x06proto3"
 
 var (
 	file_fragment_fragmentpb_handover_proto_rawDescOnce sync.Once

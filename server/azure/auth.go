@@ -87,6 +87,7 @@ func (c *connection) addClaim(audience string, grant *access.Grant) error {
 		}
 	})
 	c.socket.Trust()
+	c.listed.Identify(grant.Who(), "")
 	c.SetLimits(admittedLimits)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/busd/busd/access"
 	"github.com/busd/busd/amqp"
+	"github.com/busd/busd/broker"
 	"github.com/busd/busd/gate"
 )
 
@@ -16,6 +17,7 @@ type connection struct {
 	*amqp.Conn
 	socket gate.Stranger
 	peer   string
+	listed *broker.Connection
 
 	claims       claims
 	holds        holds
@@ -39,6 +41,8 @@ func newConnection(s *Server, socket gate.Stranger) *connection {
 }
 
 func (c *connection) serve() {
+	c.listed = c.Broker.Connect(broker.AMQP, c.peer)
+	defer c.listed.Close()
 	if !c.Guard.Required() {
 		if grant, err := c.Guard.Authenticate(""); err == nil {
 			_ = c.addClaim(access.Namespace, grant) // the first is within the limit
@@ -56,6 +60,7 @@ func (c *connection) isPythonSDK() bool { return c.Product() == "azsdk-python-se
 
 // ServeLink serves a link by its address.
 func (c *connection) ServeLink(link *amqp.Link) error {
+	c.listed.Identify("", c.Product())
 	terminus := link.Target
 	if link.Sends {
 		terminus = link.Source

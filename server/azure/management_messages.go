@@ -116,6 +116,7 @@ func (c *call) receiveDeferred() (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
+	source.Holder = c.peer
 	response, err := source.ReceiveDeferred(sequences)
 	if err == nil && !locking {
 		response, err = source.Delete(response.Deliveries)

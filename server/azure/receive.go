@@ -27,6 +27,7 @@ func (c *connection) serveReceiver(link *amqp.Link, from address) error {
 	if err != nil {
 		return err
 	}
+	c.listed.ReceivesFrom(from.entity)
 	r := &receiver{connection: c, link: link, entity: from.entity}
 	terms := amqp.Terms{OnDisposition: r.take}
 	var session *api.Session
@@ -40,6 +41,7 @@ func (c *connection) serveReceiver(link *amqp.Link, from address) error {
 	if r.source, err = c.Broker.Receiver(from.entity, from.subqueue, session.GetToken()); err != nil {
 		return err
 	}
+	r.source.Holder = c.peer
 	r.settlements.conn, r.settlements.start = c, r.start
 	defer r.settlements.close()
 	link.Accept(terms)

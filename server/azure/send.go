@@ -36,6 +36,7 @@ func (c *connection) serveSender(link *amqp.Link, to address) error {
 	if err != nil {
 		return err
 	}
+	c.listed.SendsTo(entity.Name)
 	s := &sender{connection: c, link: link, entity: entity.Name, relay: c.Broker.WholeRelay(entity.Name)}
 	s.sends.conn, s.sends.start = c, s.start
 	defer s.sends.close()

@@ -51,6 +51,7 @@ func (d *doorman) admit(ctx context.Context, info *tap.Info) (_ context.Context,
 		err = c.link.admitProbe(ctx)
 	} else if c.grant, err = d.guard.Authenticate(token); err == nil {
 		c.link.admit(c.grant)
+		c.link.identify(c.grant, info.Header)
 	}
 	if err != nil {
 		c.link.noteRefusal()
@@ -65,7 +66,11 @@ func (c *call) check(request any) error {
 	if c.rule.check == nil {
 		return errNoRule
 	}
-	return c.rule.check(c, request)
+	err := c.rule.check(c, request)
+	if err == nil {
+		c.link.noteUse(request)
+	}
+	return err
 }
 
 func guardUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (response any, err error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/busd/busd/access"
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/broker"
 	"github.com/busd/busd/gate"
 )
 
@@ -27,6 +28,7 @@ type link struct {
 	// gated is nil on a keyless node without TLS, which has no gate.
 	gated            *gate.Conn
 	probes, refusals atomic.Int32
+	listed           *broker.Connection
 }
 
 func (*link) AuthType() string { return "busd" }

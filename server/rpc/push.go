@@ -81,6 +81,7 @@ func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) erro
 	if err != nil {
 		return err
 	}
+	receiver.Holder = linkOf(ctx).listed.Address()
 	if first.Bytes == 0 {
 		c.add(0, maxCredit)
 	}

@@ -86,6 +86,7 @@ func New(b *broker.Broker, log *slog.Logger, options ...Option) *Server {
 		grpc.WaitForHandlers(true),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.Creds(linker{insecure.NewCredentials()}),
+		grpc.StatsHandler(lister{b}),
 		grpc.InTapHandle(door.admit),
 		grpc.ChainUnaryInterceptor(recovery.UnaryServerInterceptor(contain), guardUnary),
 		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(contain), guardStream),

@@ -51,7 +51,7 @@ func (m *messaging) Receive(call context.Context, r *api.ReceiveRequest) (*api.R
 	if err != nil {
 		return nil, err
 	}
-	receiver.OneByOne = r.OneByOne
+	receiver.OneByOne, receiver.Holder = r.OneByOne, linkOf(call).listed.Address()
 	ctx, cancel := m.within(call, r.Wait)
 	defer cancel()
 	response, err := receiver.Receive(ctx, count(r.MaxMessages), broker.MaxResponseBytes)
@@ -69,6 +69,7 @@ func (m *messaging) ReceiveDeferred(call context.Context, r *api.ReceiveDeferred
 	if err != nil {
 		return nil, err
 	}
+	receiver.Holder = linkOf(call).listed.Address()
 	response, err := receiver.ReceiveDeferred(r.Sequences)
 	if err != nil {
 		return nil, err

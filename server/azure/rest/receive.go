@@ -29,6 +29,7 @@ func (c *call) receive(remove bool) error {
 	if err != nil {
 		return err
 	}
+	receiver.Holder = c.RemoteAddr
 	held, release := new(access.Connection).Hold(c.Context(), c.grant)
 	defer release()
 	ctx, cancel := context.WithTimeout(held, time.Duration(wait)*time.Second)
