@@ -746,7 +746,7 @@ func (x Handover_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Handover_Stage.Descriptor instead.
 func (Handover_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64, 0}
+	return file_api_busd_proto_rawDescGZIP(), []int{73, 0}
 }
 
 // Error says what failed and what the caller may conclude.
@@ -853,7 +853,10 @@ type Message struct {
 	// What an AMQP sender set that the fields above cannot hold exactly, such as
 	// annotations or an id that is a number, as encoded AMQP sections. Copy it when
 	// sending a message on. Where a field above has since been changed, the field wins.
-	Amqp          []byte `protobuf:"bytes,15,opt,name=amqp,proto3" json:"amqp,omitempty"`
+	Amqp []byte `protobuf:"bytes,15,opt,name=amqp,proto3" json:"amqp,omitempty"`
+	// Sends it to this fragment. A message with a key can have one only where the
+	// partitioner is "sender". It is left out when the message is forwarded.
+	Fragment      *uint32 `protobuf:"varint,16,opt,name=fragment,proto3,oneof" json:"fragment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -991,6 +994,13 @@ func (x *Message) GetAmqp() []byte {
 		return x.Amqp
 	}
 	return nil
+}
+
+func (x *Message) GetFragment() uint32 {
+	if x != nil && x.Fragment != nil {
+		return *x.Fragment
+	}
+	return 0
 }
 
 // Value is a property's value with its exact type. With no kind it is null.
@@ -1423,7 +1433,10 @@ type SendFrame struct {
 	// Keeps the keyless sends to the fragments on this store, while that is up.
 	Store *uint32 `protobuf:"varint,8,opt,name=store,proto3,oneof" json:"store,omitempty"`
 	// The frame has not been sent before, so the broker need not look for a first result.
-	FirstAttempt  bool `protobuf:"varint,20,opt,name=first_attempt,json=firstAttempt,proto3" json:"first_attempt,omitempty"`
+	FirstAttempt bool `protobuf:"varint,20,opt,name=first_attempt,json=firstAttempt,proto3" json:"first_attempt,omitempty"`
+	// The sender has several streams to the entity, and keeps order only by giving each
+	// session id and partition key to one. An entity with a key expression refuses the frame.
+	SplitByKey    bool `protobuf:"varint,15,opt,name=split_by_key,json=splitByKey,proto3" json:"split_by_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1521,10 +1534,19 @@ func (x *SendFrame) GetFirstAttempt() bool {
 	return false
 }
 
+func (x *SendFrame) GetSplitByKey() bool {
+	if x != nil {
+		return x.SplitByKey
+	}
+	return false
+}
+
 type SendResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each message, in order.
-	Results       []*SendResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	Results []*SendResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	// As in LocateResponse, on a stream. When it changes, locate the entity again.
+	Layout        uint64 `protobuf:"fixed64,15,opt,name=layout,proto3" json:"layout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1564,6 +1586,13 @@ func (x *SendResponse) GetResults() []*SendResult {
 		return x.Results
 	}
 	return nil
+}
+
+func (x *SendResponse) GetLayout() uint64 {
+	if x != nil {
+		return x.Layout
+	}
+	return 0
 }
 
 type SendResult struct {
@@ -5069,7 +5098,17 @@ type Settings struct {
 	// QS. Up to this share of the wait is added at random: 0 (default) to 1.
 	RetryJitter *float64 `protobuf:"fixed64,19,opt,name=retry_jitter,json=retryJitter,proto3,oneof" json:"retry_jitter,omitempty"`
 	// QS. Receivers get one message of each routing key at a time, in order. Fixed at creation.
-	OrderedByKey  *bool `protobuf:"varint,20,opt,name=ordered_by_key,json=orderedByKey,proto3,oneof" json:"ordered_by_key,omitempty"`
+	OrderedByKey *bool `protobuf:"varint,20,opt,name=ordered_by_key,json=orderedByKey,proto3,oneof" json:"ordered_by_key,omitempty"`
+	// QT. An expression that gives a message's key. Fixed at creation.
+	KeyExpr *string `protobuf:"bytes,30,opt,name=key_expr,json=keyExpr,proto3,oneof" json:"key_expr,omitempty"`
+	// QT. What turns a key into a fragment: "consistent" (default), "murmur2", "java-hashcode",
+	// "sender", or an expression over key and fragments. Fixed at creation.
+	Partitioner *string `protobuf:"bytes,31,opt,name=partitioner,proto3,oneof" json:"partitioner,omitempty"`
+	// QT. How messages without a key go round: "round-robin" (default) or "sticky".
+	Keyless *string `protobuf:"bytes,32,opt,name=keyless,proto3,oneof" json:"keyless,omitempty"`
+	// QT. Each replaces the whole list. UpdateEntityRequest.keys changes single items.
+	Pins          *Pins    `protobuf:"bytes,33,opt,name=pins,proto3" json:"pins,omitempty"`
+	HotKeys       *HotKeys `protobuf:"bytes,34,opt,name=hot_keys,json=hotKeys,proto3" json:"hot_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5244,6 +5283,599 @@ func (x *Settings) GetOrderedByKey() bool {
 	return false
 }
 
+func (x *Settings) GetKeyExpr() string {
+	if x != nil && x.KeyExpr != nil {
+		return *x.KeyExpr
+	}
+	return ""
+}
+
+func (x *Settings) GetPartitioner() string {
+	if x != nil && x.Partitioner != nil {
+		return *x.Partitioner
+	}
+	return ""
+}
+
+func (x *Settings) GetKeyless() string {
+	if x != nil && x.Keyless != nil {
+		return *x.Keyless
+	}
+	return ""
+}
+
+func (x *Settings) GetPins() *Pins {
+	if x != nil {
+		return x.Pins
+	}
+	return nil
+}
+
+func (x *Settings) GetHotKeys() *HotKeys {
+	if x != nil {
+		return x.HotKeys
+	}
+	return nil
+}
+
+// A Pin gives a key, or all keys with a prefix, fragments of their own, beyond
+// Settings.fragments. A whole key wins over a prefix, and a longer prefix over a shorter.
+type Pin struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Key    string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Prefix bool                   `protobuf:"varint,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// Default 1.
+	Fragments uint32 `protobuf:"varint,3,opt,name=fragments,proto3" json:"fragments,omitempty"`
+	// The store that they are made on.
+	Store         *uint32 `protobuf:"varint,4,opt,name=store,proto3,oneof" json:"store,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pin) Reset() {
+	*x = Pin{}
+	mi := &file_api_busd_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pin) ProtoMessage() {}
+
+func (x *Pin) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pin.ProtoReflect.Descriptor instead.
+func (*Pin) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *Pin) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Pin) GetPrefix() bool {
+	if x != nil {
+		return x.Prefix
+	}
+	return false
+}
+
+func (x *Pin) GetFragments() uint32 {
+	if x != nil {
+		return x.Fragments
+	}
+	return 0
+}
+
+func (x *Pin) GetStore() uint32 {
+	if x != nil && x.Store != nil {
+		return *x.Store
+	}
+	return 0
+}
+
+type Pins struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Items         []*Pin                 `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pins) Reset() {
+	*x = Pins{}
+	mi := &file_api_busd_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pins) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pins) ProtoMessage() {}
+
+func (x *Pins) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pins.ProtoReflect.Descriptor instead.
+func (*Pins) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *Pins) GetItems() []*Pin {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+// A SpreadKey is a hot key that goes to several of the shared fragments, or of its pin's.
+type SpreadKey struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// 2 or more.
+	Fragments uint32 `protobuf:"varint,2,opt,name=fragments,proto3" json:"fragments,omitempty"`
+	// An expression. The key's messages with one value of it stay in order. Without one, none do.
+	By            string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SpreadKey) Reset() {
+	*x = SpreadKey{}
+	mi := &file_api_busd_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SpreadKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SpreadKey) ProtoMessage() {}
+
+func (x *SpreadKey) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SpreadKey.ProtoReflect.Descriptor instead.
+func (*SpreadKey) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *SpreadKey) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *SpreadKey) GetFragments() uint32 {
+	if x != nil {
+		return x.Fragments
+	}
+	return 0
+}
+
+func (x *SpreadKey) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+type HotKeys struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Items         []*SpreadKey           `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HotKeys) Reset() {
+	*x = HotKeys{}
+	mi := &file_api_busd_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HotKeys) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HotKeys) ProtoMessage() {}
+
+func (x *HotKeys) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HotKeys.ProtoReflect.Descriptor instead.
+func (*HotKeys) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *HotKeys) GetItems() []*SpreadKey {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+// KeyChanges remove pins and hot keys if they are there, and then add or replace others.
+type KeyChanges struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only key and prefix count.
+	RemovePins    []*Pin       `protobuf:"bytes,1,rep,name=remove_pins,json=removePins,proto3" json:"remove_pins,omitempty"`
+	PutPins       []*Pin       `protobuf:"bytes,2,rep,name=put_pins,json=putPins,proto3" json:"put_pins,omitempty"`
+	RemoveHotKeys []string     `protobuf:"bytes,3,rep,name=remove_hot_keys,json=removeHotKeys,proto3" json:"remove_hot_keys,omitempty"`
+	PutHotKeys    []*SpreadKey `protobuf:"bytes,4,rep,name=put_hot_keys,json=putHotKeys,proto3" json:"put_hot_keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyChanges) Reset() {
+	*x = KeyChanges{}
+	mi := &file_api_busd_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyChanges) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyChanges) ProtoMessage() {}
+
+func (x *KeyChanges) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyChanges.ProtoReflect.Descriptor instead.
+func (*KeyChanges) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *KeyChanges) GetRemovePins() []*Pin {
+	if x != nil {
+		return x.RemovePins
+	}
+	return nil
+}
+
+func (x *KeyChanges) GetPutPins() []*Pin {
+	if x != nil {
+		return x.PutPins
+	}
+	return nil
+}
+
+func (x *KeyChanges) GetRemoveHotKeys() []string {
+	if x != nil {
+		return x.RemoveHotKeys
+	}
+	return nil
+}
+
+func (x *KeyChanges) GetPutHotKeys() []*SpreadKey {
+	if x != nil {
+		return x.PutHotKeys
+	}
+	return nil
+}
+
+type RouteRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A queue or topic.
+	Entity   string     `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Messages []*Message `protobuf:"bytes,2,rep,name=messages,proto3" json:"messages,omitempty"`
+	// If set, also says where they would go with these settings and changes. That needs Manage.
+	Settings      *Settings   `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
+	Keys          *KeyChanges `protobuf:"bytes,4,opt,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RouteRequest) Reset() {
+	*x = RouteRequest{}
+	mi := &file_api_busd_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RouteRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RouteRequest) ProtoMessage() {}
+
+func (x *RouteRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RouteRequest.ProtoReflect.Descriptor instead.
+func (*RouteRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{64}
+}
+
+func (x *RouteRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *RouteRequest) GetMessages() []*Message {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *RouteRequest) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *RouteRequest) GetKeys() *KeyChanges {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+type RouteResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Now   *RouteTrial            `protobuf:"bytes,1,opt,name=now,proto3" json:"now,omitempty"`
+	Then  *RouteTrial            `protobuf:"bytes,2,opt,name=then,proto3" json:"then,omitempty"`
+	// Why the entity cannot be changed so. `then` is then of a new entity with those settings.
+	Refusal       string `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RouteResponse) Reset() {
+	*x = RouteResponse{}
+	mi := &file_api_busd_proto_msgTypes[65]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RouteResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RouteResponse) ProtoMessage() {}
+
+func (x *RouteResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[65]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RouteResponse.ProtoReflect.Descriptor instead.
+func (*RouteResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{65}
+}
+
+func (x *RouteResponse) GetNow() *RouteTrial {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+func (x *RouteResponse) GetThen() *RouteTrial {
+	if x != nil {
+		return x.Then
+	}
+	return nil
+}
+
+func (x *RouteResponse) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+type RouteTrial struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each message, in order.
+	Destinations []*Destination `protobuf:"bytes,1,rep,name=destinations,proto3" json:"destinations,omitempty"`
+	// How many there are, with those of pins.
+	Fragments uint32 `protobuf:"varint,2,opt,name=fragments,proto3" json:"fragments,omitempty"`
+	// Those that no pin has, or has had.
+	Shared        []uint32 `protobuf:"varint,3,rep,packed,name=shared,proto3" json:"shared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RouteTrial) Reset() {
+	*x = RouteTrial{}
+	mi := &file_api_busd_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RouteTrial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RouteTrial) ProtoMessage() {}
+
+func (x *RouteTrial) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RouteTrial.ProtoReflect.Descriptor instead.
+func (*RouteTrial) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *RouteTrial) GetDestinations() []*Destination {
+	if x != nil {
+		return x.Destinations
+	}
+	return nil
+}
+
+func (x *RouteTrial) GetFragments() uint32 {
+	if x != nil {
+		return x.Fragments
+	}
+	return 0
+}
+
+func (x *RouteTrial) GetShared() []uint32 {
+	if x != nil {
+		return x.Shared
+	}
+	return nil
+}
+
+// Destination is where a message would go.
+type Destination struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   *string                `protobuf:"bytes,1,opt,name=key,proto3,oneof" json:"key,omitempty"`
+	// Not set if it may go to any shared fragment, or would be refused.
+	Fragment *uint32 `protobuf:"varint,2,opt,name=fragment,proto3,oneof" json:"fragment,omitempty"`
+	// For people, a step on each line. Only if the request has one message.
+	Why           []string `protobuf:"bytes,3,rep,name=why,proto3" json:"why,omitempty"`
+	Error         *Error   `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Destination) Reset() {
+	*x = Destination{}
+	mi := &file_api_busd_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Destination) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Destination) ProtoMessage() {}
+
+func (x *Destination) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Destination.ProtoReflect.Descriptor instead.
+func (*Destination) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *Destination) GetKey() string {
+	if x != nil && x.Key != nil {
+		return *x.Key
+	}
+	return ""
+}
+
+func (x *Destination) GetFragment() uint32 {
+	if x != nil && x.Fragment != nil {
+		return *x.Fragment
+	}
+	return 0
+}
+
+func (x *Destination) GetWhy() []string {
+	if x != nil {
+		return x.Why
+	}
+	return nil
+}
+
+func (x *Destination) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
 // A Rule selects messages for a subscription. With no filter it selects all.
 type Rule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -5263,7 +5895,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5275,7 +5907,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5288,7 +5920,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{59}
+	return file_api_busd_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *Rule) GetName() string {
@@ -5371,7 +6003,7 @@ type CorrelationFilter struct {
 
 func (x *CorrelationFilter) Reset() {
 	*x = CorrelationFilter{}
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5383,7 +6015,7 @@ func (x *CorrelationFilter) String() string {
 func (*CorrelationFilter) ProtoMessage() {}
 
 func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5396,7 +6028,7 @@ func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrelationFilter.ProtoReflect.Descriptor instead.
 func (*CorrelationFilter) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{60}
+	return file_api_busd_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *CorrelationFilter) GetCorrelationId() string {
@@ -5483,7 +6115,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5495,7 +6127,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5508,7 +6140,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{61}
+	return file_api_busd_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *Counts) GetActive() uint64 {
@@ -5580,14 +6212,16 @@ type Fragment struct {
 	Store     uint32                 `protobuf:"varint,2,opt,name=store,proto3" json:"store,omitempty"`
 	Available bool                   `protobuf:"varint,3,opt,name=available,proto3" json:"available,omitempty"`
 	// Zero while the fragment is not available.
-	Counts        *Counts `protobuf:"bytes,4,opt,name=counts,proto3" json:"counts,omitempty"`
+	Counts *Counts `protobuf:"bytes,4,opt,name=counts,proto3" json:"counts,omitempty"`
+	// The pin that has it, if one does.
+	Pin           *Pin `protobuf:"bytes,15,opt,name=pin,proto3" json:"pin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5599,7 +6233,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5612,7 +6246,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{62}
+	return file_api_busd_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *Fragment) GetId() uint32 {
@@ -5643,6 +6277,13 @@ func (x *Fragment) GetCounts() *Counts {
 	return nil
 }
 
+func (x *Fragment) GetPin() *Pin {
+	if x != nil {
+		return x.Pin
+	}
+	return nil
+}
+
 type Entity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -5668,7 +6309,7 @@ type Entity struct {
 
 func (x *Entity) Reset() {
 	*x = Entity{}
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5680,7 +6321,7 @@ func (x *Entity) String() string {
 func (*Entity) ProtoMessage() {}
 
 func (x *Entity) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5693,7 +6334,7 @@ func (x *Entity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entity.ProtoReflect.Descriptor instead.
 func (*Entity) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{63}
+	return file_api_busd_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *Entity) GetName() string {
@@ -5795,7 +6436,7 @@ type Handover struct {
 
 func (x *Handover) Reset() {
 	*x = Handover{}
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5807,7 +6448,7 @@ func (x *Handover) String() string {
 func (*Handover) ProtoMessage() {}
 
 func (x *Handover) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5820,7 +6461,7 @@ func (x *Handover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handover.ProtoReflect.Descriptor instead.
 func (*Handover) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64}
+	return file_api_busd_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *Handover) GetStage() Handover_Stage {
@@ -5868,7 +6509,7 @@ type CreateEntityRequest struct {
 
 func (x *CreateEntityRequest) Reset() {
 	*x = CreateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5880,7 +6521,7 @@ func (x *CreateEntityRequest) String() string {
 func (*CreateEntityRequest) ProtoMessage() {}
 
 func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5893,7 +6534,7 @@ func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEntityRequest.ProtoReflect.Descriptor instead.
 func (*CreateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{65}
+	return file_api_busd_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *CreateEntityRequest) GetName() string {
@@ -5948,7 +6589,7 @@ type GetEntityRequest struct {
 
 func (x *GetEntityRequest) Reset() {
 	*x = GetEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5960,7 +6601,7 @@ func (x *GetEntityRequest) String() string {
 func (*GetEntityRequest) ProtoMessage() {}
 
 func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5973,7 +6614,7 @@ func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityRequest.ProtoReflect.Descriptor instead.
 func (*GetEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{66}
+	return file_api_busd_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *GetEntityRequest) GetName() string {
@@ -6003,7 +6644,7 @@ type ListEntitiesRequest struct {
 
 func (x *ListEntitiesRequest) Reset() {
 	*x = ListEntitiesRequest{}
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6015,7 +6656,7 @@ func (x *ListEntitiesRequest) String() string {
 func (*ListEntitiesRequest) ProtoMessage() {}
 
 func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6028,7 +6669,7 @@ func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesRequest.ProtoReflect.Descriptor instead.
 func (*ListEntitiesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{67}
+	return file_api_busd_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *ListEntitiesRequest) GetPageToken() string {
@@ -6064,7 +6705,7 @@ type ListEntitiesResponse struct {
 
 func (x *ListEntitiesResponse) Reset() {
 	*x = ListEntitiesResponse{}
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6076,7 +6717,7 @@ func (x *ListEntitiesResponse) String() string {
 func (*ListEntitiesResponse) ProtoMessage() {}
 
 func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6089,7 +6730,7 @@ func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesResponse.ProtoReflect.Descriptor instead.
 func (*ListEntitiesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{68}
+	return file_api_busd_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *ListEntitiesResponse) GetEntities() []*Entity {
@@ -6115,14 +6756,16 @@ type UpdateEntityRequest struct {
 	ValidateOnly bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
 	// Confirms that an entity with one fragment may get more, which ends its overall
 	// order and changes its rules for transactions and duplicates.
-	Partition     bool `protobuf:"varint,20,opt,name=partition,proto3" json:"partition,omitempty"`
+	Partition bool `protobuf:"varint,20,opt,name=partition,proto3" json:"partition,omitempty"`
+	// Applied after the settings, to the lists as they then are.
+	Keys          *KeyChanges `protobuf:"bytes,15,opt,name=keys,proto3" json:"keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpdateEntityRequest) Reset() {
 	*x = UpdateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6134,7 +6777,7 @@ func (x *UpdateEntityRequest) String() string {
 func (*UpdateEntityRequest) ProtoMessage() {}
 
 func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6147,7 +6790,7 @@ func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateEntityRequest.ProtoReflect.Descriptor instead.
 func (*UpdateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{69}
+	return file_api_busd_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *UpdateEntityRequest) GetName() string {
@@ -6185,6 +6828,13 @@ func (x *UpdateEntityRequest) GetPartition() bool {
 	return false
 }
 
+func (x *UpdateEntityRequest) GetKeys() *KeyChanges {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
 type PurgeEntityRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -6200,7 +6850,7 @@ type PurgeEntityRequest struct {
 
 func (x *PurgeEntityRequest) Reset() {
 	*x = PurgeEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6212,7 +6862,7 @@ func (x *PurgeEntityRequest) String() string {
 func (*PurgeEntityRequest) ProtoMessage() {}
 
 func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6225,7 +6875,7 @@ func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityRequest.ProtoReflect.Descriptor instead.
 func (*PurgeEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{70}
+	return file_api_busd_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *PurgeEntityRequest) GetName() string {
@@ -6274,7 +6924,7 @@ type PurgeEntityResponse struct {
 
 func (x *PurgeEntityResponse) Reset() {
 	*x = PurgeEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6286,7 +6936,7 @@ func (x *PurgeEntityResponse) String() string {
 func (*PurgeEntityResponse) ProtoMessage() {}
 
 func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6299,7 +6949,7 @@ func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityResponse.ProtoReflect.Descriptor instead.
 func (*PurgeEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{71}
+	return file_api_busd_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *PurgeEntityResponse) GetPurged() uint64 {
@@ -6326,7 +6976,7 @@ type DeleteEntityRequest struct {
 
 func (x *DeleteEntityRequest) Reset() {
 	*x = DeleteEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6338,7 +6988,7 @@ func (x *DeleteEntityRequest) String() string {
 func (*DeleteEntityRequest) ProtoMessage() {}
 
 func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6351,7 +7001,7 @@ func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{72}
+	return file_api_busd_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *DeleteEntityRequest) GetName() string {
@@ -6378,7 +7028,7 @@ type DeleteEntityResponse struct {
 
 func (x *DeleteEntityResponse) Reset() {
 	*x = DeleteEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6390,7 +7040,7 @@ func (x *DeleteEntityResponse) String() string {
 func (*DeleteEntityResponse) ProtoMessage() {}
 
 func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6403,7 +7053,7 @@ func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityResponse.ProtoReflect.Descriptor instead.
 func (*DeleteEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{73}
+	return file_api_busd_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *DeleteEntityResponse) GetPendingFragments() []uint32 {
@@ -6431,7 +7081,7 @@ type StartRedriveRequest struct {
 
 func (x *StartRedriveRequest) Reset() {
 	*x = StartRedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6443,7 +7093,7 @@ func (x *StartRedriveRequest) String() string {
 func (*StartRedriveRequest) ProtoMessage() {}
 
 func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6456,7 +7106,7 @@ func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRedriveRequest.ProtoReflect.Descriptor instead.
 func (*StartRedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{74}
+	return file_api_busd_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *StartRedriveRequest) GetEntity() string {
@@ -6503,7 +7153,7 @@ type RedriveRequest struct {
 
 func (x *RedriveRequest) Reset() {
 	*x = RedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6515,7 +7165,7 @@ func (x *RedriveRequest) String() string {
 func (*RedriveRequest) ProtoMessage() {}
 
 func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6528,7 +7178,7 @@ func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
 func (*RedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{75}
+	return file_api_busd_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *RedriveRequest) GetEntity() string {
@@ -6561,7 +7211,7 @@ type Redrive struct {
 
 func (x *Redrive) Reset() {
 	*x = Redrive{}
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6573,7 +7223,7 @@ func (x *Redrive) String() string {
 func (*Redrive) ProtoMessage() {}
 
 func (x *Redrive) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6586,7 +7236,7 @@ func (x *Redrive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redrive.ProtoReflect.Descriptor instead.
 func (*Redrive) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{76}
+	return file_api_busd_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *Redrive) GetId() uint64 {
@@ -6679,7 +7329,7 @@ type FixMessageRequest struct {
 
 func (x *FixMessageRequest) Reset() {
 	*x = FixMessageRequest{}
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6691,7 +7341,7 @@ func (x *FixMessageRequest) String() string {
 func (*FixMessageRequest) ProtoMessage() {}
 
 func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6704,7 +7354,7 @@ func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageRequest.ProtoReflect.Descriptor instead.
 func (*FixMessageRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{77}
+	return file_api_busd_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *FixMessageRequest) GetEntity() string {
@@ -6782,7 +7432,7 @@ type FixMessageResponse struct {
 
 func (x *FixMessageResponse) Reset() {
 	*x = FixMessageResponse{}
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6794,7 +7444,7 @@ func (x *FixMessageResponse) String() string {
 func (*FixMessageResponse) ProtoMessage() {}
 
 func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6807,7 +7457,7 @@ func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageResponse.ProtoReflect.Descriptor instead.
 func (*FixMessageResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{78}
+	return file_api_busd_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *FixMessageResponse) GetBefore() *Delivery {
@@ -6834,7 +7484,7 @@ type ReleaseSessionRequest struct {
 
 func (x *ReleaseSessionRequest) Reset() {
 	*x = ReleaseSessionRequest{}
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6846,7 +7496,7 @@ func (x *ReleaseSessionRequest) String() string {
 func (*ReleaseSessionRequest) ProtoMessage() {}
 
 func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6859,7 +7509,7 @@ func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{79}
+	return file_api_busd_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *ReleaseSessionRequest) GetEntity() string {
@@ -6887,7 +7537,7 @@ type ReleaseSessionResponse struct {
 
 func (x *ReleaseSessionResponse) Reset() {
 	*x = ReleaseSessionResponse{}
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6899,7 +7549,7 @@ func (x *ReleaseSessionResponse) String() string {
 func (*ReleaseSessionResponse) ProtoMessage() {}
 
 func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6912,7 +7562,7 @@ func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{80}
+	return file_api_busd_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *ReleaseSessionResponse) GetReleased() bool {
@@ -6942,7 +7592,7 @@ type ClearStaleSessionsRequest struct {
 
 func (x *ClearStaleSessionsRequest) Reset() {
 	*x = ClearStaleSessionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6954,7 +7604,7 @@ func (x *ClearStaleSessionsRequest) String() string {
 func (*ClearStaleSessionsRequest) ProtoMessage() {}
 
 func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6967,7 +7617,7 @@ func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{81}
+	return file_api_busd_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *ClearStaleSessionsRequest) GetEntity() string {
@@ -7003,7 +7653,7 @@ type ClearStaleSessionsResponse struct {
 
 func (x *ClearStaleSessionsResponse) Reset() {
 	*x = ClearStaleSessionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7015,7 +7665,7 @@ func (x *ClearStaleSessionsResponse) String() string {
 func (*ClearStaleSessionsResponse) ProtoMessage() {}
 
 func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7028,7 +7678,7 @@ func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{82}
+	return file_api_busd_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *ClearStaleSessionsResponse) GetSessions() uint64 {
@@ -7071,7 +7721,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7083,7 +7733,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7096,7 +7746,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{83}
+	return file_api_busd_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *ImportRequest) GetEntity() string {
@@ -7144,7 +7794,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7156,7 +7806,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7169,7 +7819,7 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{84}
+	return file_api_busd_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *ImportResponse) GetFailures() []*Failure {
@@ -7192,7 +7842,7 @@ type ChangeRulesRequest struct {
 
 func (x *ChangeRulesRequest) Reset() {
 	*x = ChangeRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7204,7 +7854,7 @@ func (x *ChangeRulesRequest) String() string {
 func (*ChangeRulesRequest) ProtoMessage() {}
 
 func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7217,7 +7867,7 @@ func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRulesRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{85}
+	return file_api_busd_proto_rawDescGZIP(), []int{94}
 }
 
 func (x *ChangeRulesRequest) GetSubscription() string {
@@ -7252,7 +7902,7 @@ type TestRulesRequest struct {
 
 func (x *TestRulesRequest) Reset() {
 	*x = TestRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7264,7 +7914,7 @@ func (x *TestRulesRequest) String() string {
 func (*TestRulesRequest) ProtoMessage() {}
 
 func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7277,7 +7927,7 @@ func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesRequest.ProtoReflect.Descriptor instead.
 func (*TestRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{86}
+	return file_api_busd_proto_rawDescGZIP(), []int{95}
 }
 
 func (x *TestRulesRequest) GetEntity() string {
@@ -7303,7 +7953,7 @@ type TestRulesResponse struct {
 
 func (x *TestRulesResponse) Reset() {
 	*x = TestRulesResponse{}
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7315,7 +7965,7 @@ func (x *TestRulesResponse) String() string {
 func (*TestRulesResponse) ProtoMessage() {}
 
 func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7328,7 +7978,7 @@ func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesResponse.ProtoReflect.Descriptor instead.
 func (*TestRulesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{87}
+	return file_api_busd_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *TestRulesResponse) GetVerdicts() []*RuleVerdict {
@@ -7355,7 +8005,7 @@ type RuleVerdict struct {
 
 func (x *RuleVerdict) Reset() {
 	*x = RuleVerdict{}
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7367,7 +8017,7 @@ func (x *RuleVerdict) String() string {
 func (*RuleVerdict) ProtoMessage() {}
 
 func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7380,7 +8030,7 @@ func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleVerdict.ProtoReflect.Descriptor instead.
 func (*RuleVerdict) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{88}
+	return file_api_busd_proto_rawDescGZIP(), []int{97}
 }
 
 func (x *RuleVerdict) GetSubscription() string {
@@ -7442,7 +8092,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7454,7 +8104,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7467,7 +8117,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{89}
+	return file_api_busd_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *Key) GetEntity() string {
@@ -7533,7 +8183,7 @@ type CreateKeyRequest struct {
 
 func (x *CreateKeyRequest) Reset() {
 	*x = CreateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7545,7 +8195,7 @@ func (x *CreateKeyRequest) String() string {
 func (*CreateKeyRequest) ProtoMessage() {}
 
 func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7558,7 +8208,7 @@ func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
 func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{90}
+	return file_api_busd_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *CreateKeyRequest) GetEntity() string {
@@ -7608,7 +8258,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7620,7 +8270,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7633,7 +8283,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{91}
+	return file_api_busd_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *ListKeysRequest) GetEntity() string {
@@ -7659,7 +8309,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7671,7 +8321,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7684,7 +8334,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{92}
+	return file_api_busd_proto_rawDescGZIP(), []int{101}
 }
 
 func (x *ListKeysResponse) GetKeys() []*Key {
@@ -7708,7 +8358,7 @@ type RegenerateKeyRequest struct {
 
 func (x *RegenerateKeyRequest) Reset() {
 	*x = RegenerateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[102]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7720,7 +8370,7 @@ func (x *RegenerateKeyRequest) String() string {
 func (*RegenerateKeyRequest) ProtoMessage() {}
 
 func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[102]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7733,7 +8383,7 @@ func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegenerateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RegenerateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{93}
+	return file_api_busd_proto_rawDescGZIP(), []int{102}
 }
 
 func (x *RegenerateKeyRequest) GetEntity() string {
@@ -7774,7 +8424,7 @@ type DeleteKeyRequest struct {
 
 func (x *DeleteKeyRequest) Reset() {
 	*x = DeleteKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[103]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7786,7 +8436,7 @@ func (x *DeleteKeyRequest) String() string {
 func (*DeleteKeyRequest) ProtoMessage() {}
 
 func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[103]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7799,7 +8449,7 @@ func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyRequest.ProtoReflect.Descriptor instead.
 func (*DeleteKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{94}
+	return file_api_busd_proto_rawDescGZIP(), []int{103}
 }
 
 func (x *DeleteKeyRequest) GetEntity() string {
@@ -7824,7 +8474,7 @@ type DeleteKeyResponse struct {
 
 func (x *DeleteKeyResponse) Reset() {
 	*x = DeleteKeyResponse{}
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[104]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7836,7 +8486,7 @@ func (x *DeleteKeyResponse) String() string {
 func (*DeleteKeyResponse) ProtoMessage() {}
 
 func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[104]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7849,7 +8499,7 @@ func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyResponse.ProtoReflect.Descriptor instead.
 func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{95}
+	return file_api_busd_proto_rawDescGZIP(), []int{104}
 }
 
 // Rates are messages a second, over the last 10 s. They leave out what receivers
@@ -7875,7 +8525,7 @@ type Rates struct {
 
 func (x *Rates) Reset() {
 	*x = Rates{}
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[105]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7887,7 +8537,7 @@ func (x *Rates) String() string {
 func (*Rates) ProtoMessage() {}
 
 func (x *Rates) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[105]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7900,7 +8550,7 @@ func (x *Rates) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rates.ProtoReflect.Descriptor instead.
 func (*Rates) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{96}
+	return file_api_busd_proto_rawDescGZIP(), []int{105}
 }
 
 func (x *Rates) GetSent() float64 {
@@ -7965,7 +8615,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[106]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7977,7 +8627,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[106]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7990,7 +8640,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{97}
+	return file_api_busd_proto_rawDescGZIP(), []int{106}
 }
 
 func (x *Stats) GetCounts() *Counts {
@@ -8033,7 +8683,7 @@ type EntityStats struct {
 
 func (x *EntityStats) Reset() {
 	*x = EntityStats{}
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[107]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8045,7 +8695,7 @@ func (x *EntityStats) String() string {
 func (*EntityStats) ProtoMessage() {}
 
 func (x *EntityStats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[107]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8058,7 +8708,7 @@ func (x *EntityStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EntityStats.ProtoReflect.Descriptor instead.
 func (*EntityStats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{98}
+	return file_api_busd_proto_rawDescGZIP(), []int{107}
 }
 
 func (x *EntityStats) GetName() string {
@@ -8123,7 +8773,7 @@ type FragmentStats struct {
 
 func (x *FragmentStats) Reset() {
 	*x = FragmentStats{}
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[108]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8135,7 +8785,7 @@ func (x *FragmentStats) String() string {
 func (*FragmentStats) ProtoMessage() {}
 
 func (x *FragmentStats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[108]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8148,7 +8798,7 @@ func (x *FragmentStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FragmentStats.ProtoReflect.Descriptor instead.
 func (*FragmentStats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{99}
+	return file_api_busd_proto_rawDescGZIP(), []int{108}
 }
 
 func (x *FragmentStats) GetId() uint32 {
@@ -8194,7 +8844,7 @@ type HotKey struct {
 
 func (x *HotKey) Reset() {
 	*x = HotKey{}
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[109]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8206,7 +8856,7 @@ func (x *HotKey) String() string {
 func (*HotKey) ProtoMessage() {}
 
 func (x *HotKey) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[109]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8219,7 +8869,7 @@ func (x *HotKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
 func (*HotKey) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{100}
+	return file_api_busd_proto_rawDescGZIP(), []int{109}
 }
 
 func (x *HotKey) GetKey() string {
@@ -8253,7 +8903,7 @@ type GetStatsRequest struct {
 
 func (x *GetStatsRequest) Reset() {
 	*x = GetStatsRequest{}
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8265,7 +8915,7 @@ func (x *GetStatsRequest) String() string {
 func (*GetStatsRequest) ProtoMessage() {}
 
 func (x *GetStatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8278,7 +8928,7 @@ func (x *GetStatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatsRequest.ProtoReflect.Descriptor instead.
 func (*GetStatsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{101}
+	return file_api_busd_proto_rawDescGZIP(), []int{110}
 }
 
 func (x *GetStatsRequest) GetEntity() string {
@@ -8309,7 +8959,7 @@ type GetStatsResponse struct {
 
 func (x *GetStatsResponse) Reset() {
 	*x = GetStatsResponse{}
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[111]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8321,7 +8971,7 @@ func (x *GetStatsResponse) String() string {
 func (*GetStatsResponse) ProtoMessage() {}
 
 func (x *GetStatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[111]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8334,7 +8984,7 @@ func (x *GetStatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatsResponse.ProtoReflect.Descriptor instead.
 func (*GetStatsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{102}
+	return file_api_busd_proto_rawDescGZIP(), []int{111}
 }
 
 func (x *GetStatsResponse) GetEntity() *EntityStats {
@@ -8381,7 +9031,7 @@ type ListStatsRequest struct {
 
 func (x *ListStatsRequest) Reset() {
 	*x = ListStatsRequest{}
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[112]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8393,7 +9043,7 @@ func (x *ListStatsRequest) String() string {
 func (*ListStatsRequest) ProtoMessage() {}
 
 func (x *ListStatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[112]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8406,7 +9056,7 @@ func (x *ListStatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatsRequest.ProtoReflect.Descriptor instead.
 func (*ListStatsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{103}
+	return file_api_busd_proto_rawDescGZIP(), []int{112}
 }
 
 func (x *ListStatsRequest) GetOrder() StatsOrder {
@@ -8459,7 +9109,7 @@ type ListStatsResponse struct {
 
 func (x *ListStatsResponse) Reset() {
 	*x = ListStatsResponse{}
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[113]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8471,7 +9121,7 @@ func (x *ListStatsResponse) String() string {
 func (*ListStatsResponse) ProtoMessage() {}
 
 func (x *ListStatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[113]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8484,7 +9134,7 @@ func (x *ListStatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatsResponse.ProtoReflect.Descriptor instead.
 func (*ListStatsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{104}
+	return file_api_busd_proto_rawDescGZIP(), []int{113}
 }
 
 func (x *ListStatsResponse) GetEntities() []*EntityStats {
@@ -8536,7 +9186,7 @@ type ListLocksRequest struct {
 
 func (x *ListLocksRequest) Reset() {
 	*x = ListLocksRequest{}
-	mi := &file_api_busd_proto_msgTypes[105]
+	mi := &file_api_busd_proto_msgTypes[114]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8548,7 +9198,7 @@ func (x *ListLocksRequest) String() string {
 func (*ListLocksRequest) ProtoMessage() {}
 
 func (x *ListLocksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[105]
+	mi := &file_api_busd_proto_msgTypes[114]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8561,7 +9211,7 @@ func (x *ListLocksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLocksRequest.ProtoReflect.Descriptor instead.
 func (*ListLocksRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{105}
+	return file_api_busd_proto_rawDescGZIP(), []int{114}
 }
 
 func (x *ListLocksRequest) GetEntity() string {
@@ -8603,7 +9253,7 @@ type ListLocksResponse struct {
 
 func (x *ListLocksResponse) Reset() {
 	*x = ListLocksResponse{}
-	mi := &file_api_busd_proto_msgTypes[106]
+	mi := &file_api_busd_proto_msgTypes[115]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8615,7 +9265,7 @@ func (x *ListLocksResponse) String() string {
 func (*ListLocksResponse) ProtoMessage() {}
 
 func (x *ListLocksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[106]
+	mi := &file_api_busd_proto_msgTypes[115]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8628,7 +9278,7 @@ func (x *ListLocksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLocksResponse.ProtoReflect.Descriptor instead.
 func (*ListLocksResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{106}
+	return file_api_busd_proto_rawDescGZIP(), []int{115}
 }
 
 func (x *ListLocksResponse) GetHolders() []*LockHolder {
@@ -8686,7 +9336,7 @@ type LockHolder struct {
 
 func (x *LockHolder) Reset() {
 	*x = LockHolder{}
-	mi := &file_api_busd_proto_msgTypes[107]
+	mi := &file_api_busd_proto_msgTypes[116]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8698,7 +9348,7 @@ func (x *LockHolder) String() string {
 func (*LockHolder) ProtoMessage() {}
 
 func (x *LockHolder) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[107]
+	mi := &file_api_busd_proto_msgTypes[116]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8711,7 +9361,7 @@ func (x *LockHolder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockHolder.ProtoReflect.Descriptor instead.
 func (*LockHolder) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{107}
+	return file_api_busd_proto_rawDescGZIP(), []int{116}
 }
 
 func (x *LockHolder) GetHolder() string {
@@ -8750,7 +9400,7 @@ type MessageLock struct {
 
 func (x *MessageLock) Reset() {
 	*x = MessageLock{}
-	mi := &file_api_busd_proto_msgTypes[108]
+	mi := &file_api_busd_proto_msgTypes[117]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8762,7 +9412,7 @@ func (x *MessageLock) String() string {
 func (*MessageLock) ProtoMessage() {}
 
 func (x *MessageLock) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[108]
+	mi := &file_api_busd_proto_msgTypes[117]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8775,7 +9425,7 @@ func (x *MessageLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageLock.ProtoReflect.Descriptor instead.
 func (*MessageLock) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{108}
+	return file_api_busd_proto_rawDescGZIP(), []int{117}
 }
 
 func (x *MessageLock) GetSequence() uint64 {
@@ -8841,7 +9491,7 @@ type SessionLock struct {
 
 func (x *SessionLock) Reset() {
 	*x = SessionLock{}
-	mi := &file_api_busd_proto_msgTypes[109]
+	mi := &file_api_busd_proto_msgTypes[118]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8853,7 +9503,7 @@ func (x *SessionLock) String() string {
 func (*SessionLock) ProtoMessage() {}
 
 func (x *SessionLock) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[109]
+	mi := &file_api_busd_proto_msgTypes[118]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8866,7 +9516,7 @@ func (x *SessionLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionLock.ProtoReflect.Descriptor instead.
 func (*SessionLock) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{109}
+	return file_api_busd_proto_rawDescGZIP(), []int{118}
 }
 
 func (x *SessionLock) GetId() string {
@@ -8916,7 +9566,7 @@ type ListConnectionsRequest struct {
 
 func (x *ListConnectionsRequest) Reset() {
 	*x = ListConnectionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[110]
+	mi := &file_api_busd_proto_msgTypes[119]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8928,7 +9578,7 @@ func (x *ListConnectionsRequest) String() string {
 func (*ListConnectionsRequest) ProtoMessage() {}
 
 func (x *ListConnectionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[110]
+	mi := &file_api_busd_proto_msgTypes[119]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8941,7 +9591,7 @@ func (x *ListConnectionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConnectionsRequest.ProtoReflect.Descriptor instead.
 func (*ListConnectionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{110}
+	return file_api_busd_proto_rawDescGZIP(), []int{119}
 }
 
 func (x *ListConnectionsRequest) GetEntity() string {
@@ -8972,7 +9622,7 @@ type ListConnectionsResponse struct {
 
 func (x *ListConnectionsResponse) Reset() {
 	*x = ListConnectionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[111]
+	mi := &file_api_busd_proto_msgTypes[120]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8984,7 +9634,7 @@ func (x *ListConnectionsResponse) String() string {
 func (*ListConnectionsResponse) ProtoMessage() {}
 
 func (x *ListConnectionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[111]
+	mi := &file_api_busd_proto_msgTypes[120]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8997,7 +9647,7 @@ func (x *ListConnectionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConnectionsResponse.ProtoReflect.Descriptor instead.
 func (*ListConnectionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{111}
+	return file_api_busd_proto_rawDescGZIP(), []int{120}
 }
 
 func (x *ListConnectionsResponse) GetConnections() []*Connection {
@@ -9043,7 +9693,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_api_busd_proto_msgTypes[112]
+	mi := &file_api_busd_proto_msgTypes[121]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9055,7 +9705,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[112]
+	mi := &file_api_busd_proto_msgTypes[121]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9068,7 +9718,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{112}
+	return file_api_busd_proto_rawDescGZIP(), []int{121}
 }
 
 func (x *Connection) GetNode() string {
@@ -9147,7 +9797,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_api_busd_proto_msgTypes[113]
+	mi := &file_api_busd_proto_msgTypes[122]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9159,7 +9809,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[113]
+	mi := &file_api_busd_proto_msgTypes[122]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9172,7 +9822,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{113}
+	return file_api_busd_proto_rawDescGZIP(), []int{122}
 }
 
 func (x *Store) GetId() uint32 {
@@ -9255,7 +9905,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_api_busd_proto_msgTypes[114]
+	mi := &file_api_busd_proto_msgTypes[123]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9267,7 +9917,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[114]
+	mi := &file_api_busd_proto_msgTypes[123]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9280,7 +9930,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{114}
+	return file_api_busd_proto_rawDescGZIP(), []int{123}
 }
 
 func (x *Replica) GetNode() string {
@@ -9333,7 +9983,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[115]
+	mi := &file_api_busd_proto_msgTypes[124]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9345,7 +9995,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[115]
+	mi := &file_api_busd_proto_msgTypes[124]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9358,7 +10008,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{115}
+	return file_api_busd_proto_rawDescGZIP(), []int{124}
 }
 
 type ListStoresResponse struct {
@@ -9372,7 +10022,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[116]
+	mi := &file_api_busd_proto_msgTypes[125]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9384,7 +10034,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[116]
+	mi := &file_api_busd_proto_msgTypes[125]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9397,7 +10047,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{116}
+	return file_api_busd_proto_rawDescGZIP(), []int{125}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -9424,7 +10074,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[117]
+	mi := &file_api_busd_proto_msgTypes[126]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9436,7 +10086,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[117]
+	mi := &file_api_busd_proto_msgTypes[126]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9449,7 +10099,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{117}
+	return file_api_busd_proto_rawDescGZIP(), []int{126}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -9476,7 +10126,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_api_busd_proto_msgTypes[118]
+	mi := &file_api_busd_proto_msgTypes[127]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9488,7 +10138,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[118]
+	mi := &file_api_busd_proto_msgTypes[127]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9501,7 +10151,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{118}
+	return file_api_busd_proto_rawDescGZIP(), []int{127}
 }
 
 func (x *LocateRequest) GetEntity() string {
@@ -9517,7 +10167,7 @@ type LocateResponse struct {
 	Addresses map[string]string `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The node that answered.
 	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
-	// The store of each fragment. It never changes.
+	// The store of each fragment.
 	Stores []uint32 `protobuf:"varint,3,rep,packed,name=stores,proto3" json:"stores,omitempty"`
 	// The node that leads each store, if one does.
 	Leaders map[uint32]string `protobuf:"bytes,4,rep,name=leaders,proto3" json:"leaders,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -9528,14 +10178,28 @@ type LocateResponse struct {
 	// How many nodes the cluster has, up or not.
 	Nodes uint32 `protobuf:"varint,7,opt,name=nodes,proto3" json:"nodes,omitempty"`
 	// Its id, by which a client can check that an address leads to the same one.
-	Cluster       string `protobuf:"bytes,8,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Cluster string `protobuf:"bytes,8,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// Changes with the entity, its routing and the stores of its fragments.
+	Layout uint64 `protobuf:"fixed64,9,opt,name=layout,proto3" json:"layout,omitempty"`
+	// The fragments that take messages without a key.
+	Shared []uint32 `protobuf:"varint,10,rep,packed,name=shared,proto3" json:"shared,omitempty"`
+	// The fragment of each slot, but for pins and hot keys. Empty unless the partitioner is "consistent".
+	Slots []byte `protobuf:"bytes,11,opt,name=slots,proto3" json:"slots,omitempty"`
+	// A key expression gives the keys.
+	HasKeyExpr bool `protobuf:"varint,12,opt,name=has_key_expr,json=hasKeyExpr,proto3" json:"has_key_expr,omitempty"`
+	// The partitioner is "sender".
+	SenderChooses bool `protobuf:"varint,13,opt,name=sender_chooses,json=senderChooses,proto3" json:"sender_chooses,omitempty"`
+	// Sends without a key are sticky.
+	Sticky bool `protobuf:"varint,14,opt,name=sticky,proto3" json:"sticky,omitempty"`
+	// The zone of each node that has one.
+	Zones         map[string]string `protobuf:"bytes,15,rep,name=zones,proto3" json:"zones,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_api_busd_proto_msgTypes[119]
+	mi := &file_api_busd_proto_msgTypes[128]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9547,7 +10211,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[119]
+	mi := &file_api_busd_proto_msgTypes[128]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9560,7 +10224,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{119}
+	return file_api_busd_proto_rawDescGZIP(), []int{128}
 }
 
 func (x *LocateResponse) GetAddresses() map[string]string {
@@ -9619,6 +10283,55 @@ func (x *LocateResponse) GetCluster() string {
 	return ""
 }
 
+func (x *LocateResponse) GetLayout() uint64 {
+	if x != nil {
+		return x.Layout
+	}
+	return 0
+}
+
+func (x *LocateResponse) GetShared() []uint32 {
+	if x != nil {
+		return x.Shared
+	}
+	return nil
+}
+
+func (x *LocateResponse) GetSlots() []byte {
+	if x != nil {
+		return x.Slots
+	}
+	return nil
+}
+
+func (x *LocateResponse) GetHasKeyExpr() bool {
+	if x != nil {
+		return x.HasKeyExpr
+	}
+	return false
+}
+
+func (x *LocateResponse) GetSenderChooses() bool {
+	if x != nil {
+		return x.SenderChooses
+	}
+	return false
+}
+
+func (x *LocateResponse) GetSticky() bool {
+	if x != nil {
+		return x.Sticky
+	}
+	return false
+}
+
+func (x *LocateResponse) GetZones() map[string]string {
+	if x != nil {
+		return x.Zones
+	}
+	return nil
+}
+
 type GetVersionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -9627,7 +10340,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_api_busd_proto_msgTypes[120]
+	mi := &file_api_busd_proto_msgTypes[129]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9639,7 +10352,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[120]
+	mi := &file_api_busd_proto_msgTypes[129]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9652,7 +10365,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{120}
+	return file_api_busd_proto_rawDescGZIP(), []int{129}
 }
 
 type Version struct {
@@ -9665,7 +10378,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_api_busd_proto_msgTypes[121]
+	mi := &file_api_busd_proto_msgTypes[130]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9677,7 +10390,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[121]
+	mi := &file_api_busd_proto_msgTypes[130]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9690,7 +10403,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{121}
+	return file_api_busd_proto_rawDescGZIP(), []int{130}
 }
 
 func (x *Version) GetVersion() string {
@@ -9722,7 +10435,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_api_busd_proto_msgTypes[122]
+	mi := &file_api_busd_proto_msgTypes[131]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9734,7 +10447,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[122]
+	mi := &file_api_busd_proto_msgTypes[131]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9747,7 +10460,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{122}
+	return file_api_busd_proto_rawDescGZIP(), []int{131}
 }
 
 func (x *Node) GetName() string {
@@ -9834,7 +10547,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_api_busd_proto_msgTypes[123]
+	mi := &file_api_busd_proto_msgTypes[132]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9846,7 +10559,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[123]
+	mi := &file_api_busd_proto_msgTypes[132]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9859,7 +10572,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{123}
+	return file_api_busd_proto_rawDescGZIP(), []int{132}
 }
 
 func (x *Cluster) GetId() string {
@@ -9905,7 +10618,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[124]
+	mi := &file_api_busd_proto_msgTypes[133]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9917,7 +10630,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[124]
+	mi := &file_api_busd_proto_msgTypes[133]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9930,7 +10643,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{124}
+	return file_api_busd_proto_rawDescGZIP(), []int{133}
 }
 
 type ChangeClusterRequest struct {
@@ -9951,7 +10664,7 @@ type ChangeClusterRequest struct {
 
 func (x *ChangeClusterRequest) Reset() {
 	*x = ChangeClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[125]
+	mi := &file_api_busd_proto_msgTypes[134]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9963,7 +10676,7 @@ func (x *ChangeClusterRequest) String() string {
 func (*ChangeClusterRequest) ProtoMessage() {}
 
 func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[125]
+	mi := &file_api_busd_proto_msgTypes[134]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9976,7 +10689,7 @@ func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
 func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{125}
+	return file_api_busd_proto_rawDescGZIP(), []int{134}
 }
 
 func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
@@ -10088,7 +10801,7 @@ type RecoverClusterRequest struct {
 
 func (x *RecoverClusterRequest) Reset() {
 	*x = RecoverClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[126]
+	mi := &file_api_busd_proto_msgTypes[135]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10100,7 +10813,7 @@ func (x *RecoverClusterRequest) String() string {
 func (*RecoverClusterRequest) ProtoMessage() {}
 
 func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[126]
+	mi := &file_api_busd_proto_msgTypes[135]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10113,7 +10826,7 @@ func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
 func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{126}
+	return file_api_busd_proto_rawDescGZIP(), []int{135}
 }
 
 func (x *RecoverClusterRequest) GetLostNodes() []string {
@@ -10140,7 +10853,7 @@ type RecoverClusterResponse struct {
 
 func (x *RecoverClusterResponse) Reset() {
 	*x = RecoverClusterResponse{}
-	mi := &file_api_busd_proto_msgTypes[127]
+	mi := &file_api_busd_proto_msgTypes[136]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10152,7 +10865,7 @@ func (x *RecoverClusterResponse) String() string {
 func (*RecoverClusterResponse) ProtoMessage() {}
 
 func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[127]
+	mi := &file_api_busd_proto_msgTypes[136]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10165,7 +10878,7 @@ func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
 func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{127}
+	return file_api_busd_proto_rawDescGZIP(), []int{136}
 }
 
 func (x *RecoverClusterResponse) GetSteps() []string {
@@ -10183,7 +10896,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_api_busd_proto_msgTypes[128]
+	mi := &file_api_busd_proto_msgTypes[137]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10195,7 +10908,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[128]
+	mi := &file_api_busd_proto_msgTypes[137]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10208,7 +10921,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{128}
+	return file_api_busd_proto_rawDescGZIP(), []int{137}
 }
 
 type BackupChunk struct {
@@ -10222,7 +10935,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_api_busd_proto_msgTypes[129]
+	mi := &file_api_busd_proto_msgTypes[138]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10234,7 +10947,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[129]
+	mi := &file_api_busd_proto_msgTypes[138]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10247,7 +10960,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{129}
+	return file_api_busd_proto_rawDescGZIP(), []int{138}
 }
 
 func (x *BackupChunk) GetInfo() *BackupInfo {
@@ -10276,7 +10989,7 @@ type BackupInfo struct {
 
 func (x *BackupInfo) Reset() {
 	*x = BackupInfo{}
-	mi := &file_api_busd_proto_msgTypes[130]
+	mi := &file_api_busd_proto_msgTypes[139]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10288,7 +11001,7 @@ func (x *BackupInfo) String() string {
 func (*BackupInfo) ProtoMessage() {}
 
 func (x *BackupInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[130]
+	mi := &file_api_busd_proto_msgTypes[139]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10301,7 +11014,7 @@ func (x *BackupInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupInfo.ProtoReflect.Descriptor instead.
 func (*BackupInfo) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{130}
+	return file_api_busd_proto_rawDescGZIP(), []int{139}
 }
 
 func (x *BackupInfo) GetTakenAt() *timestamppb.Timestamp {
@@ -10341,7 +11054,7 @@ type Handover_Wait struct {
 
 func (x *Handover_Wait) Reset() {
 	*x = Handover_Wait{}
-	mi := &file_api_busd_proto_msgTypes[135]
+	mi := &file_api_busd_proto_msgTypes[144]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10353,7 +11066,7 @@ func (x *Handover_Wait) String() string {
 func (*Handover_Wait) ProtoMessage() {}
 
 func (x *Handover_Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[135]
+	mi := &file_api_busd_proto_msgTypes[144]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10366,7 +11079,7 @@ func (x *Handover_Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handover_Wait.ProtoReflect.Descriptor instead.
 func (*Handover_Wait) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64, 0}
+	return file_api_busd_proto_rawDescGZIP(), []int{73, 0}
 }
 
 func (x *Handover_Wait) GetEntity() string {
@@ -10421,7 +11134,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12'\n" +
 	"\x0foutcome_unknown\x18\x04 \x01(\bR\x0eoutcomeUnknown\x12#\n" +
-	"\rnode_isolated\x18\x05 \x01(\bR\fnodeIsolated\"\x94\x05\n" +
+	"\rnode_isolated\x18\x05 \x01(\bR\fnodeIsolated\"\xc2\x05\n" +
 	"\aMessage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12#\n" +
@@ -10442,11 +11155,13 @@ const file_api_busd_proto_rawDesc = "" +
 	"timeToLive\x12=\n" +
 	"\fscheduled_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vscheduledAt\x12.\n" +
 	"\tbody_form\x18\x0e \x01(\x0e2\x11.busd.v1.BodyFormR\bbodyForm\x12\x12\n" +
-	"\x04amqp\x18\x0f \x01(\fR\x04amqp\x1aM\n" +
+	"\x04amqp\x18\x0f \x01(\fR\x04amqp\x12\x1f\n" +
+	"\bfragment\x18\x10 \x01(\rH\x01R\bfragment\x88\x01\x01\x1aM\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
 	"\x05value\x18\x02 \x01(\v2\x0e.busd.v1.ValueR\x05value:\x028\x01B\r\n" +
-	"\v_session_id\"\x9c\x04\n" +
+	"\v_session_idB\v\n" +
+	"\t_fragment\"\x9c\x04\n" +
 	"\x05Value\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x14\n" +
 	"\x04bool\x18\x02 \x01(\bH\x00R\x04bool\x12\x14\n" +
@@ -10471,7 +11186,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x04kind\"S\n" +
 	"\vSendRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12,\n" +
-	"\bmessages\x18\x02 \x03(\v2\x10.busd.v1.MessageR\bmessages\"\x9d\x02\n" +
+	"\bmessages\x18\x02 \x03(\v2\x10.busd.v1.MessageR\bmessages\"\xbf\x02\n" +
 	"\tSendFrame\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x16\n" +
 	"\x06sender\x18\x02 \x01(\fR\x06sender\x12\x14\n" +
@@ -10482,10 +11197,13 @@ const file_api_busd_proto_rawDesc = "" +
 	"\vbatch_sizes\x18\a \x03(\rR\n" +
 	"batchSizes\x12\x19\n" +
 	"\x05store\x18\b \x01(\rH\x00R\x05store\x88\x01\x01\x12#\n" +
-	"\rfirst_attempt\x18\x14 \x01(\bR\ffirstAttemptB\b\n" +
-	"\x06_store\"=\n" +
+	"\rfirst_attempt\x18\x14 \x01(\bR\ffirstAttempt\x12 \n" +
+	"\fsplit_by_key\x18\x0f \x01(\bR\n" +
+	"splitByKeyB\b\n" +
+	"\x06_store\"U\n" +
 	"\fSendResponse\x12-\n" +
-	"\aresults\x18\x01 \x03(\v2\x13.busd.v1.SendResultR\aresults\"|\n" +
+	"\aresults\x18\x01 \x03(\v2\x13.busd.v1.SendResultR\aresults\x12\x16\n" +
+	"\x06layout\x18\x0f \x01(\x06R\x06layout\"|\n" +
 	"\n" +
 	"SendResult\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x1c\n" +
@@ -10751,8 +11469,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\tresponses\x18\x01 \x03(\v2\x17.busd.v1.CommitResponseR\tresponses\"'\n" +
 	"\x0fRollbackRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\fR\x05token\"\x12\n" +
-	"\x10RollbackResponse\"\x88\n" +
-	"\n" +
+	"\x10RollbackResponse\"\xe7\v\n" +
 	"\bSettings\x12!\n" +
 	"\tfragments\x18\x01 \x01(\rH\x00R\tfragments\x88\x01\x01\x12>\n" +
 	"\rlock_duration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\x12*\n" +
@@ -10778,7 +11495,12 @@ const file_api_busd_proto_rawDesc = "" +
 	"\fretry_factor\x18\x11 \x01(\x01H\vR\vretryFactor\x88\x01\x01\x12A\n" +
 	"\x0fretry_max_delay\x18\x12 \x01(\v2\x19.google.protobuf.DurationR\rretryMaxDelay\x12&\n" +
 	"\fretry_jitter\x18\x13 \x01(\x01H\fR\vretryJitter\x88\x01\x01\x12)\n" +
-	"\x0eordered_by_key\x18\x14 \x01(\bH\rR\forderedByKey\x88\x01\x01B\f\n" +
+	"\x0eordered_by_key\x18\x14 \x01(\bH\rR\forderedByKey\x88\x01\x01\x12\x1e\n" +
+	"\bkey_expr\x18\x1e \x01(\tH\x0eR\akeyExpr\x88\x01\x01\x12%\n" +
+	"\vpartitioner\x18\x1f \x01(\tH\x0fR\vpartitioner\x88\x01\x01\x12\x1d\n" +
+	"\akeyless\x18  \x01(\tH\x10R\akeyless\x88\x01\x01\x12!\n" +
+	"\x04pins\x18! \x01(\v2\r.busd.v1.PinsR\x04pins\x12+\n" +
+	"\bhot_keys\x18\" \x01(\v2\x10.busd.v1.HotKeysR\ahotKeysB\f\n" +
 	"\n" +
 	"_fragmentsB\x11\n" +
 	"\x0f_max_deliveriesB\x14\n" +
@@ -10793,7 +11515,54 @@ const file_api_busd_proto_rawDesc = "" +
 	"\t_metadataB\x0f\n" +
 	"\r_retry_factorB\x0f\n" +
 	"\r_retry_jitterB\x11\n" +
-	"\x0f_ordered_by_key\"\x9e\x02\n" +
+	"\x0f_ordered_by_keyB\v\n" +
+	"\t_key_exprB\x0e\n" +
+	"\f_partitionerB\n" +
+	"\n" +
+	"\b_keyless\"r\n" +
+	"\x03Pin\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
+	"\x06prefix\x18\x02 \x01(\bR\x06prefix\x12\x1c\n" +
+	"\tfragments\x18\x03 \x01(\rR\tfragments\x12\x19\n" +
+	"\x05store\x18\x04 \x01(\rH\x00R\x05store\x88\x01\x01B\b\n" +
+	"\x06_store\"*\n" +
+	"\x04Pins\x12\"\n" +
+	"\x05items\x18\x01 \x03(\v2\f.busd.v1.PinR\x05items\"K\n" +
+	"\tSpreadKey\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1c\n" +
+	"\tfragments\x18\x02 \x01(\rR\tfragments\x12\x0e\n" +
+	"\x02by\x18\x03 \x01(\tR\x02by\"3\n" +
+	"\aHotKeys\x12(\n" +
+	"\x05items\x18\x01 \x03(\v2\x12.busd.v1.SpreadKeyR\x05items\"\xc2\x01\n" +
+	"\n" +
+	"KeyChanges\x12-\n" +
+	"\vremove_pins\x18\x01 \x03(\v2\f.busd.v1.PinR\n" +
+	"removePins\x12'\n" +
+	"\bput_pins\x18\x02 \x03(\v2\f.busd.v1.PinR\aputPins\x12&\n" +
+	"\x0fremove_hot_keys\x18\x03 \x03(\tR\rremoveHotKeys\x124\n" +
+	"\fput_hot_keys\x18\x04 \x03(\v2\x12.busd.v1.SpreadKeyR\n" +
+	"putHotKeys\"\xac\x01\n" +
+	"\fRouteRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12,\n" +
+	"\bmessages\x18\x02 \x03(\v2\x10.busd.v1.MessageR\bmessages\x12-\n" +
+	"\bsettings\x18\x03 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x12'\n" +
+	"\x04keys\x18\x04 \x01(\v2\x13.busd.v1.KeyChangesR\x04keys\"y\n" +
+	"\rRouteResponse\x12%\n" +
+	"\x03now\x18\x01 \x01(\v2\x13.busd.v1.RouteTrialR\x03now\x12'\n" +
+	"\x04then\x18\x02 \x01(\v2\x13.busd.v1.RouteTrialR\x04then\x12\x18\n" +
+	"\arefusal\x18\x03 \x01(\tR\arefusal\"|\n" +
+	"\n" +
+	"RouteTrial\x128\n" +
+	"\fdestinations\x18\x01 \x03(\v2\x14.busd.v1.DestinationR\fdestinations\x12\x1c\n" +
+	"\tfragments\x18\x02 \x01(\rR\tfragments\x12\x16\n" +
+	"\x06shared\x18\x03 \x03(\rR\x06shared\"\x92\x01\n" +
+	"\vDestination\x12\x15\n" +
+	"\x03key\x18\x01 \x01(\tH\x00R\x03key\x88\x01\x01\x12\x1f\n" +
+	"\bfragment\x18\x02 \x01(\rH\x01R\bfragment\x88\x01\x01\x12\x10\n" +
+	"\x03why\x18\x03 \x03(\tR\x03why\x12$\n" +
+	"\x05error\x18\x04 \x01(\v2\x0e.busd.v1.ErrorR\x05errorB\x06\n" +
+	"\x04_keyB\v\n" +
+	"\t_fragment\"\x9e\x02\n" +
 	"\x04Rule\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x03sql\x18\x02 \x01(\tH\x00R\x03sql\x12>\n" +
@@ -10842,12 +11611,13 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05bytes\x18\x06 \x01(\x04R\x05bytes\x12\x1a\n" +
 	"\bretrying\x18\a \x01(\x04R\bretrying\x12\x1a\n" +
 	"\btransfer\x18\b \x01(\x04R\btransfer\x120\n" +
-	"\x14transfer_dead_letter\x18\t \x01(\x04R\x12transferDeadLetter\"w\n" +
+	"\x14transfer_dead_letter\x18\t \x01(\x04R\x12transferDeadLetter\"\x97\x01\n" +
 	"\bFragment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\rR\x05store\x12\x1c\n" +
 	"\tavailable\x18\x03 \x01(\bR\tavailable\x12'\n" +
-	"\x06counts\x18\x04 \x01(\v2\x0f.busd.v1.CountsR\x06counts\"\x8a\x04\n" +
+	"\x06counts\x18\x04 \x01(\v2\x0f.busd.v1.CountsR\x06counts\x12\x1e\n" +
+	"\x03pin\x18\x0f \x01(\v2\f.busd.v1.PinR\x03pin\"\x8a\x04\n" +
 	"\x06Entity\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\bsettings\x18\x02 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x129\n" +
@@ -10897,13 +11667,14 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05topic\x18\x03 \x01(\tR\x05topic\"k\n" +
 	"\x14ListEntitiesResponse\x12+\n" +
 	"\bentities\x18\x01 \x03(\v2\x0f.busd.v1.EntityR\bentities\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xbe\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe7\x01\n" +
 	"\x13UpdateEntityRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\bsettings\x18\x02 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x12!\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\r.busd.v1.KindR\x04kind\x12#\n" +
 	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\x12\x1c\n" +
-	"\tpartition\x18\x14 \x01(\bR\tpartition\"\xc5\x01\n" +
+	"\tpartition\x18\x14 \x01(\bR\tpartition\x12'\n" +
+	"\x04keys\x18\x0f \x01(\v2\x13.busd.v1.KeyChangesR\x04keys\"\xc5\x01\n" +
 	"\x12PurgeEntityRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12!\n" +
@@ -11147,7 +11918,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
 	"\aenabled\x18\x02 \x01(\bR\aenabled\"'\n" +
 	"\rLocateRequest\x12\x16\n" +
-	"\x06entity\x18\x01 \x01(\tR\x06entity\"\xb3\x03\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\"\xce\x05\n" +
 	"\x0eLocateResponse\x12D\n" +
 	"\taddresses\x18\x01 \x03(\v2&.busd.v1.LocateResponse.AddressesEntryR\taddresses\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n" +
@@ -11157,12 +11928,25 @@ const file_api_busd_proto_rawDesc = "" +
 	"routesById\x12#\n" +
 	"\rnode_isolated\x18\x06 \x01(\bR\fnodeIsolated\x12\x14\n" +
 	"\x05nodes\x18\a \x01(\rR\x05nodes\x12\x18\n" +
-	"\acluster\x18\b \x01(\tR\acluster\x1a<\n" +
+	"\acluster\x18\b \x01(\tR\acluster\x12\x16\n" +
+	"\x06layout\x18\t \x01(\x06R\x06layout\x12\x16\n" +
+	"\x06shared\x18\n" +
+	" \x03(\rR\x06shared\x12\x14\n" +
+	"\x05slots\x18\v \x01(\fR\x05slots\x12 \n" +
+	"\fhas_key_expr\x18\f \x01(\bR\n" +
+	"hasKeyExpr\x12%\n" +
+	"\x0esender_chooses\x18\r \x01(\bR\rsenderChooses\x12\x16\n" +
+	"\x06sticky\x18\x0e \x01(\bR\x06sticky\x128\n" +
+	"\x05zones\x18\x0f \x03(\v2\".busd.v1.LocateResponse.ZonesEntryR\x05zones\x1a<\n" +
 	"\x0eAddressesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
 	"\fLeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"ZonesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x13\n" +
 	"\x11GetVersionRequest\"#\n" +
 	"\aVersion\x12\x18\n" +
@@ -11318,7 +12102,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\fCommitStream\x12\x14.busd.v1.CommitFrame\x1a\x1c.busd.v1.CommitFrameResponse(\x010\x01\x129\n" +
 	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse\x12:\n" +
 	"\n" +
-	"GetVersion\x12\x1a.busd.v1.GetVersionRequest\x1a\x10.busd.v1.Version2\xba\x0f\n" +
+	"GetVersion\x12\x1a.busd.v1.GetVersionRequest\x1a\x10.busd.v1.Version2\xf2\x0f\n" +
 	"\x05Admin\x12=\n" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x127\n" +
 	"\tGetEntity\x12\x19.busd.v1.GetEntityRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
@@ -11336,7 +12120,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x12ClearStaleSessions\x12\".busd.v1.ClearStaleSessionsRequest\x1a#.busd.v1.ClearStaleSessionsResponse\x129\n" +
 	"\x06Import\x12\x16.busd.v1.ImportRequest\x1a\x17.busd.v1.ImportResponse\x12;\n" +
 	"\vChangeRules\x12\x1b.busd.v1.ChangeRulesRequest\x1a\x0f.busd.v1.Entity\x12B\n" +
-	"\tTestRules\x12\x19.busd.v1.TestRulesRequest\x1a\x1a.busd.v1.TestRulesResponse\x124\n" +
+	"\tTestRules\x12\x19.busd.v1.TestRulesRequest\x1a\x1a.busd.v1.TestRulesResponse\x126\n" +
+	"\x05Route\x12\x15.busd.v1.RouteRequest\x1a\x16.busd.v1.RouteResponse\x124\n" +
 	"\tCreateKey\x12\x19.busd.v1.CreateKeyRequest\x1a\f.busd.v1.Key\x12?\n" +
 	"\bListKeys\x12\x18.busd.v1.ListKeysRequest\x1a\x19.busd.v1.ListKeysResponse\x12<\n" +
 	"\rRegenerateKey\x12\x1d.busd.v1.RegenerateKeyRequest\x1a\f.busd.v1.Key\x12B\n" +
@@ -11367,7 +12152,7 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 }
 
 var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 13)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 138)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 148)
 var file_api_busd_proto_goTypes = []any{
 	(BodyForm)(0),                      // 0: busd.v1.BodyForm
 	(Subqueue)(0),                      // 1: busd.v1.Subqueue
@@ -11441,120 +12226,130 @@ var file_api_busd_proto_goTypes = []any{
 	(*RollbackRequest)(nil),            // 69: busd.v1.RollbackRequest
 	(*RollbackResponse)(nil),           // 70: busd.v1.RollbackResponse
 	(*Settings)(nil),                   // 71: busd.v1.Settings
-	(*Rule)(nil),                       // 72: busd.v1.Rule
-	(*CorrelationFilter)(nil),          // 73: busd.v1.CorrelationFilter
-	(*Counts)(nil),                     // 74: busd.v1.Counts
-	(*Fragment)(nil),                   // 75: busd.v1.Fragment
-	(*Entity)(nil),                     // 76: busd.v1.Entity
-	(*Handover)(nil),                   // 77: busd.v1.Handover
-	(*CreateEntityRequest)(nil),        // 78: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),           // 79: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),        // 80: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),       // 81: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),        // 82: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),         // 83: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),        // 84: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),        // 85: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),       // 86: busd.v1.DeleteEntityResponse
-	(*StartRedriveRequest)(nil),        // 87: busd.v1.StartRedriveRequest
-	(*RedriveRequest)(nil),             // 88: busd.v1.RedriveRequest
-	(*Redrive)(nil),                    // 89: busd.v1.Redrive
-	(*FixMessageRequest)(nil),          // 90: busd.v1.FixMessageRequest
-	(*FixMessageResponse)(nil),         // 91: busd.v1.FixMessageResponse
-	(*ReleaseSessionRequest)(nil),      // 92: busd.v1.ReleaseSessionRequest
-	(*ReleaseSessionResponse)(nil),     // 93: busd.v1.ReleaseSessionResponse
-	(*ClearStaleSessionsRequest)(nil),  // 94: busd.v1.ClearStaleSessionsRequest
-	(*ClearStaleSessionsResponse)(nil), // 95: busd.v1.ClearStaleSessionsResponse
-	(*ImportRequest)(nil),              // 96: busd.v1.ImportRequest
-	(*ImportResponse)(nil),             // 97: busd.v1.ImportResponse
-	(*ChangeRulesRequest)(nil),         // 98: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),           // 99: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),          // 100: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),                // 101: busd.v1.RuleVerdict
-	(*Key)(nil),                        // 102: busd.v1.Key
-	(*CreateKeyRequest)(nil),           // 103: busd.v1.CreateKeyRequest
-	(*ListKeysRequest)(nil),            // 104: busd.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),           // 105: busd.v1.ListKeysResponse
-	(*RegenerateKeyRequest)(nil),       // 106: busd.v1.RegenerateKeyRequest
-	(*DeleteKeyRequest)(nil),           // 107: busd.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),          // 108: busd.v1.DeleteKeyResponse
-	(*Rates)(nil),                      // 109: busd.v1.Rates
-	(*Stats)(nil),                      // 110: busd.v1.Stats
-	(*EntityStats)(nil),                // 111: busd.v1.EntityStats
-	(*FragmentStats)(nil),              // 112: busd.v1.FragmentStats
-	(*HotKey)(nil),                     // 113: busd.v1.HotKey
-	(*GetStatsRequest)(nil),            // 114: busd.v1.GetStatsRequest
-	(*GetStatsResponse)(nil),           // 115: busd.v1.GetStatsResponse
-	(*ListStatsRequest)(nil),           // 116: busd.v1.ListStatsRequest
-	(*ListStatsResponse)(nil),          // 117: busd.v1.ListStatsResponse
-	(*ListLocksRequest)(nil),           // 118: busd.v1.ListLocksRequest
-	(*ListLocksResponse)(nil),          // 119: busd.v1.ListLocksResponse
-	(*LockHolder)(nil),                 // 120: busd.v1.LockHolder
-	(*MessageLock)(nil),                // 121: busd.v1.MessageLock
-	(*SessionLock)(nil),                // 122: busd.v1.SessionLock
-	(*ListConnectionsRequest)(nil),     // 123: busd.v1.ListConnectionsRequest
-	(*ListConnectionsResponse)(nil),    // 124: busd.v1.ListConnectionsResponse
-	(*Connection)(nil),                 // 125: busd.v1.Connection
-	(*Store)(nil),                      // 126: busd.v1.Store
-	(*Replica)(nil),                    // 127: busd.v1.Replica
-	(*ListStoresRequest)(nil),          // 128: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),         // 129: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),     // 130: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),              // 131: busd.v1.LocateRequest
-	(*LocateResponse)(nil),             // 132: busd.v1.LocateResponse
-	(*GetVersionRequest)(nil),          // 133: busd.v1.GetVersionRequest
-	(*Version)(nil),                    // 134: busd.v1.Version
-	(*Node)(nil),                       // 135: busd.v1.Node
-	(*Cluster)(nil),                    // 136: busd.v1.Cluster
-	(*GetClusterRequest)(nil),          // 137: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),       // 138: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),      // 139: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),     // 140: busd.v1.RecoverClusterResponse
-	(*BackupRequest)(nil),              // 141: busd.v1.BackupRequest
-	(*BackupChunk)(nil),                // 142: busd.v1.BackupChunk
-	(*BackupInfo)(nil),                 // 143: busd.v1.BackupInfo
-	nil,                                // 144: busd.v1.Message.PropertiesEntry
-	nil,                                // 145: busd.v1.Settlement.PropertiesEntry
-	nil,                                // 146: busd.v1.Rule.ParametersEntry
-	nil,                                // 147: busd.v1.CorrelationFilter.PropertiesEntry
-	(*Handover_Wait)(nil),              // 148: busd.v1.Handover.Wait
-	nil,                                // 149: busd.v1.LocateResponse.AddressesEntry
-	nil,                                // 150: busd.v1.LocateResponse.LeadersEntry
-	(*durationpb.Duration)(nil),        // 151: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 152: google.protobuf.Timestamp
+	(*Pin)(nil),                        // 72: busd.v1.Pin
+	(*Pins)(nil),                       // 73: busd.v1.Pins
+	(*SpreadKey)(nil),                  // 74: busd.v1.SpreadKey
+	(*HotKeys)(nil),                    // 75: busd.v1.HotKeys
+	(*KeyChanges)(nil),                 // 76: busd.v1.KeyChanges
+	(*RouteRequest)(nil),               // 77: busd.v1.RouteRequest
+	(*RouteResponse)(nil),              // 78: busd.v1.RouteResponse
+	(*RouteTrial)(nil),                 // 79: busd.v1.RouteTrial
+	(*Destination)(nil),                // 80: busd.v1.Destination
+	(*Rule)(nil),                       // 81: busd.v1.Rule
+	(*CorrelationFilter)(nil),          // 82: busd.v1.CorrelationFilter
+	(*Counts)(nil),                     // 83: busd.v1.Counts
+	(*Fragment)(nil),                   // 84: busd.v1.Fragment
+	(*Entity)(nil),                     // 85: busd.v1.Entity
+	(*Handover)(nil),                   // 86: busd.v1.Handover
+	(*CreateEntityRequest)(nil),        // 87: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),           // 88: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),        // 89: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),       // 90: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),        // 91: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),         // 92: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),        // 93: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),        // 94: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),       // 95: busd.v1.DeleteEntityResponse
+	(*StartRedriveRequest)(nil),        // 96: busd.v1.StartRedriveRequest
+	(*RedriveRequest)(nil),             // 97: busd.v1.RedriveRequest
+	(*Redrive)(nil),                    // 98: busd.v1.Redrive
+	(*FixMessageRequest)(nil),          // 99: busd.v1.FixMessageRequest
+	(*FixMessageResponse)(nil),         // 100: busd.v1.FixMessageResponse
+	(*ReleaseSessionRequest)(nil),      // 101: busd.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil),     // 102: busd.v1.ReleaseSessionResponse
+	(*ClearStaleSessionsRequest)(nil),  // 103: busd.v1.ClearStaleSessionsRequest
+	(*ClearStaleSessionsResponse)(nil), // 104: busd.v1.ClearStaleSessionsResponse
+	(*ImportRequest)(nil),              // 105: busd.v1.ImportRequest
+	(*ImportResponse)(nil),             // 106: busd.v1.ImportResponse
+	(*ChangeRulesRequest)(nil),         // 107: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),           // 108: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),          // 109: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),                // 110: busd.v1.RuleVerdict
+	(*Key)(nil),                        // 111: busd.v1.Key
+	(*CreateKeyRequest)(nil),           // 112: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),            // 113: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),           // 114: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),       // 115: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),           // 116: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),          // 117: busd.v1.DeleteKeyResponse
+	(*Rates)(nil),                      // 118: busd.v1.Rates
+	(*Stats)(nil),                      // 119: busd.v1.Stats
+	(*EntityStats)(nil),                // 120: busd.v1.EntityStats
+	(*FragmentStats)(nil),              // 121: busd.v1.FragmentStats
+	(*HotKey)(nil),                     // 122: busd.v1.HotKey
+	(*GetStatsRequest)(nil),            // 123: busd.v1.GetStatsRequest
+	(*GetStatsResponse)(nil),           // 124: busd.v1.GetStatsResponse
+	(*ListStatsRequest)(nil),           // 125: busd.v1.ListStatsRequest
+	(*ListStatsResponse)(nil),          // 126: busd.v1.ListStatsResponse
+	(*ListLocksRequest)(nil),           // 127: busd.v1.ListLocksRequest
+	(*ListLocksResponse)(nil),          // 128: busd.v1.ListLocksResponse
+	(*LockHolder)(nil),                 // 129: busd.v1.LockHolder
+	(*MessageLock)(nil),                // 130: busd.v1.MessageLock
+	(*SessionLock)(nil),                // 131: busd.v1.SessionLock
+	(*ListConnectionsRequest)(nil),     // 132: busd.v1.ListConnectionsRequest
+	(*ListConnectionsResponse)(nil),    // 133: busd.v1.ListConnectionsResponse
+	(*Connection)(nil),                 // 134: busd.v1.Connection
+	(*Store)(nil),                      // 135: busd.v1.Store
+	(*Replica)(nil),                    // 136: busd.v1.Replica
+	(*ListStoresRequest)(nil),          // 137: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),         // 138: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),     // 139: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),              // 140: busd.v1.LocateRequest
+	(*LocateResponse)(nil),             // 141: busd.v1.LocateResponse
+	(*GetVersionRequest)(nil),          // 142: busd.v1.GetVersionRequest
+	(*Version)(nil),                    // 143: busd.v1.Version
+	(*Node)(nil),                       // 144: busd.v1.Node
+	(*Cluster)(nil),                    // 145: busd.v1.Cluster
+	(*GetClusterRequest)(nil),          // 146: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),       // 147: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),      // 148: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),     // 149: busd.v1.RecoverClusterResponse
+	(*BackupRequest)(nil),              // 150: busd.v1.BackupRequest
+	(*BackupChunk)(nil),                // 151: busd.v1.BackupChunk
+	(*BackupInfo)(nil),                 // 152: busd.v1.BackupInfo
+	nil,                                // 153: busd.v1.Message.PropertiesEntry
+	nil,                                // 154: busd.v1.Settlement.PropertiesEntry
+	nil,                                // 155: busd.v1.Rule.ParametersEntry
+	nil,                                // 156: busd.v1.CorrelationFilter.PropertiesEntry
+	(*Handover_Wait)(nil),              // 157: busd.v1.Handover.Wait
+	nil,                                // 158: busd.v1.LocateResponse.AddressesEntry
+	nil,                                // 159: busd.v1.LocateResponse.LeadersEntry
+	nil,                                // 160: busd.v1.LocateResponse.ZonesEntry
+	(*durationpb.Duration)(nil),        // 161: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 162: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	144, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	151, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	152, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	153, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	161, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	162, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
 	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
-	152, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	151, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	162, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	161, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
 	14,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
 	19,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
 	13,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	151, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	161, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
 	53,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
 	1,   // 12: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
 	53,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
 	25,  // 14: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	151, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	161, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
 	14,  // 16: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	2,   // 17: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	3,   // 18: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	151, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	145, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	161, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	154, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
 	26,  // 21: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
 	13,  // 22: busd.v1.Failure.error:type_name -> busd.v1.Error
 	28,  // 23: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
 	28,  // 24: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	151, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	161, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	1,   // 26: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
 	25,  // 27: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
 	2,   // 28: busd.v1.Selection.states:type_name -> busd.v1.MessageState
-	152, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
-	152, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
+	162, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
+	162, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
 	1,   // 31: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
 	34,  // 32: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
 	25,  // 33: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
@@ -11563,16 +12358,16 @@ var file_api_busd_proto_depIdxs = []int32{
 	34,  // 36: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
 	37,  // 37: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
 	40,  // 38: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
-	151, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	161, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
 	53,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
 	43,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
 	25,  // 42: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	151, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	161, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
 	46,  // 44: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	152, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	162, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
 	52,  // 46: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	151, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
-	151, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
+	161, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
+	161, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
 	60,  // 49: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
 	26,  // 50: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
 	14,  // 51: busd.v1.Work.sends:type_name -> busd.v1.Message
@@ -11584,219 +12379,238 @@ var file_api_busd_proto_depIdxs = []int32{
 	13,  // 57: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
 	65,  // 58: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
 	66,  // 59: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	151, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	151, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	151, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	151, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	161, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	161, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	161, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	161, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
 	5,   // 64: busd.v1.Settings.status:type_name -> busd.v1.Status
-	151, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	151, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	73,  // 67: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	146, // 68: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	147, // 69: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	74,  // 70: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	71,  // 71: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	152, // 72: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	152, // 73: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	74,  // 74: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	75,  // 75: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
-	4,   // 76: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	72,  // 77: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	77,  // 78: busd.v1.Entity.handover:type_name -> busd.v1.Handover
-	12,  // 79: busd.v1.Handover.stage:type_name -> busd.v1.Handover.Stage
-	148, // 80: busd.v1.Handover.waiting:type_name -> busd.v1.Handover.Wait
-	71,  // 81: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 82: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	72,  // 83: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
-	4,   // 84: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
-	4,   // 85: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	76,  // 86: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	71,  // 87: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 88: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
-	1,   // 89: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
-	4,   // 90: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
-	34,  // 91: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
-	4,   // 92: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
-	1,   // 93: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
-	34,  // 94: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
-	87,  // 95: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
-	6,   // 96: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
-	1,   // 97: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
-	7,   // 98: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
-	14,  // 99: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
-	25,  // 100: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
-	151, // 101: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
-	1,   // 102: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
-	25,  // 103: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
-	28,  // 104: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
-	72,  // 105: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	14,  // 106: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	101, // 107: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	14,  // 108: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
-	8,   // 109: busd.v1.Key.rights:type_name -> busd.v1.Right
-	152, // 110: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	152, // 111: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
-	8,   // 112: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
-	102, // 113: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
-	74,  // 114: busd.v1.Stats.counts:type_name -> busd.v1.Counts
-	109, // 115: busd.v1.Stats.rates:type_name -> busd.v1.Rates
-	4,   // 116: busd.v1.EntityStats.kind:type_name -> busd.v1.Kind
-	110, // 117: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
-	110, // 118: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
-	4,   // 119: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
-	111, // 120: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
-	112, // 121: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
-	113, // 122: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.HotKey
-	9,   // 123: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
-	4,   // 124: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
-	111, // 125: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
-	110, // 126: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
-	126, // 127: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
-	126, // 128: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
-	120, // 129: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
-	121, // 130: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
-	122, // 131: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
-	1,   // 132: busd.v1.MessageLock.subqueue:type_name -> busd.v1.Subqueue
-	125, // 133: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
-	152, // 134: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
-	10,  // 135: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	127, // 136: busd.v1.Store.replicas:type_name -> busd.v1.Replica
-	10,  // 137: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	126, // 138: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	126, // 139: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	149, // 140: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	150, // 141: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	11,  // 142: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	135, // 143: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	126, // 144: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	126, // 145: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	143, // 146: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
-	152, // 147: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
-	15,  // 148: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	15,  // 149: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	15,  // 150: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	15,  // 151: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	16,  // 152: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	20,  // 153: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	27,  // 154: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	30,  // 155: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	32,  // 156: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	35,  // 157: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
-	38,  // 158: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
-	21,  // 159: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	22,  // 160: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	41,  // 161: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	44,  // 162: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	44,  // 163: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	44,  // 164: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	48,  // 165: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	50,  // 166: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	47,  // 167: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
-	54,  // 168: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
-	56,  // 169: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
-	58,  // 170: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
-	62,  // 171: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	64,  // 172: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	65,  // 173: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	69,  // 174: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	17,  // 175: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	23,  // 176: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	27,  // 177: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	67,  // 178: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	131, // 179: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	133, // 180: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
-	78,  // 181: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	79,  // 182: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	80,  // 183: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	82,  // 184: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	83,  // 185: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	85,  // 186: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	87,  // 187: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
-	88,  // 188: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
-	88,  // 189: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
-	90,  // 190: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
-	92,  // 191: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
-	94,  // 192: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
-	96,  // 193: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
-	98,  // 194: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	99,  // 195: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	103, // 196: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	104, // 197: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	106, // 198: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	107, // 199: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	116, // 200: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
-	114, // 201: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
-	118, // 202: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
-	123, // 203: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
-	128, // 204: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	130, // 205: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	137, // 206: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	138, // 207: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	139, // 208: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	141, // 209: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
-	18,  // 210: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	24,  // 211: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	29,  // 212: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	31,  // 213: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	33,  // 214: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	36,  // 215: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
-	39,  // 216: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
-	24,  // 217: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	29,  // 218: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	42,  // 219: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	43,  // 220: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	45,  // 221: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	46,  // 222: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	49,  // 223: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	51,  // 224: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	46,  // 225: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
-	55,  // 226: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
-	57,  // 227: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
-	59,  // 228: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
-	63,  // 229: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	63,  // 230: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	66,  // 231: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	70,  // 232: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	18,  // 233: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	24,  // 234: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	29,  // 235: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	68,  // 236: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	132, // 237: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	134, // 238: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
-	76,  // 239: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	76,  // 240: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	81,  // 241: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	76,  // 242: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	84,  // 243: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	86,  // 244: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	89,  // 245: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
-	89,  // 246: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
-	89,  // 247: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
-	91,  // 248: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
-	93,  // 249: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	95,  // 250: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	97,  // 251: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
-	76,  // 252: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	100, // 253: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	102, // 254: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	105, // 255: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	102, // 256: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	108, // 257: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	117, // 258: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
-	115, // 259: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
-	119, // 260: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
-	124, // 261: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
-	129, // 262: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	126, // 263: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	136, // 264: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	136, // 265: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	140, // 266: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	142, // 267: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
-	210, // [210:268] is the sub-list for method output_type
-	152, // [152:210] is the sub-list for method input_type
-	152, // [152:152] is the sub-list for extension type_name
-	152, // [152:152] is the sub-list for extension extendee
-	0,   // [0:152] is the sub-list for field type_name
+	161, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	161, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	73,  // 67: busd.v1.Settings.pins:type_name -> busd.v1.Pins
+	75,  // 68: busd.v1.Settings.hot_keys:type_name -> busd.v1.HotKeys
+	72,  // 69: busd.v1.Pins.items:type_name -> busd.v1.Pin
+	74,  // 70: busd.v1.HotKeys.items:type_name -> busd.v1.SpreadKey
+	72,  // 71: busd.v1.KeyChanges.remove_pins:type_name -> busd.v1.Pin
+	72,  // 72: busd.v1.KeyChanges.put_pins:type_name -> busd.v1.Pin
+	74,  // 73: busd.v1.KeyChanges.put_hot_keys:type_name -> busd.v1.SpreadKey
+	14,  // 74: busd.v1.RouteRequest.messages:type_name -> busd.v1.Message
+	71,  // 75: busd.v1.RouteRequest.settings:type_name -> busd.v1.Settings
+	76,  // 76: busd.v1.RouteRequest.keys:type_name -> busd.v1.KeyChanges
+	79,  // 77: busd.v1.RouteResponse.now:type_name -> busd.v1.RouteTrial
+	79,  // 78: busd.v1.RouteResponse.then:type_name -> busd.v1.RouteTrial
+	80,  // 79: busd.v1.RouteTrial.destinations:type_name -> busd.v1.Destination
+	13,  // 80: busd.v1.Destination.error:type_name -> busd.v1.Error
+	82,  // 81: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	155, // 82: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	156, // 83: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	83,  // 84: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	72,  // 85: busd.v1.Fragment.pin:type_name -> busd.v1.Pin
+	71,  // 86: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	162, // 87: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	162, // 88: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	83,  // 89: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	84,  // 90: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	4,   // 91: busd.v1.Entity.kind:type_name -> busd.v1.Kind
+	81,  // 92: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	86,  // 93: busd.v1.Entity.handover:type_name -> busd.v1.Handover
+	12,  // 94: busd.v1.Handover.stage:type_name -> busd.v1.Handover.Stage
+	157, // 95: busd.v1.Handover.waiting:type_name -> busd.v1.Handover.Wait
+	71,  // 96: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 97: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
+	81,  // 98: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	4,   // 99: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
+	4,   // 100: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
+	85,  // 101: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	71,  // 102: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 103: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
+	76,  // 104: busd.v1.UpdateEntityRequest.keys:type_name -> busd.v1.KeyChanges
+	1,   // 105: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
+	4,   // 106: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
+	34,  // 107: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
+	4,   // 108: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
+	1,   // 109: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
+	34,  // 110: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
+	96,  // 111: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
+	6,   // 112: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
+	1,   // 113: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
+	7,   // 114: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
+	14,  // 115: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
+	25,  // 116: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
+	161, // 117: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
+	1,   // 118: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
+	25,  // 119: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
+	28,  // 120: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
+	81,  // 121: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	14,  // 122: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	110, // 123: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	14,  // 124: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	8,   // 125: busd.v1.Key.rights:type_name -> busd.v1.Right
+	162, // 126: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	162, // 127: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	8,   // 128: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
+	111, // 129: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	83,  // 130: busd.v1.Stats.counts:type_name -> busd.v1.Counts
+	118, // 131: busd.v1.Stats.rates:type_name -> busd.v1.Rates
+	4,   // 132: busd.v1.EntityStats.kind:type_name -> busd.v1.Kind
+	119, // 133: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
+	119, // 134: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
+	4,   // 135: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
+	120, // 136: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
+	121, // 137: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
+	122, // 138: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.HotKey
+	9,   // 139: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
+	4,   // 140: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
+	120, // 141: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
+	119, // 142: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
+	135, // 143: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
+	135, // 144: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
+	129, // 145: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
+	130, // 146: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
+	131, // 147: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
+	1,   // 148: busd.v1.MessageLock.subqueue:type_name -> busd.v1.Subqueue
+	134, // 149: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
+	162, // 150: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
+	10,  // 151: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	136, // 152: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	10,  // 153: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	135, // 154: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	135, // 155: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	158, // 156: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	159, // 157: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	160, // 158: busd.v1.LocateResponse.zones:type_name -> busd.v1.LocateResponse.ZonesEntry
+	11,  // 159: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	144, // 160: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	135, // 161: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	135, // 162: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	152, // 163: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
+	162, // 164: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
+	15,  // 165: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	15,  // 166: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	15,  // 167: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	15,  // 168: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	16,  // 169: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	20,  // 170: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	27,  // 171: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	30,  // 172: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	32,  // 173: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	35,  // 174: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
+	38,  // 175: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
+	21,  // 176: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	22,  // 177: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	41,  // 178: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	44,  // 179: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	44,  // 180: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	44,  // 181: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	48,  // 182: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	50,  // 183: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	47,  // 184: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
+	54,  // 185: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
+	56,  // 186: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
+	58,  // 187: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
+	62,  // 188: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	64,  // 189: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	65,  // 190: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	69,  // 191: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	17,  // 192: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	23,  // 193: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	27,  // 194: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	67,  // 195: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	140, // 196: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	142, // 197: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
+	87,  // 198: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	88,  // 199: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	89,  // 200: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	91,  // 201: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	92,  // 202: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	94,  // 203: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	96,  // 204: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
+	97,  // 205: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
+	97,  // 206: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
+	99,  // 207: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
+	101, // 208: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
+	103, // 209: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
+	105, // 210: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
+	107, // 211: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	108, // 212: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	77,  // 213: busd.v1.Admin.Route:input_type -> busd.v1.RouteRequest
+	112, // 214: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	113, // 215: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	115, // 216: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	116, // 217: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	125, // 218: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
+	123, // 219: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
+	127, // 220: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
+	132, // 221: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
+	137, // 222: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	139, // 223: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	146, // 224: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	147, // 225: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	148, // 226: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	150, // 227: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
+	18,  // 228: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	24,  // 229: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	29,  // 230: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	31,  // 231: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	33,  // 232: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	36,  // 233: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
+	39,  // 234: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
+	24,  // 235: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	29,  // 236: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	42,  // 237: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	43,  // 238: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	45,  // 239: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	46,  // 240: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	49,  // 241: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	51,  // 242: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	46,  // 243: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
+	55,  // 244: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
+	57,  // 245: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
+	59,  // 246: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
+	63,  // 247: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	63,  // 248: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	66,  // 249: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	70,  // 250: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	18,  // 251: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	24,  // 252: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	29,  // 253: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	68,  // 254: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	141, // 255: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	143, // 256: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
+	85,  // 257: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	85,  // 258: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	90,  // 259: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	85,  // 260: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	93,  // 261: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	95,  // 262: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	98,  // 263: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
+	98,  // 264: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
+	98,  // 265: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
+	100, // 266: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
+	102, // 267: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	104, // 268: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	106, // 269: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
+	85,  // 270: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	109, // 271: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	78,  // 272: busd.v1.Admin.Route:output_type -> busd.v1.RouteResponse
+	111, // 273: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	114, // 274: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	111, // 275: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	117, // 276: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	126, // 277: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
+	124, // 278: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
+	128, // 279: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
+	133, // 280: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
+	138, // 281: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	135, // 282: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	145, // 283: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	145, // 284: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	149, // 285: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	151, // 286: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
+	228, // [228:287] is the sub-list for method output_type
+	169, // [169:228] is the sub-list for method input_type
+	169, // [169:169] is the sub-list for extension type_name
+	169, // [169:169] is the sub-list for extension extendee
+	0,   // [0:169] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -11836,13 +12650,15 @@ func file_api_busd_proto_init() {
 		(*CommitRequest_Id)(nil),
 	}
 	file_api_busd_proto_msgTypes[58].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[59].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[59].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[67].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[68].OneofWrappers = []any{
 		(*Rule_Sql)(nil),
 		(*Rule_Correlation)(nil),
 	}
-	file_api_busd_proto_msgTypes[60].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[108].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[125].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[69].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[117].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[134].OneofWrappers = []any{
 		(*ChangeClusterRequest_AddStores)(nil),
 		(*ChangeClusterRequest_DrainNode)(nil),
 		(*ChangeClusterRequest_ResumeNode)(nil),
@@ -11855,7 +12671,7 @@ func file_api_busd_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
 			NumEnums:      13,
-			NumMessages:   138,
+			NumMessages:   148,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -1248,6 +1248,7 @@ const (
 	Admin_Import_FullMethodName             = "/busd.v1.Admin/Import"
 	Admin_ChangeRules_FullMethodName        = "/busd.v1.Admin/ChangeRules"
 	Admin_TestRules_FullMethodName          = "/busd.v1.Admin/TestRules"
+	Admin_Route_FullMethodName              = "/busd.v1.Admin/Route"
 	Admin_CreateKey_FullMethodName          = "/busd.v1.Admin/CreateKey"
 	Admin_ListKeys_FullMethodName           = "/busd.v1.Admin/ListKeys"
 	Admin_RegenerateKey_FullMethodName      = "/busd.v1.Admin/RegenerateKey"
@@ -1300,6 +1301,8 @@ type AdminClient interface {
 	ChangeRules(ctx context.Context, in *ChangeRulesRequest, opts ...grpc.CallOption) (*Entity, error)
 	// TestRules says what each rule would do with a message, and sends nothing.
 	TestRules(ctx context.Context, in *TestRulesRequest, opts ...grpc.CallOption) (*TestRulesResponse, error)
+	// Route says which fragment each message would go to, and sends nothing.
+	Route(ctx context.Context, in *RouteRequest, opts ...grpc.CallOption) (*RouteResponse, error)
 	// CreateKey adds a shared access key to the namespace, a queue or a topic.
 	CreateKey(ctx context.Context, in *CreateKeyRequest, opts ...grpc.CallOption) (*Key, error)
 	ListKeys(ctx context.Context, in *ListKeysRequest, opts ...grpc.CallOption) (*ListKeysResponse, error)
@@ -1482,6 +1485,16 @@ func (c *adminClient) TestRules(ctx context.Context, in *TestRulesRequest, opts 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(TestRulesResponse)
 	err := c.cc.Invoke(ctx, Admin_TestRules_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Route(ctx context.Context, in *RouteRequest, opts ...grpc.CallOption) (*RouteResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RouteResponse)
+	err := c.cc.Invoke(ctx, Admin_Route_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -1673,6 +1686,8 @@ type AdminServer interface {
 	ChangeRules(context.Context, *ChangeRulesRequest) (*Entity, error)
 	// TestRules says what each rule would do with a message, and sends nothing.
 	TestRules(context.Context, *TestRulesRequest) (*TestRulesResponse, error)
+	// Route says which fragment each message would go to, and sends nothing.
+	Route(context.Context, *RouteRequest) (*RouteResponse, error)
 	// CreateKey adds a shared access key to the namespace, a queue or a topic.
 	CreateKey(context.Context, *CreateKeyRequest) (*Key, error)
 	ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error)
@@ -1755,6 +1770,9 @@ func (UnimplementedAdminServer) ChangeRules(context.Context, *ChangeRulesRequest
 }
 func (UnimplementedAdminServer) TestRules(context.Context, *TestRulesRequest) (*TestRulesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TestRules not implemented")
+}
+func (UnimplementedAdminServer) Route(context.Context, *RouteRequest) (*RouteResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Route not implemented")
 }
 func (UnimplementedAdminServer) CreateKey(context.Context, *CreateKeyRequest) (*Key, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateKey not implemented")
@@ -2089,6 +2107,24 @@ func _Admin_TestRules_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Route_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RouteRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Route(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Route_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Route(ctx, req.(*RouteRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_CreateKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateKeyRequest)
 	if err := dec(in); err != nil {
@@ -2400,6 +2436,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "TestRules",
 			Handler:    _Admin_TestRules_Handler,
+		},
+		{
+			MethodName: "Route",
+			Handler:    _Admin_Route_Handler,
 		},
 		{
 			MethodName: "CreateKey",

@@ -8,8 +8,6 @@ func (b *Broker) CheckMessage(name string, m *api.Message) error {
 	if err != nil {
 		return err
 	}
-	if _, err := e.encode(m, &api.Message{}); err != nil {
-		return err
-	}
-	return nil
+	_, refusal := e.encodeRouted(m, &api.Message{})
+	return asError(refusal)
 }

@@ -54,10 +54,17 @@ func (s *Sending) turns() iter.Seq2[int, uint64] {
 		stride = api.Stride(s.frame.Number, uint32(len(s.ring.home)))
 	}
 	return func(yield func(int, uint64) bool) {
-		var first uint64
-		if s.sender != nil {
+		// spent is how much of the first turn has been used.
+		var first, spent uint64
+		switch sticky := s.version.Routing.Sticky; {
+		case s.sender != nil && sticky:
+			stride = max(stride, api.StickySends)
+			first, spent = s.sender.offset, s.frame.Number-1
+		case s.sender != nil:
 			first = s.sender.offset + s.frame.Number/stride
-		} else {
+		case sticky:
+			first = (s.entity.turn.Add(1) - 1) / api.StickySends
+		default:
 			first = s.entity.turn.Add(1) - 1
 		}
 		for send, position := 0, 0; position < len(s.frame.Messages); send++ {
@@ -66,7 +73,7 @@ func (s *Sending) turns() iter.Seq2[int, uint64] {
 				end = position + int(s.frame.BatchSizes[send])
 			}
 			for ; position < end; position++ {
-				if !yield(position, first+uint64(send)/stride) {
+				if !yield(position, first+(spent+uint64(send))/stride) {
 					return
 				}
 			}

@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/fragment"
@@ -36,7 +35,10 @@ func (c *commit) plan(leader *fragment.Leader, work *api.Work) *api.Error {
 		}
 		batch := fragment.ViaBatch{Target: target.definition().Id}
 		for _, m := range via.Messages {
-			encoded, err := target.encode(m, &decoded)
+			if m != nil && m.Fragment != nil {
+				return errViaFragment
+			}
+			encoded, err := target.encodeRouted(m, &decoded)
 			// They wait here while their target is full. One who also settles must be able to drain this entity.
 			if err == nil && len(c.Settlements) == 0 {
 				err = c.room.claim(len(encoded))
@@ -72,7 +74,7 @@ func (c *commit) planDirect(messages []*api.Message) *api.Error {
 			return err
 		}
 		if diverted = diverted || !route.Fixed || route.Fragment != c.Fragment.Index; diverted && v.generation() == 0 {
-			return errKeyChanged
+			return v.errElsewhere()
 		}
 		direct.add(v, route, &decoded, encoded, i)
 	}
@@ -110,7 +112,7 @@ func (c *commit) checkKeys(leader *fragment.Leader, work *api.Work) *api.Error {
 		if err != nil {
 			return err
 		}
-		keys = append(keys, txn.Key{Text: route.Key, Keyed: route.Keyed, Send: true})
+		keys = append(keys, transactionKey(route, true))
 	}
 	settled, err := c.settledKeys(leader, keys)
 	if err != nil {
@@ -118,9 +120,6 @@ func (c *commit) checkKeys(leader *fragment.Leader, work *api.Work) *api.Error {
 	}
 	return txn.CheckKeys(append(settled, keys...))
 }
-
-var errKeyChanged = api.ErrNotAllowed.Withf(
-	"a rule's action has changed the session id that its messages were sent with; use send-via")
 
 var errSpansFragments = api.ErrNotAllowed.Withf(
 	"a transaction on a partitioned entity has one key, and this settles messages with different keys or none; use one transaction for each")
@@ -143,7 +142,7 @@ func (c *commit) settledKeys(leader *fragment.Leader, others []txn.Key) (keys []
 		if len(keys) > 0 {
 			known = keys
 		}
-		if len(known) > 0 && known[0].Keyed && api.KeyHash(known[0].Text) == one[0].KeyHash() {
+		if len(known) > 0 && known[0].Keyed && !known[0].Spread && api.KeyHash(known[0].Text) == one[0].KeyHash() {
 			keys = append(keys, txn.Key{Text: known[0].Text, Keyed: true})
 			continue
 		}
@@ -153,11 +152,7 @@ func (c *commit) settledKeys(leader *fragment.Leader, others []txn.Key) (keys []
 		}
 		var m api.Message
 		_ = m.UnmarshalVTUnsafe(deliveries[0].EncodedMessage) // it was checked when it was sent
-		route, err := c.entity.table().Route(&m)
-		if err != nil {
-			return nil, err
-		}
-		keys = append(keys, txn.Key{Text: strings.Clone(route.Key), Keyed: route.Keyed})
+		keys = append(keys, c.entity.root().current.Load().storedKey(&m, one[0].KeyHash()))
 	}
 	return keys, nil
 }

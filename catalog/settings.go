@@ -23,6 +23,7 @@ func defaultSettings(kind api.Kind) *api.Settings {
 	if kind != api.Kind_KIND_SUBSCRIPTION {
 		proto.Merge(s, &api.Settings{
 			Fragments: new(uint32(1)), DedupWindow: none, MaxMessageBytes: new(uint32(1 << 20)), MaxSizeBytes: new(uint64(0)),
+			KeyExpr: new(""), Partitioner: new(api.ConsistentHash), Keyless: new(api.RoundRobin), Pins: &api.Pins{}, HotKeys: &api.HotKeys{},
 		})
 	} else {
 		s.DeadLetterOnFilterError = new(true)
@@ -39,8 +40,13 @@ func defaultSettings(kind api.Kind) *api.Settings {
 
 // NewSettings fills in the defaults, and reports every bad value at once.
 func NewSettings(kind api.Kind, chosen *api.Settings) (*api.Settings, error) {
+	return OverlaySettings(kind, defaultSettings(kind), chosen)
+}
+
+// OverlaySettings is like [ChangeSettings], but also changes those that are fixed at creation.
+func OverlaySettings(kind api.Kind, old, chosen *api.Settings) (*api.Settings, error) {
 	var p problems
-	settings := p.overlay(kind, defaultSettings(kind), chosen)
+	settings := p.overlay(kind, old.CloneVT(), chosen)
 	return settings, p.err()
 }
 

@@ -46,6 +46,9 @@ func (e Entities) path(name string) string {
 // Create makes an entity, or returns [ErrAlreadyExists].
 func (e Entities) Create(ctx context.Context, name string, settings ...Setting) (*Entity, error) {
 	chosen := collect(settings)
+	if chosen.keys != nil {
+		return nil, ErrInvalidArgument.Withf("adding and removing pins and hot keys is for Update; use Pins and HotKeys")
+	}
 	return invoke(ctx, e.client, e.client.admin.CreateEntity, &api.CreateEntityRequest{
 		Name: e.path(name), Kind: e.kind, Settings: &chosen.Settings,
 		Rules: chosen.rules, NoRules: chosen.ruled, ValidateOnly: chosen.validateOnly,
@@ -59,7 +62,7 @@ func (e Entities) Update(ctx context.Context, name string, settings ...Setting) 
 		return nil, ErrInvalidArgument.Withf("Rules is for Create; use ChangeRules")
 	}
 	return invoke(ctx, e.client, e.client.admin.UpdateEntity, &api.UpdateEntityRequest{
-		Name: e.path(name), Kind: e.kind, Settings: &chosen.Settings, ValidateOnly: chosen.validateOnly, Partition: chosen.partition,
+		Name: e.path(name), Kind: e.kind, Settings: &chosen.Settings, Keys: chosen.keys, ValidateOnly: chosen.validateOnly, Partition: chosen.partition,
 	}, repeatable)
 }
 

@@ -20,10 +20,11 @@ type Client struct {
 	log      *slog.Logger
 	tokens   *tokens
 	// tls is nil for the default, and badOption is the error of an option that was given.
-	tls       *tls.Config
-	plaintext bool
-	givenOnly bool
-	badOption error
+	tls        *tls.Config
+	plaintext  bool
+	givenOnly  bool
+	compressor string
+	badOption  error
 
 	router    *router
 	messaging api.MessagingClient

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/encoding/gzip"
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
@@ -39,6 +40,10 @@ func TLS(config *tls.Config) Option { return func(c *Client) { c.tls = config.Cl
 // Plaintext never uses TLS, so that tokens and messages cross the network in clear.
 // It is for a network that encrypts by itself, and a node with --allow-plaintext.
 func Plaintext() Option { return func(c *Client) { c.plaintext = true } }
+
+// Compress has calls and their answers compressed with gzip. It saves bandwidth
+// on a slow network, and costs both ends much processor time.
+func Compress() Option { return func(c *Client) { c.compressor = gzip.Name } }
 
 // splitAddresses reads host:port, or several with commas between them.
 func splitAddresses(list string) (addresses []string, _ error) {
@@ -76,7 +81,7 @@ func (c *Client) dial(among []string, connected func(net.Conn)) (*grpc.ClientCon
 		}),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), // connect has seen to TLS
 		experimental.WithBufferPool(api.Buffers),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(api.Codec{}), grpc.MaxCallRecvMsgSize(api.MaxFrameBytes)),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(api.Codec{}), grpc.MaxCallRecvMsgSize(api.MaxFrameBytes), grpc.UseCompressor(c.compressor)),
 		grpc.WithStaticStreamWindowSize(api.StreamWindowBytes),
 		grpc.WithStaticConnWindowSize(api.ConnectionWindowBytes),
 		grpc.WithReadBufferSize(api.SocketBufferBytes),

@@ -16,6 +16,7 @@ type Setting func(*choices)
 
 type choices struct {
 	api.Settings
+	keys         *api.KeyChanges
 	rules        []*Rule
 	ruled        bool
 	validateOnly bool

@@ -43,6 +43,16 @@ func TestEverySettingReachesTheBroker(t *testing.T) {
 			&api.Settings{DeadLetterOnFilterError: new(false), ForwardTo: new("q"), ForwardDeadLettersTo: new("dead")},
 		},
 		"ordered": {[]client.Setting{client.OrderedByKey()}, &api.Settings{OrderedByKey: new(true)}},
+		"steered": {
+			[]client.Setting{
+				client.Fragments(2), client.KeyExpr("tenant"), client.PartitionBy(client.Murmur2), client.Sticky(true),
+				client.Pins(&client.Pin{Key: "a"}), client.HotKeys(&client.HotKey{Key: "b", Fragments: 2}),
+			},
+			&api.Settings{
+				KeyExpr: new("tenant"), Partitioner: new("murmur2"), Keyless: new("sticky"),
+				Pins: &api.Pins{Items: []*api.Pin{{Key: "a"}}}, HotKeys: &api.HotKeys{Items: []*api.SpreadKey{{Key: "b", Fragments: 2}}},
+			},
+		},
 		"whole": {
 			[]client.Setting{client.MaxDeliveries(2), client.Settings(&api.Settings{Metadata: new("merged")})},
 			&api.Settings{MaxDeliveries: new(uint32(2)), Metadata: new("merged")},

@@ -75,9 +75,12 @@ func entityNode(name string, e *api.Entity) *yaml.Node {
 	n := mappingNode()
 	put(n, "name", textNode(name))
 	for _, s := range setIn(e.Settings) {
-		if s.isText() {
+		switch {
+		case s.isList():
+			put(n, s.key, s.listNode(e.Settings))
+		case s.isText():
 			put(n, s.key, textNode(s.format(e.Settings)))
-		} else {
+		default:
 			put(n, s.key, plainNode(s.format(e.Settings)))
 		}
 	}

@@ -134,6 +134,11 @@ func (f *File) readEntity(n *yaml.Node, kind api.Kind, parent string, taken name
 	fields := p.fields(n, "a "+kind.Noun(), slices.Concat([]string{"name"}, settingKeys(kind), childrenKey[kind])...)
 	e := f.addEntity(n, fields["name"], kind, parent, taken)
 	for _, s := range settings {
+		if s.isList() {
+			e.places[s.key] = place{s.key, cmp.Or(fields[s.key].line, n.Line)}
+			p.list(s, fields[s.key], e.settings)
+			continue
+		}
 		text, ok := p.text(fields[s.key])
 		if !ok {
 			continue

@@ -49,6 +49,11 @@ var settings = func() []setting {
 		{"retry-factor", fields.ByName("retry_factor"), receiving},
 		{"retry-max-delay", fields.ByName("retry_max_delay"), receiving},
 		{"retry-jitter", fields.ByName("retry_jitter"), receiving},
+		{"key-expr", fields.ByName("key_expr"), sending},
+		{"partitioner", fields.ByName("partitioner"), sending},
+		{"keyless", fields.ByName("keyless"), sending},
+		{pinsKey, fields.ByName("pins"), sending},
+		{hotKeysKey, fields.ByName("hot_keys"), sending},
 		{"status", fields.ByName("status"), all},
 		{"metadata", fields.ByName("metadata"), all},
 	}
@@ -103,6 +108,8 @@ func (s setting) parse(text string) (protoreflect.Value, error) {
 
 func (s setting) format(values *api.Settings) string {
 	switch value := values.ProtoReflect().Get(s.field); {
+	case s.isList():
+		return s.formatList(values)
 	case s.isSize():
 		return formatSize(value.Uint())
 	case s.field.Message() != nil:

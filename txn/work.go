@@ -45,6 +45,9 @@ type Key struct {
 	Keyed bool
 	// Send is set for a direct send, and not for a settlement or session state.
 	Send bool
+	// A key that is Spread lies on one fragment only for each Strand or, if Unordered, for each message.
+	Spread, Unordered bool
+	Strand            string
 }
 
 // CheckKeys applies the rule for a partitioned entity: all parts share one key,
@@ -56,11 +59,16 @@ func CheckKeys(keys []Key) *api.Error {
 		switch {
 		case !key.Keyed && key.Send:
 			return api.ErrNotAllowed.Withf("a send in a transaction on a partitioned entity needs a session id or partition key" + way)
+		case key.Unordered && (key.Send || len(keys) > 1):
+			return api.ErrNotAllowed.Withf("the hot key %q is spread without order, so a transaction can settle one of its messages, and must send by send-via", key.Text)
 		case len(keys) == 1:
 		case !key.Keyed:
 			return api.ErrNotAllowed.Withf("a message without a key must be the only one that its transaction settles or sends directly" + way)
 		case key.Text != keys[0].Text:
 			return api.ErrNotAllowed.Withf("a transaction on a partitioned entity has one key, and this has %q and %q"+way, keys[0].Text, key.Text)
+		case key.Strand != keys[0].Strand:
+			return api.ErrNotAllowed.Withf("the hot key %q is spread by an expression, of which a transaction has one value, and this has %q and %q"+way,
+				key.Text, keys[0].Strand, key.Strand)
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@
 package catalogpb
 
 import (
+	api "github.com/busd/busd/api"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -35,7 +36,18 @@ type Routing struct {
 	// The fragments that share the slots, in the order in which they joined.
 	Shared []uint32 `protobuf:"varint,4,rep,packed,name=shared,proto3" json:"shared,omitempty"`
 	// How many of them there have been at each step, which decides who has which slot.
-	Steps         []uint32 `protobuf:"varint,5,rep,packed,name=steps,proto3" json:"steps,omitempty"`
+	Steps []uint32 `protobuf:"varint,5,rep,packed,name=steps,proto3" json:"steps,omitempty"`
+	// As in the settings, but empty for the default.
+	KeyExpr     string `protobuf:"bytes,6,opt,name=key_expr,json=keyExpr,proto3" json:"key_expr,omitempty"`
+	Partitioner string `protobuf:"bytes,7,opt,name=partitioner,proto3" json:"partitioner,omitempty"`
+	Sticky      bool   `protobuf:"varint,8,opt,name=sticky,proto3" json:"sticky,omitempty"`
+	// Each in order of key.
+	Pins    []*Pinned `protobuf:"bytes,9,rep,name=pins,proto3" json:"pins,omitempty"`
+	Spreads []*Spread `protobuf:"bytes,10,rep,name=spreads,proto3" json:"spreads,omitempty"`
+	// Fragments that pins have left, which later pins can have.
+	Spares []*Spare `protobuf:"bytes,11,rep,name=spares,proto3" json:"spares,omitempty"`
+	// Pins or spreads have changed, so a fragment may hold keys that it would not get now.
+	Revised       bool `protobuf:"varint,12,opt,name=revised,proto3" json:"revised,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -105,11 +117,227 @@ func (x *Routing) GetSteps() []uint32 {
 	return nil
 }
 
+func (x *Routing) GetKeyExpr() string {
+	if x != nil {
+		return x.KeyExpr
+	}
+	return ""
+}
+
+func (x *Routing) GetPartitioner() string {
+	if x != nil {
+		return x.Partitioner
+	}
+	return ""
+}
+
+func (x *Routing) GetSticky() bool {
+	if x != nil {
+		return x.Sticky
+	}
+	return false
+}
+
+func (x *Routing) GetPins() []*Pinned {
+	if x != nil {
+		return x.Pins
+	}
+	return nil
+}
+
+func (x *Routing) GetSpreads() []*Spread {
+	if x != nil {
+		return x.Spreads
+	}
+	return nil
+}
+
+func (x *Routing) GetSpares() []*Spare {
+	if x != nil {
+		return x.Spares
+	}
+	return nil
+}
+
+func (x *Routing) GetRevised() bool {
+	if x != nil {
+		return x.Revised
+	}
+	return false
+}
+
+type Pinned struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pin           *api.Pin               `protobuf:"bytes,1,opt,name=pin,proto3" json:"pin,omitempty"`
+	Fragments     []uint32               `protobuf:"varint,2,rep,packed,name=fragments,proto3" json:"fragments,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pinned) Reset() {
+	*x = Pinned{}
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pinned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pinned) ProtoMessage() {}
+
+func (x *Pinned) ProtoReflect() protoreflect.Message {
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pinned.ProtoReflect.Descriptor instead.
+func (*Pinned) Descriptor() ([]byte, []int) {
+	return file_catalog_catalogpb_routing_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Pinned) GetPin() *api.Pin {
+	if x != nil {
+		return x.Pin
+	}
+	return nil
+}
+
+func (x *Pinned) GetFragments() []uint32 {
+	if x != nil {
+		return x.Fragments
+	}
+	return nil
+}
+
+// Spread is a hot key. It keeps its fragments through a resize.
+type Spread struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	By    string                 `protobuf:"bytes,2,opt,name=by,proto3" json:"by,omitempty"`
+	// Of its fragments, among the shared ones or its pin's.
+	Positions     []uint32 `protobuf:"varint,3,rep,packed,name=positions,proto3" json:"positions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spread) Reset() {
+	*x = Spread{}
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spread) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spread) ProtoMessage() {}
+
+func (x *Spread) ProtoReflect() protoreflect.Message {
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spread.ProtoReflect.Descriptor instead.
+func (*Spread) Descriptor() ([]byte, []int) {
+	return file_catalog_catalogpb_routing_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Spread) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Spread) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *Spread) GetPositions() []uint32 {
+	if x != nil {
+		return x.Positions
+	}
+	return nil
+}
+
+type Spare struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Fragment uint32                 `protobuf:"varint,1,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	// What its pin asked for.
+	Store         *uint32 `protobuf:"varint,2,opt,name=store,proto3,oneof" json:"store,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spare) Reset() {
+	*x = Spare{}
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spare) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spare) ProtoMessage() {}
+
+func (x *Spare) ProtoReflect() protoreflect.Message {
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spare.ProtoReflect.Descriptor instead.
+func (*Spare) Descriptor() ([]byte, []int) {
+	return file_catalog_catalogpb_routing_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Spare) GetFragment() uint32 {
+	if x != nil {
+		return x.Fragment
+	}
+	return 0
+}
+
+func (x *Spare) GetStore() uint32 {
+	if x != nil && x.Store != nil {
+		return *x.Store
+	}
+	return 0
+}
+
 var File_catalog_catalogpb_routing_proto protoreflect.FileDescriptor
 
 const file_catalog_catalogpb_routing_proto_rawDesc = "" +
 	"\n" +
-	"\x1fcatalog/catalogpb/routing.proto\x12\fbusd.catalog\"\x82\x01\n" +
+	"\x1fcatalog/catalogpb/routing.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\"\xf8\x02\n" +
 	"\aRouting\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\rR\n" +
@@ -117,7 +345,26 @@ const file_catalog_catalogpb_routing_proto_rawDesc = "" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x13\n" +
 	"\x05by_id\x18\x03 \x01(\bR\x04byId\x12\x16\n" +
 	"\x06shared\x18\x04 \x03(\rR\x06shared\x12\x14\n" +
-	"\x05steps\x18\x05 \x03(\rR\x05stepsB1Z/github.com/busd/busd/catalog/catalogpbb\x06proto3"
+	"\x05steps\x18\x05 \x03(\rR\x05steps\x12\x19\n" +
+	"\bkey_expr\x18\x06 \x01(\tR\akeyExpr\x12 \n" +
+	"\vpartitioner\x18\a \x01(\tR\vpartitioner\x12\x16\n" +
+	"\x06sticky\x18\b \x01(\bR\x06sticky\x12(\n" +
+	"\x04pins\x18\t \x03(\v2\x14.busd.catalog.PinnedR\x04pins\x12.\n" +
+	"\aspreads\x18\n" +
+	" \x03(\v2\x14.busd.catalog.SpreadR\aspreads\x12+\n" +
+	"\x06spares\x18\v \x03(\v2\x13.busd.catalog.SpareR\x06spares\x12\x18\n" +
+	"\arevised\x18\f \x01(\bR\arevised\"F\n" +
+	"\x06Pinned\x12\x1e\n" +
+	"\x03pin\x18\x01 \x01(\v2\f.busd.v1.PinR\x03pin\x12\x1c\n" +
+	"\tfragments\x18\x02 \x03(\rR\tfragments\"H\n" +
+	"\x06Spread\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x0e\n" +
+	"\x02by\x18\x02 \x01(\tR\x02by\x12\x1c\n" +
+	"\tpositions\x18\x03 \x03(\rR\tpositions\"H\n" +
+	"\x05Spare\x12\x1a\n" +
+	"\bfragment\x18\x01 \x01(\rR\bfragment\x12\x19\n" +
+	"\x05store\x18\x02 \x01(\rH\x00R\x05store\x88\x01\x01B\b\n" +
+	"\x06_storeB1Z/github.com/busd/busd/catalog/catalogpbb\x06proto3"
 
 var (
 	file_catalog_catalogpb_routing_proto_rawDescOnce sync.Once
@@ -131,16 +378,24 @@ func file_catalog_catalogpb_routing_proto_rawDescGZIP() []byte {
 	return file_catalog_catalogpb_routing_proto_rawDescData
 }
 
-var file_catalog_catalogpb_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_catalog_catalogpb_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_catalog_catalogpb_routing_proto_goTypes = []any{
 	(*Routing)(nil), // 0: busd.catalog.Routing
+	(*Pinned)(nil),  // 1: busd.catalog.Pinned
+	(*Spread)(nil),  // 2: busd.catalog.Spread
+	(*Spare)(nil),   // 3: busd.catalog.Spare
+	(*api.Pin)(nil), // 4: busd.v1.Pin
 }
 var file_catalog_catalogpb_routing_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: busd.catalog.Routing.pins:type_name -> busd.catalog.Pinned
+	2, // 1: busd.catalog.Routing.spreads:type_name -> busd.catalog.Spread
+	3, // 2: busd.catalog.Routing.spares:type_name -> busd.catalog.Spare
+	4, // 3: busd.catalog.Pinned.pin:type_name -> busd.v1.Pin
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_catalog_catalogpb_routing_proto_init() }
@@ -148,13 +403,14 @@ func file_catalog_catalogpb_routing_proto_init() {
 	if File_catalog_catalogpb_routing_proto != nil {
 		return
 	}
+	file_catalog_catalogpb_routing_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_catalog_catalogpb_routing_proto_rawDesc), len(file_catalog_catalogpb_routing_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

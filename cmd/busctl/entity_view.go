@@ -40,9 +40,10 @@ type countsView struct {
 }
 
 type fragmentView struct {
-	ID        uint32 `json:"id"`
-	Store     uint32 `json:"store"`
-	Available bool   `json:"available"`
+	ID        uint32   `json:"id"`
+	Store     uint32   `json:"store"`
+	Available bool     `json:"available"`
+	Pin       *pinView `json:"pin,omitzero"`
 	countsView
 }
 
@@ -52,7 +53,7 @@ func viewEntity(e *client.Entity) entityView {
 		CreatedAt: e.CreatedAt.AsTime(), UpdatedAt: e.UpdatedAt.AsTime(), Handover: viewHandover(e.Handover),
 	}
 	for _, f := range e.Fragments {
-		view.Fragments = append(view.Fragments, fragmentView{f.Id, f.Store, f.Available, viewCounts(f.Counts)})
+		view.Fragments = append(view.Fragments, fragmentView{f.Id, f.Store, f.Available, viewPin(f.Pin), viewCounts(f.Counts)})
 	}
 	if e.Kind == api.Kind_KIND_TOPIC {
 		view.Subscriptions, view.SQLFilters, view.CorrelationFilters = &e.Subscriptions, &e.SqlFilters, &e.CorrelationFilters
@@ -109,9 +110,9 @@ func (e entityView) String() string {
 	fragments.add("FRAGMENT", "STORE", "STATE", "ACTIVE", "LOCKED", "DEAD-LETTER", "OTHER")
 	for _, f := range e.Fragments {
 		if f.Available {
-			fragments.add(f.ID, f.Store, "available", f.Active, f.Locked, f.DeadLetter, f.other())
+			fragments.add(f.ID, f.Store, "available", f.Active, f.Locked, f.DeadLetter, f.other(), f.Pin.remark())
 		} else {
-			fragments.add(f.ID, f.Store, "UNAVAILABLE", "?", "?", "?", "?")
+			fragments.add(f.ID, f.Store, "UNAVAILABLE", "?", "?", "?", "?", f.Pin.remark())
 		}
 	}
 	text := summary.String() + "\n" + fragments.String() + e.Handover.String()

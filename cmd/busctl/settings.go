@@ -48,10 +48,12 @@ type sendingSettings struct {
 	DedupWindow    *durationOrOff `placeholder:"D" help:"Drop a message whose id was seen within this time: 1s to 7d. It cannot be turned on or off after creation."`
 	MaxMessageSize *size          `placeholder:"SIZE" help:"The largest body: 1KiB to 100MiB (default 1MiB)."`
 	MaxSize        *sizeOrOff     `placeholder:"SIZE" help:"Refuse sends while it holds this much (default off)."`
+	strategyFlags
+	Keyless *string `placeholder:"HOW" help:"How messages without a key go round: round-robin (default), or sticky, which stays on a fragment for 64 sends at least."`
 }
 
 func (f sendingSettings) sending() client.Setting {
-	s := &api.Settings{Fragments: f.Fragments, DedupWindow: f.DedupWindow.wire()}
+	s := &api.Settings{Fragments: f.Fragments, DedupWindow: f.DedupWindow.wire(), KeyExpr: f.KeyExpr, Partitioner: f.Partitioner, Keyless: f.Keyless}
 	if f.MaxMessageSize != nil {
 		s.MaxMessageBytes = new(uint32(min(int64(*f.MaxMessageSize), 1<<32-1))) // so that it cannot wrap into range
 	}

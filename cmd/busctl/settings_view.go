@@ -19,6 +19,8 @@ type settingView struct {
 	name string
 	json jsontext.Token
 	text string
+	// list, if set, takes the place of json.
+	list jsontext.Value
 }
 
 func viewSettings(s *api.Settings) settingsView {
@@ -40,6 +42,7 @@ func viewSettings(s *api.Settings) settingsView {
 		viewSetting("dead_letter_on_filter_error", s.DeadLetterOnFilterError, showSwitch),
 		viewSetting("forward_to", s.ForwardTo, showText),
 		viewSetting("forward_dead_letters_to", s.ForwardDeadLettersTo, showText),
+		viewStrategy(s),
 		viewDuration("auto_delete_on_idle", s.AutoDeleteOnIdle),
 		viewSetting("status", new(status(s.GetStatus()).String()), showText),
 		viewSetting("metadata", s.Metadata, showText),
@@ -52,7 +55,7 @@ func viewSetting[T any](name string, value *T, show func(T) (jsontext.Token, str
 		return nil
 	}
 	token, text := show(*value)
-	return settingsView{{name, token, text}}
+	return settingsView{{name: name, json: token, text: text}}
 }
 
 func viewDuration(name string, d *durationpb.Duration) settingsView {
@@ -60,7 +63,7 @@ func viewDuration(name string, d *durationpb.Duration) settingsView {
 		return nil
 	}
 	text := api.FormatDuration(d.AsDuration())
-	return settingsView{{name, jsontext.String(text), offUnless(d.AsDuration() > 0, text)}}
+	return settingsView{{name: name, json: jsontext.String(text), text: offUnless(d.AsDuration() > 0, text)}}
 }
 
 func showCount(n uint32) (jsontext.Token, string) { return showFraction(float64(n)) }
@@ -84,7 +87,11 @@ func offUnless(on bool, text string) string {
 func (v settingsView) MarshalJSONTo(e *jsontext.Encoder) error {
 	err := e.WriteToken(jsontext.BeginObject)
 	for _, s := range v {
-		err = cmp.Or(err, e.WriteToken(jsontext.String(s.name)), e.WriteToken(s.json))
+		if err = cmp.Or(err, e.WriteToken(jsontext.String(s.name))); s.list != nil {
+			err = cmp.Or(err, e.WriteValue(s.list))
+		} else {
+			err = cmp.Or(err, e.WriteToken(s.json))
+		}
 	}
 	return cmp.Or(err, e.WriteToken(jsontext.EndObject))
 }

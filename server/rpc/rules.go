@@ -89,7 +89,13 @@ var rules = map[string]rule{
 	api.Admin_DeleteEntity_FullMethodName: on((*api.DeleteEntityRequest).GetName, access.Manage).audit(),
 	api.Admin_ChangeRules_FullMethodName:  on((*api.ChangeRulesRequest).GetSubscription, access.Listen).audit(),
 	api.Admin_Import_FullMethodName:       onEntity(access.Manage).audit(),
-	api.Admin_TestRules_FullMethodName:    onEntity(access.Listen),
+	api.Admin_Route_FullMethodName: by(func(c *call, r *api.RouteRequest) error {
+		if r.Settings != nil || r.Keys != nil {
+			return c.grant.Check(r.Entity, access.Manage)
+		}
+		return c.grant.Check(r.Entity, access.Send, access.Listen)
+	}),
+	api.Admin_TestRules_FullMethodName: onEntity(access.Listen),
 
 	api.Admin_StartRedrive_FullMethodName: by(func(c *call, r *api.StartRedriveRequest) error {
 		return c.grant.CheckSettings(r.Entity, &api.Settings{ForwardDeadLettersTo: &r.Target})

@@ -22,7 +22,7 @@ func TestEverySettingHasAFlag(t *testing.T) {
 	n.run("queue create sink")
 	const (
 		common    = " --ttl 1h --auto-delete-on-idle 7d --status disabled --metadata mine"
-		sending   = " --fragments 2 --dedup-window 1m --max-message-size 2KiB --max-size 1MiB"
+		sending   = " --fragments 2 --dedup-window 1m --max-message-size 2KiB --max-size 1MiB --key-expr key --partitioner murmur2 --keyless sticky"
 		receiving = " --lock 5s --max-deliveries 3 --retry-delay 1s --retry-factor 1.5 --retry-max-delay 1m --retry-jitter 0.25" +
 			" --dead-letter-on-expiry --forward-dead-letters-to sink"
 	)
@@ -44,7 +44,8 @@ func TestEverySettingHasAFlag(t *testing.T) {
 		"ttl": `"1h"`, "auto_delete_on_idle": `"7d"`, "status": `"disabled"`, "metadata": `"mine"`, "fragments": "2", "dedup_window": `"1m"`,
 		"max_message_size": "2048", "max_size": "1048576", "lock": `"5s"`, "max_deliveries": "3", "retry_delay": `"1s"`, "retry_factor": "1.5",
 		"retry_max_delay": `"1m"`, "retry_jitter": "0.25", "dead_letter_on_expiry": "true", "forward_dead_letters_to": `"sink"`,
-		"forward_to": `"sink"`, "dead_letter_on_filter_error": "false", "sessions": "true", "ordered_by_key": "true",
+		"forward_to": `"sink"`, "dead_letter_on_filter_error": "false", "sessions": "true",
+		"key_expr": `"key"`, "partitioner": `"murmur2"`, "keyless": `"sticky"`, "pins": "[]", "hot_keys": "[]", "ordered_by_key": "true",
 	}, shown)
 	assert.Len(t, shown, new(api.Settings).ProtoReflect().Descriptor().Fields().Len(), "a setting has no case here")
 

@@ -102,6 +102,7 @@ func attempts(openTransaction []byte) map[protoreflect.Name][]attempt {
 		"PurgeEntity":   {try(managers, &api.PurgeEntityRequest{Name: q})},
 		"DeleteEntity":  {try(managers, &api.DeleteEntityRequest{Name: q, Kind: api.Kind_KIND_TOPIC})},
 		"ChangeRules":   {try(subscribers, &api.ChangeRulesRequest{Subscription: s})},
+		"Route":         {try(users, &api.RouteRequest{Entity: q}), try(managers, &api.RouteRequest{Entity: q, Settings: &api.Settings{}})},
 		"TestRules":     {try(subscribers, &api.TestRulesRequest{Entity: s})},
 		"CreateKey":     {try(operators, &api.CreateKeyRequest{}), try(managers, &api.CreateKeyRequest{Entity: q})},
 		"ListKeys":      {try(operators, &api.ListKeysRequest{}), try(managers, &api.ListKeysRequest{Entity: q})},
