@@ -120,7 +120,7 @@ func (r *Receiver) checkImportedState(d *api.Delivery, m *api.Message) *api.Erro
 	switch kind := e.definition().Kind; {
 	case api.MessageState_name[int32(d.State)] == "":
 		return api.ErrInvalidArgument.Withf("there is no state %d", d.State)
-	case kind == api.Kind_KIND_TOPIC && (dead || d.State != active && d.State != scheduled):
+	case kind == api.Kind_KIND_TOPIC && (r.list.Kind == fragment.DeadLetters || d.State != active && d.State != scheduled):
 		return api.ErrNotAllowed.Withf("%q is a topic, and only its subscriptions hold dead, deferred and retrying messages", e.name())
 	case dead && d.State != active:
 		return api.ErrInvalidArgument.Withf("a dead letter is never scheduled, deferred or retrying")

@@ -135,6 +135,9 @@ func TestEachSubscriptionGetsOnlyItsOwn(t *testing.T) {
 	assert.Len(t, b.Messages("to/subscriptions/b"), 2)
 	assert.Equal(t, 1, strings.Count(mustRunOn(t, b, "export-messages", "to", "--dlq"), "\n"))
 
+	mustRunOn(t, b, "import-messages", "to", fileOf(t, `{"id":"sent-via","subqueue":"transfer_dead_letter"}`))
+	assert.Contains(t, mustRunOn(t, b, "export-messages", "to", "--transfer-dlq"), "sent-via")
+
 	b.Queue("q")
 	_, _, err := runOn(t, b, "import-messages", "q", file)
 	assert.ErrorContains(t, err, "is not a topic")
