@@ -182,7 +182,8 @@ func (h host) UpdateEntity(_ context.Context, request *api.UpdateEntityRequest) 
 func update(definition *catalogpb.Entity, request *api.UpdateEntityRequest) (err error) {
 	chosen := request.Settings
 	if definition.Settings.GetFragments() == 1 && chosen.GetFragments() > 1 && !request.Partition {
-		return api.ErrNotAllowed.Withf("%q has one fragment, and gets more only by a resize that is confirmed, since %s", definition.Name, api.PartitioningWarning)
+		return api.ErrNotAllowed.Withf("%q has one fragment, and gets more only by a resize that is confirmed (busctl %s resize), since %s",
+			definition.Name, definition.Kind.Noun(), api.PartitioningWarning)
 	}
 	definition.Settings, err = catalog.ChangeSettings(definition.Kind, definition.Settings, chosen)
 	return cmp.Or(err, checkTargetNames(definition.Name, chosen))

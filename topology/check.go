@@ -60,7 +60,8 @@ var standIn = map[api.Kind]string{queue: "q", topic: "t", subscription: api.Subs
 
 // refusal returns an error that is the file's fault, and records any other.
 func (p *planner) refusal(err error) error {
-	if err == nil || errors.Is(err, api.ErrInvalidArgument) || errors.Is(err, api.ErrTooLarge) || errors.Is(err, api.ErrLimitExceeded) {
+	refusals := []error{api.ErrInvalidArgument, api.ErrTooLarge, api.ErrLimitExceeded, api.ErrNotAllowed}
+	if err == nil || slices.ContainsFunc(refusals, func(kind error) bool { return errors.Is(err, kind) }) {
 		return err
 	}
 	p.failure = err

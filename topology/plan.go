@@ -23,7 +23,7 @@ type Broker interface {
 // A Plan is the difference between a file and a broker.
 type Plan struct {
 	Changes []*Change `json:"changes"`
-	// Warnings name the rules that stay though the file lacks them.
+	// Warnings name the rules and fragments that stay though the file lacks them.
 	Warnings []string `json:"warnings"`
 }
 
@@ -126,7 +126,10 @@ func (p *planner) compare(ctx context.Context, e *entity) {
 		switch {
 		case old == nil:
 			c.detailf("%s: %s", s.key, s.show(e.settings))
-		case s.same(old.Settings, e.settings), s.key == "fragments" && e.settings.GetFragments() < old.Settings.GetFragments(): // it has been resized
+		case s.same(old.Settings, e.settings):
+			continue
+		case s.key == "fragments" && e.settings.GetFragments() < old.Settings.GetFragments(): // or a resize would stop the next start
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%q keeps its %d fragments, though the file gives it fewer", old.Name, old.Settings.GetFragments()))
 			continue
 		default:
 			c.detailf("%s: %s -> %s", s.key, s.show(old.Settings), s.show(e.settings))

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"strings"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/client"
@@ -33,7 +35,11 @@ func (cmd *resizeCommand[N]) Run(ctx context.Context, c *client.Client, out *out
 		return err
 	}
 	if before.Settings.GetFragments() == 1 && cmd.Fragments > 1 {
-		if err := cmd.confirm(out, fmt.Sprintf("%q has one fragment. With more, %s. Go on?", before.Name, api.PartitioningWarning)); err != nil {
+		warning := fmt.Sprintf("%q has one fragment. With more, %s.", before.Name, api.PartitioningWarning)
+		if !cmd.Yes && !isTerminal(os.Stdin) {
+			return fmt.Errorf("%s To go on, give --yes; nothing was changed", warning)
+		}
+		if err := cmd.confirm(out, warning+" Go on?"); err != nil {
 			return err
 		}
 	}
@@ -44,7 +50,7 @@ func (cmd *resizeCommand[N]) Run(ctx context.Context, c *client.Client, out *out
 	if err != nil {
 		return err
 	}
-	text := linef("%s %q has %s.", label(after.Kind.Noun())[:len(after.Kind.Noun())], after.Name, plural(cmd.Fragments, "fragment"))
+	text := linef("%s %q has %s.", strings.TrimSuffix(label(after.Kind.Noun()), ":"), after.Name, plural(cmd.Fragments, "fragment"))
 	if after.Handover.Left() > 0 {
 		text += linef("New sends use them all. The handover goes on: %s.", after.Handover.Summary())
 	}

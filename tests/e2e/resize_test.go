@@ -40,10 +40,9 @@ func TestKillsAtEachStageOfAResizeRepeatAndReorderNothing(t *testing.T) {
 }
 
 func TestGrowingAPlainQueueAsksFirst(t *testing.T) {
-	t.Parallel()
 	n := newNode(t)
 	n.run("queue create q")
-	require.Contains(t, n.fail(2, "queue resize q --fragments 4"), "--yes")
+	require.Contains(t, n.fail(1, "queue resize q --fragments 4"), "--yes")
 	require.Len(t, n.queue("q").Fragments, 1)
 	n.run("queue resize q --fragments 4 --yes")
 	require.Len(t, n.queue("q").Fragments, 4)
