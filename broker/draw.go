@@ -34,6 +34,12 @@ func (e *entity) await(ctx context.Context, kind fragment.Kind, d drawer) error 
 	if err := e.checkReceivable(kind); err != nil {
 		return err
 	}
+	if e.gather(kind, d); d.found() {
+		return nil
+	}
+	if kind == fragment.Main {
+		e.hasten()
+	}
 	// A caller whose time is up is still there, and waits out an election sooner than be told that there is nothing.
 	patient := errors.Is(ctx.Err(), context.DeadlineExceeded)
 	var patience cluster.Patience

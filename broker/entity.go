@@ -35,7 +35,7 @@ type entity struct {
 	// measured is its size a moment ago, if some of it is on other nodes.
 	measured atomic.Pointer[measurement]
 	// progress is that of its handover, on the catalog's leader.
-	progress atomic.Pointer[api.Handover]
+	progress handoverProgress
 	// relays number the plain sends in a cluster.
 	relays  sync.Pool
 	traffic traffic

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/busd/busd/api"
@@ -23,14 +24,20 @@ type drainJob struct {
 	generation uint32
 }
 
-// Rounds rest for at least restShare times what they took, and for longer while nothing changes.
+// A round rests for restShare times what it took. While nothing changes, and no
+// receiver asks for one, that doubles up to idleShare times.
 const (
-	minDrainRest, maxDrainRest = 10 * time.Millisecond, 250 * time.Millisecond
-	restShare                  = 4
+	minDrainRest, maxDrainRest = 5 * time.Millisecond, 5 * time.Second
+	restShare, idleShare       = 3, 48
 )
 
 type drain struct {
 	*entity
+	generation uint32
+	// found is the last round's. Each channel that is sent to asked is closed after the next.
+	found atomic.Pointer[api.Handover]
+	asked chan chan struct{}
+
 	version *version
 	// remains has each old fragment's last answer, which still holds if it has since gone down.
 	remains []*pb.AllRemains
@@ -43,27 +50,52 @@ func (j drainJob) run(ctx context.Context, b *Broker) {
 	if e == nil {
 		return
 	}
-	d := &drain{entity: e}
+	d := &drain{entity: e, generation: j.generation, asked: make(chan chan struct{})}
+	e.progress.drain.Store(d)
 	e.logHandover("draining")
-	var waited uint64
-	for rest := minDrainRest; ; {
+	var asking []chan struct{}
+	answer := func() {
+		for _, done := range asking {
+			close(done)
+		}
+		asking = nil
+	}
+	defer answer()
+	for share := time.Duration(restShare); ctx.Err() == nil; {
 		if d.version = e.current.Load(); !slices.Contains(jobsOf(d.version.Entity), job(j)) {
 			return
 		}
 		began := time.Now()
-		progress, passed := d.round(ctx)
-		took := time.Since(began)
-		e.progress.Store(progress)
-		if len(progress.Waiting) == 0 && progress.Obstacle == "" {
-			if b.revise(ctx, []*entity{e}, j.end) == nil && e.definition().Undrained == 0 {
-				e.logHandover("done")
-			}
+		found, passed := d.round(ctx)
+		took := max(time.Since(began), minDrainRest)
+		if share = min(2*share, idleShare); d.found.Swap(found).Left() != found.Left() {
+			share = restShare
 		}
-		if rest = min(2*rest, maxDrainRest); progress.Left() != waited {
-			rest, waited = minDrainRest, progress.Left()
+		if passed {
+			continue
 		}
-		if !passed && !pause(ctx, max(rest, min(restShare*took, 8*maxDrainRest))) || ctx.Err() != nil {
+		answer()
+		if len(found.Waiting) == 0 && found.Obstacle == "" && b.revise(ctx, []*entity{e}, j.end) == nil {
+			e.logHandover("done")
 			return
+		}
+		asking = d.rest(ctx, min(share*took, maxDrainRest), min(restShare*took, maxHasten/2))
+	}
+}
+
+// rest returns those who have asked for the next round, and so cut the rest to its least.
+func (d *drain) rest(ctx context.Context, most, least time.Duration) (asking []chan struct{}) {
+	began, over := time.Now(), time.After(most)
+	for {
+		select {
+		case done := <-d.asked:
+			asking, over = append(asking, done), time.After(least-time.Since(began))
+		case <-over:
+			return asking
+		case <-d.version.latest.Done():
+			return asking
+		case <-ctx.Done():
+			return asking
 		}
 	}
 }
@@ -79,7 +111,7 @@ func (d *drain) round(ctx context.Context) (_ *api.Handover, passed bool) {
 		d.remains = make([]*pb.AllRemains, routing.Width(d.version.Previous))
 	}
 	obstacle := asError(eachOf(len(d.remains), func(index uint32) *api.Error {
-		request := &pb.RemainsRequest{Place: d.at(index), Generation: d.version.generation()}
+		request := &pb.RemainsRequest{Place: d.at(index), Generation: d.generation}
 		answer, err := ask(d.entity, index, cluster.Repeatable, request, host.GetRemains, pb.HostClient.GetRemains)
 		d.remains[index] = cmp.Or(answer, d.remains[index])
 		return err
@@ -129,7 +161,7 @@ func (d *drain) tell() error {
 		}
 	}
 	return asError(eachOf(len(firsts), func(i uint32) *api.Error {
-		request := &pb.RemainsRequest{Place: d.at(firsts[i]), Generation: d.version.generation(), Remains: all}
+		request := &pb.RemainsRequest{Place: d.at(firsts[i]), Generation: d.generation, Remains: all}
 		_, err := ask(d.entity, firsts[i], cluster.Repeatable, request, host.Await, pb.HostClient.Await)
 		return err
 	}))
@@ -168,7 +200,7 @@ func (d *drain) passStates(ctx context.Context, consumer *entity, index uint32) 
 			}
 		}
 		err = d.broker.step(ctx, func() error {
-			request := &pb.StatesRequest{Place: consumer.at(index), Generation: d.version.generation(), From: from}
+			request := &pb.StatesRequest{Place: consumer.at(index), Generation: d.generation, From: from}
 			idle, err := ask(consumer, index, cluster.Repeatable, request, host.GetIdleStates, pb.HostClient.GetIdleStates)
 			if from = idle.GetNext(); err == nil {
 				err = d.putStates(consumer, index, idle.States)

@@ -40,7 +40,7 @@ func (j switchJob) run(ctx context.Context, b *Broker) {
 			return
 		}
 		for _, e := range entities {
-			e.progress.Store(&api.Handover{Obstacle: err.Error()})
+			e.progress.preparing.Store(&api.Handover{Obstacle: err.Error()})
 		}
 	}
 }
@@ -126,7 +126,7 @@ func (c *recordCopy) catchUp(ctx context.Context, sealed bool) *api.Error {
 			return c.deliver(records.ByFragment)
 		})
 		c.begun = true
-		e.progress.Store(&api.Handover{RecordsCopied: c.copied.Load()})
+		e.progress.preparing.Store(&api.Handover{RecordsCopied: c.copied.Load()})
 		if !scanning.Load() {
 			rounds++
 		}

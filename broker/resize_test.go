@@ -30,13 +30,6 @@ func (n *node) awaitLeft(name string, left uint64) {
 	n.await("the handover waits", func() bool { return n.get(name).Handover.Left() == left })
 }
 
-// awaitSome takes messages once there are any.
-func (n *node) awaitSome(name string, session *api.Session, count int) (taken []*api.Delivery) {
-	n.t.Helper()
-	n.await("a message comes", func() bool { taken = n.take(name, mainQueue, session, count); return len(taken) > 0 })
-	return taken
-}
-
 // movingKeys returns keys that go to a new fragment at each step of an entity's growth.
 func movingKeys(t *testing.T, count int, steps ...uint32) (keys []string) {
 	var tables []*routing.Table
@@ -79,15 +72,12 @@ func TestMovedKeyWaitsForItsOlderMessagesAndNoOtherDoes(t *testing.T) {
 		n.restart()
 		n.awaitLeft("q", 1)
 		require.Contains(t, n.get("q").Handover.Summary(), `receivers of "q" to finish 1 message`)
-		var locked []*api.Delivery
-		for len(locked) < 2 {
-			locked = append(locked, n.awaitSome("q", nil, 9)...)
-		}
+		locked := n.receive(9)
 		require.ElementsMatch(t, []string{"a1", "b1"}, n.ids(locked))
 		require.Empty(t, n.receive(9), "a1 is locked, and may come back")
 
 		n.end("q", api.Action_ACTION_COMPLETE, locked...)
-		require.Equal(t, []string{"a2"}, n.ids(n.awaitSome("q", nil, 9)))
+		require.Equal(t, []string{"a2"}, n.ids(n.receive(9)))
 		n.awaitHandedOver("q")
 	})
 }
@@ -106,7 +96,7 @@ func TestEachSubscriptionHoldsUpOnlyItselfThroughSeveralResizes(t *testing.T) {
 		for _, subscription := range []string{subA, subB} {
 			require.NotNil(t, n.get("t").Handover)
 			for _, id := range []string{"1", "2", "3"} {
-				taken := n.awaitSome(subscription, nil, 9)
+				taken := n.take(subscription, mainQueue, nil, 9)
 				require.Equal(t, []string{id}, n.ids(taken))
 				n.end(subscription, api.Action_ACTION_COMPLETE, taken...)
 			}
@@ -252,7 +242,7 @@ func TestTransactionOnAnOldFragmentSendsToTheKeysNewOne(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, response.Results, 1)
 		n.awaitHandedOver("q")
-		taken := n.awaitSome("q", nil, 9)
+		taken := n.receive(9)
 		require.Equal(t, []string{"2", "3"}, n.ids(taken))
 		require.Equal(t, home, api.FragmentOf(taken[1].Sequence))
 	})

@@ -94,7 +94,7 @@ func (e *entity) acceptNamed(id, holder string) (*api.Session, error) {
 		if !err.Is(api.ErrRerouted) {
 			return granted, asError(err)
 		}
-		if !d.again(e) {
+		if e.hasten(); !d.again(e) {
 			return nil, api.ErrStoreUnavailable.Withf("session %q is on its way to another fragment of %q: %s", id, e.name(), e.handover().Summary())
 		}
 	}

@@ -2425,7 +2425,7 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x14\n" +
 	"\x05fence\x18\x02 \x01(\x04R\x05fence\x123\n" +
 	"\x06states\x18\x03 \x03(\v2\x1b.busd.fragment.SessionStateR\x06states\x12\x14\n" +
-	"\x05clear\x18\x04 \x01(\bR\x05clear2\xc5\x14\n" +
+	"\x05clear\x18\x04 \x01(\bR\x05clear2\xf5\x14\n" +
 	"\x04Host\x129\n" +
 	"\x06Submit\x12\x15.busd.host.Submission\x1a\x14.busd.host.Submitted(\x010\x01\x125\n" +
 	"\x06Listen\x12\x18.busd.host.ListenRequest\x1a\x0f.busd.host.News0\x01\x122\n" +
@@ -2462,7 +2462,8 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x06GetUse\x12\x10.busd.host.Place\x1a\x0e.busd.host.Use\x122\n" +
 	"\tGetSerial\x12\x12.busd.host.Nothing\x1a\x11.busd.host.Serial\x12.\n" +
 	"\x05Adopt\x12\x11.busd.host.Strays\x1a\x12.busd.host.Nothing\x122\n" +
-	"\vGetProgress\x12\x10.busd.host.Place\x1a\x11.busd.v1.Handover\x12=\n" +
+	"\vGetProgress\x12\x10.busd.host.Place\x1a\x11.busd.v1.Handover\x12.\n" +
+	"\x06Hasten\x12\x10.busd.host.Place\x1a\x12.busd.host.Nothing\x12=\n" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x12=\n" +
 	"\fUpdateEntity\x12\x1c.busd.v1.UpdateEntityRequest\x1a\x0f.busd.v1.Entity\x12;\n" +
 	"\vChangeRules\x12\x1b.busd.v1.ChangeRulesRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
@@ -2644,60 +2645,62 @@ var file_broker_hostpb_host_proto_depIdxs = []int32{
 	0,  // 75: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
 	26, // 76: busd.host.Host.Adopt:input_type -> busd.host.Strays
 	1,  // 77: busd.host.Host.GetProgress:input_type -> busd.host.Place
-	55, // 78: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	56, // 79: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	57, // 80: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	58, // 81: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	59, // 82: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	60, // 83: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	61, // 84: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	62, // 85: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
-	63, // 86: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
-	5,  // 87: busd.host.Host.Submit:output_type -> busd.host.Submitted
-	7,  // 88: busd.host.Host.Listen:output_type -> busd.host.News
-	10, // 89: busd.host.Host.Take:output_type -> busd.host.Taken
-	10, // 90: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
-	45, // 91: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
-	64, // 92: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
-	65, // 93: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
-	14, // 94: busd.host.Host.Peek:output_type -> busd.host.Peeked
-	16, // 95: busd.host.Host.Purge:output_type -> busd.host.Purged
-	18, // 96: busd.host.Host.Count:output_type -> busd.host.Counted
-	46, // 97: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
-	46, // 98: busd.host.Host.RenewSession:output_type -> busd.v1.Session
-	0,  // 99: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
-	66, // 100: busd.host.Host.GetState:output_type -> busd.v1.SessionState
-	66, // 101: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
-	0,  // 102: busd.host.Host.SetState:output_type -> busd.host.Nothing
-	45, // 103: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
-	0,  // 104: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
-	67, // 105: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	28, // 106: busd.host.Host.CopyRecords:output_type -> busd.host.Records
-	0,  // 107: busd.host.Host.AdoptRecords:output_type -> busd.host.Nothing
-	68, // 108: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
-	32, // 109: busd.host.Host.GetRemains:output_type -> busd.host.AllRemains
-	0,  // 110: busd.host.Host.Await:output_type -> busd.host.Nothing
-	34, // 111: busd.host.Host.GetIdleStates:output_type -> busd.host.States
-	0,  // 112: busd.host.Host.PutStates:output_type -> busd.host.Nothing
-	69, // 113: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
-	42, // 114: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
-	0,  // 115: busd.host.Host.Rollback:output_type -> busd.host.Nothing
-	24, // 116: busd.host.Host.Follow:output_type -> busd.host.Followed
-	25, // 117: busd.host.Host.GetUse:output_type -> busd.host.Use
-	23, // 118: busd.host.Host.GetSerial:output_type -> busd.host.Serial
-	0,  // 119: busd.host.Host.Adopt:output_type -> busd.host.Nothing
-	70, // 120: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
-	71, // 121: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
-	71, // 122: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
-	71, // 123: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
-	72, // 124: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	73, // 125: busd.host.Host.CreateKey:output_type -> busd.v1.Key
-	73, // 126: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
-	74, // 127: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	75, // 128: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
-	63, // 129: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
-	87, // [87:130] is the sub-list for method output_type
-	44, // [44:87] is the sub-list for method input_type
+	1,  // 78: busd.host.Host.Hasten:input_type -> busd.host.Place
+	55, // 79: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	56, // 80: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	57, // 81: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	58, // 82: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	59, // 83: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	60, // 84: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	61, // 85: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	62, // 86: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
+	63, // 87: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
+	5,  // 88: busd.host.Host.Submit:output_type -> busd.host.Submitted
+	7,  // 89: busd.host.Host.Listen:output_type -> busd.host.News
+	10, // 90: busd.host.Host.Take:output_type -> busd.host.Taken
+	10, // 91: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
+	45, // 92: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
+	64, // 93: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
+	65, // 94: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
+	14, // 95: busd.host.Host.Peek:output_type -> busd.host.Peeked
+	16, // 96: busd.host.Host.Purge:output_type -> busd.host.Purged
+	18, // 97: busd.host.Host.Count:output_type -> busd.host.Counted
+	46, // 98: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
+	46, // 99: busd.host.Host.RenewSession:output_type -> busd.v1.Session
+	0,  // 100: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
+	66, // 101: busd.host.Host.GetState:output_type -> busd.v1.SessionState
+	66, // 102: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
+	0,  // 103: busd.host.Host.SetState:output_type -> busd.host.Nothing
+	45, // 104: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
+	0,  // 105: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
+	67, // 106: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	28, // 107: busd.host.Host.CopyRecords:output_type -> busd.host.Records
+	0,  // 108: busd.host.Host.AdoptRecords:output_type -> busd.host.Nothing
+	68, // 109: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
+	32, // 110: busd.host.Host.GetRemains:output_type -> busd.host.AllRemains
+	0,  // 111: busd.host.Host.Await:output_type -> busd.host.Nothing
+	34, // 112: busd.host.Host.GetIdleStates:output_type -> busd.host.States
+	0,  // 113: busd.host.Host.PutStates:output_type -> busd.host.Nothing
+	69, // 114: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
+	42, // 115: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
+	0,  // 116: busd.host.Host.Rollback:output_type -> busd.host.Nothing
+	24, // 117: busd.host.Host.Follow:output_type -> busd.host.Followed
+	25, // 118: busd.host.Host.GetUse:output_type -> busd.host.Use
+	23, // 119: busd.host.Host.GetSerial:output_type -> busd.host.Serial
+	0,  // 120: busd.host.Host.Adopt:output_type -> busd.host.Nothing
+	70, // 121: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
+	0,  // 122: busd.host.Host.Hasten:output_type -> busd.host.Nothing
+	71, // 123: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
+	71, // 124: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
+	71, // 125: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
+	72, // 126: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	73, // 127: busd.host.Host.CreateKey:output_type -> busd.v1.Key
+	73, // 128: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
+	74, // 129: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	75, // 130: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
+	63, // 131: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
+	88, // [88:132] is the sub-list for method output_type
+	44, // [44:88] is the sub-list for method input_type
 	44, // [44:44] is the sub-list for extension type_name
 	44, // [44:44] is the sub-list for extension extendee
 	0,  // [0:44] is the sub-list for field type_name

@@ -58,6 +58,7 @@ const (
 	Host_GetSerial_FullMethodName         = "/busd.host.Host/GetSerial"
 	Host_Adopt_FullMethodName             = "/busd.host.Host/Adopt"
 	Host_GetProgress_FullMethodName       = "/busd.host.Host/GetProgress"
+	Host_Hasten_FullMethodName            = "/busd.host.Host/Hasten"
 	Host_CreateEntity_FullMethodName      = "/busd.host.Host/CreateEntity"
 	Host_UpdateEntity_FullMethodName      = "/busd.host.Host/UpdateEntity"
 	Host_ChangeRules_FullMethodName       = "/busd.host.Host/ChangeRules"
@@ -117,6 +118,8 @@ type HostClient interface {
 	GetSerial(ctx context.Context, in *Nothing, opts ...grpc.CallOption) (*Serial, error)
 	Adopt(ctx context.Context, in *Strays, opts ...grpc.CallOption) (*Nothing, error)
 	GetProgress(ctx context.Context, in *Place, opts ...grpc.CallOption) (*api.Handover, error)
+	// Hasten returns once the entity's fragments withhold no key that had drained when it was called.
+	Hasten(ctx context.Context, in *Place, opts ...grpc.CallOption) (*Nothing, error)
 	CreateEntity(ctx context.Context, in *api.CreateEntityRequest, opts ...grpc.CallOption) (*api.Entity, error)
 	UpdateEntity(ctx context.Context, in *api.UpdateEntityRequest, opts ...grpc.CallOption) (*api.Entity, error)
 	ChangeRules(ctx context.Context, in *api.ChangeRulesRequest, opts ...grpc.CallOption) (*api.Entity, error)
@@ -497,6 +500,16 @@ func (c *hostClient) GetProgress(ctx context.Context, in *Place, opts ...grpc.Ca
 	return out, nil
 }
 
+func (c *hostClient) Hasten(ctx context.Context, in *Place, opts ...grpc.CallOption) (*Nothing, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Nothing)
+	err := c.cc.Invoke(ctx, Host_Hasten_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *hostClient) CreateEntity(ctx context.Context, in *api.CreateEntityRequest, opts ...grpc.CallOption) (*api.Entity, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(api.Entity)
@@ -635,6 +648,8 @@ type HostServer interface {
 	GetSerial(context.Context, *Nothing) (*Serial, error)
 	Adopt(context.Context, *Strays) (*Nothing, error)
 	GetProgress(context.Context, *Place) (*api.Handover, error)
+	// Hasten returns once the entity's fragments withhold no key that had drained when it was called.
+	Hasten(context.Context, *Place) (*Nothing, error)
 	CreateEntity(context.Context, *api.CreateEntityRequest) (*api.Entity, error)
 	UpdateEntity(context.Context, *api.UpdateEntityRequest) (*api.Entity, error)
 	ChangeRules(context.Context, *api.ChangeRulesRequest) (*api.Entity, error)
@@ -755,6 +770,9 @@ func (UnimplementedHostServer) Adopt(context.Context, *Strays) (*Nothing, error)
 }
 func (UnimplementedHostServer) GetProgress(context.Context, *Place) (*api.Handover, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetProgress not implemented")
+}
+func (UnimplementedHostServer) Hasten(context.Context, *Place) (*Nothing, error) {
+	return nil, status.Error(codes.Unimplemented, "method Hasten not implemented")
 }
 func (UnimplementedHostServer) CreateEntity(context.Context, *api.CreateEntityRequest) (*api.Entity, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateEntity not implemented")
@@ -1391,6 +1409,24 @@ func _Host_GetProgress_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Host_Hasten_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Place)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).Hasten(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_Hasten_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).Hasten(ctx, req.(*Place))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Host_CreateEntity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(api.CreateEntityRequest)
 	if err := dec(in); err != nil {
@@ -1683,6 +1719,10 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetProgress",
 			Handler:    _Host_GetProgress_Handler,
+		},
+		{
+			MethodName: "Hasten",
+			Handler:    _Host_Hasten_Handler,
 		},
 		{
 			MethodName: "CreateEntity",
