@@ -3,8 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
-	"errors"
-	"sync"
+	"sync/atomic"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/broker/hostpb"
@@ -12,10 +11,13 @@ import (
 	"github.com/busd/busd/fragment"
 )
 
-// PurgeEntity removes the messages of a subqueue that are there and not locked.
+// PurgeEntity removes the messages of a subqueue that are there, match and are not locked.
 // On a topic it purges every subscription.
 func (b *Broker) PurgeEntity(ctx context.Context, request *api.PurgeEntityRequest) (*api.PurgeEntityResponse, error) {
 	if _, err := kindOf(request.Subqueue); err != nil {
+		return nil, err
+	}
+	if _, err := fragment.NewQuery(request.Selection); err != nil {
 		return nil, err
 	}
 	e, err := b.entityOf(request.Kind, request.Name)
@@ -25,32 +27,22 @@ func (b *Broker) PurgeEntity(ctx context.Context, request *api.PurgeEntityReques
 	if err != nil {
 		return nil, err
 	}
-	fragments := e.fragments()
-	purged, errs := make([]uint64, fragments), make([]*api.Error, fragments)
-	var purging sync.WaitGroup
-	for index := range fragments {
-		purging.Go(func() {
-			errs[index] = e.slot(index).Do(ctx, cluster.OnceOnly, func(ctx context.Context, route *cluster.Route) error {
-				step, err := callHost(ctx, b, route, &pb.PurgeRequest{Place: e.at(index), Subqueue: request.Subqueue}, host.Purge, pb.HostClient.Purge)
-				purged[index] += step.GetMessages()
-				return cmp.Or(err, asError(step.GetError()))
-			})
+	var purged atomic.Uint64
+	down, failure := eachFragment(e.fragments(), func(index uint32) *api.Error {
+		return e.slot(index).Do(ctx, cluster.OnceOnly, func(ctx context.Context, route *cluster.Route) error {
+			step, err := callHost(ctx, b, route, &pb.PurgeRequest{
+				Place: e.at(index), Subqueue: request.Subqueue, Selection: request.Selection, DryRun: request.DryRun,
+			}, host.Purge, pb.HostClient.Purge)
+			if !request.DryRun || step.GetError() == nil { // or the next attempt counts them again
+				purged.Add(step.GetMessages())
+			}
+			return cmp.Or(err, asError(step.GetError()))
 		})
+	})
+	if failure != nil {
+		return nil, failure.Unsure()
 	}
-	purging.Wait()
-
-	response := &api.PurgeEntityResponse{}
-	for index, err := range errs {
-		response.Purged += purged[index]
-		switch {
-		case err == nil:
-		case errors.Is(err, api.ErrStoreUnavailable):
-			response.UnavailableFragments = append(response.UnavailableFragments, uint32(index))
-		default:
-			return nil, err.Unsure()
-		}
-	}
-	return response, nil
+	return &api.PurgeEntityResponse{Purged: purged.Load(), UnavailableFragments: down}, nil
 }
 
 func (h host) Purge(ctx context.Context, request *pb.PurgeRequest) (*pb.Purged, error) {
@@ -58,10 +50,21 @@ func (h host) Purge(ctx context.Context, request *pb.PurgeRequest) (*pb.Purged, 
 	if err != nil {
 		return nil, err
 	}
-	purged := &pb.Purged{}
+	q, err := fragment.NewQuery(request.Selection)
+	if err != nil {
+		return nil, err
+	}
+	var lists []fragment.List
 	for _, consumer := range f.entity.consumers() {
+		lists = append(lists, consumer.list(fragment.Kind(request.Subqueue)))
+	}
+	if request.Subqueue == api.Subqueue_SUBQUEUE_MAIN && q.Names(api.MessageState_MESSAGE_STATE_SCHEDULED) && f.consumer == 0 {
+		lists = append(lists, f.entity.list(fragment.Scheduled))
+	}
+	purged := &pb.Purged{}
+	for _, list := range lists {
 		var n uint64
-		n, purged.Error = f.Purge(ctx, f.id, consumer.list(fragment.Kind(request.Subqueue)))
+		n, purged.Error = f.Purge(ctx, f.id, list, q, request.DryRun)
 		if purged.Messages += n; purged.Error != nil {
 			break
 		}

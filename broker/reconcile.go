@@ -205,6 +205,7 @@ func (b *Broker) admitStore(slot *storeSlot, leader *fragment.Leader) error {
 	}
 	slot.leader.Store(leader)
 	leader.AnnounceAll()
+	leader.Redriving(b.resumeRedrive)
 	return nil
 }
 

@@ -74,6 +74,9 @@ func (p pump) step() bool {
 	if p.list.Kind == fragment.Outbox {
 		return p.deliver(leader)
 	}
+	if p.list.Kind == redriving {
+		return p.redrive(leader)
+	}
 	name := p.source.forwardsTo(p.list.Kind)
 	if name == "" {
 		return false

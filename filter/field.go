@@ -40,9 +40,11 @@ var fields = []*field{
 	{name: "SequenceNumber", get: func(in *Input) value { return uintValue(in.Sequence, false) }},
 	{name: "EnqueuedTime", alias: "EnqueuedTimeUtc", get: func(in *Input) value { return instantValue(in.Enqueued) }},
 	{name: "ExpiresAt", alias: "ExpiresAtUtc", get: getExpiresAt},
-	// Rules see a message that is active and has not been delivered.
-	{name: "DeliveryCount", get: always(intValue(0, true))},
-	{name: "State", get: always(intValue(0, true))},
+	{name: "DeliveryCount", get: func(in *Input) value { return intValue(int64(in.Stored.GetDeliveryCount()), true) }},
+	{name: "State", get: func(in *Input) value { return intValue(int64(in.Stored.GetState()), true) }},
+	storedText("DeadLetterReason", (*api.Delivery).GetDeadLetterReason),
+	storedText("DeadLetterErrorDescription", (*api.Delivery).GetDeadLetterDescription),
+	storedText("DeadLetterSource", (*api.Delivery).GetDeadLetterSource),
 	{name: "LockedUntil", alias: "LockedUntilUtc", get: always(value{kind: null})},
 	{name: "LockToken", get: always(value{kind: null})},
 }

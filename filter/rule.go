@@ -36,6 +36,8 @@ type Input struct {
 	Enqueued time.Time
 	// Seed feeds newid().
 	Seed uint64
+	// Stored is set for a search. Rules see a message that is active and has not been delivered.
+	Stored *api.Delivery
 }
 
 // A Failure says why a rule could not be applied to a message.

@@ -1,6 +1,7 @@
 package fragment
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"strings"
 	"time"
@@ -33,8 +34,12 @@ type enqueuer struct {
 }
 
 func (a *applier) enqueuer(source *pb.Run, timed bool) *enqueuer {
+	return a.newEnqueuer(source, timed || a.entity().Kind == api.Kind_KIND_TOPIC || a.settings(0).GetSessions())
+}
+
+func (a *applier) newEnqueuer(source *pb.Run, decoding bool) *enqueuer {
 	e := &enqueuer{spreader: spreader{applier: a, source: source}, topic: a.entity().Kind == api.Kind_KIND_TOPIC}
-	if timed || e.topic || a.settings(0).GetSessions() {
+	if decoding {
 		e.data = a.read(source, allOf(len(source.Sizes)), a.scratch[:0])
 	}
 	a.headerChanged = true
@@ -53,9 +58,22 @@ func (e *enqueuer) mustPostpone() bool {
 	return e.topic && (*e.copied > maxCopied || e.tallies[List{Kind: overflow}].GetMessages() > 0)
 }
 
+// readmit is the one way back for a message that the fragment has set aside: scheduled,
+// deferred or dead. It goes to one subscription or, for consumer 0, to the queue or the whole topic.
+func (e *enqueuer) readmit(m message, consumer uint64) {
+	switch {
+	case e.hasLeft(m):
+		e.sendHome(m, consumer)
+	case consumer == 0:
+		e.dispatch(m, false)
+	default:
+		e.welcome(m, consumer)
+	}
+}
+
 func (e *enqueuer) load(m message) {
 	if e.data != nil {
-		decode(e.Reader, e.data[m.offset()-int(e.source.Offset):][:m.size()], nil, &e.decoded)
+		decode(e.Reader, e.data[m.offset()-int(e.source.Offset):][:m.size()], m.edit(), &e.decoded)
 	}
 }
 
@@ -100,6 +118,7 @@ func (e *enqueuer) fanOut(m message, counter uint64) {
 		case c.Edited != nil:
 			if to, ok := e.deliver(m, c.Subscription, e.number(), c.Edited); ok {
 				edit := difference(&e.decoded, c.Edited)
+				edit.Fields = cmp.Or(edit.Fields, m.edit().GetFields())
 				to.setEdit(edit)
 				*e.copied += 2 * edit.SizeVT()
 			}
@@ -148,21 +167,23 @@ func (e *enqueuer) deliver(m message, consumer, counter uint64, fields *api.Mess
 	return to, true
 }
 
-// revived reports whether the messages are dead letters that were forwarded. Their
+// revived reports whether the messages are dead letters that were forwarded or redriven. Their
 // own time to live, or the record of their first sending, would lose them here.
-func (e *enqueuer) revived() bool { return e.source.History.GetDeadLetterSource() != "" }
+func (e *enqueuer) revived() bool {
+	return e.source.History.GetDeadLetterSource() != "" || e.source.History.GetRedriven()
+}
 
 // reject dead-letters a copy on arrival, under a number of its own.
 func (e *enqueuer) reject(m message, consumer uint64, reason, description string) {
 	list := List{Consumer: consumer, Kind: DeadLetters}
 	e.cut(list) // a run has one reason
 	to := e.place(m, list, e.number())
-	to.run.History = withReason(to.run.History, reason, description)
+	to.run.History, to.run.DeadLettered = withReason(to.run.History, reason, description), e.Time
 }
 
 func withReason(past *pb.History, reason, description string) *pb.History {
 	return &pb.History{
-		Hops: past.GetHops(), DeadLetterSource: past.GetDeadLetterSource(),
+		Hops: past.GetHops(), DeadLetterSource: past.GetDeadLetterSource(), Redriven: past.GetRedriven(),
 		DeadLetterReason: strings.Clone(reason), DeadLetterDescription: strings.Clone(description),
 	}
 }

@@ -17,6 +17,7 @@ type openRun struct {
 	returned uint64
 	// quietUntil holds back the timer of a run whose expired message is still locked.
 	quietUntil int64
+	dying      dying
 }
 
 func (a *applier) open(list List, run *pb.Run) *openRun {
@@ -32,6 +33,7 @@ func (a *applier) insert(list List, run *pb.Run) {
 }
 
 func (a *applier) save(r *openRun) {
+	a.bury(r)
 	r.Deferred &= r.Live
 	r.Retrying &= r.Live
 	arrived := ready(r.Run) & (r.returned | ^(r.wasLive &^ r.wasDeferred &^ r.wasRetrying))

@@ -109,28 +109,6 @@ func backoff(settings *api.Settings, n uint32, noise uint64) time.Duration {
 	return time.Duration(delay + jitter)
 }
 
-// deadLetter moves a message out under its own number. It takes a copy of its
-// bytes, unless they are most of the blob, so as not to pin its neighbours' for as
-// long as it lies there.
-func (a *applier) deadLetter(r *openRun, m message, reason, description string) {
-	list := r.list.sibling(DeadLetters)
-	if r.list.Kind == Outbox {
-		list.Kind = TransferDeadLetters
-	}
-	a.noteIn(r.list, meter.DeadLettered, 1)
-	r.Live &^= m.bit()
-	s := spreader{applier: a, source: r.Run}
-	dead := s.place(m, list, m.counter()).run
-	dead.History = withReason(r.History, reason, description)
-	extend(&dead.Deliveries, 0, m.deliveries())
-	if 2*m.size() >= int(r.Blobs[0].Size) {
-		s.finish()
-		return
-	}
-	dead.Blobs, dead.Offset = blobRecords(a.NewBlob(a.read(r.Run, m.bit(), nil))), 0
-	a.insert(list, dead)
-}
-
 // cancel removes scheduled messages.
 func (a *applier) cancel(cmd *pb.Cancel) {
 	list := List{Kind: Scheduled}

@@ -125,8 +125,8 @@ func (a *applier) activate(r *openRun, through int64) {
 		if m.due() > through || *a.copied > maxCopied && r.Live != r.wasLive {
 			break
 		}
-		if r.list.Kind == Scheduled && a.hasLeft(m) {
-			e.sendHome(m, 0)
+		if r.list.Kind == Scheduled {
+			e.readmit(m, 0)
 		} else {
 			e.dispatch(m, false)
 		}

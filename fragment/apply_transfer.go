@@ -17,7 +17,9 @@ func (a *applier) forward(r *openRun, mask uint64, outbox List) {
 	s := spreader{applier: a, source: r.Run}
 	for m := range each(r.Run, mask) {
 		to := s.post(m, outbox)
-		setCell(&to.run.Origins, len(to.run.Sizes), to.position, api.Sequence(a.id.Index, m.counter()))
+		if r.list.Kind != TransferDeadLetters { // whose numbers are an outbox's
+			setCell(&to.run.Origins, len(to.run.Sizes), to.position, api.Sequence(a.id.Index, m.counter()))
+		}
 		if r.list.Kind == DeadLetters {
 			to.run.History.DeadLetterSource = a.definitions[r.list.Consumer].Name
 		}

@@ -24,38 +24,46 @@ import (
 
 // directives are the words of a script. A new feature adds its own here.
 var directives = map[string]func(*call){
-	"create":        createEntity,
-	"update":        updateEntity,
-	"drop":          dropEntity,
-	"send":          sendMessages,
-	"begin-send":    beginSend,
-	"receive":       receiveMessages,
-	"peek":          peekMessages,
-	"complete":      settleAs(api.Action_ACTION_COMPLETE),
-	"abandon":       settleAs(api.Action_ACTION_ABANDON),
-	"release":       settleAs(api.Action_ACTION_RELEASE),
-	"dead-letter":   settleAs(api.Action_ACTION_DEAD_LETTER),
-	"defer":         settleAs(api.Action_ACTION_DEFER),
-	"fetch":         fetchDeferred,
-	"cancel":        cancelScheduled,
-	"accept":        acceptSession,
-	"renew-session": renewSession,
-	"close":         closeSession,
-	"state":         showState,
-	"set-state":     setState,
-	"sessions":      listSessions,
-	"commit":        commitTransaction,
-	"forward":       forwardMessages,
-	"transfer":      transferMessages,
-	"salvage":       salvageStore,
-	"stored":        showStored,
-	"rule-errors":   func(c *call) { c.printf("%d", c.ruleErrors) },
-	"renew":         renewLock,
-	"purge":         purgeMessages,
-	"counts":        showCounts,
-	"records":       showRecords,
-	"advance":       func(c *call) { c.advance(c.duration(c.subject())) },
-	"restart":       func(c *call) { c.restart() },
+	"create":          createEntity,
+	"update":          updateEntity,
+	"drop":            dropEntity,
+	"send":            sendMessages,
+	"begin-send":      beginSend,
+	"receive":         receiveMessages,
+	"peek":            peekMessages,
+	"complete":        settleAs(api.Action_ACTION_COMPLETE),
+	"abandon":         settleAs(api.Action_ACTION_ABANDON),
+	"release":         settleAs(api.Action_ACTION_RELEASE),
+	"dead-letter":     settleAs(api.Action_ACTION_DEAD_LETTER),
+	"defer":           settleAs(api.Action_ACTION_DEFER),
+	"fetch":           fetchDeferred,
+	"cancel":          cancelScheduled,
+	"accept":          acceptSession,
+	"renew-session":   renewSession,
+	"close":           closeSession,
+	"state":           showState,
+	"set-state":       setState,
+	"sessions":        listSessions,
+	"commit":          commitTransaction,
+	"forward":         forwardMessages,
+	"transfer":        transferMessages,
+	"salvage":         salvageStore,
+	"stored":          showStored,
+	"rule-errors":     func(c *call) { c.printf("%d", c.ruleErrors) },
+	"renew":           renewLock,
+	"purge":           purgeMessages,
+	"find":            findMessages,
+	"reasons":         showReasons,
+	"redrive":         beginRedrive,
+	"redrive-step":    stepRedrive,
+	"cancel-redrive":  cancelRedrive,
+	"fix":             fixMessage,
+	"release-session": releaseSession,
+	"clear-stale":     clearStale,
+	"counts":          showCounts,
+	"records":         showRecords,
+	"advance":         func(c *call) { c.advance(c.duration(c.subject())) },
+	"restart":         func(c *call) { c.restart() },
 }
 
 // create <name> [topic] [<setting>=], where a subscription's name is <topic>/<name>
@@ -314,7 +322,7 @@ func renewLock(c *call) {
 	}
 }
 
-// purge <queue> [dead-letters] [meanwhile=(ids that are sent once it has begun)]
+// purge <queue> [dead-letters] [<selection>] [dry-run] [meanwhile=(ids that are sent once it has begun)]
 func purgeMessages(c *call) {
 	ctx := interlude{c.t.Context(), sync.OnceFunc(func() {
 		if c.flag("meanwhile") {
@@ -322,7 +330,7 @@ func purgeMessages(c *call) {
 			c.failed(err)
 		}
 	})}
-	if purged, err := c.Purge(ctx, c.fragment(), c.list()); !c.failed(err) {
+	if purged, err := c.Purge(ctx, c.fragment(), c.list(), c.query(), c.flag("dry-run")); !c.failed(err) {
 		c.printf("purged=%d", purged)
 	}
 }

@@ -11,6 +11,6 @@
 // one record, so the cost of storing and settling follows batches, not messages.
 // Runs in several lists, such as a topic's subscriptions, can share one blob.
 //
-// Lock order: nothing is taken under Leader.mu; settling and committing come
+// Lock order: nothing is taken under Leader.mu; settling, committing and redriving come
 // before a fragment's mu, and that before those of the queue and the lock history.
 package fragment

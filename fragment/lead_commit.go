@@ -228,6 +228,7 @@ func (l *Leader) propose(e *entry) (apart []*request) {
 			continue
 		}
 		l.absorb(r, &results[i])
+		l.redriving.notice(r)
 		r.finish(&results[i])
 	}
 	return apart

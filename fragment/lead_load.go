@@ -96,6 +96,7 @@ func (f *Found) describe(d *api.Delivery, encoded []byte) {
 	d.EncodedMessage = encoded
 	d.Sequence, d.EnqueuedUnixMicros, d.DeliveryCount = f.Sequence(), f.run.Enqueued, f.deliveries()
 	d.ExpiresUnixMicros, d.EnqueuedSequence = f.expires(), cell(f.run.Origins, f.position)
+	d.DeadLetteredUnixMicros = f.run.DeadLettered
 	if past := f.run.History; past != nil {
 		d.DeadLetterReason, d.DeadLetterDescription, d.DeadLetterSource = past.DeadLetterReason, past.DeadLetterDescription, past.DeadLetterSource
 	}

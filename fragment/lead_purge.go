@@ -2,63 +2,66 @@ package fragment
 
 import (
 	"context"
+	"math"
+	"slices"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
-	"github.com/busd/busd/store"
 )
 
 // purgeStepMessages bounds one commit of a purge.
 const purgeStepMessages = 4096
 
-// Purge removes the messages that are in a list now and not locked, and returns
-// how many it removed. It goes in steps, between which other work commits.
-func (l *Leader) Purge(ctx context.Context, id ID, name List) (purged uint64, _ *api.Error) {
-	through, err := view(l, func(r store.Reader) uint64 {
-		var header pb.Header
-		r.Get(id.headerKey(), &header)
-		if name.Kind == TransferDeadLetters {
-			return header.OutboxCounter
-		}
-		return header.Counter
-	})
-	for from := uint64(0); err == nil && from <= through; err = api.AsError(ctx.Err()) {
-		var r *request
-		if r, from, err = l.purgeStep(id, name, from, through); err != nil {
+// Purge removes the messages that are in a list now, match a query and are not locked,
+// and returns how many it removed or, in a dry run, would. It goes in steps, between
+// which other work commits.
+func (l *Leader) Purge(ctx context.Context, id ID, name List, q *Query, dryRun bool) (purged uint64, err *api.Error) {
+	for at := (&pb.Position{}); err == nil && !Finished(at); {
+		var matches *Matches
+		if matches, err = l.Search(id, name, q, at, Room{purgeStepMessages, math.MaxInt}); err != nil {
 			break
 		}
-		if len(r.ends) > 0 {
-			if err = l.commit(r)[0].err; err != nil {
-				break
-			}
-			purged += uint64(len(r.ends))
+		var n int
+		if n, err = l.purgeStep(matches, q, dryRun); err == nil {
+			purged, err = purged+uint64(n), api.AsError(ctx.Err())
 		}
 	}
 	return purged, err
 }
 
-func (l *Leader) purgeStep(id ID, name List, from, through uint64) (_ *request, next uint64, _ *api.Error) {
-	c, err := l.acquire(id, name.Consumer)
+func (l *Leader) purgeStep(matches *Matches, q *Query, dryRun bool) (purged int, _ *api.Error) {
+	c, err := l.acquire(matches.id, matches.list.Consumer)
 	if err != nil {
-		return nil, 0, err
+		return 0, err
 	}
-	defer c.release()
-	s, now := c.list(name), l.store.Now()
-	read, err := l.read(id, name, from, purgeStepMessages, live)
-	if err != nil {
-		return nil, 0, err
+	s, now := c.list(matches.list), l.store.Now()
+	doomed, err := matches.current(q)
+	doomed = slices.DeleteFunc(doomed, func(m message) bool { return s.locked(m) || m.expired(now) })
+	if dryRun || len(doomed) == 0 {
+		c.release()
+		return len(doomed), err
+	}
+	if s.name.Kind == Scheduled {
+		c.release()
+		return l.cancelAll(matches.id, doomed)
 	}
 	r, cmd := newSettle(s)
-	for _, m := range read {
-		if m.counter() <= through && !s.locked(m) && !m.expired(now) {
-			l.seize(r, cmd, s, m)
-		}
+	for _, m := range doomed {
+		l.seize(r, cmd, s, m)
 	}
 	s.forget()
-	if len(read) < purgeStepMessages {
-		return r, through + 1, nil
+	c.release()
+	return len(doomed), l.commit(r)[0].err
+}
+
+// cancelAll removes scheduled messages, and counts those that had not become active meanwhile.
+func (l *Leader) cancelAll(id ID, scheduled []message) (cancelled int, _ *api.Error) {
+	counters := make([]uint64, len(scheduled))
+	for i, m := range scheduled {
+		counters[i] = m.counter()
 	}
-	return r, read[len(read)-1].counter() + 1, nil
+	outcomes, err := l.Cancel(id, counters)
+	return len(slices.DeleteFunc(outcomes, Outcome.decided)), err
 }
 
 // seize locks a message only to end the lock with a command.

@@ -48,6 +48,7 @@ type Leader struct {
 
 	settling   sync.RWMutex
 	committing sync.Mutex
+	redriving  redriveTurns
 
 	mu        sync.RWMutex
 	fragments map[ID]*fragment

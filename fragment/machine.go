@@ -192,6 +192,12 @@ func (a *applier) apply(cmd *pb.Command, blobs []*pb.Blob) {
 		a.settle(cmd.GetSettle())
 	case cmd.GetCancel() != nil:
 		a.cancel(cmd.GetCancel())
+	case cmd.GetRevive().GetStep() != nil:
+		a.redriveStep(cmd.GetRevive())
+	case cmd.GetRevive() != nil:
+		a.revive(cmd.GetRevive(), blobs)
+	case cmd.GetSetRedrive() != nil:
+		a.setRedrive(cmd.GetSetRedrive())
 	case cmd.GetSetState() != nil:
 		a.setState(cmd.GetSetState(), blobs)
 	case cmd.GetAdoptRecords() != nil:
@@ -209,6 +215,7 @@ func (a *applier) stands(cmd *pb.Command) bool {
 		}
 	}
 	consumer := cmd.GetSettle().GetList().GetConsumer() | cmd.GetSetState().GetConsumer() | cmd.GetAppend().GetOutbox().GetConsumer()
+	consumer |= cmd.GetRevive().GetMessages().GetList().GetConsumer() | cmd.GetSetRedrive().GetConsumer()
 	return a.directory != nil && a.alive(0) && a.alive(consumer)
 }
 

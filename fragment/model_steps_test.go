@@ -321,8 +321,9 @@ func (m *model) reopen(*modelConsumer) {
 
 func (m *model) purge(c *modelConsumer) {
 	kind := m.anyKind()
-	gone := c.where(func(x *modelMessage) bool { return x.kind == kind && !x.locked() })
-	purged, err := m.Purge(m.t.Context(), c.id, c.list(kind))
+	selection, matches := m.anySelection()
+	gone := c.where(func(x *modelMessage) bool { return x.kind == kind && !x.locked() && matches(x) })
+	purged, err := m.Purge(m.t.Context(), c.id, c.list(kind), m.queryOf(selection), false)
 	require.Nil(m.t, err)
 	require.EqualValues(m.t, len(gone), purged)
 	for _, x := range gone {

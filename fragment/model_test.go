@@ -104,6 +104,7 @@ func (m *model) run(n int) {
 	steps := slices.Concat(
 		slices.Repeat([]step{m.send, m.receive, m.receive, m.receive, m.settle, m.settle, m.settle}, 6),
 		slices.Repeat([]step{m.wait, m.wait, m.browse, m.fetch, m.accept, m.accept}, 3),
+		slices.Repeat([]step{m.find, m.redrive, m.fixOne, m.fixOne}, 2),
 		[]step{m.reopen, m.purge, m.audit, m.reuseToken, m.cancel, m.renew, m.renew, m.closeHold, m.closeHold, m.swapState, m.swapState, m.forward},
 	)
 	for range n {

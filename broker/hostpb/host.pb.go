@@ -1067,6 +1067,8 @@ type PurgeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Place         *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
 	Subqueue      api.Subqueue           `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	Selection     *api.Selection         `protobuf:"bytes,3,opt,name=selection,proto3" json:"selection,omitempty"`
+	DryRun        bool                   `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1113,6 +1115,20 @@ func (x *PurgeRequest) GetSubqueue() api.Subqueue {
 		return x.Subqueue
 	}
 	return api.Subqueue(0)
+}
+
+func (x *PurgeRequest) GetSelection() *api.Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+func (x *PurgeRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
 }
 
 type Purged struct {
@@ -1168,6 +1184,387 @@ func (x *Purged) GetError() *api.Error {
 	return nil
 }
 
+// Cursor is where a search stands. Its caller keeps it between pages.
+type Cursor struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Entity   uint64                 `protobuf:"varint,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Subqueue api.Subqueue           `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	Fragment uint32                 `protobuf:"varint,3,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	// It has come to the fragment's scheduled messages.
+	Scheduled     bool                       `protobuf:"varint,4,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
+	Position      *fragmentpb.Position       `protobuf:"bytes,5,opt,name=position,proto3" json:"position,omitempty"`
+	Totals        *api.CountMessagesResponse `protobuf:"bytes,6,opt,name=totals,proto3" json:"totals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cursor) Reset() {
+	*x = Cursor{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cursor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cursor) ProtoMessage() {}
+
+func (x *Cursor) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
+func (*Cursor) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Cursor) GetEntity() uint64 {
+	if x != nil {
+		return x.Entity
+	}
+	return 0
+}
+
+func (x *Cursor) GetSubqueue() api.Subqueue {
+	if x != nil {
+		return x.Subqueue
+	}
+	return api.Subqueue(0)
+}
+
+func (x *Cursor) GetFragment() uint32 {
+	if x != nil {
+		return x.Fragment
+	}
+	return 0
+}
+
+func (x *Cursor) GetScheduled() bool {
+	if x != nil {
+		return x.Scheduled
+	}
+	return false
+}
+
+func (x *Cursor) GetPosition() *fragmentpb.Position {
+	if x != nil {
+		return x.Position
+	}
+	return nil
+}
+
+func (x *Cursor) GetTotals() *api.CountMessagesResponse {
+	if x != nil {
+		return x.Totals
+	}
+	return nil
+}
+
+type SearchRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Place     *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Selection *api.Selection         `protobuf:"bytes,2,opt,name=selection,proto3" json:"selection,omitempty"`
+	Cursor    *Cursor                `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// 0 to count them.
+	Messages      uint32 `protobuf:"varint,4,opt,name=messages,proto3" json:"messages,omitempty"`
+	Bytes         int64  `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SearchRequest) Reset() {
+	*x = SearchRequest{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SearchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SearchRequest) ProtoMessage() {}
+
+func (x *SearchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SearchRequest.ProtoReflect.Descriptor instead.
+func (*SearchRequest) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SearchRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *SearchRequest) GetSelection() *api.Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+func (x *SearchRequest) GetCursor() *Cursor {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *SearchRequest) GetMessages() uint32 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *SearchRequest) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+type Searched struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cursor        *Cursor                `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Deliveries    []*api.Delivery        `protobuf:"bytes,2,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Searched) Reset() {
+	*x = Searched{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Searched) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Searched) ProtoMessage() {}
+
+func (x *Searched) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Searched.ProtoReflect.Descriptor instead.
+func (*Searched) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Searched) GetCursor() *Cursor {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *Searched) GetDeliveries() []*api.Delivery {
+	if x != nil {
+		return x.Deliveries
+	}
+	return nil
+}
+
+type SetRedriveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Place *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	// Not set to cancel.
+	Redrive       *fragmentpb.Redrive `protobuf:"bytes,2,opt,name=redrive,proto3" json:"redrive,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRedriveRequest) Reset() {
+	*x = SetRedriveRequest{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRedriveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRedriveRequest) ProtoMessage() {}
+
+func (x *SetRedriveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRedriveRequest.ProtoReflect.Descriptor instead.
+func (*SetRedriveRequest) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *SetRedriveRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *SetRedriveRequest) GetRedrive() *fragmentpb.Redrive {
+	if x != nil {
+		return x.Redrive
+	}
+	return nil
+}
+
+type FixRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Place         *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Request       *api.FixMessageRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FixRequest) Reset() {
+	*x = FixRequest{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FixRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FixRequest) ProtoMessage() {}
+
+func (x *FixRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FixRequest.ProtoReflect.Descriptor instead.
+func (*FixRequest) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *FixRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *FixRequest) GetRequest() *api.FixMessageRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+type ClearStaleRequest struct {
+	state   protoimpl.MessageState         `protogen:"open.v1"`
+	Place   *Place                         `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Request *api.ClearStaleSessionsRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	// Sessions that have left deferred messages on another fragment.
+	Keep          []string `protobuf:"bytes,3,rep,name=keep,proto3" json:"keep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClearStaleRequest) Reset() {
+	*x = ClearStaleRequest{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClearStaleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClearStaleRequest) ProtoMessage() {}
+
+func (x *ClearStaleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClearStaleRequest.ProtoReflect.Descriptor instead.
+func (*ClearStaleRequest) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ClearStaleRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *ClearStaleRequest) GetRequest() *api.ClearStaleSessionsRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *ClearStaleRequest) GetKeep() []string {
+	if x != nil {
+		return x.Keep
+	}
+	return nil
+}
+
 type CountRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// All on one store.
@@ -1178,7 +1575,7 @@ type CountRequest struct {
 
 func (x *CountRequest) Reset() {
 	*x = CountRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[17]
+	mi := &file_broker_hostpb_host_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1190,7 +1587,7 @@ func (x *CountRequest) String() string {
 func (*CountRequest) ProtoMessage() {}
 
 func (x *CountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[17]
+	mi := &file_broker_hostpb_host_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1203,7 +1600,7 @@ func (x *CountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
 func (*CountRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{17}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CountRequest) GetPlaces() []*Place {
@@ -1222,7 +1619,7 @@ type Counted struct {
 
 func (x *Counted) Reset() {
 	*x = Counted{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[18]
+	mi := &file_broker_hostpb_host_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1631,7 @@ func (x *Counted) String() string {
 func (*Counted) ProtoMessage() {}
 
 func (x *Counted) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[18]
+	mi := &file_broker_hostpb_host_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1644,7 @@ func (x *Counted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counted.ProtoReflect.Descriptor instead.
 func (*Counted) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{18}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Counted) GetTallies() []*Tally {
@@ -1269,7 +1666,7 @@ type Tally struct {
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[19]
+	mi := &file_broker_hostpb_host_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1281,7 +1678,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[19]
+	mi := &file_broker_hostpb_host_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1294,7 +1691,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{19}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Tally) GetCounts() *api.Counts {
@@ -1329,7 +1726,7 @@ type AcceptRequest struct {
 
 func (x *AcceptRequest) Reset() {
 	*x = AcceptRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[20]
+	mi := &file_broker_hostpb_host_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1341,7 +1738,7 @@ func (x *AcceptRequest) String() string {
 func (*AcceptRequest) ProtoMessage() {}
 
 func (x *AcceptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[20]
+	mi := &file_broker_hostpb_host_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1354,7 +1751,7 @@ func (x *AcceptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptRequest.ProtoReflect.Descriptor instead.
 func (*AcceptRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{20}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AcceptRequest) GetPlace() *Place {
@@ -1392,7 +1789,7 @@ type SessionCall struct {
 
 func (x *SessionCall) Reset() {
 	*x = SessionCall{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[21]
+	mi := &file_broker_hostpb_host_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1404,7 +1801,7 @@ func (x *SessionCall) String() string {
 func (*SessionCall) ProtoMessage() {}
 
 func (x *SessionCall) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[21]
+	mi := &file_broker_hostpb_host_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1814,7 @@ func (x *SessionCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionCall.ProtoReflect.Descriptor instead.
 func (*SessionCall) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{21}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SessionCall) GetPlace() *Place {
@@ -1473,7 +1870,7 @@ type ListSessionsRequest struct {
 
 func (x *ListSessionsRequest) Reset() {
 	*x = ListSessionsRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[22]
+	mi := &file_broker_hostpb_host_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1882,7 @@ func (x *ListSessionsRequest) String() string {
 func (*ListSessionsRequest) ProtoMessage() {}
 
 func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[22]
+	mi := &file_broker_hostpb_host_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1895,7 @@ func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{22}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListSessionsRequest) GetPlace() *Place {
@@ -1531,7 +1928,7 @@ type Serial struct {
 
 func (x *Serial) Reset() {
 	*x = Serial{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[23]
+	mi := &file_broker_hostpb_host_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1940,7 @@ func (x *Serial) String() string {
 func (*Serial) ProtoMessage() {}
 
 func (x *Serial) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[23]
+	mi := &file_broker_hostpb_host_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1953,7 @@ func (x *Serial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Serial.ProtoReflect.Descriptor instead.
 func (*Serial) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{23}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Serial) GetSerial() uint64 {
@@ -1576,7 +1973,7 @@ type Followed struct {
 
 func (x *Followed) Reset() {
 	*x = Followed{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[24]
+	mi := &file_broker_hostpb_host_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +1985,7 @@ func (x *Followed) String() string {
 func (*Followed) ProtoMessage() {}
 
 func (x *Followed) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[24]
+	mi := &file_broker_hostpb_host_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1601,7 +1998,7 @@ func (x *Followed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Followed.ProtoReflect.Descriptor instead.
 func (*Followed) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{24}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Followed) GetStores() []uint32 {
@@ -1620,7 +2017,7 @@ type Use struct {
 
 func (x *Use) Reset() {
 	*x = Use{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[25]
+	mi := &file_broker_hostpb_host_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +2029,7 @@ func (x *Use) String() string {
 func (*Use) ProtoMessage() {}
 
 func (x *Use) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[25]
+	mi := &file_broker_hostpb_host_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +2042,7 @@ func (x *Use) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Use.ProtoReflect.Descriptor instead.
 func (*Use) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{25}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Use) GetIdleNanos() int64 {
@@ -1665,7 +2062,7 @@ type Strays struct {
 
 func (x *Strays) Reset() {
 	*x = Strays{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[26]
+	mi := &file_broker_hostpb_host_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +2074,7 @@ func (x *Strays) String() string {
 func (*Strays) ProtoMessage() {}
 
 func (x *Strays) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[26]
+	mi := &file_broker_hostpb_host_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +2087,7 @@ func (x *Strays) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Strays.ProtoReflect.Descriptor instead.
 func (*Strays) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{26}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Strays) GetEntities() []*catalogpb.Entity {
@@ -1712,7 +2109,7 @@ type CopyRecordsRequest struct {
 
 func (x *CopyRecordsRequest) Reset() {
 	*x = CopyRecordsRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[27]
+	mi := &file_broker_hostpb_host_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +2121,7 @@ func (x *CopyRecordsRequest) String() string {
 func (*CopyRecordsRequest) ProtoMessage() {}
 
 func (x *CopyRecordsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[27]
+	mi := &file_broker_hostpb_host_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +2134,7 @@ func (x *CopyRecordsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CopyRecordsRequest.ProtoReflect.Descriptor instead.
 func (*CopyRecordsRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{27}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *CopyRecordsRequest) GetPlace() *Place {
@@ -1780,7 +2177,7 @@ type Records struct {
 
 func (x *Records) Reset() {
 	*x = Records{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[28]
+	mi := &file_broker_hostpb_host_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1792,7 +2189,7 @@ func (x *Records) String() string {
 func (*Records) ProtoMessage() {}
 
 func (x *Records) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[28]
+	mi := &file_broker_hostpb_host_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1805,7 +2202,7 @@ func (x *Records) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Records.ProtoReflect.Descriptor instead.
 func (*Records) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{28}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Records) GetByFragment() map[uint32]*fragmentpb.AdoptRecords {
@@ -1839,7 +2236,7 @@ type AdoptRecordsRequest struct {
 
 func (x *AdoptRecordsRequest) Reset() {
 	*x = AdoptRecordsRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[29]
+	mi := &file_broker_hostpb_host_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +2248,7 @@ func (x *AdoptRecordsRequest) String() string {
 func (*AdoptRecordsRequest) ProtoMessage() {}
 
 func (x *AdoptRecordsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[29]
+	mi := &file_broker_hostpb_host_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +2261,7 @@ func (x *AdoptRecordsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRecordsRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRecordsRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{29}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *AdoptRecordsRequest) GetPlace() *Place {
@@ -1895,7 +2292,7 @@ type RecallRequest struct {
 
 func (x *RecallRequest) Reset() {
 	*x = RecallRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[30]
+	mi := &file_broker_hostpb_host_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1907,7 +2304,7 @@ func (x *RecallRequest) String() string {
 func (*RecallRequest) ProtoMessage() {}
 
 func (x *RecallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[30]
+	mi := &file_broker_hostpb_host_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1920,7 +2317,7 @@ func (x *RecallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecallRequest.ProtoReflect.Descriptor instead.
 func (*RecallRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{30}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RecallRequest) GetPlace() *Place {
@@ -1969,7 +2366,7 @@ type RemainsRequest struct {
 
 func (x *RemainsRequest) Reset() {
 	*x = RemainsRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[31]
+	mi := &file_broker_hostpb_host_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1981,7 +2378,7 @@ func (x *RemainsRequest) String() string {
 func (*RemainsRequest) ProtoMessage() {}
 
 func (x *RemainsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[31]
+	mi := &file_broker_hostpb_host_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1994,7 +2391,7 @@ func (x *RemainsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemainsRequest.ProtoReflect.Descriptor instead.
 func (*RemainsRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{31}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RemainsRequest) GetPlace() *Place {
@@ -2027,7 +2424,7 @@ type AllRemains struct {
 
 func (x *AllRemains) Reset() {
 	*x = AllRemains{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[32]
+	mi := &file_broker_hostpb_host_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2039,7 +2436,7 @@ func (x *AllRemains) String() string {
 func (*AllRemains) ProtoMessage() {}
 
 func (x *AllRemains) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[32]
+	mi := &file_broker_hostpb_host_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2052,7 +2449,7 @@ func (x *AllRemains) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllRemains.ProtoReflect.Descriptor instead.
 func (*AllRemains) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{32}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *AllRemains) GetConsumers() []*fragmentpb.Remains {
@@ -2073,7 +2470,7 @@ type StatesRequest struct {
 
 func (x *StatesRequest) Reset() {
 	*x = StatesRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[33]
+	mi := &file_broker_hostpb_host_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2085,7 +2482,7 @@ func (x *StatesRequest) String() string {
 func (*StatesRequest) ProtoMessage() {}
 
 func (x *StatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[33]
+	mi := &file_broker_hostpb_host_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2098,7 +2495,7 @@ func (x *StatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatesRequest.ProtoReflect.Descriptor instead.
 func (*StatesRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{33}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *StatesRequest) GetPlace() *Place {
@@ -2133,7 +2530,7 @@ type States struct {
 
 func (x *States) Reset() {
 	*x = States{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[34]
+	mi := &file_broker_hostpb_host_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2542,7 @@ func (x *States) String() string {
 func (*States) ProtoMessage() {}
 
 func (x *States) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[34]
+	mi := &file_broker_hostpb_host_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2555,7 @@ func (x *States) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use States.ProtoReflect.Descriptor instead.
 func (*States) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{34}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *States) GetStates() []*fragmentpb.SessionState {
@@ -2187,7 +2584,7 @@ type PutStatesRequest struct {
 
 func (x *PutStatesRequest) Reset() {
 	*x = PutStatesRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[35]
+	mi := &file_broker_hostpb_host_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2199,7 +2596,7 @@ func (x *PutStatesRequest) String() string {
 func (*PutStatesRequest) ProtoMessage() {}
 
 func (x *PutStatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[35]
+	mi := &file_broker_hostpb_host_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2212,7 +2609,7 @@ func (x *PutStatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutStatesRequest.ProtoReflect.Descriptor instead.
 func (*PutStatesRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{35}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *PutStatesRequest) GetPlace() *Place {
@@ -2247,7 +2644,7 @@ var File_broker_hostpb_host_proto protoreflect.FileDescriptor
 
 const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\n" +
-	"\x18broker/hostpb/host.proto\x12\tbusd.host\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a!fragment/fragmentpb/command.proto\x1a!fragment/fragmentpb/reroute.proto\"\t\n" +
+	"\x18broker/hostpb/host.proto\x12\tbusd.host\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a!fragment/fragmentpb/command.proto\x1a\x1ffragment/fragmentpb/state.proto\x1a!fragment/fragmentpb/reroute.proto\"\t\n" +
 	"\aNothing\"S\n" +
 	"\x05Place\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
@@ -2336,13 +2733,44 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x06Peeked\x121\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x11.busd.v1.DeliveryR\n" +
-	"deliveries\"e\n" +
+	"deliveries\"\xb0\x01\n" +
 	"\fPurgeRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12-\n" +
-	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\"J\n" +
+	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x120\n" +
+	"\tselection\x18\x03 \x01(\v2\x12.busd.v1.SelectionR\tselection\x12\x17\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\"J\n" +
 	"\x06Purged\x12\x1a\n" +
 	"\bmessages\x18\x01 \x01(\x04R\bmessages\x12$\n" +
-	"\x05error\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"8\n" +
+	"\x05error\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"\xf6\x01\n" +
+	"\x06Cursor\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12-\n" +
+	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x12\x1a\n" +
+	"\bfragment\x18\x03 \x01(\rR\bfragment\x12\x1c\n" +
+	"\tscheduled\x18\x04 \x01(\bR\tscheduled\x123\n" +
+	"\bposition\x18\x05 \x01(\v2\x17.busd.fragment.PositionR\bposition\x126\n" +
+	"\x06totals\x18\x06 \x01(\v2\x1e.busd.v1.CountMessagesResponseR\x06totals\"\xc6\x01\n" +
+	"\rSearchRequest\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x120\n" +
+	"\tselection\x18\x02 \x01(\v2\x12.busd.v1.SelectionR\tselection\x12)\n" +
+	"\x06cursor\x18\x03 \x01(\v2\x11.busd.host.CursorR\x06cursor\x12\x1a\n" +
+	"\bmessages\x18\x04 \x01(\rR\bmessages\x12\x14\n" +
+	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\"h\n" +
+	"\bSearched\x12)\n" +
+	"\x06cursor\x18\x01 \x01(\v2\x11.busd.host.CursorR\x06cursor\x121\n" +
+	"\n" +
+	"deliveries\x18\x02 \x03(\v2\x11.busd.v1.DeliveryR\n" +
+	"deliveries\"m\n" +
+	"\x11SetRedriveRequest\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x120\n" +
+	"\aredrive\x18\x02 \x01(\v2\x16.busd.fragment.RedriveR\aredrive\"j\n" +
+	"\n" +
+	"FixRequest\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x124\n" +
+	"\arequest\x18\x02 \x01(\v2\x1a.busd.v1.FixMessageRequestR\arequest\"\x8d\x01\n" +
+	"\x11ClearStaleRequest\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12<\n" +
+	"\arequest\x18\x02 \x01(\v2\".busd.v1.ClearStaleSessionsRequestR\arequest\x12\x12\n" +
+	"\x04keep\x18\x03 \x03(\tR\x04keep\"8\n" +
 	"\fCountRequest\x12(\n" +
 	"\x06places\x18\x01 \x03(\v2\x10.busd.host.PlaceR\x06places\"5\n" +
 	"\aCounted\x12*\n" +
@@ -2425,7 +2853,7 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x14\n" +
 	"\x05fence\x18\x02 \x01(\x04R\x05fence\x123\n" +
 	"\x06states\x18\x03 \x03(\v2\x1b.busd.fragment.SessionStateR\x06states\x12\x14\n" +
-	"\x05clear\x18\x04 \x01(\bR\x05clear2\xf5\x14\n" +
+	"\x05clear\x18\x04 \x01(\bR\x05clear2\x87\x18\n" +
 	"\x04Host\x129\n" +
 	"\x06Submit\x12\x15.busd.host.Submission\x1a\x14.busd.host.Submitted(\x010\x01\x125\n" +
 	"\x06Listen\x12\x18.busd.host.ListenRequest\x1a\x0f.busd.host.News0\x01\x122\n" +
@@ -2436,7 +2864,15 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x05Renew\x12\x17.busd.host.RenewRequest\x1a\x16.busd.v1.RenewResponse\x121\n" +
 	"\x04Peek\x12\x16.busd.host.PeekRequest\x1a\x11.busd.host.Peeked\x123\n" +
 	"\x05Purge\x12\x17.busd.host.PurgeRequest\x1a\x11.busd.host.Purged\x124\n" +
-	"\x05Count\x12\x17.busd.host.CountRequest\x1a\x12.busd.host.Counted\x12;\n" +
+	"\x05Count\x12\x17.busd.host.CountRequest\x1a\x12.busd.host.Counted\x127\n" +
+	"\x06Search\x12\x18.busd.host.SearchRequest\x1a\x13.busd.host.Searched\x12>\n" +
+	"\n" +
+	"SetRedrive\x12\x1c.busd.host.SetRedriveRequest\x1a\x12.busd.host.Nothing\x126\n" +
+	"\n" +
+	"GetRedrive\x12\x10.busd.host.Place\x1a\x16.busd.fragment.Redrive\x129\n" +
+	"\x03Fix\x12\x15.busd.host.FixRequest\x1a\x1b.busd.v1.FixMessageResponse\x12K\n" +
+	"\x0eReleaseSession\x12\x18.busd.host.AcceptRequest\x1a\x1f.busd.v1.ReleaseSessionResponse\x12W\n" +
+	"\x12ClearStaleSessions\x12\x1c.busd.host.ClearStaleRequest\x1a#.busd.v1.ClearStaleSessionsResponse\x12;\n" +
 	"\rAcceptSession\x12\x18.busd.host.AcceptRequest\x1a\x10.busd.v1.Session\x128\n" +
 	"\fRenewSession\x12\x16.busd.host.SessionCall\x1a\x10.busd.v1.Session\x12:\n" +
 	"\fCloseSession\x12\x16.busd.host.SessionCall\x1a\x12.busd.host.Nothing\x129\n" +
@@ -2487,223 +2923,265 @@ func file_broker_hostpb_host_proto_rawDescGZIP() []byte {
 	return file_broker_hostpb_host_proto_rawDescData
 }
 
-var file_broker_hostpb_host_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_broker_hostpb_host_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_broker_hostpb_host_proto_goTypes = []any{
-	(*Nothing)(nil),                      // 0: busd.host.Nothing
-	(*Place)(nil),                        // 1: busd.host.Place
-	(*Submission)(nil),                   // 2: busd.host.Submission
-	(*Batch)(nil),                        // 3: busd.host.Batch
-	(*Transaction)(nil),                  // 4: busd.host.Transaction
-	(*Submitted)(nil),                    // 5: busd.host.Submitted
-	(*ListenRequest)(nil),                // 6: busd.host.ListenRequest
-	(*News)(nil),                         // 7: busd.host.News
-	(*Announcement)(nil),                 // 8: busd.host.Announcement
-	(*TakeRequest)(nil),                  // 9: busd.host.TakeRequest
-	(*Taken)(nil),                        // 10: busd.host.Taken
-	(*NumbersRequest)(nil),               // 11: busd.host.NumbersRequest
-	(*RenewRequest)(nil),                 // 12: busd.host.RenewRequest
-	(*PeekRequest)(nil),                  // 13: busd.host.PeekRequest
-	(*Peeked)(nil),                       // 14: busd.host.Peeked
-	(*PurgeRequest)(nil),                 // 15: busd.host.PurgeRequest
-	(*Purged)(nil),                       // 16: busd.host.Purged
-	(*CountRequest)(nil),                 // 17: busd.host.CountRequest
-	(*Counted)(nil),                      // 18: busd.host.Counted
-	(*Tally)(nil),                        // 19: busd.host.Tally
-	(*AcceptRequest)(nil),                // 20: busd.host.AcceptRequest
-	(*SessionCall)(nil),                  // 21: busd.host.SessionCall
-	(*ListSessionsRequest)(nil),          // 22: busd.host.ListSessionsRequest
-	(*Serial)(nil),                       // 23: busd.host.Serial
-	(*Followed)(nil),                     // 24: busd.host.Followed
-	(*Use)(nil),                          // 25: busd.host.Use
-	(*Strays)(nil),                       // 26: busd.host.Strays
-	(*CopyRecordsRequest)(nil),           // 27: busd.host.CopyRecordsRequest
-	(*Records)(nil),                      // 28: busd.host.Records
-	(*AdoptRecordsRequest)(nil),          // 29: busd.host.AdoptRecordsRequest
-	(*RecallRequest)(nil),                // 30: busd.host.RecallRequest
-	(*RemainsRequest)(nil),               // 31: busd.host.RemainsRequest
-	(*AllRemains)(nil),                   // 32: busd.host.AllRemains
-	(*StatesRequest)(nil),                // 33: busd.host.StatesRequest
-	(*States)(nil),                       // 34: busd.host.States
-	(*PutStatesRequest)(nil),             // 35: busd.host.PutStatesRequest
-	nil,                                  // 36: busd.host.Records.ByFragmentEntry
-	(*api.Settlement)(nil),               // 37: busd.v1.Settlement
-	(*fragmentpb.Origin)(nil),            // 38: busd.fragment.Origin
-	(*fragmentpb.Transfer)(nil),          // 39: busd.fragment.Transfer
-	(*api.CommitRequest)(nil),            // 40: busd.v1.CommitRequest
-	(*api.Error)(nil),                    // 41: busd.v1.Error
-	(*api.CommitResponse)(nil),           // 42: busd.v1.CommitResponse
-	(*api.Failure)(nil),                  // 43: busd.v1.Failure
-	(api.Subqueue)(0),                    // 44: busd.v1.Subqueue
-	(*api.ReceiveResponse)(nil),          // 45: busd.v1.ReceiveResponse
-	(*api.Session)(nil),                  // 46: busd.v1.Session
-	(*api.Delivery)(nil),                 // 47: busd.v1.Delivery
-	(*api.Counts)(nil),                   // 48: busd.v1.Counts
-	(*catalogpb.Entity)(nil),             // 49: busd.catalog.Entity
-	(*fragmentpb.AdoptRecords)(nil),      // 50: busd.fragment.AdoptRecords
-	(*fragmentpb.Remains)(nil),           // 51: busd.fragment.Remains
-	(*fragmentpb.SessionState)(nil),      // 52: busd.fragment.SessionState
-	(*api.AddToTransactionRequest)(nil),  // 53: busd.v1.AddToTransactionRequest
-	(*api.RollbackRequest)(nil),          // 54: busd.v1.RollbackRequest
-	(*api.CreateEntityRequest)(nil),      // 55: busd.v1.CreateEntityRequest
-	(*api.UpdateEntityRequest)(nil),      // 56: busd.v1.UpdateEntityRequest
-	(*api.ChangeRulesRequest)(nil),       // 57: busd.v1.ChangeRulesRequest
-	(*api.DeleteEntityRequest)(nil),      // 58: busd.v1.DeleteEntityRequest
-	(*api.CreateKeyRequest)(nil),         // 59: busd.v1.CreateKeyRequest
-	(*api.RegenerateKeyRequest)(nil),     // 60: busd.v1.RegenerateKeyRequest
-	(*api.DeleteKeyRequest)(nil),         // 61: busd.v1.DeleteKeyRequest
-	(*catalogpb.SetRootKeyRequest)(nil),  // 62: busd.catalog.SetRootKeyRequest
-	(*catalogpb.Authority)(nil),          // 63: busd.catalog.Authority
-	(*api.SettleResponse)(nil),           // 64: busd.v1.SettleResponse
-	(*api.RenewResponse)(nil),            // 65: busd.v1.RenewResponse
-	(*api.SessionState)(nil),             // 66: busd.v1.SessionState
-	(*api.ListSessionsResponse)(nil),     // 67: busd.v1.ListSessionsResponse
-	(*fragmentpb.Recollection)(nil),      // 68: busd.fragment.Recollection
-	(*api.Transaction)(nil),              // 69: busd.v1.Transaction
-	(*api.Handover)(nil),                 // 70: busd.v1.Handover
-	(*api.Entity)(nil),                   // 71: busd.v1.Entity
-	(*api.DeleteEntityResponse)(nil),     // 72: busd.v1.DeleteEntityResponse
-	(*api.Key)(nil),                      // 73: busd.v1.Key
-	(*api.DeleteKeyResponse)(nil),        // 74: busd.v1.DeleteKeyResponse
-	(*catalogpb.SetRootKeyResponse)(nil), // 75: busd.catalog.SetRootKeyResponse
+	(*Nothing)(nil),                        // 0: busd.host.Nothing
+	(*Place)(nil),                          // 1: busd.host.Place
+	(*Submission)(nil),                     // 2: busd.host.Submission
+	(*Batch)(nil),                          // 3: busd.host.Batch
+	(*Transaction)(nil),                    // 4: busd.host.Transaction
+	(*Submitted)(nil),                      // 5: busd.host.Submitted
+	(*ListenRequest)(nil),                  // 6: busd.host.ListenRequest
+	(*News)(nil),                           // 7: busd.host.News
+	(*Announcement)(nil),                   // 8: busd.host.Announcement
+	(*TakeRequest)(nil),                    // 9: busd.host.TakeRequest
+	(*Taken)(nil),                          // 10: busd.host.Taken
+	(*NumbersRequest)(nil),                 // 11: busd.host.NumbersRequest
+	(*RenewRequest)(nil),                   // 12: busd.host.RenewRequest
+	(*PeekRequest)(nil),                    // 13: busd.host.PeekRequest
+	(*Peeked)(nil),                         // 14: busd.host.Peeked
+	(*PurgeRequest)(nil),                   // 15: busd.host.PurgeRequest
+	(*Purged)(nil),                         // 16: busd.host.Purged
+	(*Cursor)(nil),                         // 17: busd.host.Cursor
+	(*SearchRequest)(nil),                  // 18: busd.host.SearchRequest
+	(*Searched)(nil),                       // 19: busd.host.Searched
+	(*SetRedriveRequest)(nil),              // 20: busd.host.SetRedriveRequest
+	(*FixRequest)(nil),                     // 21: busd.host.FixRequest
+	(*ClearStaleRequest)(nil),              // 22: busd.host.ClearStaleRequest
+	(*CountRequest)(nil),                   // 23: busd.host.CountRequest
+	(*Counted)(nil),                        // 24: busd.host.Counted
+	(*Tally)(nil),                          // 25: busd.host.Tally
+	(*AcceptRequest)(nil),                  // 26: busd.host.AcceptRequest
+	(*SessionCall)(nil),                    // 27: busd.host.SessionCall
+	(*ListSessionsRequest)(nil),            // 28: busd.host.ListSessionsRequest
+	(*Serial)(nil),                         // 29: busd.host.Serial
+	(*Followed)(nil),                       // 30: busd.host.Followed
+	(*Use)(nil),                            // 31: busd.host.Use
+	(*Strays)(nil),                         // 32: busd.host.Strays
+	(*CopyRecordsRequest)(nil),             // 33: busd.host.CopyRecordsRequest
+	(*Records)(nil),                        // 34: busd.host.Records
+	(*AdoptRecordsRequest)(nil),            // 35: busd.host.AdoptRecordsRequest
+	(*RecallRequest)(nil),                  // 36: busd.host.RecallRequest
+	(*RemainsRequest)(nil),                 // 37: busd.host.RemainsRequest
+	(*AllRemains)(nil),                     // 38: busd.host.AllRemains
+	(*StatesRequest)(nil),                  // 39: busd.host.StatesRequest
+	(*States)(nil),                         // 40: busd.host.States
+	(*PutStatesRequest)(nil),               // 41: busd.host.PutStatesRequest
+	nil,                                    // 42: busd.host.Records.ByFragmentEntry
+	(*api.Settlement)(nil),                 // 43: busd.v1.Settlement
+	(*fragmentpb.Origin)(nil),              // 44: busd.fragment.Origin
+	(*fragmentpb.Transfer)(nil),            // 45: busd.fragment.Transfer
+	(*api.CommitRequest)(nil),              // 46: busd.v1.CommitRequest
+	(*api.Error)(nil),                      // 47: busd.v1.Error
+	(*api.CommitResponse)(nil),             // 48: busd.v1.CommitResponse
+	(*api.Failure)(nil),                    // 49: busd.v1.Failure
+	(api.Subqueue)(0),                      // 50: busd.v1.Subqueue
+	(*api.ReceiveResponse)(nil),            // 51: busd.v1.ReceiveResponse
+	(*api.Session)(nil),                    // 52: busd.v1.Session
+	(*api.Delivery)(nil),                   // 53: busd.v1.Delivery
+	(*api.Selection)(nil),                  // 54: busd.v1.Selection
+	(*fragmentpb.Position)(nil),            // 55: busd.fragment.Position
+	(*api.CountMessagesResponse)(nil),      // 56: busd.v1.CountMessagesResponse
+	(*fragmentpb.Redrive)(nil),             // 57: busd.fragment.Redrive
+	(*api.FixMessageRequest)(nil),          // 58: busd.v1.FixMessageRequest
+	(*api.ClearStaleSessionsRequest)(nil),  // 59: busd.v1.ClearStaleSessionsRequest
+	(*api.Counts)(nil),                     // 60: busd.v1.Counts
+	(*catalogpb.Entity)(nil),               // 61: busd.catalog.Entity
+	(*fragmentpb.AdoptRecords)(nil),        // 62: busd.fragment.AdoptRecords
+	(*fragmentpb.Remains)(nil),             // 63: busd.fragment.Remains
+	(*fragmentpb.SessionState)(nil),        // 64: busd.fragment.SessionState
+	(*api.AddToTransactionRequest)(nil),    // 65: busd.v1.AddToTransactionRequest
+	(*api.RollbackRequest)(nil),            // 66: busd.v1.RollbackRequest
+	(*api.CreateEntityRequest)(nil),        // 67: busd.v1.CreateEntityRequest
+	(*api.UpdateEntityRequest)(nil),        // 68: busd.v1.UpdateEntityRequest
+	(*api.ChangeRulesRequest)(nil),         // 69: busd.v1.ChangeRulesRequest
+	(*api.DeleteEntityRequest)(nil),        // 70: busd.v1.DeleteEntityRequest
+	(*api.CreateKeyRequest)(nil),           // 71: busd.v1.CreateKeyRequest
+	(*api.RegenerateKeyRequest)(nil),       // 72: busd.v1.RegenerateKeyRequest
+	(*api.DeleteKeyRequest)(nil),           // 73: busd.v1.DeleteKeyRequest
+	(*catalogpb.SetRootKeyRequest)(nil),    // 74: busd.catalog.SetRootKeyRequest
+	(*catalogpb.Authority)(nil),            // 75: busd.catalog.Authority
+	(*api.SettleResponse)(nil),             // 76: busd.v1.SettleResponse
+	(*api.RenewResponse)(nil),              // 77: busd.v1.RenewResponse
+	(*api.FixMessageResponse)(nil),         // 78: busd.v1.FixMessageResponse
+	(*api.ReleaseSessionResponse)(nil),     // 79: busd.v1.ReleaseSessionResponse
+	(*api.ClearStaleSessionsResponse)(nil), // 80: busd.v1.ClearStaleSessionsResponse
+	(*api.SessionState)(nil),               // 81: busd.v1.SessionState
+	(*api.ListSessionsResponse)(nil),       // 82: busd.v1.ListSessionsResponse
+	(*fragmentpb.Recollection)(nil),        // 83: busd.fragment.Recollection
+	(*api.Transaction)(nil),                // 84: busd.v1.Transaction
+	(*api.Handover)(nil),                   // 85: busd.v1.Handover
+	(*api.Entity)(nil),                     // 86: busd.v1.Entity
+	(*api.DeleteEntityResponse)(nil),       // 87: busd.v1.DeleteEntityResponse
+	(*api.Key)(nil),                        // 88: busd.v1.Key
+	(*api.DeleteKeyResponse)(nil),          // 89: busd.v1.DeleteKeyResponse
+	(*catalogpb.SetRootKeyResponse)(nil),   // 90: busd.catalog.SetRootKeyResponse
 }
 var file_broker_hostpb_host_proto_depIdxs = []int32{
-	3,  // 0: busd.host.Submission.batches:type_name -> busd.host.Batch
-	37, // 1: busd.host.Submission.settlements:type_name -> busd.v1.Settlement
-	4,  // 2: busd.host.Submission.transactions:type_name -> busd.host.Transaction
-	38, // 3: busd.host.Batch.origin:type_name -> busd.fragment.Origin
-	39, // 4: busd.host.Batch.transfer:type_name -> busd.fragment.Transfer
-	40, // 5: busd.host.Transaction.request:type_name -> busd.v1.CommitRequest
-	41, // 6: busd.host.Transaction.refusal:type_name -> busd.v1.Error
-	41, // 7: busd.host.Submitted.error:type_name -> busd.v1.Error
-	42, // 8: busd.host.Submitted.results:type_name -> busd.v1.CommitResponse
-	43, // 9: busd.host.Submitted.failures:type_name -> busd.v1.Failure
-	8,  // 10: busd.host.News.announcements:type_name -> busd.host.Announcement
-	44, // 11: busd.host.Announcement.subqueue:type_name -> busd.v1.Subqueue
-	1,  // 12: busd.host.TakeRequest.place:type_name -> busd.host.Place
-	44, // 13: busd.host.TakeRequest.subqueue:type_name -> busd.v1.Subqueue
-	45, // 14: busd.host.Taken.messages:type_name -> busd.v1.ReceiveResponse
-	46, // 15: busd.host.Taken.session:type_name -> busd.v1.Session
-	1,  // 16: busd.host.NumbersRequest.place:type_name -> busd.host.Place
-	1,  // 17: busd.host.RenewRequest.place:type_name -> busd.host.Place
-	1,  // 18: busd.host.PeekRequest.place:type_name -> busd.host.Place
-	44, // 19: busd.host.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	47, // 20: busd.host.Peeked.deliveries:type_name -> busd.v1.Delivery
-	1,  // 21: busd.host.PurgeRequest.place:type_name -> busd.host.Place
-	44, // 22: busd.host.PurgeRequest.subqueue:type_name -> busd.v1.Subqueue
-	41, // 23: busd.host.Purged.error:type_name -> busd.v1.Error
-	1,  // 24: busd.host.CountRequest.places:type_name -> busd.host.Place
-	19, // 25: busd.host.Counted.tallies:type_name -> busd.host.Tally
-	48, // 26: busd.host.Tally.counts:type_name -> busd.v1.Counts
-	1,  // 27: busd.host.AcceptRequest.place:type_name -> busd.host.Place
-	1,  // 28: busd.host.SessionCall.place:type_name -> busd.host.Place
-	1,  // 29: busd.host.ListSessionsRequest.place:type_name -> busd.host.Place
-	49, // 30: busd.host.Strays.entities:type_name -> busd.catalog.Entity
-	1,  // 31: busd.host.CopyRecordsRequest.place:type_name -> busd.host.Place
-	36, // 32: busd.host.Records.by_fragment:type_name -> busd.host.Records.ByFragmentEntry
-	1,  // 33: busd.host.AdoptRecordsRequest.place:type_name -> busd.host.Place
-	50, // 34: busd.host.AdoptRecordsRequest.records:type_name -> busd.fragment.AdoptRecords
-	1,  // 35: busd.host.RecallRequest.place:type_name -> busd.host.Place
-	1,  // 36: busd.host.RemainsRequest.place:type_name -> busd.host.Place
-	32, // 37: busd.host.RemainsRequest.remains:type_name -> busd.host.AllRemains
-	51, // 38: busd.host.AllRemains.consumers:type_name -> busd.fragment.Remains
-	1,  // 39: busd.host.StatesRequest.place:type_name -> busd.host.Place
-	52, // 40: busd.host.States.states:type_name -> busd.fragment.SessionState
-	1,  // 41: busd.host.PutStatesRequest.place:type_name -> busd.host.Place
-	52, // 42: busd.host.PutStatesRequest.states:type_name -> busd.fragment.SessionState
-	50, // 43: busd.host.Records.ByFragmentEntry.value:type_name -> busd.fragment.AdoptRecords
-	2,  // 44: busd.host.Host.Submit:input_type -> busd.host.Submission
-	6,  // 45: busd.host.Host.Listen:input_type -> busd.host.ListenRequest
-	9,  // 46: busd.host.Host.Take:input_type -> busd.host.TakeRequest
-	9,  // 47: busd.host.Host.AcceptNextSession:input_type -> busd.host.TakeRequest
-	11, // 48: busd.host.Host.TakeDeferred:input_type -> busd.host.NumbersRequest
-	11, // 49: busd.host.Host.Cancel:input_type -> busd.host.NumbersRequest
-	12, // 50: busd.host.Host.Renew:input_type -> busd.host.RenewRequest
-	13, // 51: busd.host.Host.Peek:input_type -> busd.host.PeekRequest
-	15, // 52: busd.host.Host.Purge:input_type -> busd.host.PurgeRequest
-	17, // 53: busd.host.Host.Count:input_type -> busd.host.CountRequest
-	20, // 54: busd.host.Host.AcceptSession:input_type -> busd.host.AcceptRequest
-	21, // 55: busd.host.Host.RenewSession:input_type -> busd.host.SessionCall
-	21, // 56: busd.host.Host.CloseSession:input_type -> busd.host.SessionCall
-	21, // 57: busd.host.Host.GetState:input_type -> busd.host.SessionCall
-	20, // 58: busd.host.Host.PeekState:input_type -> busd.host.AcceptRequest
-	21, // 59: busd.host.Host.SetState:input_type -> busd.host.SessionCall
-	21, // 60: busd.host.Host.TakeFromSession:input_type -> busd.host.SessionCall
-	21, // 61: busd.host.Host.AwaitSession:input_type -> busd.host.SessionCall
-	22, // 62: busd.host.Host.ListSessions:input_type -> busd.host.ListSessionsRequest
-	27, // 63: busd.host.Host.CopyRecords:input_type -> busd.host.CopyRecordsRequest
-	29, // 64: busd.host.Host.AdoptRecords:input_type -> busd.host.AdoptRecordsRequest
-	30, // 65: busd.host.Host.Recall:input_type -> busd.host.RecallRequest
-	31, // 66: busd.host.Host.GetRemains:input_type -> busd.host.RemainsRequest
-	31, // 67: busd.host.Host.Await:input_type -> busd.host.RemainsRequest
-	33, // 68: busd.host.Host.GetIdleStates:input_type -> busd.host.StatesRequest
-	35, // 69: busd.host.Host.PutStates:input_type -> busd.host.PutStatesRequest
-	53, // 70: busd.host.Host.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	40, // 71: busd.host.Host.CommitOpen:input_type -> busd.v1.CommitRequest
-	54, // 72: busd.host.Host.Rollback:input_type -> busd.v1.RollbackRequest
-	23, // 73: busd.host.Host.Follow:input_type -> busd.host.Serial
-	1,  // 74: busd.host.Host.GetUse:input_type -> busd.host.Place
-	0,  // 75: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
-	26, // 76: busd.host.Host.Adopt:input_type -> busd.host.Strays
-	1,  // 77: busd.host.Host.GetProgress:input_type -> busd.host.Place
-	1,  // 78: busd.host.Host.Hasten:input_type -> busd.host.Place
-	55, // 79: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	56, // 80: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	57, // 81: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	58, // 82: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	59, // 83: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	60, // 84: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	61, // 85: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	62, // 86: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
-	63, // 87: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
-	5,  // 88: busd.host.Host.Submit:output_type -> busd.host.Submitted
-	7,  // 89: busd.host.Host.Listen:output_type -> busd.host.News
-	10, // 90: busd.host.Host.Take:output_type -> busd.host.Taken
-	10, // 91: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
-	45, // 92: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
-	64, // 93: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
-	65, // 94: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
-	14, // 95: busd.host.Host.Peek:output_type -> busd.host.Peeked
-	16, // 96: busd.host.Host.Purge:output_type -> busd.host.Purged
-	18, // 97: busd.host.Host.Count:output_type -> busd.host.Counted
-	46, // 98: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
-	46, // 99: busd.host.Host.RenewSession:output_type -> busd.v1.Session
-	0,  // 100: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
-	66, // 101: busd.host.Host.GetState:output_type -> busd.v1.SessionState
-	66, // 102: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
-	0,  // 103: busd.host.Host.SetState:output_type -> busd.host.Nothing
-	45, // 104: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
-	0,  // 105: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
-	67, // 106: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	28, // 107: busd.host.Host.CopyRecords:output_type -> busd.host.Records
-	0,  // 108: busd.host.Host.AdoptRecords:output_type -> busd.host.Nothing
-	68, // 109: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
-	32, // 110: busd.host.Host.GetRemains:output_type -> busd.host.AllRemains
-	0,  // 111: busd.host.Host.Await:output_type -> busd.host.Nothing
-	34, // 112: busd.host.Host.GetIdleStates:output_type -> busd.host.States
-	0,  // 113: busd.host.Host.PutStates:output_type -> busd.host.Nothing
-	69, // 114: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
-	42, // 115: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
-	0,  // 116: busd.host.Host.Rollback:output_type -> busd.host.Nothing
-	24, // 117: busd.host.Host.Follow:output_type -> busd.host.Followed
-	25, // 118: busd.host.Host.GetUse:output_type -> busd.host.Use
-	23, // 119: busd.host.Host.GetSerial:output_type -> busd.host.Serial
-	0,  // 120: busd.host.Host.Adopt:output_type -> busd.host.Nothing
-	70, // 121: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
-	0,  // 122: busd.host.Host.Hasten:output_type -> busd.host.Nothing
-	71, // 123: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
-	71, // 124: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
-	71, // 125: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
-	72, // 126: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	73, // 127: busd.host.Host.CreateKey:output_type -> busd.v1.Key
-	73, // 128: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
-	74, // 129: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	75, // 130: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
-	63, // 131: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
-	88, // [88:132] is the sub-list for method output_type
-	44, // [44:88] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	3,   // 0: busd.host.Submission.batches:type_name -> busd.host.Batch
+	43,  // 1: busd.host.Submission.settlements:type_name -> busd.v1.Settlement
+	4,   // 2: busd.host.Submission.transactions:type_name -> busd.host.Transaction
+	44,  // 3: busd.host.Batch.origin:type_name -> busd.fragment.Origin
+	45,  // 4: busd.host.Batch.transfer:type_name -> busd.fragment.Transfer
+	46,  // 5: busd.host.Transaction.request:type_name -> busd.v1.CommitRequest
+	47,  // 6: busd.host.Transaction.refusal:type_name -> busd.v1.Error
+	47,  // 7: busd.host.Submitted.error:type_name -> busd.v1.Error
+	48,  // 8: busd.host.Submitted.results:type_name -> busd.v1.CommitResponse
+	49,  // 9: busd.host.Submitted.failures:type_name -> busd.v1.Failure
+	8,   // 10: busd.host.News.announcements:type_name -> busd.host.Announcement
+	50,  // 11: busd.host.Announcement.subqueue:type_name -> busd.v1.Subqueue
+	1,   // 12: busd.host.TakeRequest.place:type_name -> busd.host.Place
+	50,  // 13: busd.host.TakeRequest.subqueue:type_name -> busd.v1.Subqueue
+	51,  // 14: busd.host.Taken.messages:type_name -> busd.v1.ReceiveResponse
+	52,  // 15: busd.host.Taken.session:type_name -> busd.v1.Session
+	1,   // 16: busd.host.NumbersRequest.place:type_name -> busd.host.Place
+	1,   // 17: busd.host.RenewRequest.place:type_name -> busd.host.Place
+	1,   // 18: busd.host.PeekRequest.place:type_name -> busd.host.Place
+	50,  // 19: busd.host.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
+	53,  // 20: busd.host.Peeked.deliveries:type_name -> busd.v1.Delivery
+	1,   // 21: busd.host.PurgeRequest.place:type_name -> busd.host.Place
+	50,  // 22: busd.host.PurgeRequest.subqueue:type_name -> busd.v1.Subqueue
+	54,  // 23: busd.host.PurgeRequest.selection:type_name -> busd.v1.Selection
+	47,  // 24: busd.host.Purged.error:type_name -> busd.v1.Error
+	50,  // 25: busd.host.Cursor.subqueue:type_name -> busd.v1.Subqueue
+	55,  // 26: busd.host.Cursor.position:type_name -> busd.fragment.Position
+	56,  // 27: busd.host.Cursor.totals:type_name -> busd.v1.CountMessagesResponse
+	1,   // 28: busd.host.SearchRequest.place:type_name -> busd.host.Place
+	54,  // 29: busd.host.SearchRequest.selection:type_name -> busd.v1.Selection
+	17,  // 30: busd.host.SearchRequest.cursor:type_name -> busd.host.Cursor
+	17,  // 31: busd.host.Searched.cursor:type_name -> busd.host.Cursor
+	53,  // 32: busd.host.Searched.deliveries:type_name -> busd.v1.Delivery
+	1,   // 33: busd.host.SetRedriveRequest.place:type_name -> busd.host.Place
+	57,  // 34: busd.host.SetRedriveRequest.redrive:type_name -> busd.fragment.Redrive
+	1,   // 35: busd.host.FixRequest.place:type_name -> busd.host.Place
+	58,  // 36: busd.host.FixRequest.request:type_name -> busd.v1.FixMessageRequest
+	1,   // 37: busd.host.ClearStaleRequest.place:type_name -> busd.host.Place
+	59,  // 38: busd.host.ClearStaleRequest.request:type_name -> busd.v1.ClearStaleSessionsRequest
+	1,   // 39: busd.host.CountRequest.places:type_name -> busd.host.Place
+	25,  // 40: busd.host.Counted.tallies:type_name -> busd.host.Tally
+	60,  // 41: busd.host.Tally.counts:type_name -> busd.v1.Counts
+	1,   // 42: busd.host.AcceptRequest.place:type_name -> busd.host.Place
+	1,   // 43: busd.host.SessionCall.place:type_name -> busd.host.Place
+	1,   // 44: busd.host.ListSessionsRequest.place:type_name -> busd.host.Place
+	61,  // 45: busd.host.Strays.entities:type_name -> busd.catalog.Entity
+	1,   // 46: busd.host.CopyRecordsRequest.place:type_name -> busd.host.Place
+	42,  // 47: busd.host.Records.by_fragment:type_name -> busd.host.Records.ByFragmentEntry
+	1,   // 48: busd.host.AdoptRecordsRequest.place:type_name -> busd.host.Place
+	62,  // 49: busd.host.AdoptRecordsRequest.records:type_name -> busd.fragment.AdoptRecords
+	1,   // 50: busd.host.RecallRequest.place:type_name -> busd.host.Place
+	1,   // 51: busd.host.RemainsRequest.place:type_name -> busd.host.Place
+	38,  // 52: busd.host.RemainsRequest.remains:type_name -> busd.host.AllRemains
+	63,  // 53: busd.host.AllRemains.consumers:type_name -> busd.fragment.Remains
+	1,   // 54: busd.host.StatesRequest.place:type_name -> busd.host.Place
+	64,  // 55: busd.host.States.states:type_name -> busd.fragment.SessionState
+	1,   // 56: busd.host.PutStatesRequest.place:type_name -> busd.host.Place
+	64,  // 57: busd.host.PutStatesRequest.states:type_name -> busd.fragment.SessionState
+	62,  // 58: busd.host.Records.ByFragmentEntry.value:type_name -> busd.fragment.AdoptRecords
+	2,   // 59: busd.host.Host.Submit:input_type -> busd.host.Submission
+	6,   // 60: busd.host.Host.Listen:input_type -> busd.host.ListenRequest
+	9,   // 61: busd.host.Host.Take:input_type -> busd.host.TakeRequest
+	9,   // 62: busd.host.Host.AcceptNextSession:input_type -> busd.host.TakeRequest
+	11,  // 63: busd.host.Host.TakeDeferred:input_type -> busd.host.NumbersRequest
+	11,  // 64: busd.host.Host.Cancel:input_type -> busd.host.NumbersRequest
+	12,  // 65: busd.host.Host.Renew:input_type -> busd.host.RenewRequest
+	13,  // 66: busd.host.Host.Peek:input_type -> busd.host.PeekRequest
+	15,  // 67: busd.host.Host.Purge:input_type -> busd.host.PurgeRequest
+	23,  // 68: busd.host.Host.Count:input_type -> busd.host.CountRequest
+	18,  // 69: busd.host.Host.Search:input_type -> busd.host.SearchRequest
+	20,  // 70: busd.host.Host.SetRedrive:input_type -> busd.host.SetRedriveRequest
+	1,   // 71: busd.host.Host.GetRedrive:input_type -> busd.host.Place
+	21,  // 72: busd.host.Host.Fix:input_type -> busd.host.FixRequest
+	26,  // 73: busd.host.Host.ReleaseSession:input_type -> busd.host.AcceptRequest
+	22,  // 74: busd.host.Host.ClearStaleSessions:input_type -> busd.host.ClearStaleRequest
+	26,  // 75: busd.host.Host.AcceptSession:input_type -> busd.host.AcceptRequest
+	27,  // 76: busd.host.Host.RenewSession:input_type -> busd.host.SessionCall
+	27,  // 77: busd.host.Host.CloseSession:input_type -> busd.host.SessionCall
+	27,  // 78: busd.host.Host.GetState:input_type -> busd.host.SessionCall
+	26,  // 79: busd.host.Host.PeekState:input_type -> busd.host.AcceptRequest
+	27,  // 80: busd.host.Host.SetState:input_type -> busd.host.SessionCall
+	27,  // 81: busd.host.Host.TakeFromSession:input_type -> busd.host.SessionCall
+	27,  // 82: busd.host.Host.AwaitSession:input_type -> busd.host.SessionCall
+	28,  // 83: busd.host.Host.ListSessions:input_type -> busd.host.ListSessionsRequest
+	33,  // 84: busd.host.Host.CopyRecords:input_type -> busd.host.CopyRecordsRequest
+	35,  // 85: busd.host.Host.AdoptRecords:input_type -> busd.host.AdoptRecordsRequest
+	36,  // 86: busd.host.Host.Recall:input_type -> busd.host.RecallRequest
+	37,  // 87: busd.host.Host.GetRemains:input_type -> busd.host.RemainsRequest
+	37,  // 88: busd.host.Host.Await:input_type -> busd.host.RemainsRequest
+	39,  // 89: busd.host.Host.GetIdleStates:input_type -> busd.host.StatesRequest
+	41,  // 90: busd.host.Host.PutStates:input_type -> busd.host.PutStatesRequest
+	65,  // 91: busd.host.Host.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	46,  // 92: busd.host.Host.CommitOpen:input_type -> busd.v1.CommitRequest
+	66,  // 93: busd.host.Host.Rollback:input_type -> busd.v1.RollbackRequest
+	29,  // 94: busd.host.Host.Follow:input_type -> busd.host.Serial
+	1,   // 95: busd.host.Host.GetUse:input_type -> busd.host.Place
+	0,   // 96: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
+	32,  // 97: busd.host.Host.Adopt:input_type -> busd.host.Strays
+	1,   // 98: busd.host.Host.GetProgress:input_type -> busd.host.Place
+	1,   // 99: busd.host.Host.Hasten:input_type -> busd.host.Place
+	67,  // 100: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	68,  // 101: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	69,  // 102: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	70,  // 103: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	71,  // 104: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	72,  // 105: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	73,  // 106: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	74,  // 107: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
+	75,  // 108: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
+	5,   // 109: busd.host.Host.Submit:output_type -> busd.host.Submitted
+	7,   // 110: busd.host.Host.Listen:output_type -> busd.host.News
+	10,  // 111: busd.host.Host.Take:output_type -> busd.host.Taken
+	10,  // 112: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
+	51,  // 113: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
+	76,  // 114: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
+	77,  // 115: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
+	14,  // 116: busd.host.Host.Peek:output_type -> busd.host.Peeked
+	16,  // 117: busd.host.Host.Purge:output_type -> busd.host.Purged
+	24,  // 118: busd.host.Host.Count:output_type -> busd.host.Counted
+	19,  // 119: busd.host.Host.Search:output_type -> busd.host.Searched
+	0,   // 120: busd.host.Host.SetRedrive:output_type -> busd.host.Nothing
+	57,  // 121: busd.host.Host.GetRedrive:output_type -> busd.fragment.Redrive
+	78,  // 122: busd.host.Host.Fix:output_type -> busd.v1.FixMessageResponse
+	79,  // 123: busd.host.Host.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	80,  // 124: busd.host.Host.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	52,  // 125: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
+	52,  // 126: busd.host.Host.RenewSession:output_type -> busd.v1.Session
+	0,   // 127: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
+	81,  // 128: busd.host.Host.GetState:output_type -> busd.v1.SessionState
+	81,  // 129: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
+	0,   // 130: busd.host.Host.SetState:output_type -> busd.host.Nothing
+	51,  // 131: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
+	0,   // 132: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
+	82,  // 133: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	34,  // 134: busd.host.Host.CopyRecords:output_type -> busd.host.Records
+	0,   // 135: busd.host.Host.AdoptRecords:output_type -> busd.host.Nothing
+	83,  // 136: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
+	38,  // 137: busd.host.Host.GetRemains:output_type -> busd.host.AllRemains
+	0,   // 138: busd.host.Host.Await:output_type -> busd.host.Nothing
+	40,  // 139: busd.host.Host.GetIdleStates:output_type -> busd.host.States
+	0,   // 140: busd.host.Host.PutStates:output_type -> busd.host.Nothing
+	84,  // 141: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
+	48,  // 142: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
+	0,   // 143: busd.host.Host.Rollback:output_type -> busd.host.Nothing
+	30,  // 144: busd.host.Host.Follow:output_type -> busd.host.Followed
+	31,  // 145: busd.host.Host.GetUse:output_type -> busd.host.Use
+	29,  // 146: busd.host.Host.GetSerial:output_type -> busd.host.Serial
+	0,   // 147: busd.host.Host.Adopt:output_type -> busd.host.Nothing
+	85,  // 148: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
+	0,   // 149: busd.host.Host.Hasten:output_type -> busd.host.Nothing
+	86,  // 150: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
+	86,  // 151: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
+	86,  // 152: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
+	87,  // 153: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	88,  // 154: busd.host.Host.CreateKey:output_type -> busd.v1.Key
+	88,  // 155: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
+	89,  // 156: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	90,  // 157: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
+	75,  // 158: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
+	109, // [109:159] is the sub-list for method output_type
+	59,  // [59:109] is the sub-list for method input_type
+	59,  // [59:59] is the sub-list for extension type_name
+	59,  // [59:59] is the sub-list for extension extendee
+	0,   // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_broker_hostpb_host_proto_init() }
@@ -2714,14 +3192,14 @@ func file_broker_hostpb_host_proto_init() {
 	file_broker_hostpb_host_proto_msgTypes[4].OneofWrappers = []any{}
 	file_broker_hostpb_host_proto_msgTypes[11].OneofWrappers = []any{}
 	file_broker_hostpb_host_proto_msgTypes[13].OneofWrappers = []any{}
-	file_broker_hostpb_host_proto_msgTypes[21].OneofWrappers = []any{}
+	file_broker_hostpb_host_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_broker_hostpb_host_proto_rawDesc), len(file_broker_hostpb_host_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,50 +24,56 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Host_Submit_FullMethodName            = "/busd.host.Host/Submit"
-	Host_Listen_FullMethodName            = "/busd.host.Host/Listen"
-	Host_Take_FullMethodName              = "/busd.host.Host/Take"
-	Host_AcceptNextSession_FullMethodName = "/busd.host.Host/AcceptNextSession"
-	Host_TakeDeferred_FullMethodName      = "/busd.host.Host/TakeDeferred"
-	Host_Cancel_FullMethodName            = "/busd.host.Host/Cancel"
-	Host_Renew_FullMethodName             = "/busd.host.Host/Renew"
-	Host_Peek_FullMethodName              = "/busd.host.Host/Peek"
-	Host_Purge_FullMethodName             = "/busd.host.Host/Purge"
-	Host_Count_FullMethodName             = "/busd.host.Host/Count"
-	Host_AcceptSession_FullMethodName     = "/busd.host.Host/AcceptSession"
-	Host_RenewSession_FullMethodName      = "/busd.host.Host/RenewSession"
-	Host_CloseSession_FullMethodName      = "/busd.host.Host/CloseSession"
-	Host_GetState_FullMethodName          = "/busd.host.Host/GetState"
-	Host_PeekState_FullMethodName         = "/busd.host.Host/PeekState"
-	Host_SetState_FullMethodName          = "/busd.host.Host/SetState"
-	Host_TakeFromSession_FullMethodName   = "/busd.host.Host/TakeFromSession"
-	Host_AwaitSession_FullMethodName      = "/busd.host.Host/AwaitSession"
-	Host_ListSessions_FullMethodName      = "/busd.host.Host/ListSessions"
-	Host_CopyRecords_FullMethodName       = "/busd.host.Host/CopyRecords"
-	Host_AdoptRecords_FullMethodName      = "/busd.host.Host/AdoptRecords"
-	Host_Recall_FullMethodName            = "/busd.host.Host/Recall"
-	Host_GetRemains_FullMethodName        = "/busd.host.Host/GetRemains"
-	Host_Await_FullMethodName             = "/busd.host.Host/Await"
-	Host_GetIdleStates_FullMethodName     = "/busd.host.Host/GetIdleStates"
-	Host_PutStates_FullMethodName         = "/busd.host.Host/PutStates"
-	Host_AddToTransaction_FullMethodName  = "/busd.host.Host/AddToTransaction"
-	Host_CommitOpen_FullMethodName        = "/busd.host.Host/CommitOpen"
-	Host_Rollback_FullMethodName          = "/busd.host.Host/Rollback"
-	Host_Follow_FullMethodName            = "/busd.host.Host/Follow"
-	Host_GetUse_FullMethodName            = "/busd.host.Host/GetUse"
-	Host_GetSerial_FullMethodName         = "/busd.host.Host/GetSerial"
-	Host_Adopt_FullMethodName             = "/busd.host.Host/Adopt"
-	Host_GetProgress_FullMethodName       = "/busd.host.Host/GetProgress"
-	Host_Hasten_FullMethodName            = "/busd.host.Host/Hasten"
-	Host_CreateEntity_FullMethodName      = "/busd.host.Host/CreateEntity"
-	Host_UpdateEntity_FullMethodName      = "/busd.host.Host/UpdateEntity"
-	Host_ChangeRules_FullMethodName       = "/busd.host.Host/ChangeRules"
-	Host_DeleteEntity_FullMethodName      = "/busd.host.Host/DeleteEntity"
-	Host_CreateKey_FullMethodName         = "/busd.host.Host/CreateKey"
-	Host_RegenerateKey_FullMethodName     = "/busd.host.Host/RegenerateKey"
-	Host_DeleteKey_FullMethodName         = "/busd.host.Host/DeleteKey"
-	Host_SetRootKey_FullMethodName        = "/busd.host.Host/SetRootKey"
-	Host_FoundAuthority_FullMethodName    = "/busd.host.Host/FoundAuthority"
+	Host_Submit_FullMethodName             = "/busd.host.Host/Submit"
+	Host_Listen_FullMethodName             = "/busd.host.Host/Listen"
+	Host_Take_FullMethodName               = "/busd.host.Host/Take"
+	Host_AcceptNextSession_FullMethodName  = "/busd.host.Host/AcceptNextSession"
+	Host_TakeDeferred_FullMethodName       = "/busd.host.Host/TakeDeferred"
+	Host_Cancel_FullMethodName             = "/busd.host.Host/Cancel"
+	Host_Renew_FullMethodName              = "/busd.host.Host/Renew"
+	Host_Peek_FullMethodName               = "/busd.host.Host/Peek"
+	Host_Purge_FullMethodName              = "/busd.host.Host/Purge"
+	Host_Count_FullMethodName              = "/busd.host.Host/Count"
+	Host_Search_FullMethodName             = "/busd.host.Host/Search"
+	Host_SetRedrive_FullMethodName         = "/busd.host.Host/SetRedrive"
+	Host_GetRedrive_FullMethodName         = "/busd.host.Host/GetRedrive"
+	Host_Fix_FullMethodName                = "/busd.host.Host/Fix"
+	Host_ReleaseSession_FullMethodName     = "/busd.host.Host/ReleaseSession"
+	Host_ClearStaleSessions_FullMethodName = "/busd.host.Host/ClearStaleSessions"
+	Host_AcceptSession_FullMethodName      = "/busd.host.Host/AcceptSession"
+	Host_RenewSession_FullMethodName       = "/busd.host.Host/RenewSession"
+	Host_CloseSession_FullMethodName       = "/busd.host.Host/CloseSession"
+	Host_GetState_FullMethodName           = "/busd.host.Host/GetState"
+	Host_PeekState_FullMethodName          = "/busd.host.Host/PeekState"
+	Host_SetState_FullMethodName           = "/busd.host.Host/SetState"
+	Host_TakeFromSession_FullMethodName    = "/busd.host.Host/TakeFromSession"
+	Host_AwaitSession_FullMethodName       = "/busd.host.Host/AwaitSession"
+	Host_ListSessions_FullMethodName       = "/busd.host.Host/ListSessions"
+	Host_CopyRecords_FullMethodName        = "/busd.host.Host/CopyRecords"
+	Host_AdoptRecords_FullMethodName       = "/busd.host.Host/AdoptRecords"
+	Host_Recall_FullMethodName             = "/busd.host.Host/Recall"
+	Host_GetRemains_FullMethodName         = "/busd.host.Host/GetRemains"
+	Host_Await_FullMethodName              = "/busd.host.Host/Await"
+	Host_GetIdleStates_FullMethodName      = "/busd.host.Host/GetIdleStates"
+	Host_PutStates_FullMethodName          = "/busd.host.Host/PutStates"
+	Host_AddToTransaction_FullMethodName   = "/busd.host.Host/AddToTransaction"
+	Host_CommitOpen_FullMethodName         = "/busd.host.Host/CommitOpen"
+	Host_Rollback_FullMethodName           = "/busd.host.Host/Rollback"
+	Host_Follow_FullMethodName             = "/busd.host.Host/Follow"
+	Host_GetUse_FullMethodName             = "/busd.host.Host/GetUse"
+	Host_GetSerial_FullMethodName          = "/busd.host.Host/GetSerial"
+	Host_Adopt_FullMethodName              = "/busd.host.Host/Adopt"
+	Host_GetProgress_FullMethodName        = "/busd.host.Host/GetProgress"
+	Host_Hasten_FullMethodName             = "/busd.host.Host/Hasten"
+	Host_CreateEntity_FullMethodName       = "/busd.host.Host/CreateEntity"
+	Host_UpdateEntity_FullMethodName       = "/busd.host.Host/UpdateEntity"
+	Host_ChangeRules_FullMethodName        = "/busd.host.Host/ChangeRules"
+	Host_DeleteEntity_FullMethodName       = "/busd.host.Host/DeleteEntity"
+	Host_CreateKey_FullMethodName          = "/busd.host.Host/CreateKey"
+	Host_RegenerateKey_FullMethodName      = "/busd.host.Host/RegenerateKey"
+	Host_DeleteKey_FullMethodName          = "/busd.host.Host/DeleteKey"
+	Host_SetRootKey_FullMethodName         = "/busd.host.Host/SetRootKey"
+	Host_FoundAuthority_FullMethodName     = "/busd.host.Host/FoundAuthority"
 )
 
 // HostClient is the client API for Host service.
@@ -89,6 +95,12 @@ type HostClient interface {
 	Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*Peeked, error)
 	Purge(ctx context.Context, in *PurgeRequest, opts ...grpc.CallOption) (*Purged, error)
 	Count(ctx context.Context, in *CountRequest, opts ...grpc.CallOption) (*Counted, error)
+	Search(ctx context.Context, in *SearchRequest, opts ...grpc.CallOption) (*Searched, error)
+	SetRedrive(ctx context.Context, in *SetRedriveRequest, opts ...grpc.CallOption) (*Nothing, error)
+	GetRedrive(ctx context.Context, in *Place, opts ...grpc.CallOption) (*fragmentpb.Redrive, error)
+	Fix(ctx context.Context, in *FixRequest, opts ...grpc.CallOption) (*api.FixMessageResponse, error)
+	ReleaseSession(ctx context.Context, in *AcceptRequest, opts ...grpc.CallOption) (*api.ReleaseSessionResponse, error)
+	ClearStaleSessions(ctx context.Context, in *ClearStaleRequest, opts ...grpc.CallOption) (*api.ClearStaleSessionsResponse, error)
 	AcceptSession(ctx context.Context, in *AcceptRequest, opts ...grpc.CallOption) (*api.Session, error)
 	RenewSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*api.Session, error)
 	CloseSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*Nothing, error)
@@ -254,6 +266,66 @@ func (c *hostClient) Count(ctx context.Context, in *CountRequest, opts ...grpc.C
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Counted)
 	err := c.cc.Invoke(ctx, Host_Count_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) Search(ctx context.Context, in *SearchRequest, opts ...grpc.CallOption) (*Searched, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Searched)
+	err := c.cc.Invoke(ctx, Host_Search_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) SetRedrive(ctx context.Context, in *SetRedriveRequest, opts ...grpc.CallOption) (*Nothing, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Nothing)
+	err := c.cc.Invoke(ctx, Host_SetRedrive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) GetRedrive(ctx context.Context, in *Place, opts ...grpc.CallOption) (*fragmentpb.Redrive, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(fragmentpb.Redrive)
+	err := c.cc.Invoke(ctx, Host_GetRedrive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) Fix(ctx context.Context, in *FixRequest, opts ...grpc.CallOption) (*api.FixMessageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.FixMessageResponse)
+	err := c.cc.Invoke(ctx, Host_Fix_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) ReleaseSession(ctx context.Context, in *AcceptRequest, opts ...grpc.CallOption) (*api.ReleaseSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.ReleaseSessionResponse)
+	err := c.cc.Invoke(ctx, Host_ReleaseSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) ClearStaleSessions(ctx context.Context, in *ClearStaleRequest, opts ...grpc.CallOption) (*api.ClearStaleSessionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.ClearStaleSessionsResponse)
+	err := c.cc.Invoke(ctx, Host_ClearStaleSessions_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -619,6 +691,12 @@ type HostServer interface {
 	Peek(context.Context, *PeekRequest) (*Peeked, error)
 	Purge(context.Context, *PurgeRequest) (*Purged, error)
 	Count(context.Context, *CountRequest) (*Counted, error)
+	Search(context.Context, *SearchRequest) (*Searched, error)
+	SetRedrive(context.Context, *SetRedriveRequest) (*Nothing, error)
+	GetRedrive(context.Context, *Place) (*fragmentpb.Redrive, error)
+	Fix(context.Context, *FixRequest) (*api.FixMessageResponse, error)
+	ReleaseSession(context.Context, *AcceptRequest) (*api.ReleaseSessionResponse, error)
+	ClearStaleSessions(context.Context, *ClearStaleRequest) (*api.ClearStaleSessionsResponse, error)
 	AcceptSession(context.Context, *AcceptRequest) (*api.Session, error)
 	RenewSession(context.Context, *SessionCall) (*api.Session, error)
 	CloseSession(context.Context, *SessionCall) (*Nothing, error)
@@ -698,6 +776,24 @@ func (UnimplementedHostServer) Purge(context.Context, *PurgeRequest) (*Purged, e
 }
 func (UnimplementedHostServer) Count(context.Context, *CountRequest) (*Counted, error) {
 	return nil, status.Error(codes.Unimplemented, "method Count not implemented")
+}
+func (UnimplementedHostServer) Search(context.Context, *SearchRequest) (*Searched, error) {
+	return nil, status.Error(codes.Unimplemented, "method Search not implemented")
+}
+func (UnimplementedHostServer) SetRedrive(context.Context, *SetRedriveRequest) (*Nothing, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetRedrive not implemented")
+}
+func (UnimplementedHostServer) GetRedrive(context.Context, *Place) (*fragmentpb.Redrive, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRedrive not implemented")
+}
+func (UnimplementedHostServer) Fix(context.Context, *FixRequest) (*api.FixMessageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Fix not implemented")
+}
+func (UnimplementedHostServer) ReleaseSession(context.Context, *AcceptRequest) (*api.ReleaseSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReleaseSession not implemented")
+}
+func (UnimplementedHostServer) ClearStaleSessions(context.Context, *ClearStaleRequest) (*api.ClearStaleSessionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ClearStaleSessions not implemented")
 }
 func (UnimplementedHostServer) AcceptSession(context.Context, *AcceptRequest) (*api.Session, error) {
 	return nil, status.Error(codes.Unimplemented, "method AcceptSession not implemented")
@@ -973,6 +1069,114 @@ func _Host_Count_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(HostServer).Count(ctx, req.(*CountRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_Search_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SearchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).Search(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_Search_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).Search(ctx, req.(*SearchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_SetRedrive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetRedriveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).SetRedrive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_SetRedrive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).SetRedrive(ctx, req.(*SetRedriveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_GetRedrive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Place)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).GetRedrive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_GetRedrive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).GetRedrive(ctx, req.(*Place))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_Fix_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FixRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).Fix(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_Fix_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).Fix(ctx, req.(*FixRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_ReleaseSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcceptRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).ReleaseSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_ReleaseSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).ReleaseSession(ctx, req.(*AcceptRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_ClearStaleSessions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClearStaleRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).ClearStaleSessions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_ClearStaleSessions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).ClearStaleSessions(ctx, req.(*ClearStaleRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1623,6 +1827,30 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Count",
 			Handler:    _Host_Count_Handler,
+		},
+		{
+			MethodName: "Search",
+			Handler:    _Host_Search_Handler,
+		},
+		{
+			MethodName: "SetRedrive",
+			Handler:    _Host_SetRedrive_Handler,
+		},
+		{
+			MethodName: "GetRedrive",
+			Handler:    _Host_GetRedrive_Handler,
+		},
+		{
+			MethodName: "Fix",
+			Handler:    _Host_Fix_Handler,
+		},
+		{
+			MethodName: "ReleaseSession",
+			Handler:    _Host_ReleaseSession_Handler,
+		},
+		{
+			MethodName: "ClearStaleSessions",
+			Handler:    _Host_ClearStaleSessions_Handler,
 		},
 		{
 			MethodName: "AcceptSession",

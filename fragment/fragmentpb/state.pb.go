@@ -751,7 +751,13 @@ type Redrive struct {
 	// This fragment's share of the rate.
 	Rate float64 `protobuf:"fixed64,4,opt,name=rate,proto3" json:"rate,omitempty"`
 	// How many fragments the entity had.
-	Fragments     uint32 `protobuf:"varint,5,opt,name=fragments,proto3" json:"fragments,omitempty"`
+	Fragments uint32 `protobuf:"varint,5,opt,name=fragments,proto3" json:"fragments,omitempty"`
+	// With a rate, when the next step may be taken.
+	Due int64 `protobuf:"varint,6,opt,name=due,proto3" json:"due,omitempty"`
+	// The outbox counter after its last step.
+	Posted uint64 `protobuf:"varint,7,opt,name=posted,proto3" json:"posted,omitempty"`
+	// The fragment whose part must have arrived before this one begins.
+	After         *uint32 `protobuf:"varint,8,opt,name=after,proto3,oneof" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -817,6 +823,27 @@ func (x *Redrive) GetRate() float64 {
 func (x *Redrive) GetFragments() uint32 {
 	if x != nil {
 		return x.Fragments
+	}
+	return 0
+}
+
+func (x *Redrive) GetDue() int64 {
+	if x != nil {
+		return x.Due
+	}
+	return 0
+}
+
+func (x *Redrive) GetPosted() uint64 {
+	if x != nil {
+		return x.Posted
+	}
+	return 0
+}
+
+func (x *Redrive) GetAfter() uint32 {
+	if x != nil && x.After != nil {
+		return *x.After
 	}
 	return 0
 }
@@ -1318,13 +1345,17 @@ const file_fragment_fragmentpb_state_proto_rawDesc = "" +
 	"\bPosition\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x04R\x04from\x12\x18\n" +
 	"\athrough\x18\x02 \x01(\x04R\athrough\x12\x14\n" +
-	"\x05began\x18\x03 \x01(\x03R\x05began\"\xae\x01\n" +
+	"\x05began\x18\x03 \x01(\x03R\x05began\"\xfd\x01\n" +
 	"\aRedrive\x12$\n" +
 	"\x04task\x18\x01 \x01(\v2\x10.busd.v1.RedriveR\x04task\x123\n" +
 	"\bposition\x18\x02 \x01(\v2\x17.busd.fragment.PositionR\bposition\x12\x16\n" +
 	"\x06target\x18\x03 \x01(\x04R\x06target\x12\x12\n" +
 	"\x04rate\x18\x04 \x01(\x01R\x04rate\x12\x1c\n" +
-	"\tfragments\x18\x05 \x01(\rR\tfragments\"\x1d\n" +
+	"\tfragments\x18\x05 \x01(\rR\tfragments\x12\x10\n" +
+	"\x03due\x18\x06 \x01(\x03R\x03due\x12\x16\n" +
+	"\x06posted\x18\a \x01(\x04R\x06posted\x12\x19\n" +
+	"\x05after\x18\b \x01(\rH\x00R\x05after\x88\x01\x01B\b\n" +
+	"\x06_after\"\x1d\n" +
 	"\aSharing\x12\x12\n" +
 	"\x04runs\x18\x01 \x01(\x04R\x04runs\"\xc4\x01\n" +
 	"\x06Source\x12\x16\n" +
@@ -1421,6 +1452,7 @@ func file_fragment_fragmentpb_state_proto_init() {
 	if File_fragment_fragmentpb_state_proto != nil {
 		return
 	}
+	file_fragment_fragmentpb_state_proto_msgTypes[7].OneofWrappers = []any{}
 	file_fragment_fragmentpb_state_proto_msgTypes[12].OneofWrappers = []any{
 		(*Timer_ForgetSender)(nil),
 		(*Timer_DropStaged)(nil),

@@ -1,0 +1,64 @@
+package fragment
+
+import (
+	"time"
+
+	"github.com/busd/busd/api"
+	pb "github.com/busd/busd/fragment/fragmentpb"
+)
+
+// A redrive with a rate moves about redriveBeat's worth in a step, and never catches up on more.
+const redriveBeat = 100 * time.Millisecond
+
+// ErrRedriving refuses a second redrive of one entity.
+var ErrRedriving = api.ErrAlreadyExists.Withf("a redrive is running there already; wait for it, or cancel it")
+
+func running(r *pb.Redrive) bool {
+	return r.GetTask() != nil && r.Task.State == api.RedriveState_REDRIVE_STATE_RUNNING
+}
+
+func (a *applier) setRedrive(cmd *pb.SetRedrive) {
+	key, r := a.id.redriveKey(cmd.Consumer), &pb.Redrive{}
+	a.Get(key, r)
+	switch next := cmd.Redrive; {
+	case running(r) && (next == nil || next.Task.Id == r.Task.Id && !running(next)):
+		r.Task.State, r.Task.EndedUnixMicros = api.RedriveState_REDRIVE_STATE_CANCELLED, a.Time
+		a.Put(key, r)
+	case !running(next) || next.Task.Id == r.Task.GetId():
+	case running(r) || next.Task.Id < r.Task.GetId():
+		a.result.err = ErrRedriving
+	default:
+		next.Task.StartedUnixMicros, next.Due = a.Time, a.Time
+		a.saveRedrive(key, next)
+	}
+}
+
+// redriveStep moves dead letters, unless their redrive has been cancelled meanwhile.
+func (a *applier) redriveStep(cmd *pb.Revive) {
+	key, r := a.id.redriveKey(cmd.Messages.List.Consumer), &pb.Redrive{}
+	if a.Get(key, r); !running(r) || r.Task.Id != cmd.Step.Id {
+		a.result.undone = true
+		return
+	}
+	a.revive(cmd, nil)
+	var moved uint64
+	for _, change := range cmd.Messages.Changes {
+		moved += count(change.Mask)
+	}
+	if r.Rate > 0 {
+		r.Due = max(r.Due, a.Time-redriveBeat.Microseconds()) + int64(float64(moved*1e6)/r.Rate)
+	}
+	r.Task.Moved, r.Position.From, r.Posted = r.Task.Moved+moved, cmd.Step.Next, a.header.OutboxCounter
+	a.saveRedrive(key, r)
+}
+
+func (a *applier) saveRedrive(key []byte, r *pb.Redrive) {
+	if Finished(r.Position) {
+		r.Task.State, r.Task.EndedUnixMicros = api.RedriveState_REDRIVE_STATE_DONE, a.Time
+	}
+	a.Put(key, r)
+}
+
+const redriveKind = 'v'
+
+func (id ID) redriveKey(consumer uint64) []byte { return id.key(directorySpace, consumer, redriveKind) }
