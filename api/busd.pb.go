@@ -746,7 +746,7 @@ func (x Handover_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Handover_Stage.Descriptor instead.
 func (Handover_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{73, 0}
+	return file_api_busd_proto_rawDescGZIP(), []int{74, 0}
 }
 
 // Error says what failed and what the caller may conclude.
@@ -5107,10 +5107,17 @@ type Settings struct {
 	// QT. How messages without a key go round: "round-robin" (default) or "sticky".
 	Keyless *string `protobuf:"bytes,32,opt,name=keyless,proto3,oneof" json:"keyless,omitempty"`
 	// QT. Each replaces the whole list. UpdateEntityRequest.keys changes single items.
-	Pins          *Pins    `protobuf:"bytes,33,opt,name=pins,proto3" json:"pins,omitempty"`
-	HotKeys       *HotKeys `protobuf:"bytes,34,opt,name=hot_keys,json=hotKeys,proto3" json:"hot_keys,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Pins    *Pins    `protobuf:"bytes,33,opt,name=pins,proto3" json:"pins,omitempty"`
+	HotKeys *HotKeys `protobuf:"bytes,34,opt,name=hot_keys,json=hotKeys,proto3" json:"hot_keys,omitempty"`
+	// QT. It has `fragments` in each of these, and no message is stored outside its own. They can only be added.
+	Regions *Regions `protobuf:"bytes,35,opt,name=regions,proto3" json:"regions,omitempty"`
+	// QT. The property, or an expression, whose value is a message's region. One region needs none. Fixed at creation.
+	RegionBy *string `protobuf:"bytes,36,opt,name=region_by,json=regionBy,proto3,oneof" json:"region_by,omitempty"`
+	// QT. The entities of one group have each key on the same fragment number and store. They share fragments,
+	// key_expr, partitioner, pins, hot_keys, regions and region_by: a new member takes them, and a change is made to all.
+	PartitionGroup *string `protobuf:"bytes,37,opt,name=partition_group,json=partitionGroup,proto3,oneof" json:"partition_group,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Settings) Reset() {
@@ -5318,6 +5325,71 @@ func (x *Settings) GetHotKeys() *HotKeys {
 	return nil
 }
 
+func (x *Settings) GetRegions() *Regions {
+	if x != nil {
+		return x.Regions
+	}
+	return nil
+}
+
+func (x *Settings) GetRegionBy() string {
+	if x != nil && x.RegionBy != nil {
+		return *x.RegionBy
+	}
+	return ""
+}
+
+func (x *Settings) GetPartitionGroup() string {
+	if x != nil && x.PartitionGroup != nil {
+		return *x.PartitionGroup
+	}
+	return ""
+}
+
+type Regions struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Items         []string               `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Regions) Reset() {
+	*x = Regions{}
+	mi := &file_api_busd_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Regions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Regions) ProtoMessage() {}
+
+func (x *Regions) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Regions.ProtoReflect.Descriptor instead.
+func (*Regions) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *Regions) GetItems() []string {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
 // A Pin gives a key, or all keys with a prefix, fragments of their own, beyond
 // Settings.fragments. A whole key wins over a prefix, and a longer prefix over a shorter.
 type Pin struct {
@@ -5334,7 +5406,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5346,7 +5418,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5359,7 +5431,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{59}
+	return file_api_busd_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *Pin) GetKey() string {
@@ -5399,7 +5471,7 @@ type Pins struct {
 
 func (x *Pins) Reset() {
 	*x = Pins{}
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5411,7 +5483,7 @@ func (x *Pins) String() string {
 func (*Pins) ProtoMessage() {}
 
 func (x *Pins) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5424,7 +5496,7 @@ func (x *Pins) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pins.ProtoReflect.Descriptor instead.
 func (*Pins) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{60}
+	return file_api_busd_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *Pins) GetItems() []*Pin {
@@ -5448,7 +5520,7 @@ type SpreadKey struct {
 
 func (x *SpreadKey) Reset() {
 	*x = SpreadKey{}
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5460,7 +5532,7 @@ func (x *SpreadKey) String() string {
 func (*SpreadKey) ProtoMessage() {}
 
 func (x *SpreadKey) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5473,7 +5545,7 @@ func (x *SpreadKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpreadKey.ProtoReflect.Descriptor instead.
 func (*SpreadKey) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{61}
+	return file_api_busd_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *SpreadKey) GetKey() string {
@@ -5506,7 +5578,7 @@ type HotKeys struct {
 
 func (x *HotKeys) Reset() {
 	*x = HotKeys{}
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5518,7 +5590,7 @@ func (x *HotKeys) String() string {
 func (*HotKeys) ProtoMessage() {}
 
 func (x *HotKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5531,7 +5603,7 @@ func (x *HotKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotKeys.ProtoReflect.Descriptor instead.
 func (*HotKeys) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{62}
+	return file_api_busd_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *HotKeys) GetItems() []*SpreadKey {
@@ -5555,7 +5627,7 @@ type KeyChanges struct {
 
 func (x *KeyChanges) Reset() {
 	*x = KeyChanges{}
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5567,7 +5639,7 @@ func (x *KeyChanges) String() string {
 func (*KeyChanges) ProtoMessage() {}
 
 func (x *KeyChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5580,7 +5652,7 @@ func (x *KeyChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyChanges.ProtoReflect.Descriptor instead.
 func (*KeyChanges) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{63}
+	return file_api_busd_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *KeyChanges) GetRemovePins() []*Pin {
@@ -5625,7 +5697,7 @@ type RouteRequest struct {
 
 func (x *RouteRequest) Reset() {
 	*x = RouteRequest{}
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5637,7 +5709,7 @@ func (x *RouteRequest) String() string {
 func (*RouteRequest) ProtoMessage() {}
 
 func (x *RouteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5650,7 +5722,7 @@ func (x *RouteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RouteRequest.ProtoReflect.Descriptor instead.
 func (*RouteRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64}
+	return file_api_busd_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *RouteRequest) GetEntity() string {
@@ -5693,7 +5765,7 @@ type RouteResponse struct {
 
 func (x *RouteResponse) Reset() {
 	*x = RouteResponse{}
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5705,7 +5777,7 @@ func (x *RouteResponse) String() string {
 func (*RouteResponse) ProtoMessage() {}
 
 func (x *RouteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5718,7 +5790,7 @@ func (x *RouteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RouteResponse.ProtoReflect.Descriptor instead.
 func (*RouteResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{65}
+	return file_api_busd_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *RouteResponse) GetNow() *RouteTrial {
@@ -5756,7 +5828,7 @@ type RouteTrial struct {
 
 func (x *RouteTrial) Reset() {
 	*x = RouteTrial{}
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5768,7 +5840,7 @@ func (x *RouteTrial) String() string {
 func (*RouteTrial) ProtoMessage() {}
 
 func (x *RouteTrial) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5781,7 +5853,7 @@ func (x *RouteTrial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RouteTrial.ProtoReflect.Descriptor instead.
 func (*RouteTrial) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{66}
+	return file_api_busd_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *RouteTrial) GetDestinations() []*Destination {
@@ -5820,7 +5892,7 @@ type Destination struct {
 
 func (x *Destination) Reset() {
 	*x = Destination{}
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5832,7 +5904,7 @@ func (x *Destination) String() string {
 func (*Destination) ProtoMessage() {}
 
 func (x *Destination) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5845,7 +5917,7 @@ func (x *Destination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destination.ProtoReflect.Descriptor instead.
 func (*Destination) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{67}
+	return file_api_busd_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *Destination) GetKey() string {
@@ -5895,7 +5967,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5907,7 +5979,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5920,7 +5992,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{68}
+	return file_api_busd_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *Rule) GetName() string {
@@ -6003,7 +6075,7 @@ type CorrelationFilter struct {
 
 func (x *CorrelationFilter) Reset() {
 	*x = CorrelationFilter{}
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6015,7 +6087,7 @@ func (x *CorrelationFilter) String() string {
 func (*CorrelationFilter) ProtoMessage() {}
 
 func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6028,7 +6100,7 @@ func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrelationFilter.ProtoReflect.Descriptor instead.
 func (*CorrelationFilter) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{69}
+	return file_api_busd_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *CorrelationFilter) GetCorrelationId() string {
@@ -6115,7 +6187,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6127,7 +6199,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6140,7 +6212,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{70}
+	return file_api_busd_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *Counts) GetActive() uint64 {
@@ -6214,14 +6286,16 @@ type Fragment struct {
 	// Zero while the fragment is not available.
 	Counts *Counts `protobuf:"bytes,4,opt,name=counts,proto3" json:"counts,omitempty"`
 	// The pin that has it, if one does.
-	Pin           *Pin `protobuf:"bytes,15,opt,name=pin,proto3" json:"pin,omitempty"`
+	Pin *Pin `protobuf:"bytes,15,opt,name=pin,proto3" json:"pin,omitempty"`
+	// Set if the entity has regions.
+	Region        string `protobuf:"bytes,16,opt,name=region,proto3" json:"region,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6233,7 +6307,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6246,7 +6320,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{71}
+	return file_api_busd_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *Fragment) GetId() uint32 {
@@ -6284,6 +6358,13 @@ func (x *Fragment) GetPin() *Pin {
 	return nil
 }
 
+func (x *Fragment) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
 type Entity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -6309,7 +6390,7 @@ type Entity struct {
 
 func (x *Entity) Reset() {
 	*x = Entity{}
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6321,7 +6402,7 @@ func (x *Entity) String() string {
 func (*Entity) ProtoMessage() {}
 
 func (x *Entity) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6334,7 +6415,7 @@ func (x *Entity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entity.ProtoReflect.Descriptor instead.
 func (*Entity) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{72}
+	return file_api_busd_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *Entity) GetName() string {
@@ -6436,7 +6517,7 @@ type Handover struct {
 
 func (x *Handover) Reset() {
 	*x = Handover{}
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6448,7 +6529,7 @@ func (x *Handover) String() string {
 func (*Handover) ProtoMessage() {}
 
 func (x *Handover) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6461,7 +6542,7 @@ func (x *Handover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handover.ProtoReflect.Descriptor instead.
 func (*Handover) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{73}
+	return file_api_busd_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *Handover) GetStage() Handover_Stage {
@@ -6509,7 +6590,7 @@ type CreateEntityRequest struct {
 
 func (x *CreateEntityRequest) Reset() {
 	*x = CreateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6521,7 +6602,7 @@ func (x *CreateEntityRequest) String() string {
 func (*CreateEntityRequest) ProtoMessage() {}
 
 func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6534,7 +6615,7 @@ func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEntityRequest.ProtoReflect.Descriptor instead.
 func (*CreateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{74}
+	return file_api_busd_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *CreateEntityRequest) GetName() string {
@@ -6589,7 +6670,7 @@ type GetEntityRequest struct {
 
 func (x *GetEntityRequest) Reset() {
 	*x = GetEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6601,7 +6682,7 @@ func (x *GetEntityRequest) String() string {
 func (*GetEntityRequest) ProtoMessage() {}
 
 func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6614,7 +6695,7 @@ func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityRequest.ProtoReflect.Descriptor instead.
 func (*GetEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{75}
+	return file_api_busd_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *GetEntityRequest) GetName() string {
@@ -6644,7 +6725,7 @@ type ListEntitiesRequest struct {
 
 func (x *ListEntitiesRequest) Reset() {
 	*x = ListEntitiesRequest{}
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6656,7 +6737,7 @@ func (x *ListEntitiesRequest) String() string {
 func (*ListEntitiesRequest) ProtoMessage() {}
 
 func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6669,7 +6750,7 @@ func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesRequest.ProtoReflect.Descriptor instead.
 func (*ListEntitiesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{76}
+	return file_api_busd_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *ListEntitiesRequest) GetPageToken() string {
@@ -6705,7 +6786,7 @@ type ListEntitiesResponse struct {
 
 func (x *ListEntitiesResponse) Reset() {
 	*x = ListEntitiesResponse{}
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6717,7 +6798,7 @@ func (x *ListEntitiesResponse) String() string {
 func (*ListEntitiesResponse) ProtoMessage() {}
 
 func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6730,7 +6811,7 @@ func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesResponse.ProtoReflect.Descriptor instead.
 func (*ListEntitiesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{77}
+	return file_api_busd_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *ListEntitiesResponse) GetEntities() []*Entity {
@@ -6765,7 +6846,7 @@ type UpdateEntityRequest struct {
 
 func (x *UpdateEntityRequest) Reset() {
 	*x = UpdateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6777,7 +6858,7 @@ func (x *UpdateEntityRequest) String() string {
 func (*UpdateEntityRequest) ProtoMessage() {}
 
 func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6790,7 +6871,7 @@ func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateEntityRequest.ProtoReflect.Descriptor instead.
 func (*UpdateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{78}
+	return file_api_busd_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *UpdateEntityRequest) GetName() string {
@@ -6850,7 +6931,7 @@ type PurgeEntityRequest struct {
 
 func (x *PurgeEntityRequest) Reset() {
 	*x = PurgeEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6862,7 +6943,7 @@ func (x *PurgeEntityRequest) String() string {
 func (*PurgeEntityRequest) ProtoMessage() {}
 
 func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6875,7 +6956,7 @@ func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityRequest.ProtoReflect.Descriptor instead.
 func (*PurgeEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{79}
+	return file_api_busd_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *PurgeEntityRequest) GetName() string {
@@ -6924,7 +7005,7 @@ type PurgeEntityResponse struct {
 
 func (x *PurgeEntityResponse) Reset() {
 	*x = PurgeEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6936,7 +7017,7 @@ func (x *PurgeEntityResponse) String() string {
 func (*PurgeEntityResponse) ProtoMessage() {}
 
 func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6949,7 +7030,7 @@ func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityResponse.ProtoReflect.Descriptor instead.
 func (*PurgeEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{80}
+	return file_api_busd_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *PurgeEntityResponse) GetPurged() uint64 {
@@ -6976,7 +7057,7 @@ type DeleteEntityRequest struct {
 
 func (x *DeleteEntityRequest) Reset() {
 	*x = DeleteEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6988,7 +7069,7 @@ func (x *DeleteEntityRequest) String() string {
 func (*DeleteEntityRequest) ProtoMessage() {}
 
 func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7001,7 +7082,7 @@ func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{81}
+	return file_api_busd_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *DeleteEntityRequest) GetName() string {
@@ -7028,7 +7109,7 @@ type DeleteEntityResponse struct {
 
 func (x *DeleteEntityResponse) Reset() {
 	*x = DeleteEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7040,7 +7121,7 @@ func (x *DeleteEntityResponse) String() string {
 func (*DeleteEntityResponse) ProtoMessage() {}
 
 func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7053,7 +7134,7 @@ func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityResponse.ProtoReflect.Descriptor instead.
 func (*DeleteEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{82}
+	return file_api_busd_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *DeleteEntityResponse) GetPendingFragments() []uint32 {
@@ -7081,7 +7162,7 @@ type StartRedriveRequest struct {
 
 func (x *StartRedriveRequest) Reset() {
 	*x = StartRedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7093,7 +7174,7 @@ func (x *StartRedriveRequest) String() string {
 func (*StartRedriveRequest) ProtoMessage() {}
 
 func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7106,7 +7187,7 @@ func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRedriveRequest.ProtoReflect.Descriptor instead.
 func (*StartRedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{83}
+	return file_api_busd_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *StartRedriveRequest) GetEntity() string {
@@ -7153,7 +7234,7 @@ type RedriveRequest struct {
 
 func (x *RedriveRequest) Reset() {
 	*x = RedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7165,7 +7246,7 @@ func (x *RedriveRequest) String() string {
 func (*RedriveRequest) ProtoMessage() {}
 
 func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7178,7 +7259,7 @@ func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
 func (*RedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{84}
+	return file_api_busd_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *RedriveRequest) GetEntity() string {
@@ -7211,7 +7292,7 @@ type Redrive struct {
 
 func (x *Redrive) Reset() {
 	*x = Redrive{}
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7223,7 +7304,7 @@ func (x *Redrive) String() string {
 func (*Redrive) ProtoMessage() {}
 
 func (x *Redrive) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7236,7 +7317,7 @@ func (x *Redrive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redrive.ProtoReflect.Descriptor instead.
 func (*Redrive) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{85}
+	return file_api_busd_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *Redrive) GetId() uint64 {
@@ -7329,7 +7410,7 @@ type FixMessageRequest struct {
 
 func (x *FixMessageRequest) Reset() {
 	*x = FixMessageRequest{}
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7341,7 +7422,7 @@ func (x *FixMessageRequest) String() string {
 func (*FixMessageRequest) ProtoMessage() {}
 
 func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7354,7 +7435,7 @@ func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageRequest.ProtoReflect.Descriptor instead.
 func (*FixMessageRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{86}
+	return file_api_busd_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *FixMessageRequest) GetEntity() string {
@@ -7432,7 +7513,7 @@ type FixMessageResponse struct {
 
 func (x *FixMessageResponse) Reset() {
 	*x = FixMessageResponse{}
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7444,7 +7525,7 @@ func (x *FixMessageResponse) String() string {
 func (*FixMessageResponse) ProtoMessage() {}
 
 func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7457,7 +7538,7 @@ func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageResponse.ProtoReflect.Descriptor instead.
 func (*FixMessageResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{87}
+	return file_api_busd_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *FixMessageResponse) GetBefore() *Delivery {
@@ -7484,7 +7565,7 @@ type ReleaseSessionRequest struct {
 
 func (x *ReleaseSessionRequest) Reset() {
 	*x = ReleaseSessionRequest{}
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7496,7 +7577,7 @@ func (x *ReleaseSessionRequest) String() string {
 func (*ReleaseSessionRequest) ProtoMessage() {}
 
 func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7509,7 +7590,7 @@ func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{88}
+	return file_api_busd_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *ReleaseSessionRequest) GetEntity() string {
@@ -7537,7 +7618,7 @@ type ReleaseSessionResponse struct {
 
 func (x *ReleaseSessionResponse) Reset() {
 	*x = ReleaseSessionResponse{}
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7549,7 +7630,7 @@ func (x *ReleaseSessionResponse) String() string {
 func (*ReleaseSessionResponse) ProtoMessage() {}
 
 func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7562,7 +7643,7 @@ func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{89}
+	return file_api_busd_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *ReleaseSessionResponse) GetReleased() bool {
@@ -7592,7 +7673,7 @@ type ClearStaleSessionsRequest struct {
 
 func (x *ClearStaleSessionsRequest) Reset() {
 	*x = ClearStaleSessionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7604,7 +7685,7 @@ func (x *ClearStaleSessionsRequest) String() string {
 func (*ClearStaleSessionsRequest) ProtoMessage() {}
 
 func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7617,7 +7698,7 @@ func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{90}
+	return file_api_busd_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *ClearStaleSessionsRequest) GetEntity() string {
@@ -7653,7 +7734,7 @@ type ClearStaleSessionsResponse struct {
 
 func (x *ClearStaleSessionsResponse) Reset() {
 	*x = ClearStaleSessionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7665,7 +7746,7 @@ func (x *ClearStaleSessionsResponse) String() string {
 func (*ClearStaleSessionsResponse) ProtoMessage() {}
 
 func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7678,7 +7759,7 @@ func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{91}
+	return file_api_busd_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *ClearStaleSessionsResponse) GetSessions() uint64 {
@@ -7721,7 +7802,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7733,7 +7814,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7746,7 +7827,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{92}
+	return file_api_busd_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *ImportRequest) GetEntity() string {
@@ -7794,7 +7875,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7806,7 +7887,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7819,7 +7900,7 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{93}
+	return file_api_busd_proto_rawDescGZIP(), []int{94}
 }
 
 func (x *ImportResponse) GetFailures() []*Failure {
@@ -7842,7 +7923,7 @@ type ChangeRulesRequest struct {
 
 func (x *ChangeRulesRequest) Reset() {
 	*x = ChangeRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7854,7 +7935,7 @@ func (x *ChangeRulesRequest) String() string {
 func (*ChangeRulesRequest) ProtoMessage() {}
 
 func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7867,7 +7948,7 @@ func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRulesRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{94}
+	return file_api_busd_proto_rawDescGZIP(), []int{95}
 }
 
 func (x *ChangeRulesRequest) GetSubscription() string {
@@ -7902,7 +7983,7 @@ type TestRulesRequest struct {
 
 func (x *TestRulesRequest) Reset() {
 	*x = TestRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7914,7 +7995,7 @@ func (x *TestRulesRequest) String() string {
 func (*TestRulesRequest) ProtoMessage() {}
 
 func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7927,7 +8008,7 @@ func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesRequest.ProtoReflect.Descriptor instead.
 func (*TestRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{95}
+	return file_api_busd_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *TestRulesRequest) GetEntity() string {
@@ -7953,7 +8034,7 @@ type TestRulesResponse struct {
 
 func (x *TestRulesResponse) Reset() {
 	*x = TestRulesResponse{}
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7965,7 +8046,7 @@ func (x *TestRulesResponse) String() string {
 func (*TestRulesResponse) ProtoMessage() {}
 
 func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7978,7 +8059,7 @@ func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesResponse.ProtoReflect.Descriptor instead.
 func (*TestRulesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{96}
+	return file_api_busd_proto_rawDescGZIP(), []int{97}
 }
 
 func (x *TestRulesResponse) GetVerdicts() []*RuleVerdict {
@@ -8005,7 +8086,7 @@ type RuleVerdict struct {
 
 func (x *RuleVerdict) Reset() {
 	*x = RuleVerdict{}
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8017,7 +8098,7 @@ func (x *RuleVerdict) String() string {
 func (*RuleVerdict) ProtoMessage() {}
 
 func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8030,7 +8111,7 @@ func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleVerdict.ProtoReflect.Descriptor instead.
 func (*RuleVerdict) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{97}
+	return file_api_busd_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *RuleVerdict) GetSubscription() string {
@@ -8092,7 +8173,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8104,7 +8185,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8117,7 +8198,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{98}
+	return file_api_busd_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *Key) GetEntity() string {
@@ -8183,7 +8264,7 @@ type CreateKeyRequest struct {
 
 func (x *CreateKeyRequest) Reset() {
 	*x = CreateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8195,7 +8276,7 @@ func (x *CreateKeyRequest) String() string {
 func (*CreateKeyRequest) ProtoMessage() {}
 
 func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8208,7 +8289,7 @@ func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
 func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{99}
+	return file_api_busd_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *CreateKeyRequest) GetEntity() string {
@@ -8258,7 +8339,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8270,7 +8351,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8283,7 +8364,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{100}
+	return file_api_busd_proto_rawDescGZIP(), []int{101}
 }
 
 func (x *ListKeysRequest) GetEntity() string {
@@ -8309,7 +8390,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[102]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8321,7 +8402,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[102]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8334,7 +8415,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{101}
+	return file_api_busd_proto_rawDescGZIP(), []int{102}
 }
 
 func (x *ListKeysResponse) GetKeys() []*Key {
@@ -8358,7 +8439,7 @@ type RegenerateKeyRequest struct {
 
 func (x *RegenerateKeyRequest) Reset() {
 	*x = RegenerateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[103]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8370,7 +8451,7 @@ func (x *RegenerateKeyRequest) String() string {
 func (*RegenerateKeyRequest) ProtoMessage() {}
 
 func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[103]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8383,7 +8464,7 @@ func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegenerateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RegenerateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{102}
+	return file_api_busd_proto_rawDescGZIP(), []int{103}
 }
 
 func (x *RegenerateKeyRequest) GetEntity() string {
@@ -8424,7 +8505,7 @@ type DeleteKeyRequest struct {
 
 func (x *DeleteKeyRequest) Reset() {
 	*x = DeleteKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[104]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8436,7 +8517,7 @@ func (x *DeleteKeyRequest) String() string {
 func (*DeleteKeyRequest) ProtoMessage() {}
 
 func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[104]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8449,7 +8530,7 @@ func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyRequest.ProtoReflect.Descriptor instead.
 func (*DeleteKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{103}
+	return file_api_busd_proto_rawDescGZIP(), []int{104}
 }
 
 func (x *DeleteKeyRequest) GetEntity() string {
@@ -8474,7 +8555,7 @@ type DeleteKeyResponse struct {
 
 func (x *DeleteKeyResponse) Reset() {
 	*x = DeleteKeyResponse{}
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[105]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8486,7 +8567,7 @@ func (x *DeleteKeyResponse) String() string {
 func (*DeleteKeyResponse) ProtoMessage() {}
 
 func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[105]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8499,7 +8580,7 @@ func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyResponse.ProtoReflect.Descriptor instead.
 func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{104}
+	return file_api_busd_proto_rawDescGZIP(), []int{105}
 }
 
 // Rates are messages a second, over the last 10 s. They leave out what receivers
@@ -8525,7 +8606,7 @@ type Rates struct {
 
 func (x *Rates) Reset() {
 	*x = Rates{}
-	mi := &file_api_busd_proto_msgTypes[105]
+	mi := &file_api_busd_proto_msgTypes[106]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8537,7 +8618,7 @@ func (x *Rates) String() string {
 func (*Rates) ProtoMessage() {}
 
 func (x *Rates) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[105]
+	mi := &file_api_busd_proto_msgTypes[106]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8550,7 +8631,7 @@ func (x *Rates) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rates.ProtoReflect.Descriptor instead.
 func (*Rates) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{105}
+	return file_api_busd_proto_rawDescGZIP(), []int{106}
 }
 
 func (x *Rates) GetSent() float64 {
@@ -8615,7 +8696,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_api_busd_proto_msgTypes[106]
+	mi := &file_api_busd_proto_msgTypes[107]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8627,7 +8708,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[106]
+	mi := &file_api_busd_proto_msgTypes[107]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8640,7 +8721,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{106}
+	return file_api_busd_proto_rawDescGZIP(), []int{107}
 }
 
 func (x *Stats) GetCounts() *Counts {
@@ -8683,7 +8764,7 @@ type EntityStats struct {
 
 func (x *EntityStats) Reset() {
 	*x = EntityStats{}
-	mi := &file_api_busd_proto_msgTypes[107]
+	mi := &file_api_busd_proto_msgTypes[108]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8695,7 +8776,7 @@ func (x *EntityStats) String() string {
 func (*EntityStats) ProtoMessage() {}
 
 func (x *EntityStats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[107]
+	mi := &file_api_busd_proto_msgTypes[108]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8708,7 +8789,7 @@ func (x *EntityStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EntityStats.ProtoReflect.Descriptor instead.
 func (*EntityStats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{107}
+	return file_api_busd_proto_rawDescGZIP(), []int{108}
 }
 
 func (x *EntityStats) GetName() string {
@@ -8773,7 +8854,7 @@ type FragmentStats struct {
 
 func (x *FragmentStats) Reset() {
 	*x = FragmentStats{}
-	mi := &file_api_busd_proto_msgTypes[108]
+	mi := &file_api_busd_proto_msgTypes[109]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8785,7 +8866,7 @@ func (x *FragmentStats) String() string {
 func (*FragmentStats) ProtoMessage() {}
 
 func (x *FragmentStats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[108]
+	mi := &file_api_busd_proto_msgTypes[109]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8798,7 +8879,7 @@ func (x *FragmentStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FragmentStats.ProtoReflect.Descriptor instead.
 func (*FragmentStats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{108}
+	return file_api_busd_proto_rawDescGZIP(), []int{109}
 }
 
 func (x *FragmentStats) GetId() uint32 {
@@ -8844,7 +8925,7 @@ type HotKey struct {
 
 func (x *HotKey) Reset() {
 	*x = HotKey{}
-	mi := &file_api_busd_proto_msgTypes[109]
+	mi := &file_api_busd_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8856,7 +8937,7 @@ func (x *HotKey) String() string {
 func (*HotKey) ProtoMessage() {}
 
 func (x *HotKey) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[109]
+	mi := &file_api_busd_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8869,7 +8950,7 @@ func (x *HotKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
 func (*HotKey) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{109}
+	return file_api_busd_proto_rawDescGZIP(), []int{110}
 }
 
 func (x *HotKey) GetKey() string {
@@ -8903,7 +8984,7 @@ type GetStatsRequest struct {
 
 func (x *GetStatsRequest) Reset() {
 	*x = GetStatsRequest{}
-	mi := &file_api_busd_proto_msgTypes[110]
+	mi := &file_api_busd_proto_msgTypes[111]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8915,7 +8996,7 @@ func (x *GetStatsRequest) String() string {
 func (*GetStatsRequest) ProtoMessage() {}
 
 func (x *GetStatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[110]
+	mi := &file_api_busd_proto_msgTypes[111]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8928,7 +9009,7 @@ func (x *GetStatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatsRequest.ProtoReflect.Descriptor instead.
 func (*GetStatsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{110}
+	return file_api_busd_proto_rawDescGZIP(), []int{111}
 }
 
 func (x *GetStatsRequest) GetEntity() string {
@@ -8959,7 +9040,7 @@ type GetStatsResponse struct {
 
 func (x *GetStatsResponse) Reset() {
 	*x = GetStatsResponse{}
-	mi := &file_api_busd_proto_msgTypes[111]
+	mi := &file_api_busd_proto_msgTypes[112]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8971,7 +9052,7 @@ func (x *GetStatsResponse) String() string {
 func (*GetStatsResponse) ProtoMessage() {}
 
 func (x *GetStatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[111]
+	mi := &file_api_busd_proto_msgTypes[112]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8984,7 +9065,7 @@ func (x *GetStatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatsResponse.ProtoReflect.Descriptor instead.
 func (*GetStatsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{111}
+	return file_api_busd_proto_rawDescGZIP(), []int{112}
 }
 
 func (x *GetStatsResponse) GetEntity() *EntityStats {
@@ -9031,7 +9112,7 @@ type ListStatsRequest struct {
 
 func (x *ListStatsRequest) Reset() {
 	*x = ListStatsRequest{}
-	mi := &file_api_busd_proto_msgTypes[112]
+	mi := &file_api_busd_proto_msgTypes[113]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9043,7 +9124,7 @@ func (x *ListStatsRequest) String() string {
 func (*ListStatsRequest) ProtoMessage() {}
 
 func (x *ListStatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[112]
+	mi := &file_api_busd_proto_msgTypes[113]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9056,7 +9137,7 @@ func (x *ListStatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatsRequest.ProtoReflect.Descriptor instead.
 func (*ListStatsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{112}
+	return file_api_busd_proto_rawDescGZIP(), []int{113}
 }
 
 func (x *ListStatsRequest) GetOrder() StatsOrder {
@@ -9109,7 +9190,7 @@ type ListStatsResponse struct {
 
 func (x *ListStatsResponse) Reset() {
 	*x = ListStatsResponse{}
-	mi := &file_api_busd_proto_msgTypes[113]
+	mi := &file_api_busd_proto_msgTypes[114]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9121,7 +9202,7 @@ func (x *ListStatsResponse) String() string {
 func (*ListStatsResponse) ProtoMessage() {}
 
 func (x *ListStatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[113]
+	mi := &file_api_busd_proto_msgTypes[114]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9134,7 +9215,7 @@ func (x *ListStatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatsResponse.ProtoReflect.Descriptor instead.
 func (*ListStatsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{113}
+	return file_api_busd_proto_rawDescGZIP(), []int{114}
 }
 
 func (x *ListStatsResponse) GetEntities() []*EntityStats {
@@ -9186,7 +9267,7 @@ type ListLocksRequest struct {
 
 func (x *ListLocksRequest) Reset() {
 	*x = ListLocksRequest{}
-	mi := &file_api_busd_proto_msgTypes[114]
+	mi := &file_api_busd_proto_msgTypes[115]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9198,7 +9279,7 @@ func (x *ListLocksRequest) String() string {
 func (*ListLocksRequest) ProtoMessage() {}
 
 func (x *ListLocksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[114]
+	mi := &file_api_busd_proto_msgTypes[115]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9211,7 +9292,7 @@ func (x *ListLocksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLocksRequest.ProtoReflect.Descriptor instead.
 func (*ListLocksRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{114}
+	return file_api_busd_proto_rawDescGZIP(), []int{115}
 }
 
 func (x *ListLocksRequest) GetEntity() string {
@@ -9253,7 +9334,7 @@ type ListLocksResponse struct {
 
 func (x *ListLocksResponse) Reset() {
 	*x = ListLocksResponse{}
-	mi := &file_api_busd_proto_msgTypes[115]
+	mi := &file_api_busd_proto_msgTypes[116]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9265,7 +9346,7 @@ func (x *ListLocksResponse) String() string {
 func (*ListLocksResponse) ProtoMessage() {}
 
 func (x *ListLocksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[115]
+	mi := &file_api_busd_proto_msgTypes[116]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9278,7 +9359,7 @@ func (x *ListLocksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLocksResponse.ProtoReflect.Descriptor instead.
 func (*ListLocksResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{115}
+	return file_api_busd_proto_rawDescGZIP(), []int{116}
 }
 
 func (x *ListLocksResponse) GetHolders() []*LockHolder {
@@ -9336,7 +9417,7 @@ type LockHolder struct {
 
 func (x *LockHolder) Reset() {
 	*x = LockHolder{}
-	mi := &file_api_busd_proto_msgTypes[116]
+	mi := &file_api_busd_proto_msgTypes[117]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9348,7 +9429,7 @@ func (x *LockHolder) String() string {
 func (*LockHolder) ProtoMessage() {}
 
 func (x *LockHolder) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[116]
+	mi := &file_api_busd_proto_msgTypes[117]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9361,7 +9442,7 @@ func (x *LockHolder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockHolder.ProtoReflect.Descriptor instead.
 func (*LockHolder) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{116}
+	return file_api_busd_proto_rawDescGZIP(), []int{117}
 }
 
 func (x *LockHolder) GetHolder() string {
@@ -9400,7 +9481,7 @@ type MessageLock struct {
 
 func (x *MessageLock) Reset() {
 	*x = MessageLock{}
-	mi := &file_api_busd_proto_msgTypes[117]
+	mi := &file_api_busd_proto_msgTypes[118]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9412,7 +9493,7 @@ func (x *MessageLock) String() string {
 func (*MessageLock) ProtoMessage() {}
 
 func (x *MessageLock) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[117]
+	mi := &file_api_busd_proto_msgTypes[118]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9425,7 +9506,7 @@ func (x *MessageLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageLock.ProtoReflect.Descriptor instead.
 func (*MessageLock) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{117}
+	return file_api_busd_proto_rawDescGZIP(), []int{118}
 }
 
 func (x *MessageLock) GetSequence() uint64 {
@@ -9491,7 +9572,7 @@ type SessionLock struct {
 
 func (x *SessionLock) Reset() {
 	*x = SessionLock{}
-	mi := &file_api_busd_proto_msgTypes[118]
+	mi := &file_api_busd_proto_msgTypes[119]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9503,7 +9584,7 @@ func (x *SessionLock) String() string {
 func (*SessionLock) ProtoMessage() {}
 
 func (x *SessionLock) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[118]
+	mi := &file_api_busd_proto_msgTypes[119]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9516,7 +9597,7 @@ func (x *SessionLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionLock.ProtoReflect.Descriptor instead.
 func (*SessionLock) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{118}
+	return file_api_busd_proto_rawDescGZIP(), []int{119}
 }
 
 func (x *SessionLock) GetId() string {
@@ -9566,7 +9647,7 @@ type ListConnectionsRequest struct {
 
 func (x *ListConnectionsRequest) Reset() {
 	*x = ListConnectionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[119]
+	mi := &file_api_busd_proto_msgTypes[120]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9578,7 +9659,7 @@ func (x *ListConnectionsRequest) String() string {
 func (*ListConnectionsRequest) ProtoMessage() {}
 
 func (x *ListConnectionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[119]
+	mi := &file_api_busd_proto_msgTypes[120]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9591,7 +9672,7 @@ func (x *ListConnectionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConnectionsRequest.ProtoReflect.Descriptor instead.
 func (*ListConnectionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{119}
+	return file_api_busd_proto_rawDescGZIP(), []int{120}
 }
 
 func (x *ListConnectionsRequest) GetEntity() string {
@@ -9622,7 +9703,7 @@ type ListConnectionsResponse struct {
 
 func (x *ListConnectionsResponse) Reset() {
 	*x = ListConnectionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[120]
+	mi := &file_api_busd_proto_msgTypes[121]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9634,7 +9715,7 @@ func (x *ListConnectionsResponse) String() string {
 func (*ListConnectionsResponse) ProtoMessage() {}
 
 func (x *ListConnectionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[120]
+	mi := &file_api_busd_proto_msgTypes[121]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9647,7 +9728,7 @@ func (x *ListConnectionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConnectionsResponse.ProtoReflect.Descriptor instead.
 func (*ListConnectionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{120}
+	return file_api_busd_proto_rawDescGZIP(), []int{121}
 }
 
 func (x *ListConnectionsResponse) GetConnections() []*Connection {
@@ -9693,7 +9774,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_api_busd_proto_msgTypes[121]
+	mi := &file_api_busd_proto_msgTypes[122]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9705,7 +9786,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[121]
+	mi := &file_api_busd_proto_msgTypes[122]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9718,7 +9799,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{121}
+	return file_api_busd_proto_rawDescGZIP(), []int{122}
 }
 
 func (x *Connection) GetNode() string {
@@ -9797,7 +9878,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_api_busd_proto_msgTypes[122]
+	mi := &file_api_busd_proto_msgTypes[123]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9809,7 +9890,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[122]
+	mi := &file_api_busd_proto_msgTypes[123]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9822,7 +9903,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{122}
+	return file_api_busd_proto_rawDescGZIP(), []int{123}
 }
 
 func (x *Store) GetId() uint32 {
@@ -9905,7 +9986,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_api_busd_proto_msgTypes[123]
+	mi := &file_api_busd_proto_msgTypes[124]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9917,7 +9998,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[123]
+	mi := &file_api_busd_proto_msgTypes[124]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9930,7 +10011,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{123}
+	return file_api_busd_proto_rawDescGZIP(), []int{124}
 }
 
 func (x *Replica) GetNode() string {
@@ -9983,7 +10064,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[124]
+	mi := &file_api_busd_proto_msgTypes[125]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9995,7 +10076,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[124]
+	mi := &file_api_busd_proto_msgTypes[125]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10008,7 +10089,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{124}
+	return file_api_busd_proto_rawDescGZIP(), []int{125}
 }
 
 type ListStoresResponse struct {
@@ -10022,7 +10103,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[125]
+	mi := &file_api_busd_proto_msgTypes[126]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10034,7 +10115,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[125]
+	mi := &file_api_busd_proto_msgTypes[126]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10047,7 +10128,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{125}
+	return file_api_busd_proto_rawDescGZIP(), []int{126}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -10074,7 +10155,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[126]
+	mi := &file_api_busd_proto_msgTypes[127]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10086,7 +10167,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[126]
+	mi := &file_api_busd_proto_msgTypes[127]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10099,7 +10180,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{126}
+	return file_api_busd_proto_rawDescGZIP(), []int{127}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -10126,7 +10207,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_api_busd_proto_msgTypes[127]
+	mi := &file_api_busd_proto_msgTypes[128]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10138,7 +10219,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[127]
+	mi := &file_api_busd_proto_msgTypes[128]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10151,7 +10232,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{127}
+	return file_api_busd_proto_rawDescGZIP(), []int{128}
 }
 
 func (x *LocateRequest) GetEntity() string {
@@ -10192,14 +10273,16 @@ type LocateResponse struct {
 	// Sends without a key are sticky.
 	Sticky bool `protobuf:"varint,14,opt,name=sticky,proto3" json:"sticky,omitempty"`
 	// The zone of each node that has one.
-	Zones         map[string]string `protobuf:"bytes,15,rep,name=zones,proto3" json:"zones,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Zones map[string]string `protobuf:"bytes,15,rep,name=zones,proto3" json:"zones,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The region of each fragment, if the entity has any.
+	Regions       []string `protobuf:"bytes,16,rep,name=regions,proto3" json:"regions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_api_busd_proto_msgTypes[128]
+	mi := &file_api_busd_proto_msgTypes[129]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10211,7 +10294,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[128]
+	mi := &file_api_busd_proto_msgTypes[129]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10224,7 +10307,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{128}
+	return file_api_busd_proto_rawDescGZIP(), []int{129}
 }
 
 func (x *LocateResponse) GetAddresses() map[string]string {
@@ -10332,6 +10415,13 @@ func (x *LocateResponse) GetZones() map[string]string {
 	return nil
 }
 
+func (x *LocateResponse) GetRegions() []string {
+	if x != nil {
+		return x.Regions
+	}
+	return nil
+}
+
 type GetVersionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -10340,7 +10430,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_api_busd_proto_msgTypes[129]
+	mi := &file_api_busd_proto_msgTypes[130]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10352,7 +10442,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[129]
+	mi := &file_api_busd_proto_msgTypes[130]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10365,7 +10455,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{129}
+	return file_api_busd_proto_rawDescGZIP(), []int{130}
 }
 
 type Version struct {
@@ -10378,7 +10468,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_api_busd_proto_msgTypes[130]
+	mi := &file_api_busd_proto_msgTypes[131]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10390,7 +10480,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[130]
+	mi := &file_api_busd_proto_msgTypes[131]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10403,7 +10493,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{130}
+	return file_api_busd_proto_rawDescGZIP(), []int{131}
 }
 
 func (x *Version) GetVersion() string {
@@ -10435,7 +10525,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_api_busd_proto_msgTypes[131]
+	mi := &file_api_busd_proto_msgTypes[132]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10447,7 +10537,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[131]
+	mi := &file_api_busd_proto_msgTypes[132]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10460,7 +10550,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{131}
+	return file_api_busd_proto_rawDescGZIP(), []int{132}
 }
 
 func (x *Node) GetName() string {
@@ -10547,7 +10637,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_api_busd_proto_msgTypes[132]
+	mi := &file_api_busd_proto_msgTypes[133]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10559,7 +10649,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[132]
+	mi := &file_api_busd_proto_msgTypes[133]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10572,7 +10662,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{132}
+	return file_api_busd_proto_rawDescGZIP(), []int{133}
 }
 
 func (x *Cluster) GetId() string {
@@ -10618,7 +10708,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[133]
+	mi := &file_api_busd_proto_msgTypes[134]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10630,7 +10720,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[133]
+	mi := &file_api_busd_proto_msgTypes[134]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10643,7 +10733,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{133}
+	return file_api_busd_proto_rawDescGZIP(), []int{134}
 }
 
 type ChangeClusterRequest struct {
@@ -10664,7 +10754,7 @@ type ChangeClusterRequest struct {
 
 func (x *ChangeClusterRequest) Reset() {
 	*x = ChangeClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[134]
+	mi := &file_api_busd_proto_msgTypes[135]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10676,7 +10766,7 @@ func (x *ChangeClusterRequest) String() string {
 func (*ChangeClusterRequest) ProtoMessage() {}
 
 func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[134]
+	mi := &file_api_busd_proto_msgTypes[135]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10689,7 +10779,7 @@ func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
 func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{134}
+	return file_api_busd_proto_rawDescGZIP(), []int{135}
 }
 
 func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
@@ -10801,7 +10891,7 @@ type RecoverClusterRequest struct {
 
 func (x *RecoverClusterRequest) Reset() {
 	*x = RecoverClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[135]
+	mi := &file_api_busd_proto_msgTypes[136]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10813,7 +10903,7 @@ func (x *RecoverClusterRequest) String() string {
 func (*RecoverClusterRequest) ProtoMessage() {}
 
 func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[135]
+	mi := &file_api_busd_proto_msgTypes[136]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10826,7 +10916,7 @@ func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
 func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{135}
+	return file_api_busd_proto_rawDescGZIP(), []int{136}
 }
 
 func (x *RecoverClusterRequest) GetLostNodes() []string {
@@ -10853,7 +10943,7 @@ type RecoverClusterResponse struct {
 
 func (x *RecoverClusterResponse) Reset() {
 	*x = RecoverClusterResponse{}
-	mi := &file_api_busd_proto_msgTypes[136]
+	mi := &file_api_busd_proto_msgTypes[137]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10865,7 +10955,7 @@ func (x *RecoverClusterResponse) String() string {
 func (*RecoverClusterResponse) ProtoMessage() {}
 
 func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[136]
+	mi := &file_api_busd_proto_msgTypes[137]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10878,7 +10968,7 @@ func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
 func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{136}
+	return file_api_busd_proto_rawDescGZIP(), []int{137}
 }
 
 func (x *RecoverClusterResponse) GetSteps() []string {
@@ -10896,7 +10986,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_api_busd_proto_msgTypes[137]
+	mi := &file_api_busd_proto_msgTypes[138]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10908,7 +10998,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[137]
+	mi := &file_api_busd_proto_msgTypes[138]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10921,7 +11011,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{137}
+	return file_api_busd_proto_rawDescGZIP(), []int{138}
 }
 
 type BackupChunk struct {
@@ -10935,7 +11025,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_api_busd_proto_msgTypes[138]
+	mi := &file_api_busd_proto_msgTypes[139]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10947,7 +11037,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[138]
+	mi := &file_api_busd_proto_msgTypes[139]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10960,7 +11050,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{138}
+	return file_api_busd_proto_rawDescGZIP(), []int{139}
 }
 
 func (x *BackupChunk) GetInfo() *BackupInfo {
@@ -10989,7 +11079,7 @@ type BackupInfo struct {
 
 func (x *BackupInfo) Reset() {
 	*x = BackupInfo{}
-	mi := &file_api_busd_proto_msgTypes[139]
+	mi := &file_api_busd_proto_msgTypes[140]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11001,7 +11091,7 @@ func (x *BackupInfo) String() string {
 func (*BackupInfo) ProtoMessage() {}
 
 func (x *BackupInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[139]
+	mi := &file_api_busd_proto_msgTypes[140]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11014,7 +11104,7 @@ func (x *BackupInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupInfo.ProtoReflect.Descriptor instead.
 func (*BackupInfo) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{139}
+	return file_api_busd_proto_rawDescGZIP(), []int{140}
 }
 
 func (x *BackupInfo) GetTakenAt() *timestamppb.Timestamp {
@@ -11054,7 +11144,7 @@ type Handover_Wait struct {
 
 func (x *Handover_Wait) Reset() {
 	*x = Handover_Wait{}
-	mi := &file_api_busd_proto_msgTypes[144]
+	mi := &file_api_busd_proto_msgTypes[145]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11066,7 +11156,7 @@ func (x *Handover_Wait) String() string {
 func (*Handover_Wait) ProtoMessage() {}
 
 func (x *Handover_Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[144]
+	mi := &file_api_busd_proto_msgTypes[145]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11079,7 +11169,7 @@ func (x *Handover_Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handover_Wait.ProtoReflect.Descriptor instead.
 func (*Handover_Wait) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{73, 0}
+	return file_api_busd_proto_rawDescGZIP(), []int{74, 0}
 }
 
 func (x *Handover_Wait) GetEntity() string {
@@ -11469,7 +11559,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\tresponses\x18\x01 \x03(\v2\x17.busd.v1.CommitResponseR\tresponses\"'\n" +
 	"\x0fRollbackRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\fR\x05token\"\x12\n" +
-	"\x10RollbackResponse\"\xe7\v\n" +
+	"\x10RollbackResponse\"\x85\r\n" +
 	"\bSettings\x12!\n" +
 	"\tfragments\x18\x01 \x01(\rH\x00R\tfragments\x88\x01\x01\x12>\n" +
 	"\rlock_duration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\flockDuration\x12*\n" +
@@ -11500,7 +11590,10 @@ const file_api_busd_proto_rawDesc = "" +
 	"\vpartitioner\x18\x1f \x01(\tH\x0fR\vpartitioner\x88\x01\x01\x12\x1d\n" +
 	"\akeyless\x18  \x01(\tH\x10R\akeyless\x88\x01\x01\x12!\n" +
 	"\x04pins\x18! \x01(\v2\r.busd.v1.PinsR\x04pins\x12+\n" +
-	"\bhot_keys\x18\" \x01(\v2\x10.busd.v1.HotKeysR\ahotKeysB\f\n" +
+	"\bhot_keys\x18\" \x01(\v2\x10.busd.v1.HotKeysR\ahotKeys\x12*\n" +
+	"\aregions\x18# \x01(\v2\x10.busd.v1.RegionsR\aregions\x12 \n" +
+	"\tregion_by\x18$ \x01(\tH\x11R\bregionBy\x88\x01\x01\x12,\n" +
+	"\x0fpartition_group\x18% \x01(\tH\x12R\x0epartitionGroup\x88\x01\x01B\f\n" +
 	"\n" +
 	"_fragmentsB\x11\n" +
 	"\x0f_max_deliveriesB\x14\n" +
@@ -11519,7 +11612,12 @@ const file_api_busd_proto_rawDesc = "" +
 	"\t_key_exprB\x0e\n" +
 	"\f_partitionerB\n" +
 	"\n" +
-	"\b_keyless\"r\n" +
+	"\b_keylessB\f\n" +
+	"\n" +
+	"_region_byB\x12\n" +
+	"\x10_partition_group\"\x1f\n" +
+	"\aRegions\x12\x14\n" +
+	"\x05items\x18\x01 \x03(\tR\x05items\"r\n" +
 	"\x03Pin\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\bR\x06prefix\x12\x1c\n" +
@@ -11611,13 +11709,14 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05bytes\x18\x06 \x01(\x04R\x05bytes\x12\x1a\n" +
 	"\bretrying\x18\a \x01(\x04R\bretrying\x12\x1a\n" +
 	"\btransfer\x18\b \x01(\x04R\btransfer\x120\n" +
-	"\x14transfer_dead_letter\x18\t \x01(\x04R\x12transferDeadLetter\"\x97\x01\n" +
+	"\x14transfer_dead_letter\x18\t \x01(\x04R\x12transferDeadLetter\"\xaf\x01\n" +
 	"\bFragment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\rR\x05store\x12\x1c\n" +
 	"\tavailable\x18\x03 \x01(\bR\tavailable\x12'\n" +
 	"\x06counts\x18\x04 \x01(\v2\x0f.busd.v1.CountsR\x06counts\x12\x1e\n" +
-	"\x03pin\x18\x0f \x01(\v2\f.busd.v1.PinR\x03pin\"\x8a\x04\n" +
+	"\x03pin\x18\x0f \x01(\v2\f.busd.v1.PinR\x03pin\x12\x16\n" +
+	"\x06region\x18\x10 \x01(\tR\x06region\"\x8a\x04\n" +
 	"\x06Entity\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\bsettings\x18\x02 \x01(\v2\x11.busd.v1.SettingsR\bsettings\x129\n" +
@@ -11918,7 +12017,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
 	"\aenabled\x18\x02 \x01(\bR\aenabled\"'\n" +
 	"\rLocateRequest\x12\x16\n" +
-	"\x06entity\x18\x01 \x01(\tR\x06entity\"\xce\x05\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\"\xe8\x05\n" +
 	"\x0eLocateResponse\x12D\n" +
 	"\taddresses\x18\x01 \x03(\v2&.busd.v1.LocateResponse.AddressesEntryR\taddresses\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n" +
@@ -11937,7 +12036,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"hasKeyExpr\x12%\n" +
 	"\x0esender_chooses\x18\r \x01(\bR\rsenderChooses\x12\x16\n" +
 	"\x06sticky\x18\x0e \x01(\bR\x06sticky\x128\n" +
-	"\x05zones\x18\x0f \x03(\v2\".busd.v1.LocateResponse.ZonesEntryR\x05zones\x1a<\n" +
+	"\x05zones\x18\x0f \x03(\v2\".busd.v1.LocateResponse.ZonesEntryR\x05zones\x12\x18\n" +
+	"\aregions\x18\x10 \x03(\tR\aregions\x1a<\n" +
 	"\x0eAddressesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -12152,7 +12252,7 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 }
 
 var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 13)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 148)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 149)
 var file_api_busd_proto_goTypes = []any{
 	(BodyForm)(0),                      // 0: busd.v1.BodyForm
 	(Subqueue)(0),                      // 1: busd.v1.Subqueue
@@ -12226,130 +12326,131 @@ var file_api_busd_proto_goTypes = []any{
 	(*RollbackRequest)(nil),            // 69: busd.v1.RollbackRequest
 	(*RollbackResponse)(nil),           // 70: busd.v1.RollbackResponse
 	(*Settings)(nil),                   // 71: busd.v1.Settings
-	(*Pin)(nil),                        // 72: busd.v1.Pin
-	(*Pins)(nil),                       // 73: busd.v1.Pins
-	(*SpreadKey)(nil),                  // 74: busd.v1.SpreadKey
-	(*HotKeys)(nil),                    // 75: busd.v1.HotKeys
-	(*KeyChanges)(nil),                 // 76: busd.v1.KeyChanges
-	(*RouteRequest)(nil),               // 77: busd.v1.RouteRequest
-	(*RouteResponse)(nil),              // 78: busd.v1.RouteResponse
-	(*RouteTrial)(nil),                 // 79: busd.v1.RouteTrial
-	(*Destination)(nil),                // 80: busd.v1.Destination
-	(*Rule)(nil),                       // 81: busd.v1.Rule
-	(*CorrelationFilter)(nil),          // 82: busd.v1.CorrelationFilter
-	(*Counts)(nil),                     // 83: busd.v1.Counts
-	(*Fragment)(nil),                   // 84: busd.v1.Fragment
-	(*Entity)(nil),                     // 85: busd.v1.Entity
-	(*Handover)(nil),                   // 86: busd.v1.Handover
-	(*CreateEntityRequest)(nil),        // 87: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),           // 88: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),        // 89: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),       // 90: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),        // 91: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),         // 92: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),        // 93: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),        // 94: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),       // 95: busd.v1.DeleteEntityResponse
-	(*StartRedriveRequest)(nil),        // 96: busd.v1.StartRedriveRequest
-	(*RedriveRequest)(nil),             // 97: busd.v1.RedriveRequest
-	(*Redrive)(nil),                    // 98: busd.v1.Redrive
-	(*FixMessageRequest)(nil),          // 99: busd.v1.FixMessageRequest
-	(*FixMessageResponse)(nil),         // 100: busd.v1.FixMessageResponse
-	(*ReleaseSessionRequest)(nil),      // 101: busd.v1.ReleaseSessionRequest
-	(*ReleaseSessionResponse)(nil),     // 102: busd.v1.ReleaseSessionResponse
-	(*ClearStaleSessionsRequest)(nil),  // 103: busd.v1.ClearStaleSessionsRequest
-	(*ClearStaleSessionsResponse)(nil), // 104: busd.v1.ClearStaleSessionsResponse
-	(*ImportRequest)(nil),              // 105: busd.v1.ImportRequest
-	(*ImportResponse)(nil),             // 106: busd.v1.ImportResponse
-	(*ChangeRulesRequest)(nil),         // 107: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),           // 108: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),          // 109: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),                // 110: busd.v1.RuleVerdict
-	(*Key)(nil),                        // 111: busd.v1.Key
-	(*CreateKeyRequest)(nil),           // 112: busd.v1.CreateKeyRequest
-	(*ListKeysRequest)(nil),            // 113: busd.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),           // 114: busd.v1.ListKeysResponse
-	(*RegenerateKeyRequest)(nil),       // 115: busd.v1.RegenerateKeyRequest
-	(*DeleteKeyRequest)(nil),           // 116: busd.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),          // 117: busd.v1.DeleteKeyResponse
-	(*Rates)(nil),                      // 118: busd.v1.Rates
-	(*Stats)(nil),                      // 119: busd.v1.Stats
-	(*EntityStats)(nil),                // 120: busd.v1.EntityStats
-	(*FragmentStats)(nil),              // 121: busd.v1.FragmentStats
-	(*HotKey)(nil),                     // 122: busd.v1.HotKey
-	(*GetStatsRequest)(nil),            // 123: busd.v1.GetStatsRequest
-	(*GetStatsResponse)(nil),           // 124: busd.v1.GetStatsResponse
-	(*ListStatsRequest)(nil),           // 125: busd.v1.ListStatsRequest
-	(*ListStatsResponse)(nil),          // 126: busd.v1.ListStatsResponse
-	(*ListLocksRequest)(nil),           // 127: busd.v1.ListLocksRequest
-	(*ListLocksResponse)(nil),          // 128: busd.v1.ListLocksResponse
-	(*LockHolder)(nil),                 // 129: busd.v1.LockHolder
-	(*MessageLock)(nil),                // 130: busd.v1.MessageLock
-	(*SessionLock)(nil),                // 131: busd.v1.SessionLock
-	(*ListConnectionsRequest)(nil),     // 132: busd.v1.ListConnectionsRequest
-	(*ListConnectionsResponse)(nil),    // 133: busd.v1.ListConnectionsResponse
-	(*Connection)(nil),                 // 134: busd.v1.Connection
-	(*Store)(nil),                      // 135: busd.v1.Store
-	(*Replica)(nil),                    // 136: busd.v1.Replica
-	(*ListStoresRequest)(nil),          // 137: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),         // 138: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),     // 139: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),              // 140: busd.v1.LocateRequest
-	(*LocateResponse)(nil),             // 141: busd.v1.LocateResponse
-	(*GetVersionRequest)(nil),          // 142: busd.v1.GetVersionRequest
-	(*Version)(nil),                    // 143: busd.v1.Version
-	(*Node)(nil),                       // 144: busd.v1.Node
-	(*Cluster)(nil),                    // 145: busd.v1.Cluster
-	(*GetClusterRequest)(nil),          // 146: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),       // 147: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),      // 148: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),     // 149: busd.v1.RecoverClusterResponse
-	(*BackupRequest)(nil),              // 150: busd.v1.BackupRequest
-	(*BackupChunk)(nil),                // 151: busd.v1.BackupChunk
-	(*BackupInfo)(nil),                 // 152: busd.v1.BackupInfo
-	nil,                                // 153: busd.v1.Message.PropertiesEntry
-	nil,                                // 154: busd.v1.Settlement.PropertiesEntry
-	nil,                                // 155: busd.v1.Rule.ParametersEntry
-	nil,                                // 156: busd.v1.CorrelationFilter.PropertiesEntry
-	(*Handover_Wait)(nil),              // 157: busd.v1.Handover.Wait
-	nil,                                // 158: busd.v1.LocateResponse.AddressesEntry
-	nil,                                // 159: busd.v1.LocateResponse.LeadersEntry
-	nil,                                // 160: busd.v1.LocateResponse.ZonesEntry
-	(*durationpb.Duration)(nil),        // 161: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 162: google.protobuf.Timestamp
+	(*Regions)(nil),                    // 72: busd.v1.Regions
+	(*Pin)(nil),                        // 73: busd.v1.Pin
+	(*Pins)(nil),                       // 74: busd.v1.Pins
+	(*SpreadKey)(nil),                  // 75: busd.v1.SpreadKey
+	(*HotKeys)(nil),                    // 76: busd.v1.HotKeys
+	(*KeyChanges)(nil),                 // 77: busd.v1.KeyChanges
+	(*RouteRequest)(nil),               // 78: busd.v1.RouteRequest
+	(*RouteResponse)(nil),              // 79: busd.v1.RouteResponse
+	(*RouteTrial)(nil),                 // 80: busd.v1.RouteTrial
+	(*Destination)(nil),                // 81: busd.v1.Destination
+	(*Rule)(nil),                       // 82: busd.v1.Rule
+	(*CorrelationFilter)(nil),          // 83: busd.v1.CorrelationFilter
+	(*Counts)(nil),                     // 84: busd.v1.Counts
+	(*Fragment)(nil),                   // 85: busd.v1.Fragment
+	(*Entity)(nil),                     // 86: busd.v1.Entity
+	(*Handover)(nil),                   // 87: busd.v1.Handover
+	(*CreateEntityRequest)(nil),        // 88: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),           // 89: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),        // 90: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),       // 91: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),        // 92: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),         // 93: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),        // 94: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),        // 95: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),       // 96: busd.v1.DeleteEntityResponse
+	(*StartRedriveRequest)(nil),        // 97: busd.v1.StartRedriveRequest
+	(*RedriveRequest)(nil),             // 98: busd.v1.RedriveRequest
+	(*Redrive)(nil),                    // 99: busd.v1.Redrive
+	(*FixMessageRequest)(nil),          // 100: busd.v1.FixMessageRequest
+	(*FixMessageResponse)(nil),         // 101: busd.v1.FixMessageResponse
+	(*ReleaseSessionRequest)(nil),      // 102: busd.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil),     // 103: busd.v1.ReleaseSessionResponse
+	(*ClearStaleSessionsRequest)(nil),  // 104: busd.v1.ClearStaleSessionsRequest
+	(*ClearStaleSessionsResponse)(nil), // 105: busd.v1.ClearStaleSessionsResponse
+	(*ImportRequest)(nil),              // 106: busd.v1.ImportRequest
+	(*ImportResponse)(nil),             // 107: busd.v1.ImportResponse
+	(*ChangeRulesRequest)(nil),         // 108: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),           // 109: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),          // 110: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),                // 111: busd.v1.RuleVerdict
+	(*Key)(nil),                        // 112: busd.v1.Key
+	(*CreateKeyRequest)(nil),           // 113: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),            // 114: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),           // 115: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),       // 116: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),           // 117: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),          // 118: busd.v1.DeleteKeyResponse
+	(*Rates)(nil),                      // 119: busd.v1.Rates
+	(*Stats)(nil),                      // 120: busd.v1.Stats
+	(*EntityStats)(nil),                // 121: busd.v1.EntityStats
+	(*FragmentStats)(nil),              // 122: busd.v1.FragmentStats
+	(*HotKey)(nil),                     // 123: busd.v1.HotKey
+	(*GetStatsRequest)(nil),            // 124: busd.v1.GetStatsRequest
+	(*GetStatsResponse)(nil),           // 125: busd.v1.GetStatsResponse
+	(*ListStatsRequest)(nil),           // 126: busd.v1.ListStatsRequest
+	(*ListStatsResponse)(nil),          // 127: busd.v1.ListStatsResponse
+	(*ListLocksRequest)(nil),           // 128: busd.v1.ListLocksRequest
+	(*ListLocksResponse)(nil),          // 129: busd.v1.ListLocksResponse
+	(*LockHolder)(nil),                 // 130: busd.v1.LockHolder
+	(*MessageLock)(nil),                // 131: busd.v1.MessageLock
+	(*SessionLock)(nil),                // 132: busd.v1.SessionLock
+	(*ListConnectionsRequest)(nil),     // 133: busd.v1.ListConnectionsRequest
+	(*ListConnectionsResponse)(nil),    // 134: busd.v1.ListConnectionsResponse
+	(*Connection)(nil),                 // 135: busd.v1.Connection
+	(*Store)(nil),                      // 136: busd.v1.Store
+	(*Replica)(nil),                    // 137: busd.v1.Replica
+	(*ListStoresRequest)(nil),          // 138: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),         // 139: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),     // 140: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),              // 141: busd.v1.LocateRequest
+	(*LocateResponse)(nil),             // 142: busd.v1.LocateResponse
+	(*GetVersionRequest)(nil),          // 143: busd.v1.GetVersionRequest
+	(*Version)(nil),                    // 144: busd.v1.Version
+	(*Node)(nil),                       // 145: busd.v1.Node
+	(*Cluster)(nil),                    // 146: busd.v1.Cluster
+	(*GetClusterRequest)(nil),          // 147: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),       // 148: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),      // 149: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),     // 150: busd.v1.RecoverClusterResponse
+	(*BackupRequest)(nil),              // 151: busd.v1.BackupRequest
+	(*BackupChunk)(nil),                // 152: busd.v1.BackupChunk
+	(*BackupInfo)(nil),                 // 153: busd.v1.BackupInfo
+	nil,                                // 154: busd.v1.Message.PropertiesEntry
+	nil,                                // 155: busd.v1.Settlement.PropertiesEntry
+	nil,                                // 156: busd.v1.Rule.ParametersEntry
+	nil,                                // 157: busd.v1.CorrelationFilter.PropertiesEntry
+	(*Handover_Wait)(nil),              // 158: busd.v1.Handover.Wait
+	nil,                                // 159: busd.v1.LocateResponse.AddressesEntry
+	nil,                                // 160: busd.v1.LocateResponse.LeadersEntry
+	nil,                                // 161: busd.v1.LocateResponse.ZonesEntry
+	(*durationpb.Duration)(nil),        // 162: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 163: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	153, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	161, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	162, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	154, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	162, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	163, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
 	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
-	162, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	161, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	163, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	162, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
 	14,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
 	19,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
 	13,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	161, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	162, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
 	53,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
 	1,   // 12: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
 	53,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
 	25,  // 14: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	161, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	162, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
 	14,  // 16: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	2,   // 17: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	3,   // 18: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	161, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	154, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	162, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	155, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
 	26,  // 21: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
 	13,  // 22: busd.v1.Failure.error:type_name -> busd.v1.Error
 	28,  // 23: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
 	28,  // 24: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	161, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	162, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	1,   // 26: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
 	25,  // 27: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
 	2,   // 28: busd.v1.Selection.states:type_name -> busd.v1.MessageState
-	162, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
-	162, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
+	163, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
+	163, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
 	1,   // 31: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
 	34,  // 32: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
 	25,  // 33: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
@@ -12358,16 +12459,16 @@ var file_api_busd_proto_depIdxs = []int32{
 	34,  // 36: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
 	37,  // 37: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
 	40,  // 38: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
-	161, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	162, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
 	53,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
 	43,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
 	25,  // 42: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	161, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	162, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
 	46,  // 44: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	162, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	163, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
 	52,  // 46: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	161, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
-	161, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
+	162, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
+	162, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
 	60,  // 49: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
 	26,  // 50: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
 	14,  // 51: busd.v1.Work.sends:type_name -> busd.v1.Message
@@ -12379,238 +12480,239 @@ var file_api_busd_proto_depIdxs = []int32{
 	13,  // 57: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
 	65,  // 58: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
 	66,  // 59: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	161, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	161, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	161, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	161, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	162, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	162, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	162, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	162, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
 	5,   // 64: busd.v1.Settings.status:type_name -> busd.v1.Status
-	161, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	161, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	73,  // 67: busd.v1.Settings.pins:type_name -> busd.v1.Pins
-	75,  // 68: busd.v1.Settings.hot_keys:type_name -> busd.v1.HotKeys
-	72,  // 69: busd.v1.Pins.items:type_name -> busd.v1.Pin
-	74,  // 70: busd.v1.HotKeys.items:type_name -> busd.v1.SpreadKey
-	72,  // 71: busd.v1.KeyChanges.remove_pins:type_name -> busd.v1.Pin
-	72,  // 72: busd.v1.KeyChanges.put_pins:type_name -> busd.v1.Pin
-	74,  // 73: busd.v1.KeyChanges.put_hot_keys:type_name -> busd.v1.SpreadKey
-	14,  // 74: busd.v1.RouteRequest.messages:type_name -> busd.v1.Message
-	71,  // 75: busd.v1.RouteRequest.settings:type_name -> busd.v1.Settings
-	76,  // 76: busd.v1.RouteRequest.keys:type_name -> busd.v1.KeyChanges
-	79,  // 77: busd.v1.RouteResponse.now:type_name -> busd.v1.RouteTrial
-	79,  // 78: busd.v1.RouteResponse.then:type_name -> busd.v1.RouteTrial
-	80,  // 79: busd.v1.RouteTrial.destinations:type_name -> busd.v1.Destination
-	13,  // 80: busd.v1.Destination.error:type_name -> busd.v1.Error
-	82,  // 81: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	155, // 82: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	156, // 83: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	83,  // 84: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	72,  // 85: busd.v1.Fragment.pin:type_name -> busd.v1.Pin
-	71,  // 86: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	162, // 87: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	162, // 88: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	83,  // 89: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	84,  // 90: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
-	4,   // 91: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	81,  // 92: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	86,  // 93: busd.v1.Entity.handover:type_name -> busd.v1.Handover
-	12,  // 94: busd.v1.Handover.stage:type_name -> busd.v1.Handover.Stage
-	157, // 95: busd.v1.Handover.waiting:type_name -> busd.v1.Handover.Wait
-	71,  // 96: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 97: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	81,  // 98: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
-	4,   // 99: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
-	4,   // 100: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	85,  // 101: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	71,  // 102: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 103: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
-	76,  // 104: busd.v1.UpdateEntityRequest.keys:type_name -> busd.v1.KeyChanges
-	1,   // 105: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
-	4,   // 106: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
-	34,  // 107: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
-	4,   // 108: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
-	1,   // 109: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
-	34,  // 110: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
-	96,  // 111: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
-	6,   // 112: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
-	1,   // 113: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
-	7,   // 114: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
-	14,  // 115: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
-	25,  // 116: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
-	161, // 117: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
-	1,   // 118: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
-	25,  // 119: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
-	28,  // 120: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
-	81,  // 121: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	14,  // 122: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	110, // 123: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	14,  // 124: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
-	8,   // 125: busd.v1.Key.rights:type_name -> busd.v1.Right
-	162, // 126: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	162, // 127: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
-	8,   // 128: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
-	111, // 129: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
-	83,  // 130: busd.v1.Stats.counts:type_name -> busd.v1.Counts
-	118, // 131: busd.v1.Stats.rates:type_name -> busd.v1.Rates
-	4,   // 132: busd.v1.EntityStats.kind:type_name -> busd.v1.Kind
-	119, // 133: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
-	119, // 134: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
-	4,   // 135: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
-	120, // 136: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
-	121, // 137: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
-	122, // 138: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.HotKey
-	9,   // 139: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
-	4,   // 140: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
-	120, // 141: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
-	119, // 142: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
-	135, // 143: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
-	135, // 144: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
-	129, // 145: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
-	130, // 146: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
-	131, // 147: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
-	1,   // 148: busd.v1.MessageLock.subqueue:type_name -> busd.v1.Subqueue
-	134, // 149: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
-	162, // 150: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
-	10,  // 151: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	136, // 152: busd.v1.Store.replicas:type_name -> busd.v1.Replica
-	10,  // 153: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	135, // 154: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	135, // 155: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	158, // 156: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	159, // 157: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	160, // 158: busd.v1.LocateResponse.zones:type_name -> busd.v1.LocateResponse.ZonesEntry
-	11,  // 159: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	144, // 160: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	135, // 161: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	135, // 162: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	152, // 163: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
-	162, // 164: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
-	15,  // 165: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	15,  // 166: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	15,  // 167: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	15,  // 168: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	16,  // 169: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	20,  // 170: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	27,  // 171: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	30,  // 172: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	32,  // 173: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	35,  // 174: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
-	38,  // 175: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
-	21,  // 176: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	22,  // 177: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	41,  // 178: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	44,  // 179: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	44,  // 180: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	44,  // 181: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	48,  // 182: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	50,  // 183: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	47,  // 184: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
-	54,  // 185: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
-	56,  // 186: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
-	58,  // 187: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
-	62,  // 188: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	64,  // 189: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	65,  // 190: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	69,  // 191: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	17,  // 192: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	23,  // 193: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	27,  // 194: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	67,  // 195: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	140, // 196: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	142, // 197: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
-	87,  // 198: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	88,  // 199: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	89,  // 200: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	91,  // 201: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	92,  // 202: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	94,  // 203: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	96,  // 204: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
-	97,  // 205: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
-	97,  // 206: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
-	99,  // 207: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
-	101, // 208: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
-	103, // 209: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
-	105, // 210: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
-	107, // 211: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	108, // 212: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	77,  // 213: busd.v1.Admin.Route:input_type -> busd.v1.RouteRequest
-	112, // 214: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	113, // 215: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	115, // 216: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	116, // 217: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	125, // 218: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
-	123, // 219: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
-	127, // 220: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
-	132, // 221: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
-	137, // 222: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	139, // 223: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	146, // 224: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	147, // 225: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	148, // 226: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	150, // 227: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
-	18,  // 228: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	24,  // 229: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	29,  // 230: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	31,  // 231: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	33,  // 232: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	36,  // 233: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
-	39,  // 234: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
-	24,  // 235: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	29,  // 236: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	42,  // 237: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	43,  // 238: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	45,  // 239: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	46,  // 240: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	49,  // 241: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	51,  // 242: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	46,  // 243: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
-	55,  // 244: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
-	57,  // 245: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
-	59,  // 246: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
-	63,  // 247: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	63,  // 248: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	66,  // 249: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	70,  // 250: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	18,  // 251: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	24,  // 252: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	29,  // 253: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	68,  // 254: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	141, // 255: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	143, // 256: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
-	85,  // 257: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	85,  // 258: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	90,  // 259: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	85,  // 260: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	93,  // 261: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	95,  // 262: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	98,  // 263: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
-	98,  // 264: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
-	98,  // 265: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
-	100, // 266: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
-	102, // 267: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	104, // 268: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	106, // 269: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
-	85,  // 270: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	109, // 271: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	78,  // 272: busd.v1.Admin.Route:output_type -> busd.v1.RouteResponse
-	111, // 273: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	114, // 274: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	111, // 275: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	117, // 276: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	126, // 277: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
-	124, // 278: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
-	128, // 279: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
-	133, // 280: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
-	138, // 281: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	135, // 282: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	145, // 283: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	145, // 284: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	149, // 285: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	151, // 286: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
-	228, // [228:287] is the sub-list for method output_type
-	169, // [169:228] is the sub-list for method input_type
-	169, // [169:169] is the sub-list for extension type_name
-	169, // [169:169] is the sub-list for extension extendee
-	0,   // [0:169] is the sub-list for field type_name
+	162, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	162, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	74,  // 67: busd.v1.Settings.pins:type_name -> busd.v1.Pins
+	76,  // 68: busd.v1.Settings.hot_keys:type_name -> busd.v1.HotKeys
+	72,  // 69: busd.v1.Settings.regions:type_name -> busd.v1.Regions
+	73,  // 70: busd.v1.Pins.items:type_name -> busd.v1.Pin
+	75,  // 71: busd.v1.HotKeys.items:type_name -> busd.v1.SpreadKey
+	73,  // 72: busd.v1.KeyChanges.remove_pins:type_name -> busd.v1.Pin
+	73,  // 73: busd.v1.KeyChanges.put_pins:type_name -> busd.v1.Pin
+	75,  // 74: busd.v1.KeyChanges.put_hot_keys:type_name -> busd.v1.SpreadKey
+	14,  // 75: busd.v1.RouteRequest.messages:type_name -> busd.v1.Message
+	71,  // 76: busd.v1.RouteRequest.settings:type_name -> busd.v1.Settings
+	77,  // 77: busd.v1.RouteRequest.keys:type_name -> busd.v1.KeyChanges
+	80,  // 78: busd.v1.RouteResponse.now:type_name -> busd.v1.RouteTrial
+	80,  // 79: busd.v1.RouteResponse.then:type_name -> busd.v1.RouteTrial
+	81,  // 80: busd.v1.RouteTrial.destinations:type_name -> busd.v1.Destination
+	13,  // 81: busd.v1.Destination.error:type_name -> busd.v1.Error
+	83,  // 82: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	156, // 83: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	157, // 84: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	84,  // 85: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	73,  // 86: busd.v1.Fragment.pin:type_name -> busd.v1.Pin
+	71,  // 87: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	163, // 88: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	163, // 89: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	84,  // 90: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	85,  // 91: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	4,   // 92: busd.v1.Entity.kind:type_name -> busd.v1.Kind
+	82,  // 93: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	87,  // 94: busd.v1.Entity.handover:type_name -> busd.v1.Handover
+	12,  // 95: busd.v1.Handover.stage:type_name -> busd.v1.Handover.Stage
+	158, // 96: busd.v1.Handover.waiting:type_name -> busd.v1.Handover.Wait
+	71,  // 97: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 98: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
+	82,  // 99: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	4,   // 100: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
+	4,   // 101: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
+	86,  // 102: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	71,  // 103: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 104: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
+	77,  // 105: busd.v1.UpdateEntityRequest.keys:type_name -> busd.v1.KeyChanges
+	1,   // 106: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
+	4,   // 107: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
+	34,  // 108: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
+	4,   // 109: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
+	1,   // 110: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
+	34,  // 111: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
+	97,  // 112: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
+	6,   // 113: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
+	1,   // 114: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
+	7,   // 115: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
+	14,  // 116: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
+	25,  // 117: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
+	162, // 118: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
+	1,   // 119: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
+	25,  // 120: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
+	28,  // 121: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
+	82,  // 122: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	14,  // 123: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	111, // 124: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	14,  // 125: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	8,   // 126: busd.v1.Key.rights:type_name -> busd.v1.Right
+	163, // 127: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	163, // 128: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	8,   // 129: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
+	112, // 130: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	84,  // 131: busd.v1.Stats.counts:type_name -> busd.v1.Counts
+	119, // 132: busd.v1.Stats.rates:type_name -> busd.v1.Rates
+	4,   // 133: busd.v1.EntityStats.kind:type_name -> busd.v1.Kind
+	120, // 134: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
+	120, // 135: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
+	4,   // 136: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
+	121, // 137: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
+	122, // 138: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
+	123, // 139: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.HotKey
+	9,   // 140: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
+	4,   // 141: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
+	121, // 142: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
+	120, // 143: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
+	136, // 144: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
+	136, // 145: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
+	130, // 146: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
+	131, // 147: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
+	132, // 148: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
+	1,   // 149: busd.v1.MessageLock.subqueue:type_name -> busd.v1.Subqueue
+	135, // 150: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
+	163, // 151: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
+	10,  // 152: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	137, // 153: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	10,  // 154: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	136, // 155: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	136, // 156: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	159, // 157: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	160, // 158: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	161, // 159: busd.v1.LocateResponse.zones:type_name -> busd.v1.LocateResponse.ZonesEntry
+	11,  // 160: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	145, // 161: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	136, // 162: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	136, // 163: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	153, // 164: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
+	163, // 165: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
+	15,  // 166: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	15,  // 167: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	15,  // 168: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	15,  // 169: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	16,  // 170: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	20,  // 171: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	27,  // 172: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	30,  // 173: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	32,  // 174: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	35,  // 175: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
+	38,  // 176: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
+	21,  // 177: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	22,  // 178: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	41,  // 179: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	44,  // 180: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	44,  // 181: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	44,  // 182: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	48,  // 183: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	50,  // 184: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	47,  // 185: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
+	54,  // 186: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
+	56,  // 187: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
+	58,  // 188: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
+	62,  // 189: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	64,  // 190: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	65,  // 191: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	69,  // 192: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	17,  // 193: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	23,  // 194: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	27,  // 195: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	67,  // 196: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	141, // 197: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	143, // 198: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
+	88,  // 199: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	89,  // 200: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	90,  // 201: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	92,  // 202: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	93,  // 203: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	95,  // 204: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	97,  // 205: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
+	98,  // 206: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
+	98,  // 207: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
+	100, // 208: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
+	102, // 209: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
+	104, // 210: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
+	106, // 211: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
+	108, // 212: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	109, // 213: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	78,  // 214: busd.v1.Admin.Route:input_type -> busd.v1.RouteRequest
+	113, // 215: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	114, // 216: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	116, // 217: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	117, // 218: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	126, // 219: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
+	124, // 220: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
+	128, // 221: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
+	133, // 222: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
+	138, // 223: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	140, // 224: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	147, // 225: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	148, // 226: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	149, // 227: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	151, // 228: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
+	18,  // 229: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	24,  // 230: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	29,  // 231: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	31,  // 232: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	33,  // 233: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	36,  // 234: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
+	39,  // 235: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
+	24,  // 236: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	29,  // 237: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	42,  // 238: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	43,  // 239: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	45,  // 240: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	46,  // 241: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	49,  // 242: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	51,  // 243: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	46,  // 244: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
+	55,  // 245: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
+	57,  // 246: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
+	59,  // 247: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
+	63,  // 248: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	63,  // 249: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	66,  // 250: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	70,  // 251: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	18,  // 252: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	24,  // 253: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	29,  // 254: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	68,  // 255: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	142, // 256: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	144, // 257: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
+	86,  // 258: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	86,  // 259: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	91,  // 260: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	86,  // 261: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	94,  // 262: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	96,  // 263: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	99,  // 264: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
+	99,  // 265: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
+	99,  // 266: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
+	101, // 267: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
+	103, // 268: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	105, // 269: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	107, // 270: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
+	86,  // 271: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	110, // 272: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	79,  // 273: busd.v1.Admin.Route:output_type -> busd.v1.RouteResponse
+	112, // 274: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	115, // 275: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	112, // 276: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	118, // 277: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	127, // 278: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
+	125, // 279: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
+	129, // 280: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
+	134, // 281: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
+	139, // 282: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	136, // 283: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	146, // 284: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	146, // 285: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	150, // 286: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	152, // 287: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
+	229, // [229:288] is the sub-list for method output_type
+	170, // [170:229] is the sub-list for method input_type
+	170, // [170:170] is the sub-list for extension type_name
+	170, // [170:170] is the sub-list for extension extendee
+	0,   // [0:170] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -12650,15 +12752,15 @@ func file_api_busd_proto_init() {
 		(*CommitRequest_Id)(nil),
 	}
 	file_api_busd_proto_msgTypes[58].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[59].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[67].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[68].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[60].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[68].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[69].OneofWrappers = []any{
 		(*Rule_Sql)(nil),
 		(*Rule_Correlation)(nil),
 	}
-	file_api_busd_proto_msgTypes[69].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[117].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[134].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[70].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[118].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[135].OneofWrappers = []any{
 		(*ChangeClusterRequest_AddStores)(nil),
 		(*ChangeClusterRequest_DrainNode)(nil),
 		(*ChangeClusterRequest_ResumeNode)(nil),
@@ -12671,7 +12773,7 @@ func file_api_busd_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
 			NumEnums:      13,
-			NumMessages:   148,
+			NumMessages:   149,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

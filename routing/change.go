@@ -10,12 +10,13 @@ type Change struct{ From, To *Table }
 
 // Gains reports whether a fragment may get keys whose order began on another.
 func (c Change) Gains(fragment uint32) bool {
+	_, fragment = c.To.locate(fragment)
 	if slices.Contains(c.To.stored.Shared[len(c.From.stored.Shared):], fragment) {
 		return true
 	}
 	for _, t := range []*Table{c.From, c.To} {
 		for _, keys := range t.named {
-			if slices.ContainsFunc(keys, func(key string) bool { return c.moves(key) && slices.Contains(c.To.Homes(key), fragment) }) {
+			if slices.ContainsFunc(keys, func(key string) bool { return c.moves(key) && slices.Contains(c.To.localHomes(key), fragment) }) {
 				return true
 			}
 		}
@@ -33,12 +34,13 @@ func (c Change) Loses(fragment, hash uint32) bool {
 	if hash == 0 {
 		return false
 	}
+	_, fragment = c.To.locate(fragment)
 	// Only the default partitioner lets the shared fragments change.
 	if len(c.From.stored.Shared) < len(c.To.stored.Shared) && c.From.shared.owner(hash) == fragment && c.To.shared.owner(hash) != fragment {
 		return true
 	}
 	for _, t := range []*Table{c.From, c.To} {
-		if slices.ContainsFunc(t.named[hash], func(key string) bool { return c.moves(key) && slices.Contains(c.From.Homes(key), fragment) }) {
+		if slices.ContainsFunc(t.named[hash], func(key string) bool { return c.moves(key) && slices.Contains(c.From.localHomes(key), fragment) }) {
 			return true
 		}
 		for prefix := range t.pins.prefixes {
@@ -57,7 +59,7 @@ func (c Change) moves(key string) bool {
 	if wasSpread && from.by == nil || isSpread && to.by == nil {
 		return false
 	}
-	return from.GetBy() != to.GetBy() || !slices.Equal(c.From.Homes(key), c.To.Homes(key))
+	return from.GetBy() != to.GetBy() || !slices.Equal(c.From.localHomes(key), c.To.localHomes(key))
 }
 
 // pools gives those of the keys whose longest pinned prefix, in either table, is this.

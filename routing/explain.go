@@ -10,6 +10,10 @@ import (
 // Explain words the steps by which a message got its route.
 func (t *Table) Explain(m *api.Message, r Route) (steps []string) {
 	say := func(format string, args ...any) { steps = append(steps, fmt.Sprintf(format, args...)) }
+	in := t.regions.byName[r.Region]
+	if in != nil {
+		say("Its region is %s, which has %s.", in.Name, listed(in.Fragments))
+	}
 	var computed string
 	if t.keyExpr != nil {
 		if computed, _ = t.keyExpr.Key(m); computed == "" { // it has not failed, since there is a route
@@ -30,7 +34,7 @@ func (t *Table) Explain(m *api.Message, r Route) (steps []string) {
 	}
 	p := t.poolOf(r.Key)
 	if p.pin != nil {
-		say("The pin of %s has %s.", p.pin.Label(), listed(p.fragments))
+		say("The pin of %s has %s.", p.pin.Label(), listed(in.number(p.fragments)))
 	}
 	switch {
 	case m.Fragment != nil:
@@ -40,9 +44,9 @@ func (t *Table) Explain(m *api.Message, r Route) (steps []string) {
 	case !r.Fixed:
 		say("Such messages go round the shared fragments that are up.")
 	case r.Unordered:
-		say("It is a hot key, spread without order over %s. The id %q chooses.", listed(t.Homes(r.Key)), m.Id)
+		say("It is a hot key, spread without order over %s. The id %q chooses.", listed(in.number(t.localHomes(r.Key))), m.Id)
 	case r.Spread:
-		say("It is a hot key, spread over %s by %s, which gives %q.", listed(t.Homes(r.Key)), t.spreads[r.Key].By, r.Strand)
+		say("It is a hot key, spread over %s by %s, which gives %q.", listed(in.number(t.localHomes(r.Key))), t.spreads[r.Key].By, r.Strand)
 	case p.partitioner != nil:
 		say("The partitioner %s gives it %d, of %d fragments.", t.stored.Partitioner, r.Fragment, len(p.fragments))
 	case len(p.fragments) > 1:

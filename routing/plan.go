@@ -15,11 +15,11 @@ import (
 // old one, which is nil for a new entity. Fragments from number `have` on are new.
 // A topic's must also pass [CheckSessions] if a subscription has sessions.
 func Plan(old *pb.Routing, settings *api.Settings, have uint32) (*pb.Routing, error) {
-	p := &planner{old: old, next: old.CloneVT(), fresh: have}
+	p := &planner{old: old, next: old.CloneVT(), fresh: have / uint32(max(len(old.GetRegions()), 1))}
 	if old == nil {
 		p.next = &pb.Routing{ById: settings.GetDedupWindow().AsDuration() > 0}
 	}
-	for _, step := range []func(*api.Settings) error{p.strategy, p.share, p.pin, p.spread, p.check} {
+	for _, step := range []func(*api.Settings) error{p.strategy, p.nameRegions, p.share, p.pin, p.spread, p.fillRegions, p.checkGroup, p.check} {
 		if err := step(settings); err != nil {
 			return nil, err
 		}
@@ -36,7 +36,7 @@ func same[M proto.Message](a, b []M) bool {
 
 type planner struct {
 	old, next *pb.Routing
-	// fresh is the number of the next new fragment.
+	// fresh is the local number of the next new fragment.
 	fresh uint32
 }
 
@@ -102,6 +102,8 @@ func CheckSessions(stored *pb.Routing) error {
 	switch t := New(stored); {
 	case t.keyExpr != nil && t.keyExpr.BeyondSession() != "":
 		return api.ErrInvalidArgument.Withf(because+"the key expression reads %s; it may read only key or sys.SessionId", t.keyExpr.BeyondSession())
+	case t.regions.by != nil && t.regions.by.BeyondSession() != "":
+		return api.ErrInvalidArgument.Withf(because+"region-by reads %s; have the id give the region, as split(key, '-', 1) does for eu-17", t.regions.by.BeyondSession())
 	case t.SenderChooses():
 		return api.ErrInvalidArgument.Withf(because+"the partitioner is %q", api.SenderChooses)
 	case len(stored.Spreads) > 0:

@@ -17,6 +17,7 @@ type Table struct {
 	keyExpr *filter.KeyExpr
 	shared  pool
 	pins    pins
+	regions regions
 	spreads map[string]spread
 	// named has the keys that are pinned whole or spread, by their hashes.
 	named map[uint32][]string
@@ -31,6 +32,9 @@ type spread struct {
 // New compiles a routing that [Plan] made.
 func New(stored *pb.Routing) *Table {
 	t, err := compile(stored)
+	if err == nil {
+		t.regions, err = compileRegions(stored)
+	}
 	if err != nil {
 		panic(fmt.Errorf("a stored routing no longer compiles: %w", err))
 	}
@@ -84,16 +88,18 @@ type Route struct {
 	Fixed    bool
 	Fragment uint32
 	Among    []uint32
+	// Region is that of those fragments, if the entity has any.
+	Region string
 }
 
-// Route fails for a message that has no place.
-func (t *Table) Route(m *api.Message) (r Route, _ *api.Error) {
+// routeLocally gives local numbers, and takes one for the fragment that the message names.
+func (t *Table) routeLocally(m *api.Message, chosen *uint32) (r Route, _ *api.Error) {
 	if err := t.findKey(m, &r); err != nil {
 		return Route{}, err
 	}
 	switch {
-	case m.Fragment != nil:
-		r.Fixed, r.Fragment = true, *m.Fragment
+	case chosen != nil:
+		r.Fixed, r.Fragment = true, *chosen
 		return r, t.checkChoice(r)
 	case r.Keyed:
 		r.Fixed = true
@@ -169,8 +175,7 @@ func (t *Table) Session(id string) (uint32, *api.Error) {
 	return r.Fragment, err
 }
 
-// Homes lists each fragment that a message with a key may go to.
-func (t *Table) Homes(key string) (homes []uint32) {
+func (t *Table) localHomes(key string) (homes []uint32) {
 	p := t.poolOf(key)
 	if s, isSpread := t.spreads[key]; isSpread {
 		for _, position := range s.Positions {
@@ -187,6 +192,7 @@ func (t *Table) Homes(key string) (homes []uint32) {
 // Keeps reports whether every message whose key has an [api.KeyHash], and that a
 // fragment may hold, would surely go there now. The hash of no key is 0.
 func (t *Table) Keeps(fragment, hash uint32) bool {
+	_, fragment = t.locate(fragment)
 	switch {
 	case hash == 0:
 		return true
@@ -206,7 +212,9 @@ func (t *Table) pinned(fragment uint32) bool {
 func (t *Table) Plain() bool { return IsPlain(t.stored) }
 
 // IsPlain is [Table.Plain] for a routing as it is stored.
-func IsPlain(stored *pb.Routing) bool { return len(stored.GetShared()) == 1 }
+func IsPlain(stored *pb.Routing) bool {
+	return len(stored.GetShared()) == 1 && len(stored.Regions) <= 1
+}
 
 // Width is how many fragments the entity must have. It is 0 for a salvaged fragment that has yet to hear from the catalog.
 func Width(stored *pb.Routing) uint32 {
@@ -214,11 +222,12 @@ func Width(stored *pb.Routing) uint32 {
 	for _, pinned := range stored.GetPins() {
 		width += len(pinned.Fragments)
 	}
-	return uint32(width)
+	return uint32(width * max(len(stored.GetRegions()), 1))
 }
 
 // PinOf gives the pin that has a fragment, or nil. Its Store is the one that the fragment asks for.
 func PinOf(stored *pb.Routing, fragment uint32) *api.Pin {
+	_, fragment = locateStored(stored, fragment)
 	for _, pinned := range stored.GetPins() {
 		if slices.Contains(pinned.Fragments, fragment) {
 			return pinned.Pin
@@ -228,14 +237,14 @@ func PinOf(stored *pb.Routing, fragment uint32) *api.Pin {
 }
 
 // Shared lists the fragments that take messages with no place of their own. It must not be changed.
-func (t *Table) Shared() []uint32 { return t.stored.Shared }
+func (t *Table) Shared() []uint32 { return t.regions.shared }
 
 // SenderChooses reports whether messages with keys name their fragments.
 func (t *Table) SenderChooses() bool { return t.stored.Partitioner == api.SenderChooses }
 
-// Slots gives the shared fragment of each slot, or nil if the partitioner has no slots.
+// Slots gives the shared fragment of each slot, or nil if a slot does not decide that.
 func (t *Table) Slots() (owners []byte) {
-	for slot := uint32(0); t.shared.partitioner == nil && slot < api.Slots; slot++ {
+	for slot := uint32(0); t.shared.partitioner == nil && len(t.stored.Regions) <= 1 && slot < api.Slots; slot++ {
 		owners = append(owners, byte(t.shared.owner(slot)))
 	}
 	return owners

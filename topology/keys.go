@@ -11,17 +11,19 @@ import (
 	"github.com/busd/busd/api"
 )
 
-// The settings that are lists: pins and hot keys.
+// The settings that are lists: pins, hot keys and regions.
 
-const pinsKey, hotKeysKey = "pins", "hot-keys"
+const pinsKey, hotKeysKey, regionsKey = "pins", "hot-keys", "regions"
 
-func (s setting) isList() bool { return s.key == pinsKey || s.key == hotKeysKey }
+func (s setting) isList() bool { return s.key == pinsKey || s.key == hotKeysKey || s.key == regionsKey }
 
 func (p *problems) list(s setting, e entry, into *api.Settings) {
 	switch {
 	case e.value == nil:
 	case isNull(e.value):
 		p.addf(e.line, `%s is blank; write "%[1]s: []" to have none, or leave it out`, s.key)
+	case s.key == regionsKey:
+		into.Regions = p.regions(e)
 	case e.value.Kind != yaml.SequenceNode:
 		p.addf(e.line, `%s must be a list, whose items begin "- key: KEY"`, s.key)
 	case s.key == pinsKey:
@@ -35,6 +37,24 @@ func (p *problems) list(s setting, e entry, into *api.Settings) {
 			into.HotKeys.Items = append(into.HotKeys.Items, p.hotKey(n))
 		}
 	}
+}
+
+// regions reads a list, or names with commas between them.
+func (p *problems) regions(e entry) *api.Regions {
+	items := []*yaml.Node{e.value}
+	if e.value.Kind == yaml.SequenceNode {
+		items = e.value.Content
+	}
+	var names []string
+	for _, e.value = range items {
+		text, _ := p.text(e)
+		names = append(names, strings.Split(text, ",")...)
+	}
+	names, err := api.FoldRegions(names)
+	if err != nil {
+		p.addf(e.line, "%s: %v", regionsKey, err)
+	}
+	return &api.Regions{Items: names}
 }
 
 func (p *problems) pin(n *yaml.Node) *api.Pin {
@@ -77,6 +97,12 @@ func countNode(n uint32) *yaml.Node { return plainNode(strconv.FormatUint(uint64
 
 func (s setting) listNode(values *api.Settings) *yaml.Node {
 	list := listNode()
+	if s.key == regionsKey {
+		for _, name := range values.GetRegions().GetItems() {
+			list.Content = append(list.Content, textNode(name))
+		}
+		return list
+	}
 	item := func(kind, key string, fragments uint32) *yaml.Node {
 		n := mappingNode()
 		put(n, kind, textNode(key))

@@ -54,6 +54,9 @@ var settings = func() []setting {
 		{"keyless", fields.ByName("keyless"), sending},
 		{pinsKey, fields.ByName("pins"), sending},
 		{hotKeysKey, fields.ByName("hot_keys"), sending},
+		{regionsKey, fields.ByName("regions"), sending},
+		{"region-by", fields.ByName("region_by"), sending},
+		{"partition-group", fields.ByName("partition_group"), sending},
 		{"status", fields.ByName("status"), all},
 		{"metadata", fields.ByName("metadata"), all},
 	}

@@ -47,7 +47,10 @@ type Routing struct {
 	// Fragments that pins have left, which later pins can have.
 	Spares []*Spare `protobuf:"bytes,11,rep,name=spares,proto3" json:"spares,omitempty"`
 	// Pins or spreads have changed, so a fragment may hold keys that it would not get now.
-	Revised       bool `protobuf:"varint,12,opt,name=revised,proto3" json:"revised,omitempty"`
+	Revised bool `protobuf:"varint,12,opt,name=revised,proto3" json:"revised,omitempty"`
+	// With regions, the fields above have local numbers, and each region has a fragment for each of those.
+	Regions       []*Region `protobuf:"bytes,13,rep,name=regions,proto3" json:"regions,omitempty"`
+	RegionBy      string    `protobuf:"bytes,14,opt,name=region_by,json=regionBy,proto3" json:"region_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,6 +169,73 @@ func (x *Routing) GetRevised() bool {
 	return false
 }
 
+func (x *Routing) GetRegions() []*Region {
+	if x != nil {
+		return x.Regions
+	}
+	return nil
+}
+
+func (x *Routing) GetRegionBy() string {
+	if x != nil {
+		return x.RegionBy
+	}
+	return ""
+}
+
+type Region struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// By local number.
+	Fragments     []uint32 `protobuf:"varint,2,rep,packed,name=fragments,proto3" json:"fragments,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Region) Reset() {
+	*x = Region{}
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Region) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Region) ProtoMessage() {}
+
+func (x *Region) ProtoReflect() protoreflect.Message {
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Region.ProtoReflect.Descriptor instead.
+func (*Region) Descriptor() ([]byte, []int) {
+	return file_catalog_catalogpb_routing_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Region) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Region) GetFragments() []uint32 {
+	if x != nil {
+		return x.Fragments
+	}
+	return nil
+}
+
 type Pinned struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Pin           *api.Pin               `protobuf:"bytes,1,opt,name=pin,proto3" json:"pin,omitempty"`
@@ -176,7 +246,7 @@ type Pinned struct {
 
 func (x *Pinned) Reset() {
 	*x = Pinned{}
-	mi := &file_catalog_catalogpb_routing_proto_msgTypes[1]
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -188,7 +258,7 @@ func (x *Pinned) String() string {
 func (*Pinned) ProtoMessage() {}
 
 func (x *Pinned) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_routing_proto_msgTypes[1]
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -201,7 +271,7 @@ func (x *Pinned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pinned.ProtoReflect.Descriptor instead.
 func (*Pinned) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_routing_proto_rawDescGZIP(), []int{1}
+	return file_catalog_catalogpb_routing_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Pinned) GetPin() *api.Pin {
@@ -231,7 +301,7 @@ type Spread struct {
 
 func (x *Spread) Reset() {
 	*x = Spread{}
-	mi := &file_catalog_catalogpb_routing_proto_msgTypes[2]
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -243,7 +313,7 @@ func (x *Spread) String() string {
 func (*Spread) ProtoMessage() {}
 
 func (x *Spread) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_routing_proto_msgTypes[2]
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -256,7 +326,7 @@ func (x *Spread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spread.ProtoReflect.Descriptor instead.
 func (*Spread) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_routing_proto_rawDescGZIP(), []int{2}
+	return file_catalog_catalogpb_routing_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Spread) GetKey() string {
@@ -291,7 +361,7 @@ type Spare struct {
 
 func (x *Spare) Reset() {
 	*x = Spare{}
-	mi := &file_catalog_catalogpb_routing_proto_msgTypes[3]
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -303,7 +373,7 @@ func (x *Spare) String() string {
 func (*Spare) ProtoMessage() {}
 
 func (x *Spare) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_catalogpb_routing_proto_msgTypes[3]
+	mi := &file_catalog_catalogpb_routing_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -316,7 +386,7 @@ func (x *Spare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spare.ProtoReflect.Descriptor instead.
 func (*Spare) Descriptor() ([]byte, []int) {
-	return file_catalog_catalogpb_routing_proto_rawDescGZIP(), []int{3}
+	return file_catalog_catalogpb_routing_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Spare) GetFragment() uint32 {
@@ -337,7 +407,7 @@ var File_catalog_catalogpb_routing_proto protoreflect.FileDescriptor
 
 const file_catalog_catalogpb_routing_proto_rawDesc = "" +
 	"\n" +
-	"\x1fcatalog/catalogpb/routing.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\"\xf8\x02\n" +
+	"\x1fcatalog/catalogpb/routing.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\"\xc5\x03\n" +
 	"\aRouting\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\rR\n" +
@@ -353,7 +423,12 @@ const file_catalog_catalogpb_routing_proto_rawDesc = "" +
 	"\aspreads\x18\n" +
 	" \x03(\v2\x14.busd.catalog.SpreadR\aspreads\x12+\n" +
 	"\x06spares\x18\v \x03(\v2\x13.busd.catalog.SpareR\x06spares\x12\x18\n" +
-	"\arevised\x18\f \x01(\bR\arevised\"F\n" +
+	"\arevised\x18\f \x01(\bR\arevised\x12.\n" +
+	"\aregions\x18\r \x03(\v2\x14.busd.catalog.RegionR\aregions\x12\x1b\n" +
+	"\tregion_by\x18\x0e \x01(\tR\bregionBy\":\n" +
+	"\x06Region\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
+	"\tfragments\x18\x02 \x03(\rR\tfragments\"F\n" +
 	"\x06Pinned\x12\x1e\n" +
 	"\x03pin\x18\x01 \x01(\v2\f.busd.v1.PinR\x03pin\x12\x1c\n" +
 	"\tfragments\x18\x02 \x03(\rR\tfragments\"H\n" +
@@ -378,24 +453,26 @@ func file_catalog_catalogpb_routing_proto_rawDescGZIP() []byte {
 	return file_catalog_catalogpb_routing_proto_rawDescData
 }
 
-var file_catalog_catalogpb_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_catalog_catalogpb_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_catalog_catalogpb_routing_proto_goTypes = []any{
 	(*Routing)(nil), // 0: busd.catalog.Routing
-	(*Pinned)(nil),  // 1: busd.catalog.Pinned
-	(*Spread)(nil),  // 2: busd.catalog.Spread
-	(*Spare)(nil),   // 3: busd.catalog.Spare
-	(*api.Pin)(nil), // 4: busd.v1.Pin
+	(*Region)(nil),  // 1: busd.catalog.Region
+	(*Pinned)(nil),  // 2: busd.catalog.Pinned
+	(*Spread)(nil),  // 3: busd.catalog.Spread
+	(*Spare)(nil),   // 4: busd.catalog.Spare
+	(*api.Pin)(nil), // 5: busd.v1.Pin
 }
 var file_catalog_catalogpb_routing_proto_depIdxs = []int32{
-	1, // 0: busd.catalog.Routing.pins:type_name -> busd.catalog.Pinned
-	2, // 1: busd.catalog.Routing.spreads:type_name -> busd.catalog.Spread
-	3, // 2: busd.catalog.Routing.spares:type_name -> busd.catalog.Spare
-	4, // 3: busd.catalog.Pinned.pin:type_name -> busd.v1.Pin
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2, // 0: busd.catalog.Routing.pins:type_name -> busd.catalog.Pinned
+	3, // 1: busd.catalog.Routing.spreads:type_name -> busd.catalog.Spread
+	4, // 2: busd.catalog.Routing.spares:type_name -> busd.catalog.Spare
+	1, // 3: busd.catalog.Routing.regions:type_name -> busd.catalog.Region
+	5, // 4: busd.catalog.Pinned.pin:type_name -> busd.v1.Pin
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_catalog_catalogpb_routing_proto_init() }
@@ -403,14 +480,14 @@ func file_catalog_catalogpb_routing_proto_init() {
 	if File_catalog_catalogpb_routing_proto != nil {
 		return
 	}
-	file_catalog_catalogpb_routing_proto_msgTypes[3].OneofWrappers = []any{}
+	file_catalog_catalogpb_routing_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_catalog_catalogpb_routing_proto_rawDesc), len(file_catalog_catalogpb_routing_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
