@@ -3,37 +3,50 @@ package main
 import (
 	"context"
 
+	"github.com/busd/busd/api"
 	"github.com/busd/busd/client"
 )
 
 type purgeCommand[N entityName] struct {
 	Name N `embed:""`
 	subqueueFlags
-	confirmFlag
+	consentFlags
+	selectionFlags
 }
 
 func (cmd *purgeCommand[N]) Help() string {
-	return forKind(cmd.Name, `Locked and scheduled messages stay, and so do those of fragments that are down. Purging a topic purges each of its subscriptions. Examples:
+	return forKind(cmd.Name, `Locked messages stay, and so do those of fragments that are down. Scheduled ones go only with --state scheduled. Purging a topic purges each of its subscriptions. Examples:
 
 	busctl KIND purge NAME
-	busctl KIND purge NAME --dlq --yes`)
+	busctl KIND purge NAME --where "test = TRUE" --dry-run
+	busctl KIND purge NAME --dlq --until 30d --yes`)
+}
+
+type purgeView struct {
+	Name        string   `json:"name"`
+	Purged      uint64   `json:"purged"`
+	DryRun      bool     `json:"dry_run,omitzero"`
+	Unavailable []uint32 `json:"unavailable_fragments"`
 }
 
 func (cmd *purgeCommand[N]) Run(ctx context.Context, c *client.Client, out *output) error {
-	place := cmd.describe(cmd.Name.String())
-	if err := cmd.confirm(out, "Remove the messages in "+place+"?"); err != nil {
+	entities, name := locate(c, cmd.Name)
+	describe := func(r *api.PurgeEntityResponse) (purgeView, string) {
+		out.noteDown(r.GetUnavailableFragments(), "they keep their messages")
+		return purgeView{cmd.Name.String(), r.GetPurged(), cmd.DryRun, r.GetUnavailableFragments()},
+			plural(r.GetPurged(), "message") + " from " + cmd.describe(cmd.Name.String())
+	}
+	if ok, err := cmd.consent(out, func() (preview, error) {
+		counted, err := entities.PreviewPurge(ctx, name, cmd.selection(), cmd.options()...)
+		view, what := describe(counted)
+		return preview{deed: "remove " + what, json: view, nothing: view.Purged == 0}, err
+	}); !ok {
 		return err
 	}
-	entities, name := locate(c, cmd.Name)
-	response, err := entities.Purge(ctx, name, cmd.options()...)
+	response, err := entities.PurgeMatching(ctx, name, cmd.selection(), cmd.options()...)
 	if err != nil {
 		return err
 	}
-	defer out.noteDown(response.UnavailableFragments, "they keep their messages")
-	return out.result(struct {
-		Name        string   `json:"name"`
-		Purged      uint64   `json:"purged"`
-		Unavailable []uint32 `json:"unavailable_fragments"`
-	}{cmd.Name.String(), response.Purged, response.UnavailableFragments},
-		linef("Removed %s from %s.", plural(response.Purged, "message"), place))
+	view, what := describe(response)
+	return out.result(view, linef("Removed %s.", what))
 }

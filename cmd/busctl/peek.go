@@ -4,50 +4,72 @@ import (
 	"context"
 	"slices"
 
+	"github.com/busd/busd/api"
 	"github.com/busd/busd/client"
 )
 
 type peekCommand struct {
-	Entity  string  `arg:"" help:"The queue, TOPIC/subscriptions/NAME, or a topic for its scheduled messages."`
-	Count   count   `short:"n" default:"10" placeholder:"N" help:"Print up to this many (default ${default})."`
-	Session *string `placeholder:"S" help:"Print only this session's messages."`
+	Entity string `arg:"" help:"The queue, TOPIC/subscriptions/NAME, or a topic for its scheduled messages."`
+	Count  count  `short:"n" default:"10" placeholder:"N" help:"Print up to this many (default ${default})."`
 	subqueueFlags
+	selectionFlags
 }
 
 func (peekCommand) Help() string {
-	return `Lists the oldest messages of all fragments, locked or not and in any state, and changes nothing. Examples:
+	return `Lists the oldest messages of all fragments, locked or not and in any state, and changes nothing. With flags that select, the broker searches, and lists the matches fragment by fragment. Examples:
 
 	busctl peek orders
 	busctl peek events/subscriptions/audit --session cust-9
+	busctl peek orders --dlq --where "qty > 5" --since 2h
 	busctl peek orders --dlq --count 1000 --json > dead.jsonl`
 }
 
 func (cmd *peekCommand) Run(ctx context.Context, c *client.Client, out *output) error {
-	list := listing{out: out}
-	options := cmd.options()
-	if cmd.Session != nil {
-		options = append(options, client.InSession(*cmd.Session))
+	list, printed := listing{out: out}, 0
+	read := cmd.browse
+	if cmd.selects() {
+		read = cmd.search
 	}
+	scan, err := read(ctx, c, func(messages []*client.Stored) error { return list.print(messages, func() { printed++ }) })
+	if err != nil {
+		return err
+	}
+	if printed == 0 && !out.json {
+		out.notef("found no messages in %s", cmd.describe(cmd.Entity))
+	}
+	out.noteScan(scan)
+	return nil
+}
+
+func (cmd *peekCommand) browse(ctx context.Context, c *client.Client, show func([]*client.Stored) error) (*api.Scan, error) {
 	var cursor []byte
 	var down []uint32
-	left := int(cmd.Count)
-	for left > 0 {
-		page, err := c.Peek(ctx, cmd.Entity, cursor, left, options...)
+	for left := int(cmd.Count); left > 0; {
+		page, err := c.Peek(ctx, cmd.Entity, cursor, left, cmd.options()...)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		cursor, down = page.Cursor, append(down, page.UnavailableFragments...)
+		cursor, down, left = page.Cursor, append(down, page.UnavailableFragments...), left-len(page.Messages)
 		if len(page.Messages) == 0 {
 			break
 		}
-		if err := list.print(page.Messages, func() { left-- }); err != nil {
-			return err
+		if err := show(page.Messages); err != nil {
+			return nil, err
 		}
 	}
-	if left == int(cmd.Count) && !out.json {
-		out.notef("found no messages in %s", cmd.describe(cmd.Entity))
-	}
 	slices.Sort(down)
-	out.noteDown(slices.Compact(down), "their messages are left out")
-	return nil
+	return &api.Scan{UnavailableFragments: slices.Compact(down)}, nil
+}
+
+func (cmd *peekCommand) search(ctx context.Context, c *client.Client, show func([]*client.Stored) error) (scan *api.Scan, _ error) {
+	for page, err := range c.Find(ctx, cmd.Entity, cmd.selection(), int(cmd.Count), cmd.options()...) {
+		if err == nil {
+			err = show(page.Messages)
+		}
+		if err != nil {
+			return nil, err
+		}
+		scan = page.Scan
+	}
+	return scan, nil
 }

@@ -17,11 +17,13 @@ import (
 )
 
 type sessionCommands struct {
-	List  sessionListCommand `cmd:"" help:"List the sessions, with their backlogs and holders."`
-	State struct {
+	List    sessionListCommand    `cmd:"" help:"List the sessions, with their backlogs and holders."`
+	Release sessionReleaseCommand `cmd:"" help:"Take a session from a receiver that is stuck."`
+	State   struct {
 		Get   stateGetCommand   `cmd:"" help:"Print a session's state."`
 		Set   stateSetCommand   `cmd:"" help:"Replace a session's state."`
 		Clear stateClearCommand `cmd:"" help:"Remove a session's state."`
+		Prune statePruneCommand `cmd:"" help:"Remove the old state of sessions that have ended."`
 	} `cmd:"" help:"Read and write a session's state."`
 }
 
@@ -107,10 +109,13 @@ func (n sessionName) setState(ctx context.Context, c *client.Client, out *output
 	if err := n.holding(ctx, c, func(s *client.Session) error { return s.SetState(ctx, state) }); err != nil {
 		return err
 	}
-	return out.result(struct {
-		Session    string `json:"session"`
-		StateBytes int    `json:"state_bytes"`
-	}{n.Session, len(state)}, linef("%s the state of session %q.", verb, n.Session))
+	return out.result(stateView{Session: n.Session, StateBytes: len(state)}, linef("%s the state of session %q.", verb, n.Session))
+}
+
+type stateView struct {
+	Session    string `json:"session"`
+	StateBytes int    `json:"state_bytes"`
+	DryRun     bool   `json:"dry_run,omitzero"`
 }
 
 type stateGetCommand struct{ sessionName }
@@ -173,7 +178,10 @@ func (cmd *stateSetCommand) Run(ctx context.Context, c *client.Client, out *outp
 	return cmd.setState(ctx, c, out, state, "Set")
 }
 
-type stateClearCommand struct{ sessionName }
+type stateClearCommand struct {
+	sessionName
+	consentFlags
+}
 
 func (stateClearCommand) Help() string {
 	return holdsBriefly + ` Example:
@@ -182,5 +190,15 @@ func (stateClearCommand) Help() string {
 }
 
 func (cmd *stateClearCommand) Run(ctx context.Context, c *client.Client, out *output) error {
+	if ok, err := cmd.consent(out, func() (preview, error) {
+		state, err := c.PeekSessionState(ctx, cmd.Entity, cmd.Session)
+		return preview{
+			deed:    fmt.Sprintf("clear the state (%s) of session %q in %q", humanize.IBytes(uint64(len(state))), cmd.Session, cmd.Entity),
+			json:    stateView{cmd.Session, len(state), cmd.DryRun},
+			nothing: state == nil,
+		}, err
+	}); !ok {
+		return err
+	}
 	return cmd.setState(ctx, c, out, nil, "Cleared")
 }

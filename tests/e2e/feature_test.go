@@ -218,7 +218,7 @@ func tryForwarding(f trial) {
 	assert.Equal(f.t, counts{TransferDeadLetter: 2}, f.queue("from").Counts)
 	assert.Equal(f.t, []string{"m0", "m1"}, ids(f.messages("peek from --transfer-dlq")))
 	assert.Equal(f.t, "m0", f.one("receive from --transfer-dlq").ID)
-	assert.Contains(f.t, f.run("queue purge from --transfer-dlq"), "Removed 1 message from the transfer dead-letter queue")
+	assert.Contains(f.t, f.run("queue purge from --transfer-dlq --yes"), "Removed 1 message from the transfer dead-letter queue")
 }
 
 func tryLimits(f trial) {

@@ -27,10 +27,10 @@ func TestQueueCommands(t *testing.T) {
 	assert.Contains(t, n.run("queue show plain --json"), `"counts":{"active":2,"locked":0,"scheduled":0,"deferred":0,"dead_letter":1`)
 	assert.Regexp(t, `^NAME .*\nplain +1 +2 +0 +1 +0 +active\nwide +8 +0 +0 +0 +0 +active\n$`, n.run("queue list"))
 
-	assert.JSONEq(t, `{"name":"plain","purged":1,"unavailable_fragments":[]}`, n.run("queue purge plain --dlq --json"))
+	assert.JSONEq(t, `{"name":"plain","purged":1,"unavailable_fragments":[]}`, n.run("queue purge plain --dlq --json --yes"))
 	assert.Equal(t, counts{Active: 2}, n.queue("plain").Counts)
-	assert.Equal(t, "Removed 2 messages from \"plain\".\n", n.run("queue purge plain"))
-	assert.JSONEq(t, `{"name":"plain","pending_fragments":[]}`, n.run("queue delete plain --json"))
+	assert.Equal(t, "Removed 2 messages from \"plain\".\n", n.run("queue purge plain --yes"))
+	assert.JSONEq(t, `{"name":"plain","pending_fragments":[]}`, n.run("queue delete plain --json --yes"))
 	left := decode[[]queueJSON](t, n.run("queue list --json"))
 	require.Len(t, left, 1)
 	assert.Equal(t, "wide", left[0].Name)

@@ -78,6 +78,6 @@ func TestSessionStateKeepsItsBytes(t *testing.T) {
 	assert.JSONEq(t, `{"session":"s","state_base64":"/xs="}`, n.run("session state get q s --json"))
 	n.run("session state set q s", "")
 	assert.JSONEq(t, `{"session":"s","state":""}`, n.run("session state get q s --json"))
-	n.run("session state clear q s")
+	n.run("session state clear q s --yes")
 	assert.JSONEq(t, `{"session":"s"}`, n.run("session state get q s --json"))
 }

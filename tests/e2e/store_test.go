@@ -82,7 +82,7 @@ func TestDisablingAStore(t *testing.T) {
 	o.start()
 	o.requireContained("disabled")
 	assert.Regexp(t, "\n"+store+" +disabled", o.run("store list"))
-	assert.Contains(t, o.fail(0, "queue purge q"), "they keep their messages")
+	assert.Contains(t, o.fail(0, "queue purge q --yes"), "they keep their messages")
 	assert.Contains(t, o.fail(0, "queue create later --fragments 4"), "fragments that are down")
 
 	assert.Contains(t, o.run("store enable", store), "is serving")
