@@ -36,7 +36,7 @@ type Input struct {
 	Enqueued time.Time
 	// Seed feeds newid().
 	Seed uint64
-	// Stored is set for a search. Rules see a message that is active and has not been delivered.
+	// Stored may be nil. For rules, its message is active and has not been delivered.
 	Stored *api.Delivery
 }
 

@@ -15,7 +15,7 @@ func (r *Rule) Selects(in *Input) (bool, error) {
 	return selected.selects(), nil
 }
 
-// storedText describes a field that only a search sees, and that is unset when it is empty.
+// storedText describes a field that the broker sets, and that is unset when it is empty.
 func storedText(name string, get func(*api.Delivery) string) *field {
 	return &field{name: name, get: func(in *Input) value {
 		if text := get(in.Stored); text != "" {

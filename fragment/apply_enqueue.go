@@ -104,7 +104,7 @@ func (e *enqueuer) activate(m message, counter uint64, postpone bool) {
 func (e *enqueuer) fanOut(m message, counter uint64) {
 	sequence := api.Sequence(e.id.Index, counter)
 	e.copies = e.compiledRules().Match(&filter.Input{
-		Message: &e.decoded, Sequence: sequence, Enqueued: time.UnixMicro(e.Time), Seed: e.noise(counter),
+		Message: &e.decoded, Sequence: sequence, Enqueued: time.UnixMicro(e.Time), Seed: e.noise(counter), Stored: e.past(),
 	}, e.copies[:0])
 	for _, c := range e.copies {
 		switch {
@@ -126,6 +126,15 @@ func (e *enqueuer) fanOut(m message, counter uint64) {
 			e.deliver(m, c.Subscription, counter, &e.decoded)
 		}
 	}
+}
+
+// past is what rules see of a dead letter that was forwarded here.
+func (e *enqueuer) past() *api.Delivery {
+	h := e.source.History
+	if h.GetDeadLetterSource() == "" {
+		return nil
+	}
+	return &api.Delivery{DeadLetterReason: h.DeadLetterReason, DeadLetterDescription: h.DeadLetterDescription, DeadLetterSource: h.DeadLetterSource}
 }
 
 // strands reports whether a copy would be in a session that another fragment

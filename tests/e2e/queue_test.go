@@ -19,7 +19,7 @@ func TestQueueCommands(t *testing.T) {
 	assert.Len(t, decode[queueJSON](t, created.stdout.String()).Fragments, 8)
 	assert.Contains(t, created.stderr.String(), "8 fragments share 4 stores")
 	assert.Contains(t, n.run("queue --json update wide --max-deliveries 3"),
-		`"settings":{"fragments":8,"sessions":false,"lock":"30s","max_deliveries":3,"dedup_window":"7d","max_message_size":2048,`)
+		`"settings":{"fragments":8,"sessions":false,"ordered_by_key":false,"lock":"30s","max_deliveries":3,"dedup_window":"7d","max_message_size":2048,`)
 
 	n.run("queue create plain")
 	n.fill("plain", numbered(3, `{"id":"m%d"}`))
