@@ -96,7 +96,7 @@ func (b *Broker) place(definition *catalogpb.Entity) error {
 	}
 	definition.Name = api.SubscriptionName(topic.name(), subscription)
 	definition.Topic, definition.Stores = topic.definition().Id, topic.definition().Stores
-	return topic.checkActions(definition)
+	return cmp.Or(topic.checkActions(definition), topic.admitSessions(definition))
 }
 
 // checkActions bounds the copies that one message of a topic can yield, given a subscription's next definition.
@@ -167,7 +167,7 @@ func (b *Broker) UpdateEntity(request *api.UpdateEntityRequest) (*api.Entity, er
 	if err := update(definition, request); err != nil {
 		return nil, err
 	}
-	if _, err := planRouting(definition); err != nil {
+	if _, err := b.planRouting(definition); err != nil {
 		return nil, err
 	}
 	return describeDefinition(definition), nil
@@ -186,7 +186,7 @@ func update(definition *catalogpb.Entity, request *api.UpdateEntityRequest) (err
 			definition.Name, definition.Kind.Noun(), api.PartitioningWarning)
 	}
 	definition.Settings, err = catalog.ChangeSettings(definition.Kind, definition.Settings, chosen)
-	return cmp.Or(err, checkTargetNames(definition.Name, chosen))
+	return cmp.Or(err, routing.ChangeKeys(definition.Settings, request.Keys), checkTargetNames(definition.Name, chosen))
 }
 
 // ChangeRules removes and adds a subscription's rules, all at once.

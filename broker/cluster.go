@@ -60,7 +60,7 @@ func (b *Broker) Locate(name string) (*api.LocateResponse, error) {
 		return nil, err
 	}
 	located := b.cluster.Locate()
-	located.Stores, located.RoutesById = e.definition().Stores, e.root().deduplicates()
+	e.root().current.Load().describeLayout(located)
 	return located, nil
 }
 

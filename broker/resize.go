@@ -60,7 +60,7 @@ func (b *Broker) reroute(kind api.Kind, name string, edit func(*catalogpb.Entity
 }
 
 // planRouting returns the routing that a definition's settings ask for, or nil if it has that or is on its way to it.
-func planRouting(definition *catalogpb.Entity) (*catalogpb.Routing, error) {
+func (b *Broker) planRouting(definition *catalogpb.Entity) (*catalogpb.Routing, error) {
 	if definition.Topic != 0 {
 		return nil, nil
 	}
@@ -72,12 +72,17 @@ func planRouting(definition *catalogpb.Entity) (*catalogpb.Routing, error) {
 	if proto.Equal(next, latest) {
 		return nil, nil
 	}
+	if e := b.entityByID(definition.Id); e != nil { // a trial may meet a deletion
+		if err := e.checkSessions(next); err != nil {
+			return nil, err
+		}
+	}
 	return next, nil
 }
 
 // planHandover begins one if the definition's settings ask for another routing.
 func (b *Broker) planHandover(definition *catalogpb.Entity) error {
-	next, err := planRouting(definition)
+	next, err := b.planRouting(definition)
 	if next == nil {
 		return err
 	}
@@ -103,6 +108,5 @@ func (b *Broker) placeFragments(definition *catalogpb.Entity, width uint32) erro
 	if len(up)+len(down) == 0 {
 		return api.ErrStoreUnavailable.Withf("the cluster has not yet formed")
 	}
-	definition.Stores = b.catalog.Place(definition.Stores, width, up, down)
-	return nil
+	return b.placeAroundPins(definition, width, up, down)
 }

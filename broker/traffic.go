@@ -42,7 +42,9 @@ func (b *Broker) flowed(id fragment.ID, consumer uint64, counts meter.Counts) {
 }
 
 // noteKey takes the key that a message was routed by, or "".
-func (e *entity) noteKey(key string, index uint32) { e.broker.sampler.Note(&e.traffic.keys, key, index) }
+func (e *entity) noteKey(key string, index uint32) {
+	e.broker.sampler.Note(&e.traffic.keys, key, index)
+}
 
 func (t *traffic) rates(index uint32, now time.Time) meter.Rates {
 	t.mu.Lock()

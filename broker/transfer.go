@@ -214,7 +214,11 @@ func (p pump) attempt(tried *attempts, found []fragment.Found, deliveries []*api
 			continue
 		}
 		m.Reset()
-		_ = m.UnmarshalVTUnsafe(d.EncodedMessage) // it was checked when it was sent
+		_ = m.UnmarshalVTUnsafe(d.EncodedMessage)           // it was checked when it was sent
+		if m.Fragment != nil && target != p.source.root() { // it named one of its source's
+			m.Fragment = nil
+			d.EncodedMessage, _ = m.MarshalVT() // generated code that cannot fail
+		}
 		route, refusal := v.route(&m)
 		if refusal != nil {
 			route, refusal = routing.Route{Among: v.table.Shared()}, &api.Error{Code: reasonUnroutable, Message: refusal.Message}

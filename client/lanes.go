@@ -3,62 +3,68 @@ package client
 import (
 	"cmp"
 	"context"
+	"maps"
 	"sync"
 	"sync/atomic"
 
 	"github.com/busd/busd/api"
 )
 
-// lanes are the pipelines of one entity. There is one until the entity is known to
-// be in a cluster, and from then on one for each of its stores, straight to the leader.
+// lanes are the pipelines of one entity. One goes to any node. Once the entity is known
+// to be in a cluster, there is also one for each of its stores, straight to the leader.
 type lanes[Op operation, Request, Response any] struct {
-	client *Client
-	entity string
+	layout *layout
 	open   func(destination) *pipeline[Op, Request, Response]
 
-	// joining is shared by those who add to the lone lane, so that none does after the split.
+	// joining is shared by those who add to lanes, so that none does by a split that has been replaced.
 	joining sync.RWMutex
-	alone   [1]*pipeline[Op, Request, Response]
 	split   atomic.Pointer[split[Op, Request, Response]]
 }
 
+// A split is the lanes by one layout, which may be nil. It is never changed.
 type split[Op operation, Request, Response any] struct {
+	layout     *api.LocateResponse
+	common     *pipeline[Op, Request, Response]
 	byFragment []*pipeline[Op, Request, Response]
 	byStore    map[uint32]*pipeline[Op, Request, Response]
-	layout     *api.LocateResponse
+}
+
+// lane is the common one for a fragment that the layout lacks.
+func (s *split[Op, Request, Response]) lane(fragment uint32) *pipeline[Op, Request, Response] {
+	if fragment < uint32(len(s.byFragment)) {
+		return s.byFragment[fragment]
+	}
+	return s.common
 }
 
 func newLanes[Op operation, Request, Response any](
-	c *Client, entity string, open func(destination) *pipeline[Op, Request, Response],
+	layout *layout, open func(destination) *pipeline[Op, Request, Response],
 ) *lanes[Op, Request, Response] {
-	return &lanes[Op, Request, Response]{client: c, entity: entity, open: open, alone: [1]*pipeline[Op, Request, Response]{open(destination{})}}
+	l := &lanes[Op, Request, Response]{layout: layout, open: open}
+	l.split.Store(&split[Op, Request, Response]{common: open(destination{}), byStore: map[uint32]*pipeline[Op, Request, Response]{}})
+	return l
 }
 
-// use has add queue operations: on the lanes by fragment, which are only one and have no layout until the split.
-func (l *lanes[Op, Request, Response]) use(ctx context.Context, add func([]*pipeline[Op, Request, Response], *api.LocateResponse)) {
-	if l.split.Load() == nil {
-		if layout := l.client.router.locate(l.entity); layout != nil {
-			l.divide(ctx, layout)
-		}
-		l.joining.RLock()
-		defer l.joining.RUnlock()
+// use has add queue operations.
+func (l *lanes[Op, Request, Response]) use(ctx context.Context, add func(*split[Op, Request, Response])) {
+	if l.layout.inCluster().GetLayout() != l.split.Load().layout.GetLayout() {
+		l.divide(ctx)
 	}
-	if s := l.split.Load(); s != nil {
-		add(s.byFragment, s.layout)
-	} else {
-		add(l.alone[:], nil)
-	}
+	l.joining.RLock()
+	defer l.joining.RUnlock()
+	add(l.split.Load())
 }
 
-// divide first waits for the lone lane, or a key's next operation could overtake its last.
-func (l *lanes[Op, Request, Response]) divide(ctx context.Context, layout *api.LocateResponse) {
+// divide first waits for the lanes, or a key's next operation could overtake its last.
+func (l *lanes[Op, Request, Response]) divide(ctx context.Context) {
 	l.joining.Lock()
 	defer l.joining.Unlock()
-	if l.split.Load() != nil || l.alone[0].flush(ctx) != nil {
+	old := l.split.Load()
+	if l.layout.inCluster().GetLayout() == old.layout.GetLayout() || l.flush(ctx) != nil {
 		return
 	}
-	s := &split[Op, Request, Response]{layout: layout, byStore: map[uint32]*pipeline[Op, Request, Response]{}}
-	for _, store := range layout.Stores {
+	s := &split[Op, Request, Response]{layout: l.layout.inCluster(), common: old.common, byStore: maps.Clone(old.byStore)}
+	for _, store := range s.layout.GetStores() {
 		if s.byStore[store] == nil {
 			s.byStore[store] = l.open(destination{store, true})
 		}
@@ -69,11 +75,10 @@ func (l *lanes[Op, Request, Response]) divide(ctx context.Context, layout *api.L
 
 // flush waits until the operations added so far have ended.
 func (l *lanes[Op, Request, Response]) flush(ctx context.Context) error {
-	err := l.alone[0].flush(ctx)
-	if s := l.split.Load(); s != nil {
-		for _, lane := range s.byStore {
-			err = cmp.Or(err, lane.flush(ctx))
-		}
+	s := l.split.Load()
+	err := s.common.flush(ctx)
+	for _, lane := range s.byStore {
+		err = cmp.Or(err, lane.flush(ctx))
 	}
 	return err
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/busd/busd/api"
 )
 
-// A Message is what a sender sets. The broker routes it by its SessionID, else its
-// PartitionKey, else its ID if the entity detects duplicates, else in rotation.
+// A Message is what a sender sets. By default the broker routes it by its SessionID, else
+// its PartitionKey, else its ID if the entity detects duplicates, else in rotation.
 type Message struct {
 	// ID defaults to a new ULID for each send.
 	ID   string
@@ -19,6 +19,9 @@ type Message struct {
 	// PartitionKey and SessionID must be equal if both are set.
 	PartitionKey string
 	SessionID    string
+	// ToFragment sends it to that fragment. With a key, the entity's partitioner must
+	// be [SenderChooses]. It is nil in a message that was received.
+	ToFragment *uint32
 
 	CorrelationID    string
 	Subject          string
@@ -55,7 +58,7 @@ func (m *Message) toWire(id string, wire *api.Message) {
 	*wire = api.Message{
 		Id: id, Body: m.Body, PartitionKey: m.PartitionKey, CorrelationId: m.CorrelationID, Subject: m.Subject, To: m.To,
 		ReplyTo: m.ReplyTo, ReplyToSessionId: m.ReplyToSessionID, ContentType: m.ContentType, Properties: m.Properties,
-		BodyForm: m.BodyForm, Amqp: m.AMQP,
+		BodyForm: m.BodyForm, Amqp: m.AMQP, Fragment: m.ToFragment,
 	}
 	if m.SessionID != "" {
 		wire.SessionId = new(m.SessionID)

@@ -12,14 +12,15 @@ import (
 type sendProtocol struct {
 	client *Client
 	entity string
+	layout *layout
 	id     [16]byte
 	store  *uint32
 	// scattered is set while its frames go to several fragments each.
 	scattered atomic.Bool
 }
 
-func newSendProtocol(c *Client, entity string, to destination) *sendProtocol {
-	s := &sendProtocol{client: c, entity: entity}
+func newSendProtocol(c *Client, layout *layout, to destination) *sendProtocol {
+	s := &sendProtocol{client: c, entity: layout.entity, layout: layout}
 	rand.Read(s.id[:])
 	if to.known {
 		s.store = &to.store
@@ -35,7 +36,7 @@ func (s *sendProtocol) request(f *frame[*Pending], epoch, oldestUnanswered uint6
 	request := &api.SendFrame{
 		Entity: s.entity, Sender: s.id[:], Epoch: epoch, Number: f.number, OldestUnanswered: oldestUnanswered, Store: s.store,
 		FirstAttempt: !f.resent(),
-		Messages:     make([][]byte, 0, len(f.ops)),
+		SplitByKey:   s.store != nil, Messages: make([][]byte, 0, len(f.ops)),
 	}
 	for _, p := range f.ops {
 		for i := range p.messages {
@@ -61,6 +62,7 @@ func (s *sendProtocol) frameBytes() int {
 const scatteredMoves = 4
 
 func (s *sendProtocol) answer(f *frame[*Pending], response *api.SendResponse) {
+	s.layout.check(response.Layout)
 	results, moves := response.Results, 0
 	for i := 1; i < len(results) && moves <= scatteredMoves; i++ {
 		if api.FragmentOf(results[i].Sequence) != api.FragmentOf(results[i-1].Sequence) {

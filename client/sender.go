@@ -16,19 +16,30 @@ type Sender struct {
 	entity string
 	lanes  *lanes[*Pending, api.SendFrame, api.SendResponse]
 	// In a cluster, keyless counts the sends without a key, whose rotation begins at turn.
-	keyless atomic.Uint64
+	keyless *atomic.Uint64
 	turn    uint64
+	steering
 }
 
-type sendLane = pipeline[*Pending, api.SendFrame, api.SendResponse]
+type (
+	sendLane  = pipeline[*Pending, api.SendFrame, api.SendResponse]
+	sendSplit = split[*Pending, api.SendFrame, api.SendResponse]
+)
 
-// Sender returns the client's sender for an entity.
-func (c *Client) Sender(entity string) *Sender {
-	return shared(c, c.senders, entity, func() *Sender {
-		return &Sender{client: c, entity: entity, turn: uint64(rand.Uint32()), lanes: newLanes(c, entity, func(to destination) *sendLane {
-			return newPipeline(c, to, newSendProtocol(c, entity, to))
-		})}
+// Sender returns the client's sender for an entity. Those with different options share its streams, and its order.
+func (c *Client) Sender(entity string, options ...SenderOption) *Sender {
+	layout := c.router.layoutOf(entity)
+	s := shared(c, c.senders, entity, func() *Sender {
+		return &Sender{
+			client: c, entity: entity, keyless: new(atomic.Uint64), turn: uint64(rand.Uint32()),
+			lanes: newLanes(layout, func(to destination) *sendLane { return newPipeline(c, to, newSendProtocol(c, layout, to)) }),
+		}
 	})
+	for _, option := range options {
+		s = new(*s)
+		option(&s.steering)
+	}
+	return s
 }
 
 // A SendResult is what became of one message.
@@ -58,8 +69,7 @@ func (s *Sender) Send(ctx context.Context, m *Message) (SendResult, error) {
 // each, with the first error among them. Its keyless messages stay together on
 // one fragment, and the others are stored all or none for each fragment.
 func (s *Sender) SendBatch(ctx context.Context, messages []*Message) ([]SendResult, error) {
-	whole := s.encode(messages...)
-	parts := s.start(ctx, whole, messages)
+	whole, parts := s.start(ctx, messages)
 	if len(parts) == 0 {
 		return whole.await(ctx)
 	}
@@ -81,8 +91,7 @@ func (s *Sender) SendBatch(ctx context.Context, messages []*Message) ([]SendResu
 // flight. m may be reused at once. It waits only while 16 MiB are queued, and ctx
 // bounds only that wait.
 func (s *Sender) SendAsync(ctx context.Context, m *Message) *Pending {
-	p := s.encode(m)
-	s.start(ctx, p, []*Message{m})
+	p, _ := s.start(ctx, []*Message{m})
 	return p
 }
 
@@ -131,8 +140,9 @@ func (p *Pending) add(out outgoing) {
 }
 
 // start queues a send or, if its messages are for several lanes, the parts that it returns.
-func (s *Sender) start(ctx context.Context, p *Pending, messages []*Message) (parts []*Pending) {
-	err := api.AsError(api.CheckBatch(p.items, p.bytes))
+func (s *Sender) start(ctx context.Context, messages []*Message) (p *Pending, parts []*Pending) {
+	p, messages, err := s.prepare(ctx, messages)
+	err = cmp.Or(err, api.AsError(api.CheckBatch(p.items, p.bytes)))
 	for i := range p.messages {
 		if size := len(*p.messages[i].encoded); size > api.MaxMessageBytes+api.MaxHeaderBytes { // it would break the stream
 			err = ErrTooLarge.Withf("send to %q: message is %s", s.entity, api.OverLimit(size, api.MaxMessageBytes))
@@ -140,25 +150,22 @@ func (s *Sender) start(ctx context.Context, p *Pending, messages []*Message) (pa
 	}
 	if err != nil || p.items == 0 {
 		p.refuse(err)
-		return nil
+		return p, nil
 	}
-	s.lanes.use(ctx, func(lanes []*sendLane, layout *api.LocateResponse) {
-		switch {
-		case layout == nil:
-			p.queue(ctx, lanes[0])
-		case len(messages) == 1:
-			p.queue(ctx, lanes[s.fragmentOf(messages[0], p.messages[0].result.ID, layout, new(-1))])
-		default:
-			parts = s.split(ctx, p, messages, lanes, layout)
+	s.lanes.use(ctx, func(lanes *sendSplit) {
+		if len(messages) == 1 || lanes.layout == nil {
+			p.queue(ctx, s.laneOf(messages[0], p.messages[0].result.ID, lanes, new(-1)))
+		} else {
+			parts = s.split(ctx, p, messages, lanes)
 		}
 	})
-	return parts
+	return p, parts
 }
 
-func (s *Sender) split(ctx context.Context, whole *Pending, messages []*Message, lanes []*sendLane, layout *api.LocateResponse) (parts []*Pending) {
+func (s *Sender) split(ctx context.Context, whole *Pending, messages []*Message, lanes *sendSplit) (parts []*Pending) {
 	byLane, keyless := map[*sendLane]*Pending{}, -1
 	for i, m := range messages {
-		lane := lanes[s.fragmentOf(m, whole.messages[i].result.ID, layout, &keyless)]
+		lane := s.laneOf(m, whole.messages[i].result.ID, lanes, &keyless)
 		if byLane[lane] == nil {
 			byLane[lane] = &Pending{done: make(chan struct{})}
 		}
@@ -173,20 +180,31 @@ func (s *Sender) split(ctx context.Context, whole *Pending, messages []*Message,
 	return parts
 }
 
-// fragmentOf foresees the broker's routing. keyless is the fragment for a send's messages without a key, or -1 until it has one.
-func (s *Sender) fragmentOf(m *Message, id string, layout *api.LocateResponse, keyless *int) int {
-	fragments, key := uint32(len(layout.Stores)), cmp.Or(m.SessionID, m.PartitionKey)
+// laneOf foresees the broker's routing well enough to give all of a key's messages one lane.
+// keyless is the fragment for a send's messages without a key, or -1 until it has one.
+func (s *Sender) laneOf(m *Message, id string, lanes *sendSplit, keyless *int) *sendLane {
+	layout := lanes.layout
+	if layout == nil || layout.HasKeyExpr { // any two messages may then have one key
+		return lanes.common
+	}
+	key := cmp.Or(m.SessionID, m.PartitionKey)
 	if layout.RoutesById {
 		key = cmp.Or(key, id)
 	}
-	if key != "" {
-		return int(api.SlotOf(key) % fragments)
+	switch {
+	case m.ToFragment != nil:
+		return lanes.lane(*m.ToFragment)
+	case key != "":
+		return lanes.lane(homeOf(layout, key))
+	case *keyless < 0:
+		before := s.keyless.Add(1) - 1
+		stride := api.Stride(before, uint32(len(layout.Shared)))
+		if layout.Sticky {
+			stride = max(stride, api.StickySends)
+		}
+		*keyless = int(layout.Shared[(s.turn+before/stride)%uint64(len(layout.Shared))])
 	}
-	if *keyless < 0 {
-		sent := s.keyless.Add(1)
-		*keyless = int((s.turn + sent/api.Stride(sent, fragments)) % uint64(fragments))
-	}
-	return *keyless
+	return lanes.lane(uint32(*keyless))
 }
 
 func (p *Pending) queue(ctx context.Context, lane *sendLane) {

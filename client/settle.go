@@ -24,18 +24,22 @@ type settler struct {
 }
 
 func (c *Client) settler(entity string) *settler {
+	layout := c.router.layoutOf(entity)
 	return shared(c, c.settlers, entity, func() *settler {
-		return &settler{newLanes(c, entity, func(to destination) *settleLane { return newPipeline(c, to, settleProtocol{c, entity}) })}
+		return &settler{newLanes(layout, func(to destination) *settleLane { return newPipeline(c, to, settleProtocol{c, entity}) })}
 	})
 }
 
 func (s *settler) add(ops ...*settlement) {
-	s.use(context.Background(), func(lanes []*settleLane, _ *api.LocateResponse) {
-		laneOf := func(op *settlement) *settleLane { return lanes[int(api.FragmentOfToken(op.wire.LockToken))%len(lanes)] }
+	s.use(context.Background(), func(lanes *split[*settlement, api.SettleRequest, api.SettleResponse]) {
+		laneOf := func(op *settlement) *settleLane { return lanes.lane(api.FragmentOfToken(op.wire.LockToken)) }
 		for len(ops) > 0 {
 			n := 1
 			for n < len(ops) && laneOf(ops[n]) == laneOf(ops[0]) {
 				n++
+			}
+			if lanes.layout != nil && laneOf(ops[0]) == lanes.common { // a fragment has been added
+				s.layout.doubt()
 			}
 			_ = laneOf(ops[0]).add(context.Background(), ops[:n]...) // it fails only when its context ends
 			ops = ops[n:]

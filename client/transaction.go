@@ -159,7 +159,7 @@ func (t *Transaction) committer() *committer {
 		fragment = t.session.home
 	case len(work.Sends) > 0:
 		key, _ := work.Sends[0].RoutingKey()
-		fragment = api.SlotOf(key)
+		fragment = t.client.router.likelyHome(t.entity, key)
 	}
 	c, to := t.client, t.client.router.toward(t.entity, fragment)
 	return shared(c, c.committers, to, func() *committer { return newPipeline(c, to, commitProtocol{c}) })

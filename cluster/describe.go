@@ -126,9 +126,12 @@ func (c *Cluster) Locate() *api.LocateResponse {
 	c.mu.Unlock()
 	located := &api.LocateResponse{
 		Node: c.opts.Node.Name, Nodes: uint32(len(s.layout.GetNodes())), NodeIsolated: isolated,
-		Cluster: s.layout.GetCluster(), Addresses: map[string]string{}, Leaders: map[uint32]string{},
+		Cluster: s.layout.GetCluster(), Addresses: map[string]string{}, Leaders: map[uint32]string{}, Zones: map[string]string{},
 	}
 	for _, node := range s.layout.GetNodes() {
+		if node.Zone != "" {
+			located.Zones[node.Name] = node.Zone
+		}
 		if r := s.reports[node.Id]; r.GetFit() && node.State == api.NodeState_NODE_STATE_ACTIVE {
 			located.Addresses[r.Node.GetName()] = r.Node.GetAddress()
 		}

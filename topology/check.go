@@ -30,7 +30,11 @@ func (p *planner) check(ctx context.Context, e *entity, c *Change, kept []*api.R
 		before := len(p.problems)
 		for _, s := range setIn(c.settings) {
 			alone := &api.Settings{}
-			s.copy(alone, c.settings)
+			if s.copy(alone, c.settings); s.isList() { // they need fragments to go on
+				if alone.Fragments, alone.Pins = c.settings.Fragments, c.settings.Pins; len(p.problems) > before {
+					continue
+				}
+			}
 			if err := try(name, alone); err != nil {
 				p.problems.addf(e.placeOf(s).line, "%s: %v", e.placeOf(s).key, err)
 			}
@@ -54,6 +58,31 @@ func (p *planner) check(ctx context.Context, e *entity, c *Change, kept []*api.R
 		}
 	}
 }
+
+// checkSessions tries a topic's strategy on a queue with sessions, since the topic or the subscription may be yet to come.
+func (p *planner) checkSessions(ctx context.Context, e *entity, old *api.Entity) {
+	parent, _, ok := api.SplitSubscription(fold(e.name))
+	if !ok || p.want[parent] == nil || !e.settings.GetSessions() && !old.GetSettings().GetSessions() {
+		return
+	}
+	trial := &api.Settings{}
+	for _, s := range settings {
+		for _, from := range []*api.Settings{p.have[parent].GetSettings(), p.want[parent].settings} {
+			if (s.isList() || slices.Contains(strategyKeys, s.key)) && from.ProtoReflect().Has(s.field) {
+				s.copy(trial, from)
+			}
+		}
+	}
+	try := func(sessions bool) error {
+		trial.Sessions = &sessions
+		return p.refusal(p.broker.Create(ctx, &api.CreateEntityRequest{Name: standIn[queue], Settings: trial, ValidateOnly: true}))
+	}
+	if err := try(true); err != nil && try(false) == nil { // or it is the topic's own mistake
+		p.problems.addf(e.line, "its topic's strategy does not go with sessions: %v", err)
+	}
+}
+
+var strategyKeys = []string{"fragments", "key-expr", "partitioner"}
 
 // standIn has good names, under which the rest of an entity with a bad one is checked.
 var standIn = map[api.Kind]string{queue: "q", topic: "t", subscription: api.SubscriptionName("t", "s")}

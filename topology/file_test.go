@@ -65,6 +65,18 @@ func TestSpellingsMeanTheSame(t *testing.T) {
 	}
 }
 
+func TestPinsAndHotKeysReadBackAsWritten(t *testing.T) {
+	want := []*api.Entity{{Name: "q", Kind: queue, Settings: &api.Settings{
+		Pins:    &api.Pins{Items: []*api.Pin{{Key: "007", Fragments: 1, Store: new(uint32(0))}, {Key: "true", Prefix: true, Fragments: 2}}},
+		HotKeys: &api.HotKeys{Items: []*api.SpreadKey{{Key: "a: b", Fragments: 4, By: "json('a')"}, {Key: "c", Fragments: 2}}},
+	}}}
+	requireSame(t, want, `queues: [{name: q, pins: [{key: 007, store: 0}, {prefix: true, fragments: 2}],
+  hotKeys: [{key: "a: b", fragments: 4, by: json('a')}, {key: c, fragments: 2}]}]`)
+	exported, err := encode(want)
+	require.NoError(t, err)
+	requireSame(t, want, string(exported))
+}
+
 func inRule(rule string) string {
 	return "topics: [{name: t, subscriptions: [{name: s, rules: [{name: r, " + rule + "}]}]}]"
 }
@@ -90,6 +102,10 @@ var mistakes = map[string]string{
 	"queues: [{name: q, max-size: '1,5MiB'}]":                  "is not a size",
 	"queues: [{name: q, max-size: 1.000}]":                     "is not a size",
 	"queues: [{name: q, sessions: maybe}]":                     "is not true or false",
+	"queues: [{name: q, pins: }]":                              "pins is blank",
+	"queues: [{name: q, pins: [{key: a, prefix: b}]}]":         "a key or a prefix, and not both",
+	"queues: [{name: q, pins: [{key: a, store: -1}]}]":         "store: \"-1\" is not a whole number",
+	"queues: [{name: q, hot-keys: acme}]":                      "hot-keys must be a list",
 	"queues: [{name: q, status: off}]":                         "active, disabled, send-disabled, receive-disabled",
 	"queues: [{name: q, metadata: !urgent now}]":               "has the YAML tag",
 	"topics: [{name: t, subscriptions: [{name: a/b}]}]":        "with no slash",

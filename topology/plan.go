@@ -143,6 +143,7 @@ func (p *planner) compare(ctx context.Context, e *entity) {
 		c.detailf("add rule %s %s", api.DefaultRule, showRule(&api.Rule{}))
 	}
 	p.checkTargets(e, old, c)
+	p.checkSessions(ctx, e, old)
 	if c.Action == Create || len(c.Details) > 0 {
 		p.Changes = append(p.Changes, c)
 		p.check(ctx, e, c, kept)

@@ -19,6 +19,7 @@ type connectionFlags struct {
 	AccessKeyFile string           `env:"BUSCTL_ACCESS_KEY_FILE" placeholder:"FILE" help:"A file that holds the access key."`
 	CAFile        string           `name:"ca-file" env:"BUSCTL_CA_FILE" placeholder:"FILE" help:"Certificates to trust in place of the system's, such as a node's DIR/tls/ca.pem."`
 	Plaintext     bool             `env:"BUSCTL_PLAINTEXT" help:"Never use TLS, even to another machine."`
+	Compress      bool             `env:"BUSCTL_COMPRESS" help:"Compress calls and their answers with gzip, for a slow network."`
 	RetryFor      duration         `default:"30s" env:"BUSCTL_RETRY_FOR" placeholder:"D" help:"How long to keep trying while busd is out of reach (default ${default})."`
 }
 
@@ -33,6 +34,9 @@ func (f connectionFlags) connect(out *output) (*client.Client, error) {
 	}
 	if f.CAFile != "" {
 		options = append(options, client.CAFile(f.CAFile))
+	}
+	if f.Compress {
+		options = append(options, client.Compress())
 	}
 	if f.Plaintext {
 		options = append(options, client.Plaintext())

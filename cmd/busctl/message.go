@@ -68,7 +68,8 @@ func viewSenderFields(m *client.Message) senderFields {
 // contentJSON is what a sender sets.
 type contentJSON struct {
 	senderFields
-	// Delay is read, and never written.
+	// These two are read, and never written.
+	ToFragment *uint32   `json:"to_fragment,omitzero"`
 	Delay      *duration `json:"delay,omitzero"`
 	Body       textBody  `json:"body,omitzero"`
 	BodyBase64 []byte    `json:"body_base64,omitzero"`
@@ -188,7 +189,7 @@ func (j *contentJSON) message() (*client.Message, error) {
 	m := &client.Message{
 		ID: j.ID, PartitionKey: j.Key, SessionID: j.Session, CorrelationID: j.CorrelationID, Subject: j.Subject,
 		To: j.To, ReplyTo: j.ReplyTo, ReplyToSessionID: j.ReplyToSessionID, ContentType: j.ContentType, Body: j.BodyBase64,
-		TimeToLive: j.TTL.Duration, ScheduledAt: scheduledTime(j.Delay, j.ScheduledAt), BodyForm: api.BodyForm(j.BodyForm), AMQP: j.AMQP,
+		ToFragment: j.ToFragment, TimeToLive: j.TTL.Duration, ScheduledAt: scheduledTime(j.Delay, j.ScheduledAt), BodyForm: api.BodyForm(j.BodyForm), AMQP: j.AMQP,
 	}
 	switch {
 	case j.Delay != nil && j.ScheduledAt != nil:
@@ -229,7 +230,7 @@ func explainJSON(err error) error {
 		return fmt.Errorf("%.130s: %w", path, e.Err)
 	case path == "properties" || path == "session_state":
 		return fmt.Errorf("%s must be a JSON object", path)
-	case path == "delivery_count" || path == "fragment":
+	case path == "delivery_count" || path == "fragment" || path == "to_fragment":
 		return fmt.Errorf("%s must be a whole number, from 0", path)
 	default:
 		return fmt.Errorf("%.130s must be a JSON string", path)

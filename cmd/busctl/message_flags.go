@@ -15,6 +15,7 @@ type messageFlags struct {
 	ID             string    `placeholder:"ID" help:"The message's id (default: a new ULID)."`
 	Key            string    `placeholder:"K" help:"Partition key. Messages with one key go to one fragment, in order."`
 	Session        string    `placeholder:"S" help:"Session id. It routes as a key does, and must equal --key if both are given."`
+	ToFragment     *uint32   `placeholder:"N" help:"Send it to this fragment. With a key, the partitioner must be sender."`
 	Subject        string    `placeholder:"TEXT" help:"What the message is about."`
 	CorrelationID  string    `placeholder:"ID" help:"The id that ties it to other messages."`
 	To             string    `placeholder:"TEXT" help:"Whom it is for. It does not change where the message goes."`
@@ -40,7 +41,7 @@ func (f messageFlags) message(body, file string) (*client.Message, error) {
 	return &client.Message{
 		ID: f.ID, Body: []byte(body), PartitionKey: f.Key, SessionID: f.Session, Subject: f.Subject, CorrelationID: f.CorrelationID,
 		To: f.To, ReplyTo: f.ReplyTo, ReplyToSessionID: f.ReplyToSession, ContentType: f.ContentType, Properties: properties,
-		TimeToLive: f.TTL.Duration, ScheduledAt: scheduledTime(f.Delay, f.At),
+		ToFragment: f.ToFragment, TimeToLive: f.TTL.Duration, ScheduledAt: scheduledTime(f.Delay, f.At),
 	}, err
 }
 

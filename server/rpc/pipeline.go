@@ -121,7 +121,7 @@ func (m *messaging) SendStream(stream api.Messaging_SendStreamServer) error {
 		sending, err := sender.Send(frame)
 		return func() (*api.SendResponse, error) {
 			results, err := sending.Wait()
-			return &api.SendResponse{Results: results}, err
+			return &api.SendResponse{Results: results, Layout: sender.Layout()}, err
 		}, err
 	})
 }

@@ -95,7 +95,7 @@ func New(b *broker.Broker, log *slog.Logger, options ...Option) *Server {
 	serving, s.drain = context.WithCancel(context.Background())
 	api.RegisterMessagingServer(s.grpc, &messaging{broker: b, serving: serving, panicked: panicked})
 	api.RegisterAdminServer(s.grpc, &admin{broker: b})
-	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	grpc_health_v1.RegisterHealthServer(uncompressed{s.grpc}, s.health)
 	reflection.Register(s.grpc)
 	return s
 }

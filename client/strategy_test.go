@@ -1,0 +1,157 @@
+package client_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/client"
+)
+
+func ofUser(tenant string, user int, id string) *client.Message {
+	return &client.Message{ID: id, Properties: client.Properties{"tenant": client.ValueOf(tenant), "user": client.ValueOf(user)}}
+}
+
+func (r *rig) changeKeys(settings ...client.Setting) *client.Entity {
+	r.t.Helper()
+	r.update(settings...)
+	e, err := r.Queues().AwaitHandover(r.ctx, "q", func(h *client.Handover) bool { return h.Stage == api.Handover_STAGE_DRAINING })
+	require.NoError(r.t, err)
+	return e
+}
+
+func TestOrderAndDuplicatesFollowAKeyThroughPinsAndSpreads(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, client.Fragments(4), client.KeyExpr("tenant"), client.DedupWindow(time.Hour))
+	const users = 8
+	var sent []*client.Message
+	for step, c := range []struct {
+		change    client.Setting
+		fragments int
+	}{
+		{client.Metadata("as it was made"), 1},
+		{client.AddHotKey(&client.HotKey{Key: "acme", Fragments: 2, By: "user"}), 2},
+		{client.AddPin(&client.Pin{Key: "ac", Prefix: true, Fragments: 2}), 2},
+		{client.RemoveHotKey("acme"), 1},
+		{client.RemovePin(&client.Pin{Key: "ac", Prefix: true}), 1},
+	} {
+		e := r.changeKeys(c.change)
+		again, err := r.sender.SendBatch(r.ctx, sent)
+		require.NoError(t, err)
+		for _, result := range again {
+			require.True(t, result.Duplicate, "%s in step %d", result.ID, step)
+		}
+		used := map[int]bool{}
+		for user := range users {
+			sent = append(sent, ofUser("acme", user, fmt.Sprint(user, "/", step)))
+			result, err := r.sender.Send(r.ctx, sent[len(sent)-1])
+			require.NoError(t, err)
+			used[result.Fragment()] = true
+			assert.Equal(t, len(e.Settings.Pins.Items) > 0, e.Fragments[result.Fragment()].Pin != nil)
+		}
+		assert.Len(t, used, c.fragments, step)
+	}
+	receiver, next := r.Receiver("q"), make([]int, users)
+	for range sent {
+		m := r.receiveOne(receiver)
+		user := m.Properties["user"].GetInt64()
+		require.Equal(t, fmt.Sprint(user, "/", next[user]), m.ID)
+		next[user]++
+		require.NoError(t, m.Complete(r.ctx))
+	}
+}
+
+func TestConcurrentKeyChangesAreAllKept(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, client.Fragments(2))
+	var changes errgroup.Group
+	for _, key := range numbered(3) {
+		changes.Go(func() error {
+			for {
+				_, err := r.Queues().Update(r.ctx, "q", client.AddHotKey(&client.HotKey{Key: key, Fragments: 2}))
+				if !errors.Is(err, client.ErrNotAllowed) { // another's handover has been slow
+					return err
+				}
+			}
+		})
+	}
+	require.NoError(t, changes.Wait())
+	e, err := r.Queues().Get(r.ctx, "q")
+	require.NoError(t, err)
+	assert.Len(t, e.Settings.HotKeys.Items, 3)
+}
+
+func TestPinGetsTheStoreThatItAsksFor(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, client.Fragments(2), client.Pins(&client.Pin{Key: "a", Store: new(uint32(0))}))
+	var stores []uint32
+	for _, f := range r.changeKeys(client.Fragments(3), client.AddPin(&client.Pin{Key: "b", Store: new(uint32(0))})).Fragments {
+		stores = append(stores, f.Store)
+	}
+	assert.Equal(t, []uint32{1, 1, 0, 1, 0}, stores)
+	_, err := r.Queues().Update(r.ctx, "q", client.AddPin(&client.Pin{Key: "c", Store: new(uint32(2))}))
+	requireError(t, err, client.ErrInvalidArgument, surelyFailed, "asks for store 2")
+}
+
+func TestTransactionOnASpreadKeyIsRefusedByRuleAndNotByLuck(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, client.Fragments(2), client.KeyExpr("tenant"),
+		client.HotKeys(&client.HotKey{Key: "by", Fragments: 2, By: "user"}, &client.HotKey{Key: "any", Fragments: 2}))
+	receiver := r.Receiver("q")
+	take := func(tenant string, user int) *client.Received {
+		r.send(ofUser(tenant, user, ""))
+		return r.receiveOne(receiver)
+	}
+	commit := func(transaction *client.Transaction) error {
+		_, err := transaction.Commit(r.ctx)
+		return err
+	}
+	by, loose := take("by", 0), take("any", 0)
+	for user := 1; user < 8; user++ {
+		requireError(t, commit(r.Begin("q").Complete(by).Send(ofUser("by", user, ""))), client.ErrNotAllowed, surelyFailed, "spread by an expression")
+		requireError(t, commit(r.Begin("q").Complete(loose).Send(ofUser("any", user, ""))), client.ErrNotAllowed, surelyFailed, "spread without order")
+	}
+	require.NoError(t, commit(r.Begin("q").Complete(by).Send(ofUser("by", 0, ""))))
+	require.NoError(t, commit(r.Begin("q").Complete(loose).SendVia("q", ofUser("any", 0, ""))))
+	requireError(t, commit(r.Begin("q").SendVia("q", &client.Message{ToFragment: new(uint32(0))})), client.ErrNotAllowed, surelyFailed, "cannot name")
+}
+
+func TestSessionsUnderAKeyExpression(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, client.Fragments(8), client.Sessions(), client.KeyExpr("prefix(key, 4)"), client.Pins(&client.Pin{Key: "1001"}))
+	for _, id := range []string{"1001_a", "1001_b", "2002_a"} {
+		r.send(&client.Message{ID: id, SessionID: id})
+		session, err := r.AcceptSession(r.ctx, "q", id)
+		require.NoError(t, err)
+		assert.Equal(t, id != "2002_a", r.fetch(session, id)[0].Fragment() == 8)
+	}
+}
+
+func TestTopicAndItsSessionsAreCheckedWhicheverComesFirst(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.create(r.Topics(), "computed", client.Fragments(2), client.KeyExpr("tenant"))
+	_, err := r.Subscriptions("computed").Create(r.ctx, "s", client.Sessions())
+	requireError(t, err, client.ErrInvalidArgument, surelyFailed, "the key expression reads tenant")
+
+	r.create(r.Topics(), "t", client.Fragments(2), client.KeyExpr("prefix(sys.SessionId, 1)"))
+	r.create(r.Subscriptions("t"), "s", client.Sessions(), client.Rules(&client.Rule{Name: "r", Action: "SET sys.SessionId = sys.PartitionKey"}))
+	_, err = r.Topics().Update(r.ctx, "t", client.AddHotKey(&client.HotKey{Key: "a", Fragments: 2}))
+	requireError(t, err, client.ErrInvalidArgument, surelyFailed, `"t/subscriptions/s" has sessions`)
+}
+
+func TestForwardingGoesByTheTargetsStrategy(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, client.Fragments(2), client.KeyExpr("number(sys.Label)"), client.PartitionBy("number(key) % fragments"))
+	r.create(r.Queues(), "source", client.Fragments(4), client.ForwardTo("q"))
+	_, err := r.Sender("source").SendBatch(r.ctx, []*client.Message{{ID: "bad", Subject: "tea"}, {ID: "good", Subject: "7", ToFragment: new(uint32(3))}})
+	require.NoError(t, err)
+	assert.Equal(t, 1, r.fetch(r.Receiver("q"), "good")[0].Fragment())
+	assert.Contains(t, r.fetch(r.Receiver("source", client.TransferDeadLetters()), "bad")[0].DeadLetterDescription, "'tea' is not a number")
+}
