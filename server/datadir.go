@@ -16,6 +16,7 @@ import (
 
 	"github.com/busd/busd/broker"
 	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/secretfile"
 	"github.com/busd/busd/store"
 )
 
@@ -74,7 +75,7 @@ func (d *dataDir) close() error { return d.lock.Unlock() }
 
 func (d *dataDir) read() error {
 	path := filepath.Join(d.path, manifestName)
-	data, err := os.ReadFile(path)
+	data, err := secretfile.Text(path) // it may have been through an editor
 	if errors.Is(err, fs.ErrNotExist) {
 		return d.checkUnused()
 	}
@@ -98,7 +99,7 @@ func (d *dataDir) read() error {
 
 func (d *dataDir) readLayout() error {
 	path := filepath.Join(d.path, layoutName)
-	data, err := os.ReadFile(path)
+	data, err := secretfile.Text(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
