@@ -42,6 +42,25 @@ var filtered = plan{
 	},
 }
 
+// orderedFlow is a keyed flow that checks the order of each of so many keys.
+func orderedFlow(keys int) func(*trial) (result, error) {
+	return func(t *trial) (result, error) {
+		last := make([]atomic.Int64, keys)
+		t.setup = plan{
+			settings: []client.Setting{client.OrderedByKey()},
+			label:    func(m *client.Message, n int) { m.PartitionKey = strconv.Itoa(n % keys) },
+			handle: func(_ context.Context, l *ledger, _ int, m *client.Received) error {
+				l.record(m.Body)
+				if n := number(m.Body); last[n%keys].Swap(int64(n)) > int64(n) {
+					return fmt.Errorf("message %d came after a later one with its key", n)
+				}
+				return nil
+			},
+		}.setup()
+		return t.flow()
+	}
+}
+
 // An arrangement gives message n its session, and its place there.
 type arrangement func(n, sessions int) (session, place int)
 

@@ -132,6 +132,9 @@ var featureRows = []row{
 		name: "sessions-interleaved", title: "sessions of 100, interleaved", workload: arrangement(interleaved).sessionFlow,
 		size: 1024, sessions: true, setups: busdAlone, lines: ratio("flow-1k", 0),
 	},
+	{name: "keyed", title: "a key for each message", workload: (*trial).flow, size: 1024, setups: alone(keyed), lines: ratio("flow-1k", 0)},
+	{name: "ordered", title: "100,000 keys, ordered by key", workload: orderedFlow(100_000), size: 1024, setups: busdAlone, lines: ratio("keyed", 0.5)},
+	{name: "ordered-few", title: "1,000 keys, ordered by key", workload: orderedFlow(1000), size: 1024, setups: busdAlone, lines: ratio("keyed", 0)},
 	{
 		name: "fan-out", title: "deliveries to 10 subscriptions", workload: (*trial).flow,
 		size: 1024, extraCopies: fanOut - 1, setups: alone(fannedOut), lines: ratio("flow-1k", 1.5),

@@ -26,15 +26,15 @@ type drawer interface {
 
 // await queues for a subqueue's announcements, and draws after each until that finds
 // something or ctx ends. Then it draws once more, so it never gives up while there is a message.
-func (e *entity) await(ctx context.Context, kind fragment.Kind, d drawer) error {
+func (e *entity) await(ctx context.Context, kind fragment.Kind, from *choice, d drawer) error {
 	defer e.wait()()
-	if err := e.awaitNews(ctx, kind, d); err != nil || d.found() {
+	if err := e.awaitNews(ctx, kind, from, d); err != nil || d.found() {
 		return err
 	}
 	if err := e.checkReceivable(kind); err != nil {
 		return err
 	}
-	if e.gather(kind, d); d.found() {
+	if e.gather(kind, from, d); d.found() {
 		return nil
 	}
 	if kind == fragment.Main {
@@ -45,30 +45,36 @@ func (e *entity) await(ctx context.Context, kind fragment.Kind, d drawer) error 
 	var patience cluster.Patience
 	for {
 		for index := range e.fragments() {
-			if !e.broker.alone() && e.up(index) { // another node's announcement may still be on its way
+			if !e.broker.alone() && from.has(index) && e.up(index) { // another node's announcement may still be on its way
 				e.hubs[kind].announce(index)
 			}
 		}
-		if missed := e.gather(kind, d); missed == nil || d.found() || !patient || !patience.Again(missed.Group) {
-			return nil
+		if missed := e.gather(kind, from, d); missed == nil || d.found() || from.refused() || !patient || !patience.Again(missed.Group) {
+			return from.refusal()
 		}
 	}
 }
 
-func (e *entity) awaitNews(ctx context.Context, kind fragment.Kind, d drawer) error {
+func (e *entity) awaitNews(ctx context.Context, kind fragment.Kind, from *choice, d drawer) error {
 	hub := e.hubs[kind]
-	select {
-	case hub.front <- struct{}{}:
-		defer func() { <-hub.front }()
-	case <-ctx.Done():
+	if from == nil {
+		select {
+		case hub.front <- struct{}{}:
+			defer func() { <-hub.front }()
+		case <-ctx.Done():
+		}
 	}
 	for ctx.Err() == nil {
 		current := e.current.Load()
 		if err := cmp.Or(e.checkReceivable(kind), e.broker.CheckInTouch()); err != nil {
 			return err
 		}
-		if e.gather(kind, d); d.found() {
-			break
+		if e.gather(kind, from, d); d.found() || from.refused() {
+			return from.refusal()
+		}
+		if from != nil {
+			hub.awaitChosen(ctx, from, current)
+			continue
 		}
 		select {
 		case <-hub.news:
@@ -81,21 +87,25 @@ func (e *entity) awaitNews(ctx context.Context, kind fragment.Kind, d drawer) er
 
 // gather draws from the fragments that may have something, in rotation, until the
 // drawer has enough or none has more. It returns a store that was between leaders, if one was.
-func (e *entity) gather(kind fragment.Kind, d drawer) (missed *storeSlot) {
+func (e *entity) gather(kind fragment.Kind, from *choice, d drawer) (missed *storeSlot) {
 	var buffer [api.MaxFragments]uint32
 	hub, stores := e.hubs[kind], e.definition().Stores
 	for more := true; more && !d.sated(); {
-		candidates := hub.candidates(uint32(len(stores)), buffer[:0])
+		candidates := hub.candidatesOf(from, uint32(len(stores)), buffer[:0])
 		more = false
 		for n := 0; len(candidates) > 0 && !d.sated(); candidates = candidates[n:] {
 			for n = 1; n < min(len(candidates), maxVisit) && stores[candidates[n]] == stores[candidates[0]]; {
 				n++
 			}
 			indexes, slot := candidates[:n], e.slot(candidates[0])
-			hub.visit(indexes, func() visit {
+			hub.visit(from, indexes, func() visit {
 				standing := slot.Standing()
 				if standing.Route.Usable() {
-					if v, err := d.draw(standing.Route, indexes, len(candidates)); err == nil {
+					v, err := d.draw(standing.Route, indexes, len(candidates))
+					if from.drew(err); from.refused() {
+						return visit{}
+					}
+					if err == nil {
 						more = true
 						return v
 					}
@@ -121,8 +131,8 @@ func (h *hub) announceLater(indexes []uint32) {
 	})
 }
 
-func (e *entity) takeRequest(indexes []uint32) *pb.TakeRequest {
-	return &pb.TakeRequest{Place: e.at(indexes[0]), Fragments: indexes, Node: e.broker.cluster.ID()}
+func (e *entity) takeRequest(indexes []uint32, right fragment.Right) *pb.TakeRequest {
+	return &pb.TakeRequest{Place: e.at(indexes[0]), Fragments: indexes, Node: e.broker.cluster.ID(), Epoch: right.Epoch, AfterLoss: right.AfterLoss}
 }
 
 func visitOf(taken *pb.Taken) visit { return visit{int(taken.GetVisited()), taken.GetMore()} }

@@ -24,7 +24,38 @@ type hub struct {
 // A signal counts one fragment's announcements. emptied is that count as of when it
 // was last found empty. The count is never reset, or a slow receiver could take a
 // new announcement for the one that it saw.
-type signal struct{ announced, emptied atomic.Uint64 }
+type signal struct {
+	announced, emptied atomic.Uint64
+	// emptiedByOwner is kept apart, since an owned fragment looks empty to everyone else.
+	emptiedByOwner atomic.Uint64
+	// watchers has a channel for each waiting receiver that has chosen the fragment.
+	watchers sync.Map
+	watched  atomic.Int32
+}
+
+func (s *signal) emptiedFor(c *choice) *atomic.Uint64 {
+	if c.owns() {
+		return &s.emptiedByOwner
+	}
+	return &s.emptied
+}
+
+func (s *signal) watch(news chan struct{}) (stop func()) {
+	s.watchers.Store(news, nil)
+	s.watched.Add(1)
+	return func() {
+		s.watched.Add(-1)
+		s.watchers.Delete(news)
+	}
+}
+
+func (s *signal) announce() {
+	if s.announced.Add(1); s.watched.Load() > 0 {
+		for news := range s.watchers.Range {
+			nudge(news.(chan struct{}))
+		}
+	}
+}
 
 func newHub(fragments int) *hub {
 	h := &hub{front: make(chan struct{}, 1), news: make(chan struct{}, 1)}
@@ -48,7 +79,7 @@ func (h *hub) signal(index uint32) *signal { return (*h.signals.Load())[index] }
 
 func (h *hub) announce(index uint32) {
 	if signals := *h.signals.Load(); int(index) < len(signals) { // one that is yet to be added starts announced
-		signals[index].announced.Add(1)
+		signals[index].announce()
 	}
 	nudge(h.news)
 }
@@ -82,15 +113,18 @@ func (v *visit) add(more bool) {
 
 // visit lets draw take from some fragments, and forgets each that it leaves
 // empty with no announcement since.
-func (h *hub) visit(indexes []uint32, draw func() visit) {
+func (h *hub) visit(c *choice, indexes []uint32, draw func() visit) {
 	var seen [maxVisit]uint64
 	for i, index := range indexes {
 		seen[i] = h.signal(index).announced.Load()
 	}
 	v := draw()
 	for i, index := range indexes[:v.fragments] {
-		if h.next.Store(index + 1); v.more&(1<<i) == 0 {
-			h.signal(index).emptied.Store(seen[i])
+		if c == nil {
+			h.next.Store(index + 1)
+		}
+		if v.more&(1<<i) == 0 {
+			h.signal(index).emptiedFor(c).Store(seen[i])
 		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 func TestAnnouncementOutlastsASlowVisit(t *testing.T) {
 	h := newHub(1)
 	first, emptied := []uint32{0}, visit{fragments: 1}
-	h.visit(first, func() visit {
-		h.visit(first, func() visit { return emptied })
+	h.visit(nil, first, func() visit {
+		h.visit(nil, first, func() visit { return emptied })
 		require.Empty(t, h.candidates(1, nil))
 		h.announce(0)
 		return emptied

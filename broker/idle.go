@@ -42,7 +42,7 @@ func (e *entity) wait() (done func()) {
 	}
 }
 
-// tidy deletes idle entities and rolls back old transactions, until ctx ends.
+// tidy deletes idle entities, rolls back old transactions and forgets silent members, until ctx ends.
 func (b *Broker) tidy(ctx context.Context, ticker clockwork.Ticker) {
 	defer ticker.Stop()
 	for {
@@ -52,6 +52,7 @@ func (b *Broker) tidy(ctx context.Context, ticker clockwork.Ticker) {
 		case <-ticker.Chan():
 		}
 		b.transactions.Expire()
+		b.groups.Expire(b.opts.Clock.Now())
 		b.deleteAllIdle()
 	}
 }

@@ -23,6 +23,7 @@ type Receiver struct {
 	entity  *entity
 	list    fragment.List
 	session *Session
+	from    *choice
 	// OneByOne says that the caller works on a session's messages one at a time, so
 	// that its death counts against the oldest only.
 	OneByOne bool
@@ -163,7 +164,7 @@ func (r *Receiver) receive(ctx context.Context, n, maxBytes int, lent *loan) (*a
 		if r.session != nil {
 			err = r.session.await(ctx, n, r.OneByOne, c)
 		} else {
-			err = r.entity.await(ctx, r.list.Kind, &taker{Receiver: r, wanted: n, catch: c, lent: lent})
+			err = r.entity.await(ctx, r.list.Kind, r.from, &taker{Receiver: r, wanted: n, catch: c, lent: lent})
 		}
 		if err != nil {
 			return nil, err
@@ -193,9 +194,9 @@ func (t *taker) draw(route *cluster.Route, indexes []uint32, candidates int) (vi
 		if leader == nil {
 			return visit{}, errNotLed
 		}
-		return e.take(leader, t.list, indexes, share, &t.Haul, nil), nil
+		return e.take(leader, t.from.shown(), t.list, indexes, share, &t.Haul, nil)
 	}
-	request := e.takeRequest(indexes)
+	request := e.takeRequest(indexes, t.from.shown())
 	request.Subqueue, request.Messages, request.Bytes = api.Subqueue(t.list.Kind), uint32(share), int64(t.Bytes)
 	request.Holder = t.Receiver.Holder
 	taken, err := t.lent.take(route, request)
@@ -203,14 +204,17 @@ func (t *taker) draw(route *cluster.Route, indexes []uint32, candidates int) (vi
 	return visitOf(taken), api.AsError(err)
 }
 
-func (e *entity) take(leader *fragment.Leader, list fragment.List, indexes []uint32, n int, haul *fragment.Haul, caller *listener) (v visit) {
+func (e *entity) take(
+	leader *fragment.Leader, right fragment.Right, list fragment.List, indexes []uint32, n int, haul *fragment.Haul, caller *listener,
+) (v visit, err *api.Error) {
 	for through := len(haul.Found) + n; v.fragments < len(indexes) && len(haul.Found) < through && haul.Bytes > 0; {
 		index, sharers := indexes[v.fragments], len(indexes)-v.fragments
-		v.add(e.hubs[list.Kind].serve(index, caller, func() bool {
-			return leader.Take(e.id(index), list, (through-len(haul.Found)+sharers-1)/sharers, haul)
+		v.add(e.hubs[list.Kind].serve(index, caller, func() (more bool) {
+			more, err = leader.TakeAs(right, e.id(index), list, (through-len(haul.Found)+sharers-1)/sharers, haul)
+			return more
 		}))
 	}
-	return v
+	return v, err // only an owner, who has one fragment, is refused
 }
 
 func (h host) Take(request *pb.TakeRequest, stream pb.Host_TakeServer) error {
@@ -221,7 +225,10 @@ func (h host) Take(request *pb.TakeRequest, stream pb.Host_TakeServer) error {
 	lent := &loan{}
 	defer lent.end()
 	haul, list := &fragment.Haul{Bytes: int(request.Bytes), Holder: strings.Clone(request.Holder)}, f.entity.list(fragment.Kind(request.Subqueue))
-	v := f.entity.take(f.Leader, list, request.Fragments, int(request.Messages), haul, h.listeners.of(request.Node))
+	v, err := f.entity.take(f.Leader, rightOf(request), list, request.Fragments, int(request.Messages), haul, h.listeners.of(request.Node))
+	if err != nil {
+		return err
+	}
 	return stream.Send(&pb.Taken{Visited: uint32(v.fragments), More: v.more, Messages: lent.response(haul)})
 }
 

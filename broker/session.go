@@ -28,6 +28,14 @@ func (b *Broker) sessionEntity(name string) (*entity, error) {
 // AcceptSession locks a session by name. With a nil id it locks the next that has
 // a message and no holder, waiting for one until ctx ends, and then returns nil.
 func (b *Broker) AcceptSession(ctx context.Context, name string, id *string, holder string) (*api.Session, error) {
+	return b.AcceptSessionFrom(ctx, name, id, holder, nil)
+}
+
+// AcceptSessionFrom is like AcceptSession, and looks for the next in some fragments only.
+func (b *Broker) AcceptSessionFrom(ctx context.Context, name string, id *string, holder string, from *api.FragmentChoice) (*api.Session, error) {
+	if id != nil && from.SizeVT() > 0 {
+		return nil, errChoiceOfSession
+	}
 	e, err := b.sessionEntity(name)
 	if err != nil {
 		return nil, err
@@ -42,7 +50,9 @@ func (b *Broker) AcceptSession(ctx context.Context, name string, id *string, hol
 		return nil, err
 	}
 	next := &accepter{entity: e, holder: holder}
-	err = e.await(ctx, fragment.Main, next)
+	if next.from, err = e.choose(fragment.Main, from); err == nil {
+		err = e.await(ctx, fragment.Main, next.from, next)
+	}
 	return next.granted, err
 }
 
@@ -50,6 +60,7 @@ func (b *Broker) AcceptSession(ctx context.Context, name string, id *string, hol
 type accepter struct {
 	entity  *entity
 	holder  string
+	from    *choice
 	granted *api.Session
 }
 
@@ -57,7 +68,7 @@ func (a *accepter) found() bool { return a.granted != nil }
 func (a *accepter) sated() bool { return a.found() }
 
 func (a *accepter) draw(route *cluster.Route, indexes []uint32, _ int) (visit, *api.Error) {
-	request := a.entity.takeRequest(indexes)
+	request := a.entity.takeRequest(indexes, a.from.shown())
 	request.Holder = a.holder
 	taken, err := callHost(route.Context, a.entity.broker, route, request, host.AcceptNextSession, pb.HostClient.AcceptNextSession)
 	a.granted = taken.GetSession()
@@ -74,11 +85,11 @@ func (h host) AcceptNextSession(_ context.Context, request *pb.TakeRequest) (*pb
 	for caller := h.listeners.of(request.Node); granted == nil && v.fragments < len(request.Fragments); {
 		index := request.Fragments[v.fragments]
 		v.add(f.entity.hubs[fragment.Main].serve(index, caller, func() bool {
-			granted = f.AcceptNextSession(f.entity.id(index), f.consumer, request.Holder)
+			granted, err = f.AcceptNextSession(f.entity.id(index), f.consumer, request.Holder, rightOf(request))
 			return granted != nil
 		}))
 	}
-	return &pb.Taken{Visited: uint32(v.fragments), More: v.more, Session: granted}, nil
+	return &pb.Taken{Visited: uint32(v.fragments), More: v.more, Session: granted}, asError(err)
 }
 
 func (e *entity) acceptNamed(id, holder string) (*api.Session, error) {

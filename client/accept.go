@@ -61,6 +61,8 @@ func (c *Client) accept(ctx context.Context, from source, request *api.AcceptSes
 	request.Entity, request.Holder = from.entity, from.holder
 	if request.SessionId != nil {
 		from.home = api.SlotOf(*request.SessionId)
+	} else {
+		request.From = from.from
 	}
 	response, err := invoke(from.destination().on(call), c, c.messaging.AcceptSession, request, repeatable)
 	switch failure := api.AsError(err); {

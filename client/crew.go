@@ -30,6 +30,7 @@ func (c *crew) run(ctx context.Context, work func(taking, handling context.Conte
 	}
 	handling, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
+	defer c.assignment.whenLost(interrupt)()
 
 	var workers sync.WaitGroup
 	for range c.concurrency {
@@ -55,6 +56,7 @@ func (c *crew) run(ctx context.Context, work func(taking, handling context.Conte
 
 	closing, cancel := context.WithTimeout(c.client.open, c.client.retryFor+closeTime)
 	defer cancel()
+	defer c.assignment.whenLost(cancel)()
 	err := finish(closing)
 	c.background.Wait()
 	if ctx.Err() == nil {

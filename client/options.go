@@ -15,10 +15,14 @@ type receiveOptions struct {
 	concurrency int
 	drainTime   time.Duration
 	onError     func(*Received, error)
+	from        *api.FragmentChoice
+	assignment  *Assignment
+	groupOptions
 }
 
 func newReceiveOptions(options []ReceiveOption) receiveOptions {
 	o := receiveOptions{maxPrefetch: 1024, concurrency: 1, drainTime: 30 * time.Second}
+	o.memberTimeout = api.DefaultMemberTimeout
 	for _, option := range options {
 		option(&o)
 	}
@@ -41,7 +45,7 @@ func TransferDeadLetters() ReceiveOption {
 // InSession makes a peek list one session's messages.
 func InSession(id string) ReceiveOption { return func(o *receiveOptions) { o.session = &id } }
 
-// Holder names this receiver in listings of sessions. The default is its network address.
+// Holder names this receiver in listings of sessions and members. The default is its network address.
 func Holder(name string) ReceiveOption { return func(o *receiveOptions) { o.holder = name } }
 
 // ReceiveAndDelete removes each message before it is handed out, so that a crash

@@ -24,6 +24,9 @@ func (c *Client) Peek(ctx context.Context, entity string, cursor []byte, limit i
 		return nil, ErrInvalidArgument.Withf("cannot peek at %d messages", limit)
 	}
 	o := newReceiveOptions(options)
+	if err := o.checkWhole("a peek"); err != nil {
+		return nil, err
+	}
 	response, err := invoke(ctx, c, c.messaging.Peek, &api.PeekRequest{
 		Entity: entity, Subqueue: o.subqueue, SessionId: o.session, Cursor: cursor,
 		MaxMessages: uint32(min(limit, api.MaxBatchMessages)),

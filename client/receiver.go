@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
@@ -89,7 +90,12 @@ func (r *Receiver) Fetch(ctx context.Context, limit int, wait time.Duration) ([]
 		return nil, ErrInvalidArgument.Withf("cannot receive %d messages", limit)
 	}
 	return r.fetch(ctx, func(ctx context.Context) (*api.ReceiveResponse, error) {
-		return invoke(r.destination().on(ctx), r.client, r.client.messaging.Receive, r.request(limit, wait), repeatable)
+		again := false
+		attempt := func(ctx context.Context, request *api.ReceiveRequest, options ...grpc.CallOption) (*api.ReceiveResponse, error) {
+			request.From, again = r.choiceAfter(again), true
+			return r.client.messaging.Receive(ctx, request, options...)
+		}
+		return invoke(r.destination().on(ctx), r.client, attempt, r.request(limit, wait), repeatable)
 	})
 }
 

@@ -28,7 +28,9 @@ type source struct {
 }
 
 func (c *Client) source(entity string, options []ReceiveOption) source {
-	return source{client: c, entity: entity, settler: c.settler(entity), home: rand.Uint32(), receiveOptions: newReceiveOptions(options)}
+	s := source{client: c, entity: entity, settler: c.settler(entity), home: rand.Uint32(), receiveOptions: newReceiveOptions(options)}
+	s.choose()
+	return s
 }
 
 // Settle ends the locks of messages that were received here, and returns the first
@@ -99,6 +101,9 @@ func (s *source) settle(outcome Outcome, messages []*Received, done func(i int, 
 // handOut completes messages first, if the receiver deletes. That is not
 // cancelled: the caller must get every message that may be gone.
 func (s *source) handOut(messages []*Received) ([]*Received, *Error) {
+	if s.assignment != nil && s.assignment.Lost() {
+		return nil, s.assignment.lostError() // closing releases them
+	}
 	if !s.deleting {
 		return messages, nil
 	}

@@ -12,10 +12,10 @@ import (
 func (r *Receiver) run() {
 	defer r.stop()
 	var o outage
-	for r.awaitDemand(&o) {
-		reached, err := r.converse()
+	for loss := false; r.awaitDemand(&o); {
+		reached, err := r.converse(r.choiceAfter(loss))
 		if reached {
-			o = outage{}
+			o, loss = outage{}, err != nil
 		}
 		// What is still buffered goes back before any new stream, so that order holds.
 		r.mu.Lock()
@@ -65,7 +65,7 @@ func (r *Receiver) fail(err *Error) {
 
 // converse uses one stream until it breaks, or the receiver closes, goes stale or should move.
 // Then it reads on to the stream's end, so that no delivery is left in transit.
-func (r *Receiver) converse() (reached bool, _ *Error) {
+func (r *Receiver) converse(from *api.FragmentChoice) (reached bool, _ *Error) {
 	ctx, cancel := context.WithCancel(r.client.open)
 	defer cancel()
 	stopWatching := context.AfterFunc(r.closing, cancel) // only while connecting
@@ -77,7 +77,7 @@ func (r *Receiver) converse() (reached bool, _ *Error) {
 
 	ended := make(chan error, 1)
 	go func() { ended <- r.read(stream) }()
-	credit := &api.Credit{Entity: r.entity, Subqueue: r.subqueue, Bytes: maxPrefetchBytes}
+	credit := &api.Credit{Entity: r.entity, Subqueue: r.subqueue, Bytes: maxPrefetchBytes, From: from}
 	for closing := r.closing.Done(); ; credit = new(api.Credit) {
 		if !way.to.known {
 			way.to = r.destination()

@@ -71,6 +71,7 @@ func listOf(record *pb.List) List { return List{record.Consumer, Kind(record.Kin
 //	1 <id> <consumer> l <list>              Tally
 //	2 <id> 0          d <identity>          deduppb.Record
 //	2 <id> <consumer> n ...                 session.Index
+//	2 <id> <consumer> o                     Owner
 //	2 <id> <consumer> r <list> <last:8>     Run
 //	2 <id> 0          s <sender>            Sender
 //	2 <id> 0          t <due:8> <serial:8>  Timer; a run's has the run's key from <consumer> on
@@ -87,6 +88,7 @@ const (
 
 	dedupKind   = 'd'
 	sessionKind = 'n'
+	ownerKind   = 'o'
 	runKind     = 'r'
 	senderKind  = 's'
 	timerKind   = 't'
@@ -166,6 +168,8 @@ func (id ID) runTimerKey(due int64, runKey []byte) []byte {
 func parseTimerKey(key []byte) (due int64, runKey []byte) {
 	return int64(bigEndian.Uint64(key[kindOffset+1:])), append(key[:consumerOffset:consumerOffset], key[kindOffset+9:]...)
 }
+
+func (id ID) ownerKey(consumer uint64) []byte { return id.key(dataSpace, consumer, ownerKind) }
 
 func (id ID) sessions(consumer uint64) session.Index {
 	return session.Index{Prefix: id.key(dataSpace, consumer, sessionKind)}

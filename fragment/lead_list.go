@@ -35,6 +35,8 @@ type list struct {
 	begun bool
 	// keys is nil unless the list is ordered by key.
 	keys *keyOrder
+	// owner is nil until it has been read.
+	owner *ownership
 }
 
 // ready may be too low for a moment, since a load can see a message before it is counted.

@@ -67,7 +67,7 @@ func (s *list) unlock(k lock) (frees bool) {
 	if k.hold != nil {
 		delete(k.hold.Locked, k.counter())
 	}
-	return k.inLine() && s.keys.unlocked(k.hash())
+	return k.inLine() && s.keys.unlocked(k.hash()) || s.owner.taken() && s.owner.draining && !s.inUse()
 }
 
 // release ends a lock as if it had never been taken.

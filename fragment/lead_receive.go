@@ -55,12 +55,21 @@ func (f *Found) History() *pb.History { return f.run.History }
 // Take locks up to n ready messages, oldest first or by key, and adds them to h. It
 // writes nothing. It reports whether more may be ready; when not, the next are announced.
 func (l *Leader) Take(id ID, name List, n int, h *Haul) (more bool) {
+	more, _ = l.TakeAs(Right{}, id, name, n, h) // only an owner is refused
+	return more
+}
+
+// TakeAs is [Leader.Take] for a receiver that may own the fragment.
+func (l *Leader) TakeAs(right Right, id ID, name List, n int, h *Haul) (more bool, _ *api.Error) {
 	c, err := l.acquire(id, name.Consumer)
 	if err != nil {
-		return false
+		return false, nil
 	}
 	defer c.release()
 	s, now := c.list(name), l.store.Now()
+	if admitted, err := l.admits(s, right, now); !admitted {
+		return false, err
+	}
 	s.expect(n)
 	h.LockDuration = c.lockDuration()
 	until := now + h.LockDuration.Microseconds()
@@ -71,7 +80,7 @@ func (l *Leader) Take(id ID, name List, n int, h *Haul) (more bool) {
 	byKey, keys := s.orderedByKey(), keyPicker{Leader: l, list: s, now: now}
 	for ; s.ready() > 0; n-- {
 		if n == 0 || h.Bytes <= 0 {
-			return true
+			return true, nil
 		}
 		var m message
 		if byKey {
@@ -80,11 +89,11 @@ func (l *Leader) Take(id ID, name List, n int, h *Haul) (more bool) {
 			m, more = l.next(s, now)
 		}
 		if !more {
-			return keys.passed == maxPassed
+			return keys.passed == maxPassed, nil
 		}
 		l.hand(s, m, lock{until: until}, h)
 	}
-	return false
+	return false, nil
 }
 
 // hand locks a message, and adds it to a haul.

@@ -38,17 +38,20 @@ func (l *Leader) AcceptSession(id ID, consumer uint64, name, holder string) (*ap
 
 // AcceptNextSession locks the next session that has a message to deliver and no
 // holder. If there is none it returns nil, and the next is announced.
-func (l *Leader) AcceptNextSession(id ID, consumer uint64, holder string) *api.Session {
+func (l *Leader) AcceptNextSession(id ID, consumer uint64, holder string, right Right) (*api.Session, *api.Error) {
 	c, err := l.acquire(id, consumer)
 	if err != nil {
-		return nil
+		return nil, nil
 	}
 	defer c.release()
 	s := c.list(List{Consumer: consumer})
+	if admitted, err := l.admits(s, right, l.store.Now()); !admitted {
+		return nil, err
+	}
 	for {
 		name, ok := c.sessions.Next(l.scanIndex(s))
 		if !ok {
-			return nil
+			return nil, nil
 		}
 		if s.withholdsSession(name) {
 			continue
@@ -58,7 +61,7 @@ func (l *Leader) AcceptNextSession(id ID, consumer uint64, holder string) *api.S
 		if head.run != nil {
 			granted := l.grant(s, name, holder)
 			c.sessions.Holder(name).From = head.counter()
-			return granted
+			return granted, nil
 		}
 	}
 }

@@ -69,6 +69,9 @@ func (l *Leader) expireLocks(f *fragment, now int64) {
 	f.lockDue = 0
 	for s := range f.locking {
 		holds := s.hasSessions() && l.expireHolds(s, now)
+		if l.expireOwner(s, now) {
+			f.lockDue, holds = earliest(f.lockDue, s.owner.until), true
+		}
 		var expired []lock
 		for k := range s.locks.all() {
 			if !k.settling() && k.until <= now {

@@ -202,6 +202,8 @@ func (a *applier) apply(cmd *pb.Command, blobs []*pb.Blob) {
 		a.setState(cmd.GetSetState(), blobs)
 	case cmd.GetAdoptRecords() != nil:
 		a.adoptRecords(cmd.GetAdoptRecords())
+	case cmd.GetSetOwner() != nil:
+		a.Put(a.id.ownerKey(cmd.GetSetOwner().Consumer), cmd.GetSetOwner().Owner)
 	case cmd.GetTransact() != nil:
 		a.transact(cmd.GetTransact(), blobs)
 	}
@@ -216,7 +218,7 @@ func (a *applier) stands(cmd *pb.Command) bool {
 	}
 	consumer := cmd.GetSettle().GetList().GetConsumer() | cmd.GetSetState().GetConsumer() | cmd.GetAppend().GetOutbox().GetConsumer()
 	consumer |= cmd.GetRevive().GetMessages().GetList().GetConsumer() | cmd.GetSetRedrive().GetConsumer()
-	return a.directory != nil && a.alive(0) && a.alive(consumer)
+	return a.directory != nil && a.alive(0) && a.alive(consumer|cmd.GetSetOwner().GetConsumer())
 }
 
 func (d *directory) alive(consumer uint64) bool {

@@ -23,7 +23,8 @@ func TestScripts(t *testing.T) { runScripts(t, func(*script) {}) }
 // TestScriptsNoticeNoHandover changes the leader after every directive.
 func TestScriptsNoticeNoHandover(t *testing.T) {
 	runScripts(t, func(s *script) {
-		if !strings.HasSuffix(s.t.Name(), "/session_rotation") { // a new leader gives out turns in its own order
+		// A new leader gives out turns in its own order, and starts an owner's timeout again.
+		if !strings.HasSuffix(s.t.Name(), "/session_rotation") && !strings.HasSuffix(s.t.Name(), "/owner_lapse") {
 			s.handOver()
 		}
 	})
@@ -31,7 +32,7 @@ func TestScriptsNoticeNoHandover(t *testing.T) {
 
 func runScripts(t *testing.T, between func(*script)) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		s := &script{rig: newRig(t), sites: map[string]site{}, tokens: map[string]Token{}, holds: map[string]Token{}}
+		s := &script{rig: newRig(t), sites: map[string]site{}, tokens: map[string]Token{}, holds: map[string]Token{}, epochs: map[string]uint64{}}
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			run, known := directives[d.Cmd]
 			require.True(t, known, "%s: there is no directive %q", d.Pos, d.Cmd)
@@ -54,6 +55,8 @@ type script struct {
 	repairs uint64
 	// tokens are named t1, t2 and so on as they are granted, and the holds on sessions h1, h2.
 	tokens, holds map[string]Token
+	// epochs has each member's last.
+	epochs map[string]uint64
 }
 
 // A call is one directive, with its arguments and output.

@@ -642,8 +642,11 @@ type TakeRequest struct {
 	Messages  uint32       `protobuf:"varint,4,opt,name=messages,proto3" json:"messages,omitempty"`
 	Bytes     int64        `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// The caller, who listens for those that it leaves empty.
-	Node          string `protobuf:"bytes,6,opt,name=node,proto3" json:"node,omitempty"`
-	Holder        string `protobuf:"bytes,7,opt,name=holder,proto3" json:"holder,omitempty"`
+	Node   string `protobuf:"bytes,6,opt,name=node,proto3" json:"node,omitempty"`
+	Holder string `protobuf:"bytes,7,opt,name=holder,proto3" json:"holder,omitempty"`
+	// As in busd.v1.FragmentChoice.
+	Epoch         uint64 `protobuf:"varint,20,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	AfterLoss     bool   `protobuf:"varint,21,opt,name=after_loss,json=afterLoss,proto3" json:"after_loss,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -725,6 +728,20 @@ func (x *TakeRequest) GetHolder() string {
 		return x.Holder
 	}
 	return ""
+}
+
+func (x *TakeRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *TakeRequest) GetAfterLoss() bool {
+	if x != nil {
+		return x.AfterLoss
+	}
+	return false
 }
 
 type Taken struct {
@@ -1919,6 +1936,67 @@ func (x *ListSessionsRequest) GetSessions() uint32 {
 	return 0
 }
 
+// MemberCall has one request, which has been checked and has its timeout.
+type MemberCall struct {
+	state         protoimpl.MessageState  `protogen:"open.v1"`
+	Place         *Place                  `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Heartbeat     *api.HeartbeatRequest   `protobuf:"bytes,2,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
+	Own           *api.OwnFragmentRequest `protobuf:"bytes,3,opt,name=own,proto3" json:"own,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemberCall) Reset() {
+	*x = MemberCall{}
+	mi := &file_broker_hostpb_host_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemberCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemberCall) ProtoMessage() {}
+
+func (x *MemberCall) ProtoReflect() protoreflect.Message {
+	mi := &file_broker_hostpb_host_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemberCall.ProtoReflect.Descriptor instead.
+func (*MemberCall) Descriptor() ([]byte, []int) {
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *MemberCall) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *MemberCall) GetHeartbeat() *api.HeartbeatRequest {
+	if x != nil {
+		return x.Heartbeat
+	}
+	return nil
+}
+
+func (x *MemberCall) GetOwn() *api.OwnFragmentRequest {
+	if x != nil {
+		return x.Own
+	}
+	return nil
+}
+
 type Serial struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Serial        uint64                 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
@@ -1928,7 +2006,7 @@ type Serial struct {
 
 func (x *Serial) Reset() {
 	*x = Serial{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[29]
+	mi := &file_broker_hostpb_host_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1940,7 +2018,7 @@ func (x *Serial) String() string {
 func (*Serial) ProtoMessage() {}
 
 func (x *Serial) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[29]
+	mi := &file_broker_hostpb_host_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1953,7 +2031,7 @@ func (x *Serial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Serial.ProtoReflect.Descriptor instead.
 func (*Serial) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{29}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Serial) GetSerial() uint64 {
@@ -1973,7 +2051,7 @@ type Followed struct {
 
 func (x *Followed) Reset() {
 	*x = Followed{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[30]
+	mi := &file_broker_hostpb_host_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1985,7 +2063,7 @@ func (x *Followed) String() string {
 func (*Followed) ProtoMessage() {}
 
 func (x *Followed) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[30]
+	mi := &file_broker_hostpb_host_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1998,7 +2076,7 @@ func (x *Followed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Followed.ProtoReflect.Descriptor instead.
 func (*Followed) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{30}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Followed) GetStores() []uint32 {
@@ -2017,7 +2095,7 @@ type Use struct {
 
 func (x *Use) Reset() {
 	*x = Use{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[31]
+	mi := &file_broker_hostpb_host_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2029,7 +2107,7 @@ func (x *Use) String() string {
 func (*Use) ProtoMessage() {}
 
 func (x *Use) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[31]
+	mi := &file_broker_hostpb_host_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2042,7 +2120,7 @@ func (x *Use) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Use.ProtoReflect.Descriptor instead.
 func (*Use) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{31}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Use) GetIdleNanos() int64 {
@@ -2062,7 +2140,7 @@ type Strays struct {
 
 func (x *Strays) Reset() {
 	*x = Strays{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[32]
+	mi := &file_broker_hostpb_host_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2074,7 +2152,7 @@ func (x *Strays) String() string {
 func (*Strays) ProtoMessage() {}
 
 func (x *Strays) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[32]
+	mi := &file_broker_hostpb_host_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2087,7 +2165,7 @@ func (x *Strays) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Strays.ProtoReflect.Descriptor instead.
 func (*Strays) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{32}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Strays) GetEntities() []*catalogpb.Entity {
@@ -2109,7 +2187,7 @@ type CopyRecordsRequest struct {
 
 func (x *CopyRecordsRequest) Reset() {
 	*x = CopyRecordsRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[33]
+	mi := &file_broker_hostpb_host_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2121,7 +2199,7 @@ func (x *CopyRecordsRequest) String() string {
 func (*CopyRecordsRequest) ProtoMessage() {}
 
 func (x *CopyRecordsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[33]
+	mi := &file_broker_hostpb_host_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2134,7 +2212,7 @@ func (x *CopyRecordsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CopyRecordsRequest.ProtoReflect.Descriptor instead.
 func (*CopyRecordsRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{33}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CopyRecordsRequest) GetPlace() *Place {
@@ -2177,7 +2255,7 @@ type Records struct {
 
 func (x *Records) Reset() {
 	*x = Records{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[34]
+	mi := &file_broker_hostpb_host_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2189,7 +2267,7 @@ func (x *Records) String() string {
 func (*Records) ProtoMessage() {}
 
 func (x *Records) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[34]
+	mi := &file_broker_hostpb_host_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2202,7 +2280,7 @@ func (x *Records) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Records.ProtoReflect.Descriptor instead.
 func (*Records) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{34}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Records) GetByFragment() map[uint32]*fragmentpb.AdoptRecords {
@@ -2236,7 +2314,7 @@ type AdoptRecordsRequest struct {
 
 func (x *AdoptRecordsRequest) Reset() {
 	*x = AdoptRecordsRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[35]
+	mi := &file_broker_hostpb_host_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2248,7 +2326,7 @@ func (x *AdoptRecordsRequest) String() string {
 func (*AdoptRecordsRequest) ProtoMessage() {}
 
 func (x *AdoptRecordsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[35]
+	mi := &file_broker_hostpb_host_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2261,7 +2339,7 @@ func (x *AdoptRecordsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRecordsRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRecordsRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{35}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AdoptRecordsRequest) GetPlace() *Place {
@@ -2292,7 +2370,7 @@ type RecallRequest struct {
 
 func (x *RecallRequest) Reset() {
 	*x = RecallRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[36]
+	mi := &file_broker_hostpb_host_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2304,7 +2382,7 @@ func (x *RecallRequest) String() string {
 func (*RecallRequest) ProtoMessage() {}
 
 func (x *RecallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[36]
+	mi := &file_broker_hostpb_host_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2317,7 +2395,7 @@ func (x *RecallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecallRequest.ProtoReflect.Descriptor instead.
 func (*RecallRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{36}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RecallRequest) GetPlace() *Place {
@@ -2366,7 +2444,7 @@ type RemainsRequest struct {
 
 func (x *RemainsRequest) Reset() {
 	*x = RemainsRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[37]
+	mi := &file_broker_hostpb_host_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2378,7 +2456,7 @@ func (x *RemainsRequest) String() string {
 func (*RemainsRequest) ProtoMessage() {}
 
 func (x *RemainsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[37]
+	mi := &file_broker_hostpb_host_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2391,7 +2469,7 @@ func (x *RemainsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemainsRequest.ProtoReflect.Descriptor instead.
 func (*RemainsRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{37}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *RemainsRequest) GetPlace() *Place {
@@ -2424,7 +2502,7 @@ type AllRemains struct {
 
 func (x *AllRemains) Reset() {
 	*x = AllRemains{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[38]
+	mi := &file_broker_hostpb_host_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2436,7 +2514,7 @@ func (x *AllRemains) String() string {
 func (*AllRemains) ProtoMessage() {}
 
 func (x *AllRemains) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[38]
+	mi := &file_broker_hostpb_host_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2449,7 +2527,7 @@ func (x *AllRemains) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllRemains.ProtoReflect.Descriptor instead.
 func (*AllRemains) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{38}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *AllRemains) GetConsumers() []*fragmentpb.Remains {
@@ -2470,7 +2548,7 @@ type StatesRequest struct {
 
 func (x *StatesRequest) Reset() {
 	*x = StatesRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[39]
+	mi := &file_broker_hostpb_host_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2482,7 +2560,7 @@ func (x *StatesRequest) String() string {
 func (*StatesRequest) ProtoMessage() {}
 
 func (x *StatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[39]
+	mi := &file_broker_hostpb_host_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2495,7 +2573,7 @@ func (x *StatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatesRequest.ProtoReflect.Descriptor instead.
 func (*StatesRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{39}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *StatesRequest) GetPlace() *Place {
@@ -2530,7 +2608,7 @@ type States struct {
 
 func (x *States) Reset() {
 	*x = States{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[40]
+	mi := &file_broker_hostpb_host_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2542,7 +2620,7 @@ func (x *States) String() string {
 func (*States) ProtoMessage() {}
 
 func (x *States) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[40]
+	mi := &file_broker_hostpb_host_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2555,7 +2633,7 @@ func (x *States) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use States.ProtoReflect.Descriptor instead.
 func (*States) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{40}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *States) GetStates() []*fragmentpb.SessionState {
@@ -2584,7 +2662,7 @@ type PutStatesRequest struct {
 
 func (x *PutStatesRequest) Reset() {
 	*x = PutStatesRequest{}
-	mi := &file_broker_hostpb_host_proto_msgTypes[41]
+	mi := &file_broker_hostpb_host_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2596,7 +2674,7 @@ func (x *PutStatesRequest) String() string {
 func (*PutStatesRequest) ProtoMessage() {}
 
 func (x *PutStatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_broker_hostpb_host_proto_msgTypes[41]
+	mi := &file_broker_hostpb_host_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2609,7 +2687,7 @@ func (x *PutStatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutStatesRequest.ProtoReflect.Descriptor instead.
 func (*PutStatesRequest) Descriptor() ([]byte, []int) {
-	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{41}
+	return file_broker_hostpb_host_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *PutStatesRequest) GetPlace() *Place {
@@ -2695,7 +2773,7 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\fAnnouncement\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12-\n" +
-	"\bsubqueue\x18\x03 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\"\xe0\x01\n" +
+	"\bsubqueue\x18\x03 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\"\x95\x02\n" +
 	"\vTakeRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1c\n" +
 	"\tfragments\x18\x02 \x03(\rR\tfragments\x12-\n" +
@@ -2703,7 +2781,10 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\bmessages\x18\x04 \x01(\rR\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x12\n" +
 	"\x04node\x18\x06 \x01(\tR\x04node\x12\x16\n" +
-	"\x06holder\x18\a \x01(\tR\x06holder\"\x97\x01\n" +
+	"\x06holder\x18\a \x01(\tR\x06holder\x12\x14\n" +
+	"\x05epoch\x18\x14 \x01(\x04R\x05epoch\x12\x1d\n" +
+	"\n" +
+	"after_loss\x18\x15 \x01(\bR\tafterLoss\"\x97\x01\n" +
 	"\x05Taken\x12\x18\n" +
 	"\avisited\x18\x01 \x01(\rR\avisited\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\x04R\x04more\x124\n" +
@@ -2797,7 +2878,12 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x13ListSessionsRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\fR\x04from\x12\x1a\n" +
-	"\bsessions\x18\x03 \x01(\rR\bsessions\" \n" +
+	"\bsessions\x18\x03 \x01(\rR\bsessions\"\x9c\x01\n" +
+	"\n" +
+	"MemberCall\x12&\n" +
+	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x127\n" +
+	"\theartbeat\x18\x02 \x01(\v2\x19.busd.v1.HeartbeatRequestR\theartbeat\x12-\n" +
+	"\x03own\x18\x03 \x01(\v2\x1b.busd.v1.OwnFragmentRequestR\x03own\" \n" +
 	"\x06Serial\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\"\"\n" +
 	"\bFollowed\x12\x16\n" +
@@ -2853,7 +2939,7 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x14\n" +
 	"\x05fence\x18\x02 \x01(\x04R\x05fence\x123\n" +
 	"\x06states\x18\x03 \x03(\v2\x1b.busd.fragment.SessionStateR\x06states\x12\x14\n" +
-	"\x05clear\x18\x04 \x01(\bR\x05clear2\x87\x18\n" +
+	"\x05clear\x18\x04 \x01(\bR\x05clear2\xca\x19\n" +
 	"\x04Host\x129\n" +
 	"\x06Submit\x12\x15.busd.host.Submission\x1a\x14.busd.host.Submitted(\x010\x01\x125\n" +
 	"\x06Listen\x12\x18.busd.host.ListenRequest\x1a\x0f.busd.host.News0\x01\x122\n" +
@@ -2889,14 +2975,17 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"GetRemains\x12\x19.busd.host.RemainsRequest\x1a\x15.busd.host.AllRemains\x126\n" +
 	"\x05Await\x12\x19.busd.host.RemainsRequest\x1a\x12.busd.host.Nothing\x12<\n" +
 	"\rGetIdleStates\x12\x18.busd.host.StatesRequest\x1a\x11.busd.host.States\x12<\n" +
-	"\tPutStates\x12\x1b.busd.host.PutStatesRequest\x1a\x12.busd.host.Nothing\x12J\n" +
+	"\tPutStates\x12\x1b.busd.host.PutStatesRequest\x1a\x12.busd.host.Nothing\x12B\n" +
+	"\vOwnFragment\x12\x15.busd.host.MemberCall\x1a\x1c.busd.v1.OwnFragmentResponse\x12J\n" +
 	"\x10AddToTransaction\x12 .busd.v1.AddToTransactionRequest\x1a\x14.busd.v1.Transaction\x12=\n" +
 	"\n" +
 	"CommitOpen\x12\x16.busd.v1.CommitRequest\x1a\x17.busd.v1.CommitResponse\x128\n" +
 	"\bRollback\x12\x18.busd.v1.RollbackRequest\x1a\x12.busd.host.Nothing\x120\n" +
 	"\x06Follow\x12\x11.busd.host.Serial\x1a\x13.busd.host.Followed\x12*\n" +
 	"\x06GetUse\x12\x10.busd.host.Place\x1a\x0e.busd.host.Use\x122\n" +
-	"\tGetSerial\x12\x12.busd.host.Nothing\x1a\x11.busd.host.Serial\x12.\n" +
+	"\tGetSerial\x12\x12.busd.host.Nothing\x1a\x11.busd.host.Serial\x12>\n" +
+	"\tHeartbeat\x12\x15.busd.host.MemberCall\x1a\x1a.busd.v1.HeartbeatResponse\x12=\n" +
+	"\vListMembers\x12\x10.busd.host.Place\x1a\x1c.busd.v1.ListMembersResponse\x12.\n" +
 	"\x05Adopt\x12\x11.busd.host.Strays\x1a\x12.busd.host.Nothing\x122\n" +
 	"\vGetProgress\x12\x10.busd.host.Place\x1a\x11.busd.v1.Handover\x12.\n" +
 	"\x06Hasten\x12\x10.busd.host.Place\x1a\x12.busd.host.Nothing\x12=\n" +
@@ -2923,7 +3012,7 @@ func file_broker_hostpb_host_proto_rawDescGZIP() []byte {
 	return file_broker_hostpb_host_proto_rawDescData
 }
 
-var file_broker_hostpb_host_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_broker_hostpb_host_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_broker_hostpb_host_proto_goTypes = []any{
 	(*Nothing)(nil),                        // 0: busd.host.Nothing
 	(*Place)(nil),                          // 1: busd.host.Place
@@ -2954,234 +3043,249 @@ var file_broker_hostpb_host_proto_goTypes = []any{
 	(*AcceptRequest)(nil),                  // 26: busd.host.AcceptRequest
 	(*SessionCall)(nil),                    // 27: busd.host.SessionCall
 	(*ListSessionsRequest)(nil),            // 28: busd.host.ListSessionsRequest
-	(*Serial)(nil),                         // 29: busd.host.Serial
-	(*Followed)(nil),                       // 30: busd.host.Followed
-	(*Use)(nil),                            // 31: busd.host.Use
-	(*Strays)(nil),                         // 32: busd.host.Strays
-	(*CopyRecordsRequest)(nil),             // 33: busd.host.CopyRecordsRequest
-	(*Records)(nil),                        // 34: busd.host.Records
-	(*AdoptRecordsRequest)(nil),            // 35: busd.host.AdoptRecordsRequest
-	(*RecallRequest)(nil),                  // 36: busd.host.RecallRequest
-	(*RemainsRequest)(nil),                 // 37: busd.host.RemainsRequest
-	(*AllRemains)(nil),                     // 38: busd.host.AllRemains
-	(*StatesRequest)(nil),                  // 39: busd.host.StatesRequest
-	(*States)(nil),                         // 40: busd.host.States
-	(*PutStatesRequest)(nil),               // 41: busd.host.PutStatesRequest
-	nil,                                    // 42: busd.host.Records.ByFragmentEntry
-	(*api.Settlement)(nil),                 // 43: busd.v1.Settlement
-	(*fragmentpb.Origin)(nil),              // 44: busd.fragment.Origin
-	(*fragmentpb.Transfer)(nil),            // 45: busd.fragment.Transfer
-	(*api.CommitRequest)(nil),              // 46: busd.v1.CommitRequest
-	(*api.Error)(nil),                      // 47: busd.v1.Error
-	(*api.CommitResponse)(nil),             // 48: busd.v1.CommitResponse
-	(*api.Failure)(nil),                    // 49: busd.v1.Failure
-	(api.Subqueue)(0),                      // 50: busd.v1.Subqueue
-	(*api.ReceiveResponse)(nil),            // 51: busd.v1.ReceiveResponse
-	(*api.Session)(nil),                    // 52: busd.v1.Session
-	(*api.Delivery)(nil),                   // 53: busd.v1.Delivery
-	(*api.Selection)(nil),                  // 54: busd.v1.Selection
-	(*fragmentpb.Position)(nil),            // 55: busd.fragment.Position
-	(*api.CountMessagesResponse)(nil),      // 56: busd.v1.CountMessagesResponse
-	(*fragmentpb.Redrive)(nil),             // 57: busd.fragment.Redrive
-	(*api.FixMessageRequest)(nil),          // 58: busd.v1.FixMessageRequest
-	(*api.ClearStaleSessionsRequest)(nil),  // 59: busd.v1.ClearStaleSessionsRequest
-	(*api.Counts)(nil),                     // 60: busd.v1.Counts
-	(*catalogpb.Entity)(nil),               // 61: busd.catalog.Entity
-	(*fragmentpb.AdoptRecords)(nil),        // 62: busd.fragment.AdoptRecords
-	(*fragmentpb.Remains)(nil),             // 63: busd.fragment.Remains
-	(*fragmentpb.SessionState)(nil),        // 64: busd.fragment.SessionState
-	(*api.AddToTransactionRequest)(nil),    // 65: busd.v1.AddToTransactionRequest
-	(*api.RollbackRequest)(nil),            // 66: busd.v1.RollbackRequest
-	(*api.CreateEntityRequest)(nil),        // 67: busd.v1.CreateEntityRequest
-	(*api.UpdateEntityRequest)(nil),        // 68: busd.v1.UpdateEntityRequest
-	(*api.ChangeRulesRequest)(nil),         // 69: busd.v1.ChangeRulesRequest
-	(*api.DeleteEntityRequest)(nil),        // 70: busd.v1.DeleteEntityRequest
-	(*api.CreateKeyRequest)(nil),           // 71: busd.v1.CreateKeyRequest
-	(*api.RegenerateKeyRequest)(nil),       // 72: busd.v1.RegenerateKeyRequest
-	(*api.DeleteKeyRequest)(nil),           // 73: busd.v1.DeleteKeyRequest
-	(*catalogpb.SetRootKeyRequest)(nil),    // 74: busd.catalog.SetRootKeyRequest
-	(*catalogpb.Authority)(nil),            // 75: busd.catalog.Authority
-	(*api.SettleResponse)(nil),             // 76: busd.v1.SettleResponse
-	(*api.RenewResponse)(nil),              // 77: busd.v1.RenewResponse
-	(*api.FixMessageResponse)(nil),         // 78: busd.v1.FixMessageResponse
-	(*api.ReleaseSessionResponse)(nil),     // 79: busd.v1.ReleaseSessionResponse
-	(*api.ClearStaleSessionsResponse)(nil), // 80: busd.v1.ClearStaleSessionsResponse
-	(*api.SessionState)(nil),               // 81: busd.v1.SessionState
-	(*api.ListSessionsResponse)(nil),       // 82: busd.v1.ListSessionsResponse
-	(*fragmentpb.Recollection)(nil),        // 83: busd.fragment.Recollection
-	(*api.Transaction)(nil),                // 84: busd.v1.Transaction
-	(*api.Handover)(nil),                   // 85: busd.v1.Handover
-	(*api.Entity)(nil),                     // 86: busd.v1.Entity
-	(*api.DeleteEntityResponse)(nil),       // 87: busd.v1.DeleteEntityResponse
-	(*api.Key)(nil),                        // 88: busd.v1.Key
-	(*api.DeleteKeyResponse)(nil),          // 89: busd.v1.DeleteKeyResponse
-	(*catalogpb.SetRootKeyResponse)(nil),   // 90: busd.catalog.SetRootKeyResponse
+	(*MemberCall)(nil),                     // 29: busd.host.MemberCall
+	(*Serial)(nil),                         // 30: busd.host.Serial
+	(*Followed)(nil),                       // 31: busd.host.Followed
+	(*Use)(nil),                            // 32: busd.host.Use
+	(*Strays)(nil),                         // 33: busd.host.Strays
+	(*CopyRecordsRequest)(nil),             // 34: busd.host.CopyRecordsRequest
+	(*Records)(nil),                        // 35: busd.host.Records
+	(*AdoptRecordsRequest)(nil),            // 36: busd.host.AdoptRecordsRequest
+	(*RecallRequest)(nil),                  // 37: busd.host.RecallRequest
+	(*RemainsRequest)(nil),                 // 38: busd.host.RemainsRequest
+	(*AllRemains)(nil),                     // 39: busd.host.AllRemains
+	(*StatesRequest)(nil),                  // 40: busd.host.StatesRequest
+	(*States)(nil),                         // 41: busd.host.States
+	(*PutStatesRequest)(nil),               // 42: busd.host.PutStatesRequest
+	nil,                                    // 43: busd.host.Records.ByFragmentEntry
+	(*api.Settlement)(nil),                 // 44: busd.v1.Settlement
+	(*fragmentpb.Origin)(nil),              // 45: busd.fragment.Origin
+	(*fragmentpb.Transfer)(nil),            // 46: busd.fragment.Transfer
+	(*api.CommitRequest)(nil),              // 47: busd.v1.CommitRequest
+	(*api.Error)(nil),                      // 48: busd.v1.Error
+	(*api.CommitResponse)(nil),             // 49: busd.v1.CommitResponse
+	(*api.Failure)(nil),                    // 50: busd.v1.Failure
+	(api.Subqueue)(0),                      // 51: busd.v1.Subqueue
+	(*api.ReceiveResponse)(nil),            // 52: busd.v1.ReceiveResponse
+	(*api.Session)(nil),                    // 53: busd.v1.Session
+	(*api.Delivery)(nil),                   // 54: busd.v1.Delivery
+	(*api.Selection)(nil),                  // 55: busd.v1.Selection
+	(*fragmentpb.Position)(nil),            // 56: busd.fragment.Position
+	(*api.CountMessagesResponse)(nil),      // 57: busd.v1.CountMessagesResponse
+	(*fragmentpb.Redrive)(nil),             // 58: busd.fragment.Redrive
+	(*api.FixMessageRequest)(nil),          // 59: busd.v1.FixMessageRequest
+	(*api.ClearStaleSessionsRequest)(nil),  // 60: busd.v1.ClearStaleSessionsRequest
+	(*api.Counts)(nil),                     // 61: busd.v1.Counts
+	(*api.HeartbeatRequest)(nil),           // 62: busd.v1.HeartbeatRequest
+	(*api.OwnFragmentRequest)(nil),         // 63: busd.v1.OwnFragmentRequest
+	(*catalogpb.Entity)(nil),               // 64: busd.catalog.Entity
+	(*fragmentpb.AdoptRecords)(nil),        // 65: busd.fragment.AdoptRecords
+	(*fragmentpb.Remains)(nil),             // 66: busd.fragment.Remains
+	(*fragmentpb.SessionState)(nil),        // 67: busd.fragment.SessionState
+	(*api.AddToTransactionRequest)(nil),    // 68: busd.v1.AddToTransactionRequest
+	(*api.RollbackRequest)(nil),            // 69: busd.v1.RollbackRequest
+	(*api.CreateEntityRequest)(nil),        // 70: busd.v1.CreateEntityRequest
+	(*api.UpdateEntityRequest)(nil),        // 71: busd.v1.UpdateEntityRequest
+	(*api.ChangeRulesRequest)(nil),         // 72: busd.v1.ChangeRulesRequest
+	(*api.DeleteEntityRequest)(nil),        // 73: busd.v1.DeleteEntityRequest
+	(*api.CreateKeyRequest)(nil),           // 74: busd.v1.CreateKeyRequest
+	(*api.RegenerateKeyRequest)(nil),       // 75: busd.v1.RegenerateKeyRequest
+	(*api.DeleteKeyRequest)(nil),           // 76: busd.v1.DeleteKeyRequest
+	(*catalogpb.SetRootKeyRequest)(nil),    // 77: busd.catalog.SetRootKeyRequest
+	(*catalogpb.Authority)(nil),            // 78: busd.catalog.Authority
+	(*api.SettleResponse)(nil),             // 79: busd.v1.SettleResponse
+	(*api.RenewResponse)(nil),              // 80: busd.v1.RenewResponse
+	(*api.FixMessageResponse)(nil),         // 81: busd.v1.FixMessageResponse
+	(*api.ReleaseSessionResponse)(nil),     // 82: busd.v1.ReleaseSessionResponse
+	(*api.ClearStaleSessionsResponse)(nil), // 83: busd.v1.ClearStaleSessionsResponse
+	(*api.SessionState)(nil),               // 84: busd.v1.SessionState
+	(*api.ListSessionsResponse)(nil),       // 85: busd.v1.ListSessionsResponse
+	(*fragmentpb.Recollection)(nil),        // 86: busd.fragment.Recollection
+	(*api.OwnFragmentResponse)(nil),        // 87: busd.v1.OwnFragmentResponse
+	(*api.Transaction)(nil),                // 88: busd.v1.Transaction
+	(*api.HeartbeatResponse)(nil),          // 89: busd.v1.HeartbeatResponse
+	(*api.ListMembersResponse)(nil),        // 90: busd.v1.ListMembersResponse
+	(*api.Handover)(nil),                   // 91: busd.v1.Handover
+	(*api.Entity)(nil),                     // 92: busd.v1.Entity
+	(*api.DeleteEntityResponse)(nil),       // 93: busd.v1.DeleteEntityResponse
+	(*api.Key)(nil),                        // 94: busd.v1.Key
+	(*api.DeleteKeyResponse)(nil),          // 95: busd.v1.DeleteKeyResponse
+	(*catalogpb.SetRootKeyResponse)(nil),   // 96: busd.catalog.SetRootKeyResponse
 }
 var file_broker_hostpb_host_proto_depIdxs = []int32{
 	3,   // 0: busd.host.Submission.batches:type_name -> busd.host.Batch
-	43,  // 1: busd.host.Submission.settlements:type_name -> busd.v1.Settlement
+	44,  // 1: busd.host.Submission.settlements:type_name -> busd.v1.Settlement
 	4,   // 2: busd.host.Submission.transactions:type_name -> busd.host.Transaction
-	44,  // 3: busd.host.Batch.origin:type_name -> busd.fragment.Origin
-	45,  // 4: busd.host.Batch.transfer:type_name -> busd.fragment.Transfer
-	46,  // 5: busd.host.Transaction.request:type_name -> busd.v1.CommitRequest
-	47,  // 6: busd.host.Transaction.refusal:type_name -> busd.v1.Error
-	47,  // 7: busd.host.Submitted.error:type_name -> busd.v1.Error
-	48,  // 8: busd.host.Submitted.results:type_name -> busd.v1.CommitResponse
-	49,  // 9: busd.host.Submitted.failures:type_name -> busd.v1.Failure
+	45,  // 3: busd.host.Batch.origin:type_name -> busd.fragment.Origin
+	46,  // 4: busd.host.Batch.transfer:type_name -> busd.fragment.Transfer
+	47,  // 5: busd.host.Transaction.request:type_name -> busd.v1.CommitRequest
+	48,  // 6: busd.host.Transaction.refusal:type_name -> busd.v1.Error
+	48,  // 7: busd.host.Submitted.error:type_name -> busd.v1.Error
+	49,  // 8: busd.host.Submitted.results:type_name -> busd.v1.CommitResponse
+	50,  // 9: busd.host.Submitted.failures:type_name -> busd.v1.Failure
 	8,   // 10: busd.host.News.announcements:type_name -> busd.host.Announcement
-	50,  // 11: busd.host.Announcement.subqueue:type_name -> busd.v1.Subqueue
+	51,  // 11: busd.host.Announcement.subqueue:type_name -> busd.v1.Subqueue
 	1,   // 12: busd.host.TakeRequest.place:type_name -> busd.host.Place
-	50,  // 13: busd.host.TakeRequest.subqueue:type_name -> busd.v1.Subqueue
-	51,  // 14: busd.host.Taken.messages:type_name -> busd.v1.ReceiveResponse
-	52,  // 15: busd.host.Taken.session:type_name -> busd.v1.Session
+	51,  // 13: busd.host.TakeRequest.subqueue:type_name -> busd.v1.Subqueue
+	52,  // 14: busd.host.Taken.messages:type_name -> busd.v1.ReceiveResponse
+	53,  // 15: busd.host.Taken.session:type_name -> busd.v1.Session
 	1,   // 16: busd.host.NumbersRequest.place:type_name -> busd.host.Place
 	1,   // 17: busd.host.RenewRequest.place:type_name -> busd.host.Place
 	1,   // 18: busd.host.PeekRequest.place:type_name -> busd.host.Place
-	50,  // 19: busd.host.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	53,  // 20: busd.host.Peeked.deliveries:type_name -> busd.v1.Delivery
+	51,  // 19: busd.host.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
+	54,  // 20: busd.host.Peeked.deliveries:type_name -> busd.v1.Delivery
 	1,   // 21: busd.host.PurgeRequest.place:type_name -> busd.host.Place
-	50,  // 22: busd.host.PurgeRequest.subqueue:type_name -> busd.v1.Subqueue
-	54,  // 23: busd.host.PurgeRequest.selection:type_name -> busd.v1.Selection
-	47,  // 24: busd.host.Purged.error:type_name -> busd.v1.Error
-	50,  // 25: busd.host.Cursor.subqueue:type_name -> busd.v1.Subqueue
-	55,  // 26: busd.host.Cursor.position:type_name -> busd.fragment.Position
-	56,  // 27: busd.host.Cursor.totals:type_name -> busd.v1.CountMessagesResponse
+	51,  // 22: busd.host.PurgeRequest.subqueue:type_name -> busd.v1.Subqueue
+	55,  // 23: busd.host.PurgeRequest.selection:type_name -> busd.v1.Selection
+	48,  // 24: busd.host.Purged.error:type_name -> busd.v1.Error
+	51,  // 25: busd.host.Cursor.subqueue:type_name -> busd.v1.Subqueue
+	56,  // 26: busd.host.Cursor.position:type_name -> busd.fragment.Position
+	57,  // 27: busd.host.Cursor.totals:type_name -> busd.v1.CountMessagesResponse
 	1,   // 28: busd.host.SearchRequest.place:type_name -> busd.host.Place
-	54,  // 29: busd.host.SearchRequest.selection:type_name -> busd.v1.Selection
+	55,  // 29: busd.host.SearchRequest.selection:type_name -> busd.v1.Selection
 	17,  // 30: busd.host.SearchRequest.cursor:type_name -> busd.host.Cursor
 	17,  // 31: busd.host.Searched.cursor:type_name -> busd.host.Cursor
-	53,  // 32: busd.host.Searched.deliveries:type_name -> busd.v1.Delivery
+	54,  // 32: busd.host.Searched.deliveries:type_name -> busd.v1.Delivery
 	1,   // 33: busd.host.SetRedriveRequest.place:type_name -> busd.host.Place
-	57,  // 34: busd.host.SetRedriveRequest.redrive:type_name -> busd.fragment.Redrive
+	58,  // 34: busd.host.SetRedriveRequest.redrive:type_name -> busd.fragment.Redrive
 	1,   // 35: busd.host.FixRequest.place:type_name -> busd.host.Place
-	58,  // 36: busd.host.FixRequest.request:type_name -> busd.v1.FixMessageRequest
+	59,  // 36: busd.host.FixRequest.request:type_name -> busd.v1.FixMessageRequest
 	1,   // 37: busd.host.ClearStaleRequest.place:type_name -> busd.host.Place
-	59,  // 38: busd.host.ClearStaleRequest.request:type_name -> busd.v1.ClearStaleSessionsRequest
+	60,  // 38: busd.host.ClearStaleRequest.request:type_name -> busd.v1.ClearStaleSessionsRequest
 	1,   // 39: busd.host.CountRequest.places:type_name -> busd.host.Place
 	25,  // 40: busd.host.Counted.tallies:type_name -> busd.host.Tally
-	60,  // 41: busd.host.Tally.counts:type_name -> busd.v1.Counts
+	61,  // 41: busd.host.Tally.counts:type_name -> busd.v1.Counts
 	1,   // 42: busd.host.AcceptRequest.place:type_name -> busd.host.Place
 	1,   // 43: busd.host.SessionCall.place:type_name -> busd.host.Place
 	1,   // 44: busd.host.ListSessionsRequest.place:type_name -> busd.host.Place
-	61,  // 45: busd.host.Strays.entities:type_name -> busd.catalog.Entity
-	1,   // 46: busd.host.CopyRecordsRequest.place:type_name -> busd.host.Place
-	42,  // 47: busd.host.Records.by_fragment:type_name -> busd.host.Records.ByFragmentEntry
-	1,   // 48: busd.host.AdoptRecordsRequest.place:type_name -> busd.host.Place
-	62,  // 49: busd.host.AdoptRecordsRequest.records:type_name -> busd.fragment.AdoptRecords
-	1,   // 50: busd.host.RecallRequest.place:type_name -> busd.host.Place
-	1,   // 51: busd.host.RemainsRequest.place:type_name -> busd.host.Place
-	38,  // 52: busd.host.RemainsRequest.remains:type_name -> busd.host.AllRemains
-	63,  // 53: busd.host.AllRemains.consumers:type_name -> busd.fragment.Remains
-	1,   // 54: busd.host.StatesRequest.place:type_name -> busd.host.Place
-	64,  // 55: busd.host.States.states:type_name -> busd.fragment.SessionState
-	1,   // 56: busd.host.PutStatesRequest.place:type_name -> busd.host.Place
-	64,  // 57: busd.host.PutStatesRequest.states:type_name -> busd.fragment.SessionState
-	62,  // 58: busd.host.Records.ByFragmentEntry.value:type_name -> busd.fragment.AdoptRecords
-	2,   // 59: busd.host.Host.Submit:input_type -> busd.host.Submission
-	6,   // 60: busd.host.Host.Listen:input_type -> busd.host.ListenRequest
-	9,   // 61: busd.host.Host.Take:input_type -> busd.host.TakeRequest
-	9,   // 62: busd.host.Host.AcceptNextSession:input_type -> busd.host.TakeRequest
-	11,  // 63: busd.host.Host.TakeDeferred:input_type -> busd.host.NumbersRequest
-	11,  // 64: busd.host.Host.Cancel:input_type -> busd.host.NumbersRequest
-	12,  // 65: busd.host.Host.Renew:input_type -> busd.host.RenewRequest
-	13,  // 66: busd.host.Host.Peek:input_type -> busd.host.PeekRequest
-	15,  // 67: busd.host.Host.Purge:input_type -> busd.host.PurgeRequest
-	23,  // 68: busd.host.Host.Count:input_type -> busd.host.CountRequest
-	18,  // 69: busd.host.Host.Search:input_type -> busd.host.SearchRequest
-	20,  // 70: busd.host.Host.SetRedrive:input_type -> busd.host.SetRedriveRequest
-	1,   // 71: busd.host.Host.GetRedrive:input_type -> busd.host.Place
-	21,  // 72: busd.host.Host.Fix:input_type -> busd.host.FixRequest
-	26,  // 73: busd.host.Host.ReleaseSession:input_type -> busd.host.AcceptRequest
-	22,  // 74: busd.host.Host.ClearStaleSessions:input_type -> busd.host.ClearStaleRequest
-	26,  // 75: busd.host.Host.AcceptSession:input_type -> busd.host.AcceptRequest
-	27,  // 76: busd.host.Host.RenewSession:input_type -> busd.host.SessionCall
-	27,  // 77: busd.host.Host.CloseSession:input_type -> busd.host.SessionCall
-	27,  // 78: busd.host.Host.GetState:input_type -> busd.host.SessionCall
-	26,  // 79: busd.host.Host.PeekState:input_type -> busd.host.AcceptRequest
-	27,  // 80: busd.host.Host.SetState:input_type -> busd.host.SessionCall
-	27,  // 81: busd.host.Host.TakeFromSession:input_type -> busd.host.SessionCall
-	27,  // 82: busd.host.Host.AwaitSession:input_type -> busd.host.SessionCall
-	28,  // 83: busd.host.Host.ListSessions:input_type -> busd.host.ListSessionsRequest
-	33,  // 84: busd.host.Host.CopyRecords:input_type -> busd.host.CopyRecordsRequest
-	35,  // 85: busd.host.Host.AdoptRecords:input_type -> busd.host.AdoptRecordsRequest
-	36,  // 86: busd.host.Host.Recall:input_type -> busd.host.RecallRequest
-	37,  // 87: busd.host.Host.GetRemains:input_type -> busd.host.RemainsRequest
-	37,  // 88: busd.host.Host.Await:input_type -> busd.host.RemainsRequest
-	39,  // 89: busd.host.Host.GetIdleStates:input_type -> busd.host.StatesRequest
-	41,  // 90: busd.host.Host.PutStates:input_type -> busd.host.PutStatesRequest
-	65,  // 91: busd.host.Host.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	46,  // 92: busd.host.Host.CommitOpen:input_type -> busd.v1.CommitRequest
-	66,  // 93: busd.host.Host.Rollback:input_type -> busd.v1.RollbackRequest
-	29,  // 94: busd.host.Host.Follow:input_type -> busd.host.Serial
-	1,   // 95: busd.host.Host.GetUse:input_type -> busd.host.Place
-	0,   // 96: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
-	32,  // 97: busd.host.Host.Adopt:input_type -> busd.host.Strays
-	1,   // 98: busd.host.Host.GetProgress:input_type -> busd.host.Place
-	1,   // 99: busd.host.Host.Hasten:input_type -> busd.host.Place
-	67,  // 100: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	68,  // 101: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	69,  // 102: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	70,  // 103: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	71,  // 104: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	72,  // 105: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	73,  // 106: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	74,  // 107: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
-	75,  // 108: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
-	5,   // 109: busd.host.Host.Submit:output_type -> busd.host.Submitted
-	7,   // 110: busd.host.Host.Listen:output_type -> busd.host.News
-	10,  // 111: busd.host.Host.Take:output_type -> busd.host.Taken
-	10,  // 112: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
-	51,  // 113: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
-	76,  // 114: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
-	77,  // 115: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
-	14,  // 116: busd.host.Host.Peek:output_type -> busd.host.Peeked
-	16,  // 117: busd.host.Host.Purge:output_type -> busd.host.Purged
-	24,  // 118: busd.host.Host.Count:output_type -> busd.host.Counted
-	19,  // 119: busd.host.Host.Search:output_type -> busd.host.Searched
-	0,   // 120: busd.host.Host.SetRedrive:output_type -> busd.host.Nothing
-	57,  // 121: busd.host.Host.GetRedrive:output_type -> busd.fragment.Redrive
-	78,  // 122: busd.host.Host.Fix:output_type -> busd.v1.FixMessageResponse
-	79,  // 123: busd.host.Host.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	80,  // 124: busd.host.Host.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	52,  // 125: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
-	52,  // 126: busd.host.Host.RenewSession:output_type -> busd.v1.Session
-	0,   // 127: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
-	81,  // 128: busd.host.Host.GetState:output_type -> busd.v1.SessionState
-	81,  // 129: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
-	0,   // 130: busd.host.Host.SetState:output_type -> busd.host.Nothing
-	51,  // 131: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
-	0,   // 132: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
-	82,  // 133: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	34,  // 134: busd.host.Host.CopyRecords:output_type -> busd.host.Records
-	0,   // 135: busd.host.Host.AdoptRecords:output_type -> busd.host.Nothing
-	83,  // 136: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
-	38,  // 137: busd.host.Host.GetRemains:output_type -> busd.host.AllRemains
-	0,   // 138: busd.host.Host.Await:output_type -> busd.host.Nothing
-	40,  // 139: busd.host.Host.GetIdleStates:output_type -> busd.host.States
-	0,   // 140: busd.host.Host.PutStates:output_type -> busd.host.Nothing
-	84,  // 141: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
-	48,  // 142: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
-	0,   // 143: busd.host.Host.Rollback:output_type -> busd.host.Nothing
-	30,  // 144: busd.host.Host.Follow:output_type -> busd.host.Followed
-	31,  // 145: busd.host.Host.GetUse:output_type -> busd.host.Use
-	29,  // 146: busd.host.Host.GetSerial:output_type -> busd.host.Serial
-	0,   // 147: busd.host.Host.Adopt:output_type -> busd.host.Nothing
-	85,  // 148: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
-	0,   // 149: busd.host.Host.Hasten:output_type -> busd.host.Nothing
-	86,  // 150: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
-	86,  // 151: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
-	86,  // 152: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
-	87,  // 153: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	88,  // 154: busd.host.Host.CreateKey:output_type -> busd.v1.Key
-	88,  // 155: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
-	89,  // 156: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	90,  // 157: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
-	75,  // 158: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
-	109, // [109:159] is the sub-list for method output_type
-	59,  // [59:109] is the sub-list for method input_type
-	59,  // [59:59] is the sub-list for extension type_name
-	59,  // [59:59] is the sub-list for extension extendee
-	0,   // [0:59] is the sub-list for field type_name
+	1,   // 45: busd.host.MemberCall.place:type_name -> busd.host.Place
+	62,  // 46: busd.host.MemberCall.heartbeat:type_name -> busd.v1.HeartbeatRequest
+	63,  // 47: busd.host.MemberCall.own:type_name -> busd.v1.OwnFragmentRequest
+	64,  // 48: busd.host.Strays.entities:type_name -> busd.catalog.Entity
+	1,   // 49: busd.host.CopyRecordsRequest.place:type_name -> busd.host.Place
+	43,  // 50: busd.host.Records.by_fragment:type_name -> busd.host.Records.ByFragmentEntry
+	1,   // 51: busd.host.AdoptRecordsRequest.place:type_name -> busd.host.Place
+	65,  // 52: busd.host.AdoptRecordsRequest.records:type_name -> busd.fragment.AdoptRecords
+	1,   // 53: busd.host.RecallRequest.place:type_name -> busd.host.Place
+	1,   // 54: busd.host.RemainsRequest.place:type_name -> busd.host.Place
+	39,  // 55: busd.host.RemainsRequest.remains:type_name -> busd.host.AllRemains
+	66,  // 56: busd.host.AllRemains.consumers:type_name -> busd.fragment.Remains
+	1,   // 57: busd.host.StatesRequest.place:type_name -> busd.host.Place
+	67,  // 58: busd.host.States.states:type_name -> busd.fragment.SessionState
+	1,   // 59: busd.host.PutStatesRequest.place:type_name -> busd.host.Place
+	67,  // 60: busd.host.PutStatesRequest.states:type_name -> busd.fragment.SessionState
+	65,  // 61: busd.host.Records.ByFragmentEntry.value:type_name -> busd.fragment.AdoptRecords
+	2,   // 62: busd.host.Host.Submit:input_type -> busd.host.Submission
+	6,   // 63: busd.host.Host.Listen:input_type -> busd.host.ListenRequest
+	9,   // 64: busd.host.Host.Take:input_type -> busd.host.TakeRequest
+	9,   // 65: busd.host.Host.AcceptNextSession:input_type -> busd.host.TakeRequest
+	11,  // 66: busd.host.Host.TakeDeferred:input_type -> busd.host.NumbersRequest
+	11,  // 67: busd.host.Host.Cancel:input_type -> busd.host.NumbersRequest
+	12,  // 68: busd.host.Host.Renew:input_type -> busd.host.RenewRequest
+	13,  // 69: busd.host.Host.Peek:input_type -> busd.host.PeekRequest
+	15,  // 70: busd.host.Host.Purge:input_type -> busd.host.PurgeRequest
+	23,  // 71: busd.host.Host.Count:input_type -> busd.host.CountRequest
+	18,  // 72: busd.host.Host.Search:input_type -> busd.host.SearchRequest
+	20,  // 73: busd.host.Host.SetRedrive:input_type -> busd.host.SetRedriveRequest
+	1,   // 74: busd.host.Host.GetRedrive:input_type -> busd.host.Place
+	21,  // 75: busd.host.Host.Fix:input_type -> busd.host.FixRequest
+	26,  // 76: busd.host.Host.ReleaseSession:input_type -> busd.host.AcceptRequest
+	22,  // 77: busd.host.Host.ClearStaleSessions:input_type -> busd.host.ClearStaleRequest
+	26,  // 78: busd.host.Host.AcceptSession:input_type -> busd.host.AcceptRequest
+	27,  // 79: busd.host.Host.RenewSession:input_type -> busd.host.SessionCall
+	27,  // 80: busd.host.Host.CloseSession:input_type -> busd.host.SessionCall
+	27,  // 81: busd.host.Host.GetState:input_type -> busd.host.SessionCall
+	26,  // 82: busd.host.Host.PeekState:input_type -> busd.host.AcceptRequest
+	27,  // 83: busd.host.Host.SetState:input_type -> busd.host.SessionCall
+	27,  // 84: busd.host.Host.TakeFromSession:input_type -> busd.host.SessionCall
+	27,  // 85: busd.host.Host.AwaitSession:input_type -> busd.host.SessionCall
+	28,  // 86: busd.host.Host.ListSessions:input_type -> busd.host.ListSessionsRequest
+	34,  // 87: busd.host.Host.CopyRecords:input_type -> busd.host.CopyRecordsRequest
+	36,  // 88: busd.host.Host.AdoptRecords:input_type -> busd.host.AdoptRecordsRequest
+	37,  // 89: busd.host.Host.Recall:input_type -> busd.host.RecallRequest
+	38,  // 90: busd.host.Host.GetRemains:input_type -> busd.host.RemainsRequest
+	38,  // 91: busd.host.Host.Await:input_type -> busd.host.RemainsRequest
+	40,  // 92: busd.host.Host.GetIdleStates:input_type -> busd.host.StatesRequest
+	42,  // 93: busd.host.Host.PutStates:input_type -> busd.host.PutStatesRequest
+	29,  // 94: busd.host.Host.OwnFragment:input_type -> busd.host.MemberCall
+	68,  // 95: busd.host.Host.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	47,  // 96: busd.host.Host.CommitOpen:input_type -> busd.v1.CommitRequest
+	69,  // 97: busd.host.Host.Rollback:input_type -> busd.v1.RollbackRequest
+	30,  // 98: busd.host.Host.Follow:input_type -> busd.host.Serial
+	1,   // 99: busd.host.Host.GetUse:input_type -> busd.host.Place
+	0,   // 100: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
+	29,  // 101: busd.host.Host.Heartbeat:input_type -> busd.host.MemberCall
+	1,   // 102: busd.host.Host.ListMembers:input_type -> busd.host.Place
+	33,  // 103: busd.host.Host.Adopt:input_type -> busd.host.Strays
+	1,   // 104: busd.host.Host.GetProgress:input_type -> busd.host.Place
+	1,   // 105: busd.host.Host.Hasten:input_type -> busd.host.Place
+	70,  // 106: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	71,  // 107: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	72,  // 108: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	73,  // 109: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	74,  // 110: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	75,  // 111: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	76,  // 112: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	77,  // 113: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
+	78,  // 114: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
+	5,   // 115: busd.host.Host.Submit:output_type -> busd.host.Submitted
+	7,   // 116: busd.host.Host.Listen:output_type -> busd.host.News
+	10,  // 117: busd.host.Host.Take:output_type -> busd.host.Taken
+	10,  // 118: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
+	52,  // 119: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
+	79,  // 120: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
+	80,  // 121: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
+	14,  // 122: busd.host.Host.Peek:output_type -> busd.host.Peeked
+	16,  // 123: busd.host.Host.Purge:output_type -> busd.host.Purged
+	24,  // 124: busd.host.Host.Count:output_type -> busd.host.Counted
+	19,  // 125: busd.host.Host.Search:output_type -> busd.host.Searched
+	0,   // 126: busd.host.Host.SetRedrive:output_type -> busd.host.Nothing
+	58,  // 127: busd.host.Host.GetRedrive:output_type -> busd.fragment.Redrive
+	81,  // 128: busd.host.Host.Fix:output_type -> busd.v1.FixMessageResponse
+	82,  // 129: busd.host.Host.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	83,  // 130: busd.host.Host.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	53,  // 131: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
+	53,  // 132: busd.host.Host.RenewSession:output_type -> busd.v1.Session
+	0,   // 133: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
+	84,  // 134: busd.host.Host.GetState:output_type -> busd.v1.SessionState
+	84,  // 135: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
+	0,   // 136: busd.host.Host.SetState:output_type -> busd.host.Nothing
+	52,  // 137: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
+	0,   // 138: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
+	85,  // 139: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	35,  // 140: busd.host.Host.CopyRecords:output_type -> busd.host.Records
+	0,   // 141: busd.host.Host.AdoptRecords:output_type -> busd.host.Nothing
+	86,  // 142: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
+	39,  // 143: busd.host.Host.GetRemains:output_type -> busd.host.AllRemains
+	0,   // 144: busd.host.Host.Await:output_type -> busd.host.Nothing
+	41,  // 145: busd.host.Host.GetIdleStates:output_type -> busd.host.States
+	0,   // 146: busd.host.Host.PutStates:output_type -> busd.host.Nothing
+	87,  // 147: busd.host.Host.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
+	88,  // 148: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
+	49,  // 149: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
+	0,   // 150: busd.host.Host.Rollback:output_type -> busd.host.Nothing
+	31,  // 151: busd.host.Host.Follow:output_type -> busd.host.Followed
+	32,  // 152: busd.host.Host.GetUse:output_type -> busd.host.Use
+	30,  // 153: busd.host.Host.GetSerial:output_type -> busd.host.Serial
+	89,  // 154: busd.host.Host.Heartbeat:output_type -> busd.v1.HeartbeatResponse
+	90,  // 155: busd.host.Host.ListMembers:output_type -> busd.v1.ListMembersResponse
+	0,   // 156: busd.host.Host.Adopt:output_type -> busd.host.Nothing
+	91,  // 157: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
+	0,   // 158: busd.host.Host.Hasten:output_type -> busd.host.Nothing
+	92,  // 159: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
+	92,  // 160: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
+	92,  // 161: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
+	93,  // 162: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	94,  // 163: busd.host.Host.CreateKey:output_type -> busd.v1.Key
+	94,  // 164: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
+	95,  // 165: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	96,  // 166: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
+	78,  // 167: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
+	115, // [115:168] is the sub-list for method output_type
+	62,  // [62:115] is the sub-list for method input_type
+	62,  // [62:62] is the sub-list for extension type_name
+	62,  // [62:62] is the sub-list for extension extendee
+	0,   // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_broker_hostpb_host_proto_init() }
@@ -3199,7 +3303,7 @@ func file_broker_hostpb_host_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_broker_hostpb_host_proto_rawDesc), len(file_broker_hostpb_host_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   43,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

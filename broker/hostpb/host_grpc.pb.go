@@ -56,12 +56,15 @@ const (
 	Host_Await_FullMethodName              = "/busd.host.Host/Await"
 	Host_GetIdleStates_FullMethodName      = "/busd.host.Host/GetIdleStates"
 	Host_PutStates_FullMethodName          = "/busd.host.Host/PutStates"
+	Host_OwnFragment_FullMethodName        = "/busd.host.Host/OwnFragment"
 	Host_AddToTransaction_FullMethodName   = "/busd.host.Host/AddToTransaction"
 	Host_CommitOpen_FullMethodName         = "/busd.host.Host/CommitOpen"
 	Host_Rollback_FullMethodName           = "/busd.host.Host/Rollback"
 	Host_Follow_FullMethodName             = "/busd.host.Host/Follow"
 	Host_GetUse_FullMethodName             = "/busd.host.Host/GetUse"
 	Host_GetSerial_FullMethodName          = "/busd.host.Host/GetSerial"
+	Host_Heartbeat_FullMethodName          = "/busd.host.Host/Heartbeat"
+	Host_ListMembers_FullMethodName        = "/busd.host.Host/ListMembers"
 	Host_Adopt_FullMethodName              = "/busd.host.Host/Adopt"
 	Host_GetProgress_FullMethodName        = "/busd.host.Host/GetProgress"
 	Host_Hasten_FullMethodName             = "/busd.host.Host/Hasten"
@@ -119,6 +122,7 @@ type HostClient interface {
 	Await(ctx context.Context, in *RemainsRequest, opts ...grpc.CallOption) (*Nothing, error)
 	GetIdleStates(ctx context.Context, in *StatesRequest, opts ...grpc.CallOption) (*States, error)
 	PutStates(ctx context.Context, in *PutStatesRequest, opts ...grpc.CallOption) (*Nothing, error)
+	OwnFragment(ctx context.Context, in *MemberCall, opts ...grpc.CallOption) (*api.OwnFragmentResponse, error)
 	// For the node that holds an open transaction.
 	AddToTransaction(ctx context.Context, in *api.AddToTransactionRequest, opts ...grpc.CallOption) (*api.Transaction, error)
 	CommitOpen(ctx context.Context, in *api.CommitRequest, opts ...grpc.CallOption) (*api.CommitResponse, error)
@@ -128,6 +132,8 @@ type HostClient interface {
 	GetUse(ctx context.Context, in *Place, opts ...grpc.CallOption) (*Use, error)
 	// For the catalog's leader.
 	GetSerial(ctx context.Context, in *Nothing, opts ...grpc.CallOption) (*Serial, error)
+	Heartbeat(ctx context.Context, in *MemberCall, opts ...grpc.CallOption) (*api.HeartbeatResponse, error)
+	ListMembers(ctx context.Context, in *Place, opts ...grpc.CallOption) (*api.ListMembersResponse, error)
 	Adopt(ctx context.Context, in *Strays, opts ...grpc.CallOption) (*Nothing, error)
 	GetProgress(ctx context.Context, in *Place, opts ...grpc.CallOption) (*api.Handover, error)
 	// Hasten returns once the entity's fragments withhold no key that had drained when it was called.
@@ -492,6 +498,16 @@ func (c *hostClient) PutStates(ctx context.Context, in *PutStatesRequest, opts .
 	return out, nil
 }
 
+func (c *hostClient) OwnFragment(ctx context.Context, in *MemberCall, opts ...grpc.CallOption) (*api.OwnFragmentResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.OwnFragmentResponse)
+	err := c.cc.Invoke(ctx, Host_OwnFragment_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *hostClient) AddToTransaction(ctx context.Context, in *api.AddToTransactionRequest, opts ...grpc.CallOption) (*api.Transaction, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(api.Transaction)
@@ -546,6 +562,26 @@ func (c *hostClient) GetSerial(ctx context.Context, in *Nothing, opts ...grpc.Ca
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Serial)
 	err := c.cc.Invoke(ctx, Host_GetSerial_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) Heartbeat(ctx context.Context, in *MemberCall, opts ...grpc.CallOption) (*api.HeartbeatResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.HeartbeatResponse)
+	err := c.cc.Invoke(ctx, Host_Heartbeat_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) ListMembers(ctx context.Context, in *Place, opts ...grpc.CallOption) (*api.ListMembersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.ListMembersResponse)
+	err := c.cc.Invoke(ctx, Host_ListMembers_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -715,6 +751,7 @@ type HostServer interface {
 	Await(context.Context, *RemainsRequest) (*Nothing, error)
 	GetIdleStates(context.Context, *StatesRequest) (*States, error)
 	PutStates(context.Context, *PutStatesRequest) (*Nothing, error)
+	OwnFragment(context.Context, *MemberCall) (*api.OwnFragmentResponse, error)
 	// For the node that holds an open transaction.
 	AddToTransaction(context.Context, *api.AddToTransactionRequest) (*api.Transaction, error)
 	CommitOpen(context.Context, *api.CommitRequest) (*api.CommitResponse, error)
@@ -724,6 +761,8 @@ type HostServer interface {
 	GetUse(context.Context, *Place) (*Use, error)
 	// For the catalog's leader.
 	GetSerial(context.Context, *Nothing) (*Serial, error)
+	Heartbeat(context.Context, *MemberCall) (*api.HeartbeatResponse, error)
+	ListMembers(context.Context, *Place) (*api.ListMembersResponse, error)
 	Adopt(context.Context, *Strays) (*Nothing, error)
 	GetProgress(context.Context, *Place) (*api.Handover, error)
 	// Hasten returns once the entity's fragments withhold no key that had drained when it was called.
@@ -843,6 +882,9 @@ func (UnimplementedHostServer) GetIdleStates(context.Context, *StatesRequest) (*
 func (UnimplementedHostServer) PutStates(context.Context, *PutStatesRequest) (*Nothing, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutStates not implemented")
 }
+func (UnimplementedHostServer) OwnFragment(context.Context, *MemberCall) (*api.OwnFragmentResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method OwnFragment not implemented")
+}
 func (UnimplementedHostServer) AddToTransaction(context.Context, *api.AddToTransactionRequest) (*api.Transaction, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddToTransaction not implemented")
 }
@@ -860,6 +902,12 @@ func (UnimplementedHostServer) GetUse(context.Context, *Place) (*Use, error) {
 }
 func (UnimplementedHostServer) GetSerial(context.Context, *Nothing) (*Serial, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSerial not implemented")
+}
+func (UnimplementedHostServer) Heartbeat(context.Context, *MemberCall) (*api.HeartbeatResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Heartbeat not implemented")
+}
+func (UnimplementedHostServer) ListMembers(context.Context, *Place) (*api.ListMembersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListMembers not implemented")
 }
 func (UnimplementedHostServer) Adopt(context.Context, *Strays) (*Nothing, error) {
 	return nil, status.Error(codes.Unimplemented, "method Adopt not implemented")
@@ -1469,6 +1517,24 @@ func _Host_PutStates_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Host_OwnFragment_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MemberCall)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).OwnFragment(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_OwnFragment_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).OwnFragment(ctx, req.(*MemberCall))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Host_AddToTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(api.AddToTransactionRequest)
 	if err := dec(in); err != nil {
@@ -1573,6 +1639,42 @@ func _Host_GetSerial_Handler(srv interface{}, ctx context.Context, dec func(inte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(HostServer).GetSerial(ctx, req.(*Nothing))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_Heartbeat_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MemberCall)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).Heartbeat(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_Heartbeat_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).Heartbeat(ctx, req.(*MemberCall))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_ListMembers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Place)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).ListMembers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_ListMembers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).ListMembers(ctx, req.(*Place))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1917,6 +2019,10 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Host_PutStates_Handler,
 		},
 		{
+			MethodName: "OwnFragment",
+			Handler:    _Host_OwnFragment_Handler,
+		},
+		{
 			MethodName: "AddToTransaction",
 			Handler:    _Host_AddToTransaction_Handler,
 		},
@@ -1939,6 +2045,14 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetSerial",
 			Handler:    _Host_GetSerial_Handler,
+		},
+		{
+			MethodName: "Heartbeat",
+			Handler:    _Host_Heartbeat_Handler,
+		},
+		{
+			MethodName: "ListMembers",
+			Handler:    _Host_ListMembers_Handler,
 		},
 		{
 			MethodName: "Adopt",

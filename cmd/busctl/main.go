@@ -32,6 +32,7 @@ type commands struct {
 	ExportMessages exportMessagesCommand   `cmd:"" help:"Copy all of an entity's messages, dead letters and session state to a file."`
 	ImportMessages importMessagesCommand   `cmd:"" help:"Store the messages of such a file, as they were."`
 	Session        sessionCommands         `cmd:"" help:"List sessions, and manage their state."`
+	Group          groupCommands           `cmd:"" help:"Show consumer groups."`
 	Apply          applyCommand            `cmd:"" help:"Create and update entities to match a file."`
 	Export         exportCommand           `cmd:"" help:"Print all entities' settings as a file that apply reads."`
 	Key            keyCommands             `cmd:"" help:"Manage shared access keys."`

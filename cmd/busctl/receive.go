@@ -16,6 +16,7 @@ type receiveCommand struct {
 	Session    *string    `xor:"session" placeholder:"S" help:"Lock this session, and take its messages in order."`
 	AnySession bool       `xor:"session,deferred" help:"Take each free session in turn, and move on when it has no more."`
 	Sequence   []sequence `xor:"deferred" placeholder:"N" help:"Take the deferred message with this number, whatever --count is; repeatable. All are taken, or none."`
+	fragmentFlags
 	subqueueFlags
 	settleFlags
 }
@@ -28,6 +29,8 @@ func (receiveCommand) Help() string {
 	busctl receive events/subscriptions/audit --dlq --settle abandon
 	busctl receive carts --session cust-9 --count 10
 	busctl receive carts --any-session --count 1000
+	busctl receive orders --fragment 0,2
+	busctl receive orders --group --count 1000 --wait 1m
 	busctl receive orders --retry-after 5m
 	busctl receive orders --settle defer
 	busctl receive orders --sequence 17
@@ -35,7 +38,7 @@ func (receiveCommand) Help() string {
 }
 
 func (cmd *receiveCommand) AfterApply() error {
-	if err := cmd.resolve(); err != nil || !cmd.dead() {
+	if err := cmp.Or(cmd.resolve(), cmd.checkFragmentFlags()); err != nil || !cmd.dead() {
 		return err
 	}
 	switch {
@@ -63,8 +66,10 @@ func (cmd *receiveCommand) Run(ctx context.Context, c *client.Client, out *outpu
 		err = r.takeSession(ctx)
 	case cmd.AnySession:
 		err = r.takeAnySession(ctx)
+	case cmd.Group:
+		err = r.suggestSessions(ctx, r.takeInGroup(ctx))
 	default:
-		in := newIntake(c.Receiver(cmd.Entity, cmd.options()...))
+		in := newIntake(c.Receiver(cmd.Entity, append(cmd.options(), cmd.choice()...)...))
 		r.open = append(r.open, in)
 		go in.locks.renew(renewing)
 		err = r.suggestSessions(ctx, r.drain(ctx, in, cmd.Wait.Duration))
@@ -84,6 +89,7 @@ func (cmd *receiveCommand) Run(ctx context.Context, c *client.Client, out *outpu
 	}
 	if err = cmp.Or(tidyErr, err); err == nil && r.printed == 0 && !out.json {
 		out.notef("no message came from %s within %s", cmd.describe(cmd.Entity), cmd.Wait)
+		r.noteOwners(ctx)
 	}
 	return err
 }

@@ -34,7 +34,7 @@ func (r *reception) takeSession(ctx context.Context) error {
 
 func (r *reception) takeAnySession(ctx context.Context) error {
 	for r.wanted() > 0 {
-		session, err := r.client.AcceptNextSession(ctx, r.Entity, r.Wait.Duration, holder())
+		session, err := r.client.AcceptNextSession(ctx, r.Entity, r.Wait.Duration, append(r.choice(), holder())...)
 		if errors.Is(err, client.ErrNoSession) {
 			if more, err := r.revisit(ctx); !more || err != nil {
 				return err

@@ -99,6 +99,7 @@ type Command struct {
 	//	*Command_AdoptRecords
 	//	*Command_Revive
 	//	*Command_SetRedrive
+	//	*Command_SetOwner
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -261,6 +262,15 @@ func (x *Command) GetSetRedrive() *SetRedrive {
 	return nil
 }
 
+func (x *Command) GetSetOwner() *SetOwner {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetOwner); ok {
+			return x.SetOwner
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -310,6 +320,10 @@ type Command_SetRedrive struct {
 	SetRedrive *SetRedrive `protobuf:"bytes,21,opt,name=set_redrive,json=setRedrive,proto3,oneof"`
 }
 
+type Command_SetOwner struct {
+	SetOwner *SetOwner `protobuf:"bytes,50,opt,name=set_owner,json=setOwner,proto3,oneof"`
+}
+
 func (*Command_Configure) isCommand_Kind() {}
 
 func (*Command_Stage) isCommand_Kind() {}
@@ -331,6 +345,8 @@ func (*Command_AdoptRecords) isCommand_Kind() {}
 func (*Command_Revive) isCommand_Kind() {}
 
 func (*Command_SetRedrive) isCommand_Kind() {}
+
+func (*Command_SetOwner) isCommand_Kind() {}
 
 // Stage holds blobs for an Append that follows.
 type Stage struct {
@@ -1402,6 +1418,121 @@ func (x *SetState) GetUpdated() int64 {
 	return 0
 }
 
+// SetOwner records who has the sole right to receive from a consumer's main list.
+type SetOwner struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Consumer      uint64                 `protobuf:"varint,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	Owner         *Owner                 `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetOwner) Reset() {
+	*x = SetOwner{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetOwner) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetOwner) ProtoMessage() {}
+
+func (x *SetOwner) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetOwner.ProtoReflect.Descriptor instead.
+func (*SetOwner) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SetOwner) GetConsumer() uint64 {
+	if x != nil {
+		return x.Consumer
+	}
+	return 0
+}
+
+func (x *SetOwner) GetOwner() *Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+// Owner is stored as it is. It has no member while there is none.
+type Owner struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Member []byte                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Epoch  uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// In microseconds.
+	Timeout       int64 `protobuf:"varint,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Owner) Reset() {
+	*x = Owner{}
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Owner) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Owner) ProtoMessage() {}
+
+func (x *Owner) ProtoReflect() protoreflect.Message {
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Owner.ProtoReflect.Descriptor instead.
+func (*Owner) Descriptor() ([]byte, []int) {
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Owner) GetMember() []byte {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *Owner) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Owner) GetTimeout() int64 {
+	if x != nil {
+		return x.Timeout
+	}
+	return 0
+}
+
 // Transact applies its steps, unless the transaction has a result already.
 type Transact struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1419,7 +1550,7 @@ type Transact struct {
 
 func (x *Transact) Reset() {
 	*x = Transact{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[18]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1562,7 @@ func (x *Transact) String() string {
 func (*Transact) ProtoMessage() {}
 
 func (x *Transact) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[18]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1575,7 @@ func (x *Transact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transact.ProtoReflect.Descriptor instead.
 func (*Transact) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{18}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Transact) GetMembers() []*Member {
@@ -1486,7 +1617,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[19]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1498,7 +1629,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_fragment_fragmentpb_command_proto_msgTypes[19]
+	mi := &file_fragment_fragmentpb_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1511,7 +1642,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{19}
+	return file_fragment_fragmentpb_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Member) GetId() []byte {
@@ -1535,7 +1666,7 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"!fragment/fragmentpb/command.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a!fragment/fragmentpb/reroute.proto\x1a\x1ffragment/fragmentpb/state.proto\"Y\n" +
 	"\x05Entry\x12\x1c\n" +
 	"\tbehaviour\x18\x01 \x01(\rR\tbehaviour\x122\n" +
-	"\bcommands\x18\x02 \x03(\v2\x16.busd.fragment.CommandR\bcommands\"\xa2\x05\n" +
+	"\bcommands\x18\x02 \x03(\v2\x16.busd.fragment.CommandR\bcommands\"\xda\x05\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x14\n" +
@@ -1552,7 +1683,8 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\radopt_records\x18\x1e \x01(\v2\x1b.busd.fragment.AdoptRecordsH\x00R\fadoptRecords\x12/\n" +
 	"\x06revive\x18\x14 \x01(\v2\x15.busd.fragment.ReviveH\x00R\x06revive\x12<\n" +
 	"\vset_redrive\x18\x15 \x01(\v2\x19.busd.fragment.SetRedriveH\x00R\n" +
-	"setRedriveB\x06\n" +
+	"setRedrive\x126\n" +
+	"\tset_owner\x182 \x01(\v2\x17.busd.fragment.SetOwnerH\x00R\bsetOwnerB\x06\n" +
 	"\x04kind\"\x1f\n" +
 	"\x05Stage\x12\x16\n" +
 	"\x06staged\x18\x01 \x01(\rR\x06staged\"\x80\x03\n" +
@@ -1636,7 +1768,14 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x18\n" +
 	"\asession\x18\x02 \x01(\tR\asession\x12\x14\n" +
 	"\x05fence\x18\x0e \x01(\x04R\x05fence\x12\x18\n" +
-	"\aupdated\x18\x0f \x01(\x03R\aupdated\"\xb8\x01\n" +
+	"\aupdated\x18\x0f \x01(\x03R\aupdated\"R\n" +
+	"\bSetOwner\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12*\n" +
+	"\x05owner\x18\x02 \x01(\v2\x14.busd.fragment.OwnerR\x05owner\"O\n" +
+	"\x05Owner\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\fR\x06member\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
+	"\atimeout\x18\x03 \x01(\x03R\atimeout\"\xb8\x01\n" +
 	"\bTransact\x12/\n" +
 	"\amembers\x18\x01 \x03(\v2\x15.busd.fragment.MemberR\amembers\x12(\n" +
 	"\arefusal\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\arefusal\x12,\n" +
@@ -1658,7 +1797,7 @@ func file_fragment_fragmentpb_command_proto_rawDescGZIP() []byte {
 	return file_fragment_fragmentpb_command_proto_rawDescData
 }
 
-var file_fragment_fragmentpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_fragment_fragmentpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Entry)(nil),            // 0: busd.fragment.Entry
 	(*Command)(nil),          // 1: busd.fragment.Command
@@ -1678,58 +1817,62 @@ var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Spared)(nil),           // 15: busd.fragment.Spared
 	(*Cancel)(nil),           // 16: busd.fragment.Cancel
 	(*SetState)(nil),         // 17: busd.fragment.SetState
-	(*Transact)(nil),         // 18: busd.fragment.Transact
-	(*Member)(nil),           // 19: busd.fragment.Member
-	nil,                      // 20: busd.fragment.Transfer.RefusalsEntry
-	(*catalogpb.Entity)(nil), // 21: busd.catalog.Entity
-	(*AdoptRecords)(nil),     // 22: busd.fragment.AdoptRecords
-	(*api.Error)(nil),        // 23: busd.v1.Error
-	(*History)(nil),          // 24: busd.fragment.History
-	(*api.Delivery)(nil),     // 25: busd.v1.Delivery
-	(*api.Settlement)(nil),   // 26: busd.v1.Settlement
-	(*Redrive)(nil),          // 27: busd.fragment.Redrive
+	(*SetOwner)(nil),         // 18: busd.fragment.SetOwner
+	(*Owner)(nil),            // 19: busd.fragment.Owner
+	(*Transact)(nil),         // 20: busd.fragment.Transact
+	(*Member)(nil),           // 21: busd.fragment.Member
+	nil,                      // 22: busd.fragment.Transfer.RefusalsEntry
+	(*catalogpb.Entity)(nil), // 23: busd.catalog.Entity
+	(*AdoptRecords)(nil),     // 24: busd.fragment.AdoptRecords
+	(*api.Error)(nil),        // 25: busd.v1.Error
+	(*History)(nil),          // 26: busd.fragment.History
+	(*api.Delivery)(nil),     // 27: busd.v1.Delivery
+	(*api.Settlement)(nil),   // 28: busd.v1.Settlement
+	(*Redrive)(nil),          // 29: busd.fragment.Redrive
 }
 var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	1,  // 0: busd.fragment.Entry.commands:type_name -> busd.fragment.Command
-	21, // 1: busd.fragment.Command.configure:type_name -> busd.catalog.Entity
+	23, // 1: busd.fragment.Command.configure:type_name -> busd.catalog.Entity
 	2,  // 2: busd.fragment.Command.stage:type_name -> busd.fragment.Stage
 	3,  // 3: busd.fragment.Command.append:type_name -> busd.fragment.Append
 	8,  // 4: busd.fragment.Command.settle:type_name -> busd.fragment.Settle
 	14, // 5: busd.fragment.Command.sweep:type_name -> busd.fragment.Sweep
 	16, // 6: busd.fragment.Command.cancel:type_name -> busd.fragment.Cancel
 	17, // 7: busd.fragment.Command.set_state:type_name -> busd.fragment.SetState
-	18, // 8: busd.fragment.Command.transact:type_name -> busd.fragment.Transact
-	22, // 9: busd.fragment.Command.adopt_records:type_name -> busd.fragment.AdoptRecords
+	20, // 8: busd.fragment.Command.transact:type_name -> busd.fragment.Transact
+	24, // 9: busd.fragment.Command.adopt_records:type_name -> busd.fragment.AdoptRecords
 	10, // 10: busd.fragment.Command.revive:type_name -> busd.fragment.Revive
 	13, // 11: busd.fragment.Command.set_redrive:type_name -> busd.fragment.SetRedrive
-	7,  // 12: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
-	5,  // 13: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
-	4,  // 14: busd.fragment.Append.outbox:type_name -> busd.fragment.List
-	23, // 15: busd.fragment.Append.refusal:type_name -> busd.v1.Error
-	20, // 16: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
-	24, // 17: busd.fragment.Transfer.history:type_name -> busd.fragment.History
-	6,  // 18: busd.fragment.Transfer.import:type_name -> busd.fragment.Import
-	4,  // 19: busd.fragment.Transfer.returning:type_name -> busd.fragment.List
-	4,  // 20: busd.fragment.Import.list:type_name -> busd.fragment.List
-	25, // 21: busd.fragment.Import.as:type_name -> busd.v1.Delivery
-	4,  // 22: busd.fragment.Settle.list:type_name -> busd.fragment.List
-	9,  // 23: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
-	4,  // 24: busd.fragment.Settle.forward:type_name -> busd.fragment.List
-	26, // 25: busd.fragment.Change.how:type_name -> busd.v1.Settlement
-	8,  // 26: busd.fragment.Revive.messages:type_name -> busd.fragment.Settle
-	11, // 27: busd.fragment.Revive.replacement:type_name -> busd.fragment.Replacement
-	12, // 28: busd.fragment.Revive.step:type_name -> busd.fragment.RedriveStep
-	27, // 29: busd.fragment.SetRedrive.redrive:type_name -> busd.fragment.Redrive
-	15, // 30: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
-	19, // 31: busd.fragment.Transact.members:type_name -> busd.fragment.Member
-	23, // 32: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
-	1,  // 33: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
-	23, // 34: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	18, // 12: busd.fragment.Command.set_owner:type_name -> busd.fragment.SetOwner
+	7,  // 13: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
+	5,  // 14: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
+	4,  // 15: busd.fragment.Append.outbox:type_name -> busd.fragment.List
+	25, // 16: busd.fragment.Append.refusal:type_name -> busd.v1.Error
+	22, // 17: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
+	26, // 18: busd.fragment.Transfer.history:type_name -> busd.fragment.History
+	6,  // 19: busd.fragment.Transfer.import:type_name -> busd.fragment.Import
+	4,  // 20: busd.fragment.Transfer.returning:type_name -> busd.fragment.List
+	4,  // 21: busd.fragment.Import.list:type_name -> busd.fragment.List
+	27, // 22: busd.fragment.Import.as:type_name -> busd.v1.Delivery
+	4,  // 23: busd.fragment.Settle.list:type_name -> busd.fragment.List
+	9,  // 24: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
+	4,  // 25: busd.fragment.Settle.forward:type_name -> busd.fragment.List
+	28, // 26: busd.fragment.Change.how:type_name -> busd.v1.Settlement
+	8,  // 27: busd.fragment.Revive.messages:type_name -> busd.fragment.Settle
+	11, // 28: busd.fragment.Revive.replacement:type_name -> busd.fragment.Replacement
+	12, // 29: busd.fragment.Revive.step:type_name -> busd.fragment.RedriveStep
+	29, // 30: busd.fragment.SetRedrive.redrive:type_name -> busd.fragment.Redrive
+	15, // 31: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
+	19, // 32: busd.fragment.SetOwner.owner:type_name -> busd.fragment.Owner
+	21, // 33: busd.fragment.Transact.members:type_name -> busd.fragment.Member
+	25, // 34: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
+	1,  // 35: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
+	25, // 36: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_fragment_fragmentpb_command_proto_init() }
@@ -1751,6 +1894,7 @@ func file_fragment_fragmentpb_command_proto_init() {
 		(*Command_AdoptRecords)(nil),
 		(*Command_Revive)(nil),
 		(*Command_SetRedrive)(nil),
+		(*Command_SetOwner)(nil),
 	}
 	file_fragment_fragmentpb_command_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
@@ -1759,7 +1903,7 @@ func file_fragment_fragmentpb_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fragment_fragmentpb_command_proto_rawDesc), len(file_fragment_fragmentpb_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -78,6 +78,9 @@ func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) erro
 		return cmp.Or(endOf(ctx), error(errNoCredit))
 	}
 	receiver, err := m.broker.Receiver(first.Entity, first.Subqueue, first.SessionToken)
+	if err == nil {
+		err = receiver.From(first.From)
+	}
 	if err != nil {
 		return err
 	}

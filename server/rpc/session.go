@@ -13,7 +13,7 @@ func (m *messaging) AcceptSession(call context.Context, r *api.AcceptSessionRequ
 	ctx, cancel := m.within(call, r.Wait)
 	defer cancel()
 	caller, _ := peer.FromContext(call)
-	session, err := m.broker.AcceptSession(ctx, r.Entity, r.SessionId, cmp.Or(r.Holder, caller.Addr.String()))
+	session, err := m.broker.AcceptSessionFrom(ctx, r.Entity, r.SessionId, cmp.Or(r.Holder, caller.Addr.String()), r.From)
 	switch {
 	case err != nil:
 		return nil, err

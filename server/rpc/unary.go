@@ -48,6 +48,9 @@ func (m *messaging) within(call context.Context, wait *durationpb.Duration) (con
 
 func (m *messaging) Receive(call context.Context, r *api.ReceiveRequest) (*api.ReceiveResponse, error) {
 	receiver, err := m.broker.Receiver(r.Entity, r.Subqueue, r.SessionToken)
+	if err == nil {
+		err = receiver.From(r.From)
+	}
 	if err != nil {
 		return nil, err
 	}
