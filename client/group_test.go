@@ -187,11 +187,14 @@ func TestAMemberThatIsCutOffStopsBeforeAnotherTakesOver(t *testing.T) {
 	g.awaitShares(map[string]int{"cut off": 4})
 	g.fillFragments(0, 100)
 	g.proxy.sever()
-	g.join("heir", g.direct.ProcessInGroup)
 	g.fillFragments(100, 200)
 	g.awaitShares(map[string]int{})
 	clock.Advance(time.Minute) // its ownership and its locks lapse
+	g.join("heir", g.direct.ProcessInGroup)
 	g.awaitHandled(200)
+
+	g.proxy.point(g.node.Addr())
+	g.awaitShares(map[string]int{"cut off": 2, "heir": 2})
 }
 
 func TestAMemberOwnsTheSameFragmentOfSeveralEntities(t *testing.T) {
