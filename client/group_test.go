@@ -82,7 +82,6 @@ type team struct {
 	next map[int]int
 }
 
-// The broker's clock stands still, so an ownership lapses there only when the test says.
 func newTeam(t *testing.T, clock clockwork.Clock, settings ...client.Setting) *team {
 	r := newTimedRig(t, clock, append(settings, client.Fragments(4))...)
 	return &team{rig: r, owners: map[int]string{}, epochs: map[int]uint64{}, next: map[int]int{}}
@@ -96,7 +95,7 @@ func (g *team) join(name string, process processFunc, options ...client.ReceiveO
 			change(a)
 		}
 	}
-	options = append(options, client.Holder(name), client.MemberTimeout(2*time.Second),
+	options = append(options, client.Holder(name),
 		client.OnAssigned(guarded(func(a *client.Assignment) {
 			assert.Empty(g.t, g.owners[a.Fragment], "fragment %d has two owners", a.Fragment)
 			assert.Greater(g.t, a.Epoch(), g.epochs[a.Fragment])
@@ -151,7 +150,7 @@ func TestFragmentsFollowMembersAsTheyComeAndGo(t *testing.T) {
 	for name, sessions := range map[string]bool{"messages": false, "sessions": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g := newTeam(t, clockwork.NewFakeClock(), client.Settings(&api.Settings{Sessions: &sessions}))
+			g := newTeam(t, nil, client.Settings(&api.Settings{Sessions: &sessions}))
 			process := g.ProcessInGroup
 			if sessions {
 				process = func(ctx context.Context, entity string, handle client.Handler, options ...client.ReceiveOption) error {
@@ -183,13 +182,13 @@ func TestAMemberThatIsCutOffStopsBeforeAnotherTakesOver(t *testing.T) {
 	clock := clockwork.NewFakeClock()
 	g := newTeam(t, clock)
 	g.sender = g.direct.Sender("q")
-	g.join("cut off", g.ProcessInGroup)
+	g.join("cut off", g.ProcessInGroup, client.MemberTimeout(4*time.Second))
 	g.awaitShares(map[string]int{"cut off": 4})
 	g.fillFragments(0, 100)
 	g.proxy.sever()
 	g.fillFragments(100, 200)
 	g.awaitShares(map[string]int{})
-	clock.Advance(time.Minute) // its ownership and its locks lapse
+	clock.Advance(2 * time.Minute) // its ownership and its locks lapse
 	g.join("heir", g.direct.ProcessInGroup)
 	g.awaitHandled(200)
 
