@@ -19,6 +19,7 @@ type Client struct {
 	retryFor time.Duration
 	log      *slog.Logger
 	tokens   *tokens
+	tracer   Tracer // nil for none
 	// tls is nil for the default, and badOption is the error of an option that was given.
 	tls        *tls.Config
 	plaintext  bool

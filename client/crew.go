@@ -66,12 +66,18 @@ func (c *crew) run(ctx context.Context, work func(taking, handling context.Conte
 }
 
 // handle runs the handler, and returns what to do with the message if it has not been settled.
-func (c *crew) handle(ctx context.Context, m *Received) Outcome {
-	if err := c.call(ctx, m); err != nil {
-		c.report(m, err)
-		return Abandon
+func (c *crew) handle(ctx context.Context, m *Received) (traced context.Context, _ Outcome) {
+	var err error
+	if c.client.tracer != nil {
+		var span Span
+		ctx, span = c.traceProcess(ctx, m)
+		defer func() { span.End(err) }()
 	}
-	return Complete
+	if err = c.call(ctx, m); err != nil {
+		c.report(m, err)
+		return ctx, Abandon
+	}
+	return ctx, Complete
 }
 
 func (c *crew) call(ctx context.Context, m *Received) (err error) {

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -60,6 +63,12 @@ func splitAddresses(list string) (addresses []string, _ error) {
 	return addresses, nil
 }
 
+// program names this process in the broker's list of connections. A header must be ASCII.
+func program() string {
+	path, _ := os.Executable() // the name is only a hint
+	return fmt.Sprintf("%s[%d]", url.PathEscape(filepath.Base(path)), os.Getpid())
+}
+
 // dial returns a connection to the first of some addresses that answers. It connects on first use.
 func (c *Client) dial(among []string, connected func(net.Conn)) (*grpc.ClientConn, error) {
 	var state resolver.State
@@ -72,6 +81,7 @@ func (c *Client) dial(among []string, connected func(net.Conn)) (*grpc.ClientCon
 	conn, err := grpc.NewClient("busd:///"+state.Addresses[0].Addr, append(c.tokens.dialOptions(),
 		grpc.WithResolvers(addresses),
 		grpc.WithNoProxy(),
+		grpc.WithUserAgent(program()),
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			socket, err := c.connect(ctx, address)
 			if err == nil {

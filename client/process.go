@@ -31,13 +31,14 @@ func (p *processor) work(taking, handling context.Context) *Error {
 		messages, err = p.handOut(messages)
 	}
 	for _, m := range messages {
-		p.conclude(m, p.crew.handle(handling, m))
+		traced, outcome := p.crew.handle(handling, m)
+		p.conclude(traced, m, outcome)
 	}
 	return err
 }
 
 // conclude settles a message without waiting, so that the worker goes on during the fsync.
-func (p *processor) conclude(m *Received, outcome Outcome) {
+func (p *processor) conclude(ctx context.Context, m *Received, outcome Outcome) {
 	p.mu.Lock()
 	unsettled := !m.disowned
 	if unsettled {
@@ -45,7 +46,7 @@ func (p *processor) conclude(m *Received, outcome Outcome) {
 	}
 	p.mu.Unlock()
 	if unsettled {
-		p.settle(outcome, []*Received{m}, func(_ int, err *Error) { p.settled(m, err) })
+		p.settle(ctx, outcome, []*Received{m}, func(_ int, err *Error) { p.settled(m, err) })
 	}
 }
 

@@ -115,7 +115,7 @@ func (p *sessionProcessor) handleOne(ctx context.Context, s *Session, m *Receive
 		}
 		return false
 	}
-	outcome := p.handle(ctx, m)
+	traced, outcome := p.handle(ctx, m)
 	s.mu.Lock()
 	disowned, ended := m.disowned, s.ended
 	s.mu.Unlock()
@@ -124,7 +124,7 @@ func (p *sessionProcessor) handleOne(ctx context.Context, s *Session, m *Receive
 	case ended != nil:
 		p.settled(m, ended)
 	default:
-		s.settle(outcome, []*Received{m}, func(_ int, err *Error) {
+		s.settle(traced, outcome, []*Received{m}, func(_ int, err *Error) {
 			if p.settled(m, err); err != nil {
 				s.settlementFailed()
 			}

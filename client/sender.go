@@ -68,7 +68,12 @@ func (s *Sender) Send(ctx context.Context, m *Message) (SendResult, error) {
 // SendBatch stores up to 10,000 messages or 16 MiB, and returns a result for
 // each, with the first error among them. Its keyless messages stay together on
 // one fragment, and the others are stored all or none for each fragment.
-func (s *Sender) SendBatch(ctx context.Context, messages []*Message) ([]SendResult, error) {
+func (s *Sender) SendBatch(ctx context.Context, messages []*Message) (_ []SendResult, err error) {
+	if s.client.tracer != nil {
+		var span Span
+		messages, span = s.traceSend(ctx, messages)
+		defer func() { span.End(err) }()
+	}
 	whole, parts := s.start(ctx, messages)
 	if len(parts) == 0 {
 		return whole.await(ctx)
@@ -91,6 +96,12 @@ func (s *Sender) SendBatch(ctx context.Context, messages []*Message) ([]SendResu
 // flight. m may be reused at once. It waits only while 16 MiB are queued, and ctx
 // bounds only that wait.
 func (s *Sender) SendAsync(ctx context.Context, m *Message) *Pending {
+	if s.client.tracer != nil {
+		traced, span := s.traceSend(ctx, []*Message{m})
+		p, _ := s.start(ctx, traced)
+		go p.endSpan(span)
+		return p
+	}
 	p, _ := s.start(ctx, []*Message{m})
 	return p
 }

@@ -73,7 +73,7 @@ func (s *source) settleAndWait(ctx context.Context, outcome Outcome, messages []
 	}
 	errs, done := make([]*Error, len(messages)), make(chan struct{})
 	var ended atomic.Int64
-	s.settle(outcome, messages, func(i int, err *Error) {
+	s.settle(ctx, outcome, messages, func(i int, err *Error) {
 		if errs[i] = err; ended.Add(1) == int64(len(errs)) {
 			close(done)
 		}
@@ -86,8 +86,11 @@ func (s *source) settleAndWait(ctx context.Context, outcome Outcome, messages []
 	}
 }
 
-// settle starts to settle messages, and calls done, which must not block, for each.
-func (s *source) settle(outcome Outcome, messages []*Received, done func(i int, err *Error)) {
+// settle starts to settle messages, and calls done, which must not block, for each. ctx is only for tracing.
+func (s *source) settle(ctx context.Context, outcome Outcome, messages []*Received, done func(i int, err *Error)) {
+	if s.client.tracer != nil {
+		done = s.traceSettle(ctx, outcome, messages, done)
+	}
 	s.keeper.letGo(outcome, messages)
 	ops := make([]*settlement, len(messages))
 	for i, m := range messages {

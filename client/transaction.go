@@ -93,7 +93,11 @@ func (t *Transaction) SetState(s *Session, data []byte) *Transaction {
 // nil, all of it is on disk. After an error whose outcome is known, none of it
 // happened, and the messages are still locked unless the error says otherwise.
 // Concurrent commits share frames, and a lost answer is asked for again.
-func (t *Transaction) Commit(ctx context.Context) ([]SendResult, error) {
+func (t *Transaction) Commit(ctx context.Context) (_ []SendResult, err error) {
+	if t.client.tracer != nil && t.err == nil {
+		span := t.trace(ctx)
+		defer func() { span.End(err) }()
+	}
 	if size := t.work.SizeVT(); size > api.MaxTransactionBytes { // it could break the stream
 		t.err = cmp.Or(t.err, ErrTooLarge.Withf("the transaction is %s", api.OverLimit(size, api.MaxTransactionBytes)))
 	}
