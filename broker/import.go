@@ -110,6 +110,14 @@ func (r *Receiver) inspectImport(v *version, d *api.Delivery, m *api.Message) ([
 	if err != nil {
 		return nil, routing.Route{}, err
 	}
+	// Where senders choose, a key's later messages will go where its earlier ones were.
+	if v.table.SenderChooses() && m.Fragment == nil && d.Sequence != 0 {
+		m.Fragment = new(api.FragmentOf(d.Sequence))
+		if route, err := v.route(m); err == nil {
+			return encoded, route, nil
+		}
+		m.Fragment = nil
+	}
 	route, err := v.route(m)
 	return encoded, route, err
 }

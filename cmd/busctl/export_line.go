@@ -123,9 +123,9 @@ func (j *messageJSON) stored() (*client.Stored, error) {
 		return nil, fmt.Errorf("state: %.40q is none of active, deferred, scheduled and retrying", j.State)
 	}
 	return &client.Stored{
-		Message: *m, Sequence: j.Sequence, DeliveryCount: int(j.DeliveryCount), State: client.State(state), DueAt: j.DueAt,
+		Message: *m, Sequence: j.Sequence, DeliveryCount: int(j.DeliveryCount), State: client.State(state), DueAt: time.Time(j.DueAt),
 		DeadLetterSource: j.DeadLetterSource, DeadLetterReason: j.DeadLetterReason, DeadLetterDescription: j.DeadLetterDescription,
-		DeadLetteredAt: j.DeadLetteredAt,
+		DeadLetteredAt: time.Time(j.DeadLetteredAt),
 	}, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -88,18 +87,18 @@ func (b *textBody) UnmarshalText(text []byte) error { //nolint:unparam // encodi
 // messageJSON is the line that receive and peek print.
 type messageJSON struct {
 	contentJSON
-	Sequence              uint64    `json:"sequence,string"`
-	Fragment              int       `json:"fragment"`
-	EnqueuedAt            time.Time `json:"enqueued_at"`
-	DeliveryCount         uint32    `json:"delivery_count"`
-	State                 string    `json:"state"`
-	ExpiresAt             time.Time `json:"expires_at,omitzero"`
-	DueAt                 time.Time `json:"due_at,omitzero"`
-	EnqueuedSequence      uint64    `json:"enqueued_sequence,string,omitzero"`
-	DeadLetterSource      string    `json:"dead_letter_source,omitzero"`
-	DeadLetterReason      string    `json:"dead_letter_reason,omitzero"`
-	DeadLetterDescription string    `json:"dead_letter_description,omitzero"`
-	DeadLetteredAt        time.Time `json:"dead_lettered_at,omitzero"`
+	Sequence              uint64  `json:"sequence,string"`
+	Fragment              int     `json:"fragment"`
+	EnqueuedAt            instant `json:"enqueued_at"`
+	DeliveryCount         uint32  `json:"delivery_count"`
+	State                 string  `json:"state"`
+	ExpiresAt             instant `json:"expires_at,omitzero"`
+	DueAt                 instant `json:"due_at,omitzero"`
+	EnqueuedSequence      uint64  `json:"enqueued_sequence,string,omitzero"`
+	DeadLetterSource      string  `json:"dead_letter_source,omitzero"`
+	DeadLetterReason      string  `json:"dead_letter_reason,omitzero"`
+	DeadLetterDescription string  `json:"dead_letter_description,omitzero"`
+	DeadLetteredAt        instant `json:"dead_lettered_at,omitzero"`
 	// Only an export says where a message was.
 	Subscription string   `json:"subscription,omitzero"`
 	Subqueue     subqueue `json:"subqueue,omitzero"`
@@ -136,10 +135,10 @@ func formatState(state client.State) string {
 func viewMessage(m *client.Stored) *messageJSON {
 	j := &messageJSON{
 		contentJSON: contentJSON{senderFields: viewSenderFields(&m.Message), BodyBase64: m.Body},
-		Sequence:    m.Sequence, Fragment: m.Fragment(), EnqueuedAt: m.EnqueuedAt.UTC(), DeliveryCount: uint32(m.DeliveryCount),
-		State: formatState(m.State), ExpiresAt: m.ExpiresAt.UTC(), DueAt: m.DueAt.UTC(), EnqueuedSequence: m.EnqueuedSequence,
+		Sequence:    m.Sequence, Fragment: m.Fragment(), EnqueuedAt: instant(m.EnqueuedAt), DeliveryCount: uint32(m.DeliveryCount),
+		State: formatState(m.State), ExpiresAt: instant(m.ExpiresAt), DueAt: instant(m.DueAt), EnqueuedSequence: m.EnqueuedSequence,
 		DeadLetterSource: m.DeadLetterSource, DeadLetterReason: m.DeadLetterReason, DeadLetterDescription: m.DeadLetterDescription,
-		DeadLetteredAt: m.DeadLetteredAt.UTC(),
+		DeadLetteredAt: instant(m.DeadLetteredAt),
 	}
 	if utf8.Valid(m.Body) {
 		j.Body, j.BodyBase64 = m.Body, nil
