@@ -44,6 +44,7 @@ type answer struct {
 // calls carries raft's calls between replicas. Its connections are all cut when the member
 // stops running, so that a leader whose disk hangs does not go on sending heartbeats.
 type calls struct {
+	opened   time.Time
 	member   *Member
 	incoming chan raft.RPC
 

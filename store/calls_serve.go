@@ -26,6 +26,9 @@ func (c *calls) serveOne(l *line) error {
 	if err := l.decoder.Decode(&r); err != nil {
 		return err
 	}
+	if !c.outwaitLease(&r) {
+		return net.ErrClosed
+	}
 	c.member.waiveMembership(&r)
 	responses := make(chan raft.RPCResponse, 1)
 	rpc := raft.RPC{RespChan: responses}

@@ -138,7 +138,11 @@ func (m *Member) watchLeader() {
 	timeout := m.disk.opts.ElectionTimeout
 	for {
 		rank := slices.IndexFunc(m.servers(), func(s raft.Server) bool { return ReplicaID(s.ID) == m.id })
-		wait := time.Until(m.raft.LastContact().Add(timeout + time.Duration(rank)*timeout/10))
+		heard := m.raft.LastContact()
+		if heard.IsZero() && m.peers != nil && len(m.Voters()) > 1 { // as in outwaitLease
+			heard = m.peers.opened
+		}
+		wait := time.Until(heard.Add(timeout + time.Duration(rank)*timeout/10))
 		if wait <= 0 {
 			if wait = timeout; m.raft.State() == raft.Follower {
 				m.checkLeader()

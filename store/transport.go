@@ -61,7 +61,7 @@ type lease struct {
 
 func newTransport(m *Member) *transport {
 	t := &transport{
-		calls:     &calls{member: m, incoming: make(chan raft.RPC), idle: map[raft.ServerID][]*line{}},
+		calls:     &calls{member: m, opened: time.Now(), incoming: make(chan raft.RPC), idle: map[raft.ServerID][]*line{}},
 		followers: map[raft.ServerID]follower{},
 	}
 	t.lease.Store(&lease{})

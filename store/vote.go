@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -20,6 +21,20 @@ func (m *Member) waiveMembership(r *question) {
 		if voters := m.Voters(); len(voters) > 0 {
 			r.PreVote.ID = []byte(voters[0])
 		}
+	}
+}
+
+// outwaitLease holds a request for a vote until a timeout after the replica opened. Just before,
+// it may have heard from a leader whose lease counts on it. It reports false if the replica closes first.
+func (c *calls) outwaitLease(r *question) bool {
+	if r.Vote == nil || r.Vote.LeadershipTransfer {
+		return true
+	}
+	select {
+	case <-time.After(time.Until(c.opened.Add(c.member.disk.opts.ElectionTimeout))):
+		return true
+	case <-c.member.running.Done():
+		return false
 	}
 }
 

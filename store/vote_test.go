@@ -45,3 +45,24 @@ func TestLeaderLostDuringARemovalIsReplaced(t *testing.T) {
 	g.steps(5, 100)
 	g.requireWhole(staying[0])
 }
+
+func TestReopenedFollowersElectNoneWithinTheirLeadersLease(t *testing.T) {
+	t.Parallel()
+	g := newGroup(t, 0, threeDisks()...)
+	g.steps(1, 100)
+	old, _ := g.roles()
+	office := old.office.Load()
+	followers := slices.DeleteFunc(slices.Clone(g.replicas), func(r *groupReplica) bool { return r == old })
+	g.setCut(old, true)
+	for _, r := range followers {
+		r.Disable()
+		r.Enable()
+	}
+	eventually(t, func() bool {
+		return slices.ContainsFunc(followers, func(r *groupReplica) bool {
+			next := r.office.Load()
+			return next != nil && next.Err() == nil
+		})
+	}, "another leads")
+	require.False(t, office.Confirmed())
+}
