@@ -79,7 +79,10 @@ func (e *entity) list(kind fragment.Kind) fragment.List {
 	return fragment.List{Consumer: consumer, Kind: kind}
 }
 
-func (e *entity) slot(index uint32) *storeSlot { return e.broker.slot(e.definition().Stores[index]) }
+// slot goes by the queue or topic, which hears of a new fragment before any subscription does.
+func (e *entity) slot(index uint32) *storeSlot {
+	return e.broker.slot(e.root().definition().Stores[index])
+}
 
 // leader is nil unless this node leads the fragment.
 func (e *entity) leader(index uint32) *fragment.Leader { return e.slot(index).leader.Load() }

@@ -113,6 +113,9 @@ func (h host) lead(place *pb.Place) (f led, err *api.Error) {
 	if f.entity, err = h.find(place.Entity, place.Serial); err != nil {
 		return f, err
 	}
+	if place.Fragment >= f.entity.fragments() {
+		return f, errBehind
+	}
 	if f.Leader = f.entity.leader(place.Fragment); f.Leader == nil || !f.Confirmed() {
 		return f, errNotLed
 	}

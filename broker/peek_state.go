@@ -6,6 +6,7 @@ import (
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/cluster"
+	"github.com/busd/busd/routing"
 )
 
 // PeekSessionState reads a session's state, whoever holds it.
@@ -14,11 +15,20 @@ func (b *Broker) PeekSessionState(name, id string) (*api.SessionState, error) {
 	if err != nil {
 		return nil, err
 	}
-	index, failure := e.table().Session(id)
-	if failure != nil {
-		return nil, failure
+	peek := func(table *routing.Table) (*api.SessionState, *api.Error) {
+		index, err := table.Session(id)
+		if err != nil {
+			return nil, err
+		}
+		return ask(e, index, cluster.Repeatable, &pb.AcceptRequest{Place: e.at(index), SessionId: id}, host.PeekState, pb.HostClient.PeekState)
 	}
-	state, failure := ask(e, index, cluster.Repeatable, &pb.AcceptRequest{Place: e.at(index), SessionId: id}, host.PeekState, pb.HostClient.PeekState)
+	v := e.root().current.Load()
+	if v.Undrained > 0 { // its old fragment has the state until its new one does
+		if state, err := peek(routing.New(v.Previous)); err != nil || state.Data != nil {
+			return state, asError(err)
+		}
+	}
+	state, failure := peek(v.table)
 	return state, asError(failure)
 }
 

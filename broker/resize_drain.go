@@ -145,8 +145,12 @@ func (d *drain) round(ctx context.Context) (_ *api.Handover, passed bool) {
 // tell sends the sum of what remains to each store that has a fragment that waits for it.
 func (d *drain) tell() error {
 	byConsumer := map[uint64]*fragmentpb.Remains{}
-	for _, answer := range d.remains {
-		for _, remains := range answer.Consumers {
+	var unheard []uint32
+	for index, answer := range d.remains {
+		if answer == nil {
+			unheard = append(unheard, uint32(index))
+		}
+		for _, remains := range answer.GetConsumers() {
 			if byConsumer[remains.Consumer] == nil {
 				byConsumer[remains.Consumer] = &fragmentpb.Remains{Consumer: remains.Consumer, Ages: make(map[uint32]uint32, len(remains.Ages))}
 			}
@@ -182,7 +186,7 @@ func (h host) Await(_ context.Context, request *pb.RemainsRequest) (*pb.Nothing,
 		return nil, err
 	}
 	for index := range f.entity.fragments() { // it passes over those on other stores
-		f.Await(f.entity.id(index), request.Generation, request.Remains.Consumers)
+		f.Await(f.entity.id(index), request.Generation, request.Remains.Consumers, nil)
 	}
 	return &pb.Nothing{}, nil
 }

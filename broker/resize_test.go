@@ -322,3 +322,24 @@ func TestPowerLossAtEachSyncOfAResize(t *testing.T) {
 		n.awaitCounts("q", &api.Counts{})
 	})
 }
+
+func TestOldFragmentThatIsDownHoldsUpOnlyItsOwnKeys(t *testing.T) {
+	t.Skip()
+	t.Parallel()
+	n := newNode(t, 4)
+	n.addQueue("q", fragments(2))
+	var keys [2]string
+	for _, key := range movingKeys(t, 20, 2, 4) {
+		keys[api.SlotOf(key)%2] = key
+	}
+	n.post("q", withKey(keys[0], "a1")...)
+	n.resize("q", 4)
+	n.post("q", append(withKey(keys[0], "a2"), withKey(keys[1], "b1")...)...)
+	down := n.get("q").Fragments[0].Store
+	n.setEnabled(down, false)
+	n.restart()
+	require.Equal(t, []string{"b1"}, n.drain())
+	require.Contains(t, n.get("q").Handover.Summary(), fmt.Sprint("store ", down))
+	n.setEnabled(down, true)
+	require.Equal(t, []string{"a1", "a2"}, n.drain())
+}

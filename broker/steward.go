@@ -70,14 +70,17 @@ func (b *Broker) step(ctx context.Context, do func() error) error {
 func (b *Broker) revise(ctx context.Context, entities []*entity, change func(*catalogpb.Entity) bool) error {
 	return b.step(ctx, func() error {
 		return b.edited(func() error {
+			if ctx.Err() != nil { // a later office has its own steward
+				return ctx.Err()
+			}
 			var definitions []*catalogpb.Entity
 			for _, e := range entities {
 				if next := e.definition().CloneVT(); !next.Deleted && change(next) {
 					definitions = append(definitions, next)
 				}
 			}
-			if len(definitions) == 0 || ctx.Err() != nil { // a later office has its own steward
-				return ctx.Err()
+			if len(definitions) == 0 {
+				return nil
 			}
 			err := b.put(definitions...)
 			b.office.Load().Spread()

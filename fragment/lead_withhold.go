@@ -2,6 +2,7 @@ package fragment
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog/catalogpb"
@@ -21,17 +22,16 @@ type crossroads struct {
 	copying *recordCopy
 }
 
-// awaited are the keys that have older messages. It is in memory only, so a new leader withholds all until it is told.
+// awaited are the keys that have older messages. It is in memory only, so a new leader has heard from no fragment.
 type awaited struct {
-	generation uint32
-	unknown    uint32
+	entity *catalogpb.Entity
+	change routing.Change
+	// unheard are the old fragments that may still have any key that they have lost.
+	unheard    []uint32
 	byConsumer map[uint64]*pb.Remains
 }
 
-// Gains reports whether a fragment must wait for any other, by a definition of its queue or topic.
-func Gains(entity *catalogpb.Entity, index uint32) bool {
-	return entity.Undrained > 1 || entity.Undrained == 1 && changeOf(entity).Gains(index)
-}
+func (a *awaited) generation() uint32 { return a.entity.Routing.Generation }
 
 func changeOf(entity *catalogpb.Entity) routing.Change {
 	return routing.Change{From: routing.New(entity.Previous), To: routing.New(entity.Routing)}
@@ -45,28 +45,34 @@ func (l *Leader) reroute(f *fragment, entity *catalogpb.Entity) {
 	if entity.Handover == nil {
 		f.copying = nil
 	}
-	switch {
-	case f.awaited != nil && f.awaited.generation == entity.Routing.GetGeneration() && entity.Undrained > 0:
-	case Gains(entity, f.id.Index):
-		l.setAwaited(f, &awaited{generation: entity.Routing.Generation, unknown: entity.Undrained})
-	case f.awaited != nil:
-		l.setAwaited(f, nil)
+	if entity.Undrained > 0 && f.awaited != nil && f.awaited.generation() == entity.Routing.Generation {
+		return
 	}
+	var next *awaited
+	if entity.Undrained > 0 {
+		if change := changeOf(entity); entity.Undrained > 1 || change.Gains(f.id.Index) {
+			next = &awaited{entity: entity, change: change}
+			for index := range routing.Width(entity.Previous) {
+				next.unheard = append(next.unheard, index)
+			}
+		}
+	}
+	l.setAwaited(f, next)
 }
 
-// Await tells a fragment what the others have left, so that it withholds those keys and no more.
-func (l *Leader) Await(id ID, generation uint32, remains []*pb.Remains) {
+// Await tells a fragment what the old ones have left, so that it withholds those keys and no more.
+func (l *Leader) Await(id ID, generation uint32, remains []*pb.Remains, unheard []uint32) {
 	c, err := l.acquire(id, 0)
 	if err != nil {
 		return
 	}
 	defer c.release()
-	if f := c.fragment; f.awaited != nil && f.awaited.generation == generation {
-		next := &awaited{generation: generation, byConsumer: map[uint64]*pb.Remains{}}
+	if last := c.fragment.awaited; last != nil && last.generation() == generation {
+		next := &awaited{entity: last.entity, change: last.change, unheard: unheard, byConsumer: map[uint64]*pb.Remains{}}
 		for _, r := range remains {
 			next.byConsumer[r.Consumer] = r
 		}
-		l.setAwaited(f, next)
+		l.setAwaited(c.fragment, next)
 	}
 }
 
@@ -85,7 +91,7 @@ func (l *Leader) setAwaited(f *fragment, next *awaited) {
 }
 
 func (a *awaited) same(b *awaited, consumer uint64) bool {
-	if a == nil || b == nil || a.unknown != b.unknown || a.generation != b.generation {
+	if a == nil || b == nil || a.entity != b.entity || !slices.Equal(a.unheard, b.unheard) {
 		return false
 	}
 	x, y := a.byConsumer[consumer], b.byConsumer[consumer]
@@ -103,25 +109,26 @@ func (s *list) rewind() {
 	s.withheldFrom = 0
 }
 
-// awaits reports whether a key has messages elsewhere that are older than an age.
-func (s *list) awaits(hash, age uint32) bool {
-	a := s.fragment.awaited
-	if a == nil || hash == 0 || s.name.Kind != Main {
-		return false
+// age is that of a key's oldest message on the old fragments. wasOn says if it may have been on one of them.
+func (a *awaited) age(consumer uint64, hash uint32, wasOn func(index uint32) bool) uint32 {
+	if len(a.unheard) > 0 && (a.entity.Undrained > 1 || slices.ContainsFunc(a.unheard, wasOn)) {
+		return a.entity.Undrained
 	}
-	remains := a.byConsumer[s.name.Consumer]
-	return max(a.unknown, remains.GetEverything(), remains.GetAges()[hash]) > age
+	remains := a.byConsumer[consumer]
+	return max(remains.GetEverything(), remains.GetAges()[hash])
 }
 
 // withholds reports whether a message must wait. If so it is offered again once it need not.
 func (s *list) withholds(hash uint32, counter uint64) bool {
-	if s.fragment.awaited == nil || !s.awaits(hash, s.fragment.marks.age(counter)) {
+	a := s.fragment.awaited
+	if a == nil || hash == 0 || s.name.Kind != Main {
 		return false
 	}
-	if s.withheldFrom == 0 || counter < s.withheldFrom {
+	withheld := a.age(s.name.Consumer, hash, func(index uint32) bool { return a.change.Loses(index, hash) }) > s.fragment.marks.age(counter)
+	if withheld && (s.withheldFrom == 0 || counter < s.withheldFrom) {
 		s.withheldFrom = counter
 	}
-	return true
+	return withheld
 }
 
 // owns reports whether a session's new messages come here.
@@ -143,7 +150,16 @@ func owns(table *routing.Table, id ID, session string) bool {
 
 // withholdsSession reports whether a session has yet to arrive from its old fragment.
 func (s *list) withholdsSession(name string) bool {
-	return s.fragment.awaited != nil && s.fragment.owns(name) && s.withholds(api.KeyHash(name), forever)
+	a := s.fragment.awaited
+	if a == nil || !s.fragment.owns(name) {
+		return false
+	}
+	wasOn := func(index uint32) bool { return index != s.fragment.id.Index && owns(a.change.From, ID{Index: index}, name) }
+	withheld := a.age(s.name.Consumer, api.KeyHash(name), wasOn) > 0
+	if withheld {
+		s.withheldFrom = forever // sessions are found again through the index
+	}
+	return withheld
 }
 
 // checkKeeps refuses a session that is on another fragment: one that has moved
