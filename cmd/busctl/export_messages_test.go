@@ -148,15 +148,12 @@ func TestAnImportKeepsASendersChoiceOfFragment(t *testing.T) {
 	b := busdtest.Start(t)
 	chosen := client.PartitionBy(client.SenderChooses)
 	sendAll(t, b.Queue("from", client.Fragments(8), chosen),
-		&client.Message{PartitionKey: "a", ToFragment: new(uint32(0))}, &client.Message{PartitionKey: "a", ToFragment: new(uint32(1))},
-		&client.Message{PartitionKey: "b", ToFragment: new(uint32(7))})
+		&client.Message{PartitionKey: "a", ToFragment: new(uint32(3))}, &client.Message{PartitionKey: "b", ToFragment: new(uint32(7))})
 	b.Queue("to", client.Fragments(4), chosen)
-	mustRunOn(t, b, "import-messages", "to", fileOf(t, mustRunOn(t, b, "export-messages", "from")))
-	imported := b.Messages("to")
-	require.Len(t, imported, 3)
-	for _, m := range imported {
-		assert.True(t, m.PartitionKey == "b" || uint32(m.Fragment()) == api.FragmentOf(m.EnqueuedSequence))
-	}
+	_, stderr, err := runOn(t, b, "import-messages", "to", fileOf(t, mustRunOn(t, b, "export-messages", "from")))
+	assert.ErrorContains(t, err, "1 line refused")
+	assert.Contains(t, stderr, "must name its fragment")
+	assert.Equal(t, 3, b.Messages("to")[0].Fragment())
 }
 
 func TestAnImportNamesWhatItCannotStore(t *testing.T) {
