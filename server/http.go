@@ -18,7 +18,7 @@ import (
 	"github.com/busd/busd/gate"
 )
 
-func (n *Node) newHTTPServer(metrics prometheus.Gatherer, guard *access.Guard) *http.Server {
+func (n *Node) newHTTPServer(metrics prometheus.Gatherer, console http.Handler, guard *access.Guard) *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -29,6 +29,7 @@ func (n *Node) newHTTPServer(metrics prometheus.Gatherer, guard *access.Guard) *
 		_, _ = fmt.Fprintln(w, "ready")
 	})
 	mux.Handle("GET /metrics", needing(guard, access.Monitor, promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
+	mux.Handle("/", console)
 	return &http.Server{
 		Handler: screen(guard, mux), MaxHeaderBytes: 32 << 10,
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
@@ -68,23 +69,14 @@ func screen(guard *access.Guard, next http.Handler) http.Handler {
 // needing serves the requests that have a right on the namespace. They show a token
 // or, since Prometheus cannot sign one, a key's name and secret by basic authentication.
 func needing(guard *access.Guard, right api.Right, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		conn := gatedConn(r)
-		if conn != nil && !conn.Private() {
-			// With no challenge, so that a browser is not led to send a secret in clear.
-			http.Error(w, "this needs a credential, and so https", http.StatusForbidden)
-			return
-		}
+	return private(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		grant, err := guard.AuthenticateRequest(r, access.Namespace)
 		if err == nil {
 			err = grant.Check(access.Namespace, right)
 		}
 		switch {
 		case err == nil:
-			if conn != nil {
-				conn.Trust()
-				w.Header().Del("Connection")
-			}
+			trust(w, r)
 			next.ServeHTTP(w, r)
 		case errors.Is(err, api.ErrUnauthenticated):
 			w.Header().Set("WWW-Authenticate", `Basic realm="busd"`)
@@ -94,5 +86,25 @@ func needing(guard *access.Guard, right api.Right, next http.Handler) http.Handl
 		default:
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
+	}))
+}
+
+// private serves only the connections that a credential may cross.
+func private(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if conn := gatedConn(r); conn != nil && !conn.Private() {
+			// With no challenge, so that a browser is not led to send a secret in clear.
+			http.Error(w, "this needs a credential, and so https", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
 	})
+}
+
+// trust lifts the gate's limits from a connection that has shown a credential.
+func trust(w http.ResponseWriter, r *http.Request) {
+	if conn := gatedConn(r); conn != nil {
+		conn.Trust()
+		w.Header().Del("Connection")
+	}
 }

@@ -110,7 +110,7 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	}
 	n.security = security
 	if httpListener != nil {
-		web, gated := n.newHTTPServer(n.withEntityMetrics(c, metrics), security.guard), security.gate(httpListener, "http/1.1", true)
+		web, gated := n.newHTTPServer(n.withEntityMetrics(c, metrics), n.newConsole(c.Logger), security.guard), security.gate(httpListener, "http/1.1", true)
 		n.cleanups = append(n.cleanups, web.Close)
 		go func() { _ = web.Serve(gated) }() // it ends only by being closed
 	}

@@ -30,6 +30,9 @@ func (a *admin) ListConnections(ctx context.Context, r *api.ListConnectionsReque
 
 // noteUse tells the list of connections of a request that has been allowed.
 func (l *link) noteUse(request any) {
+	if l.listed == nil { // a relayed call is not listed
+		return
+	}
 	switch r := request.(type) {
 	case *api.SendRequest, *api.SendFrame:
 		l.listed.SendsTo(r.(namesEntity).GetEntity())
@@ -56,5 +59,7 @@ func (lister) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context {
 func (lister) HandleRPC(context.Context, stats.RPCStats)                       {}
 
 func (l *link) identify(grant *access.Grant, header metadata.MD) {
-	l.listed.Identify(grant.Who(), strings.Join(header["user-agent"], " "))
+	if l.listed != nil {
+		l.listed.Identify(grant.Who(), strings.Join(header["user-agent"], " "))
+	}
 }
