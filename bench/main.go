@@ -22,7 +22,7 @@ import (
 )
 
 type config struct {
-	Rows          []string      `default:"peers,azure,backlog,features,cluster" enum:"${rows}" placeholder:"ROW" help:"Groups or rows to measure, of ${enum} (default all)."`
+	Rows          []string      `default:"peers,azure,backlog,features,on-call,cluster" enum:"${rows}" placeholder:"ROW" help:"Groups or rows to measure, of ${enum} (default all)."`
 	Brokers       []string      `default:"${brokers}" enum:"${brokers}" placeholder:"NAME" help:"What to run (default ${default})."`
 	Rounds        int           `default:"3" help:"Rounds of each row that has no fixed size."`
 	Duration      time.Duration `default:"5s" help:"How long a flow sends."`
@@ -44,8 +44,8 @@ func (c *config) Validate() error {
 	if limit := maxMessages / sessionLength; c.Sessions < 1 || c.Sessions > limit {
 		return fmt.Errorf("--sessions is %d, and must be from 1 to %d", c.Sessions, limit)
 	}
-	if c.Busd != "" && (!strings.HasPrefix(c.Busd, host+":") || slices.ContainsFunc(slices.Concat(azureRows, backlogRows, waitingRows, clusterRows), c.chose)) {
-		return fmt.Errorf("--busd takes an address on %s, and no row of the groups azure, backlog, waiting and cluster", host)
+	if c.Busd != "" && (!strings.HasPrefix(c.Busd, host+":") || slices.ContainsFunc(slices.Concat(azureRows, backlogRows, waitingRows, onCallRows, clusterRows), c.chose)) {
+		return fmt.Errorf("--busd takes an address on %s, and no row of the groups azure, backlog, waiting, on-call and cluster", host)
 	}
 	return nil
 }

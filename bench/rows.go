@@ -78,9 +78,9 @@ func waitingRow(name string, w waiting) row {
 }
 
 var (
-	rows = slices.Concat(peerRows, azureRows, backlogRows, featureRows, busctlRows, waitingRows, resizeRows, clusterRows)
+	rows = slices.Concat(peerRows, azureRows, backlogRows, featureRows, busctlRows, waitingRows, onCallRows, resizeRows, clusterRows)
 	// groups are other names that --rows takes.
-	groups = map[string][]row{"peers": peerRows, "azure": azureRows, "backlog": backlogRows, "features": slices.Concat(featureRows, busctlRows, waitingRows), "waiting": waitingRows, "resizes": resizeRows, "cluster": clusterRows}
+	groups = map[string][]row{"peers": peerRows, "azure": azureRows, "backlog": backlogRows, "features": slices.Concat(featureRows, busctlRows, waitingRows), "waiting": waitingRows, "resizes": resizeRows, "on-call": onCallRows, "cluster": clusterRows}
 )
 
 var peerRows = []row{

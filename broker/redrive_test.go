@@ -179,3 +179,36 @@ func TestStateIsNotStaleWhileItsSessionHasADeferredMessageOnItsOldFragment(t *te
 	require.NoError(t, err)
 	require.Equal(t, ids[0], string(state.Data))
 }
+
+func TestWhatIsPutBackFollowsItsKeyAfterAResize(t *testing.T) {
+	inEachShape(t, func(t *testing.T, n *node) {
+		key := movingKeys(t, 1, n.width, 8)[0]
+		n.addQueue("q", nil)
+		n.post("q", withKey(key, "dead1", "dead2")...)
+		n.kill("q")
+		deferred := n.post("q", withKey(key, "deferred")...)[0]
+		n.end("q", api.Action_ACTION_DEFER, n.receive(1)...)
+		scheduled := n.post("q", n.scheduled(time.Hour, withKey(key, "soon", "later")...)...)
+		n.resize("q", 8)
+		n.awaitHandedOver("q")
+		home := api.FragmentOf(n.post("q", withKey(key, "dead3")...)[0])
+		var last []*api.Delivery
+		n.await("its new fragment delivers", func() bool { last = n.receive(1); return len(last) > 0 })
+		n.end("q", api.Action_ACTION_DEAD_LETTER, last...)
+
+		n.startRedrive(&api.StartRedriveRequest{Entity: "q", Subqueue: deadLetters})
+		n.awaitRedrive("q", redriveDone, 3)
+		for _, request := range []*api.FixMessageRequest{
+			{Entity: "q", Sequence: deferred, Fix: api.Fix_FIX_UNDEFER},
+			{Entity: "q", Sequence: scheduled[0], Fix: api.Fix_FIX_RUN_NOW},
+			{Entity: "q", Sequence: scheduled[1], Fix: api.Fix_FIX_RESEND, Replacement: n.scheduled(time.Hour, withKey(key, "")...)[0]},
+		} {
+			_, err := n.FixMessage(request)
+			require.NoError(t, err)
+		}
+		n.awaitCounts("q", &api.Counts{Active: 5, Scheduled: 1})
+		all := n.look("q", mainQueue)
+		require.Equal(t, []string{"dead1", "dead2", "dead3", "deferred", "soon", "later"}, n.ids(all))
+		require.Equal(t, []uint32{home, home}, []uint32{api.FragmentOf(all[0].Sequence), api.FragmentOf(all[5].Sequence)})
+	})
+}

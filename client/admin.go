@@ -89,12 +89,7 @@ func (e Entities) List(ctx context.Context) (entities []*Entity, _ error) {
 // [DeadLetters], those of the dead-letter queue. On a topic it purges every
 // subscription. Fragments that are down keep theirs, and are named in the response.
 func (e Entities) Purge(ctx context.Context, name string, options ...ReceiveOption) (*api.PurgeEntityResponse, error) {
-	o := newReceiveOptions(options)
-	if err := o.checkWhole("a purge"); err != nil {
-		return nil, err
-	}
-	request := &api.PurgeEntityRequest{Name: e.path(name), Kind: e.kind, Subqueue: o.subqueue}
-	return invoke(ctx, e.client, e.client.admin.PurgeEntity, request, onceOnly)
+	return e.PurgeMatching(ctx, name, Selection{}, options...)
 }
 
 // Delete removes an entity and all that is in it. Fragments that are down are

@@ -50,7 +50,12 @@ type Matches struct {
 // It locks none, and lists once each that stays there throughout. Ending ctx stops the broker's scan.
 func (c *Client) Find(ctx context.Context, entity string, s Selection, limit int, options ...ReceiveOption) iter.Seq2[Matches, error] {
 	return func(yield func(Matches, error) bool) {
-		request := &api.FindRequest{Entity: entity, Subqueue: newReceiveOptions(options).subqueue, Selection: s.toWire()}
+		o := newReceiveOptions(options)
+		if err := o.checkWhole("a search"); err != nil {
+			yield(Matches{}, err)
+			return
+		}
+		request := &api.FindRequest{Entity: entity, Subqueue: o.subqueue, Selection: s.toWire()}
 		for left := limit; left > 0; {
 			request.MaxMessages = uint32(min(left, api.MaxBatchMessages))
 			response, err := invoke(ctx, c, c.messaging.Find, request, repeatable)
@@ -79,7 +84,11 @@ func decodeStored(deliveries ...*api.Delivery) (messages []*Stored, _ error) {
 
 // Count counts the messages that match, and groups dead letters by reason. It locks none.
 func (c *Client) Count(ctx context.Context, entity string, s Selection, options ...ReceiveOption) (*api.CountMessagesResponse, error) {
-	request := &api.CountMessagesRequest{Entity: entity, Subqueue: newReceiveOptions(options).subqueue, Selection: s.toWire()}
+	o := newReceiveOptions(options)
+	if err := o.checkWhole("a count"); err != nil {
+		return nil, err
+	}
+	request := &api.CountMessagesRequest{Entity: entity, Subqueue: o.subqueue, Selection: s.toWire()}
 	for {
 		totals, err := invoke(ctx, c, c.messaging.CountMessages, request, repeatable)
 		if err != nil || len(totals.Cursor) == 0 {
@@ -92,16 +101,19 @@ func (c *Client) Count(ctx context.Context, entity string, s Selection, options 
 // PurgeMatching is [Entities.Purge] for the messages that match. It removes
 // scheduled ones only if the selection names that state.
 func (e Entities) PurgeMatching(ctx context.Context, name string, s Selection, options ...ReceiveOption) (*api.PurgeEntityResponse, error) {
-	return invoke(ctx, e.client, e.client.admin.PurgeEntity, e.purgeRequest(name, s, options), onceOnly)
+	return e.purge(ctx, name, s, options, false)
 }
 
 // PreviewPurge counts what [Entities.PurgeMatching] would remove.
 func (e Entities) PreviewPurge(ctx context.Context, name string, s Selection, options ...ReceiveOption) (*api.PurgeEntityResponse, error) {
-	request := e.purgeRequest(name, s, options)
-	request.DryRun = true
-	return invoke(ctx, e.client, e.client.admin.PurgeEntity, request, repeatable)
+	return e.purge(ctx, name, s, options, true)
 }
 
-func (e Entities) purgeRequest(name string, s Selection, options []ReceiveOption) *api.PurgeEntityRequest {
-	return &api.PurgeEntityRequest{Name: e.path(name), Kind: e.kind, Subqueue: newReceiveOptions(options).subqueue, Selection: s.toWire()}
+func (e Entities) purge(ctx context.Context, name string, s Selection, options []ReceiveOption, dryRun bool) (*api.PurgeEntityResponse, error) {
+	o := newReceiveOptions(options)
+	if err := o.checkWhole("a purge"); err != nil {
+		return nil, err
+	}
+	request := &api.PurgeEntityRequest{Name: e.path(name), Kind: e.kind, Subqueue: o.subqueue, Selection: s.toWire(), DryRun: dryRun}
+	return invoke(ctx, e.client, e.client.admin.PurgeEntity, request, dryRun)
 }

@@ -34,13 +34,9 @@ func (c *Client) Peek(ctx context.Context, entity string, cursor []byte, limit i
 	if err != nil {
 		return nil, err
 	}
-	page := &Page{Cursor: response.Cursor, UnavailableFragments: response.UnavailableFragments}
-	for _, d := range response.Deliveries {
-		m := &Stored{}
-		if err := m.decode(d); err != nil {
-			return nil, err
-		}
-		page.Messages = append(page.Messages, m)
+	messages, err := decodeStored(response.Deliveries...)
+	if err != nil {
+		return nil, err
 	}
-	return page, nil
+	return &Page{Messages: messages, Cursor: response.Cursor, UnavailableFragments: response.UnavailableFragments}, nil
 }

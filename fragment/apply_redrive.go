@@ -58,7 +58,3 @@ func (a *applier) saveRedrive(key []byte, r *pb.Redrive) {
 	}
 	a.Put(key, r)
 }
-
-const redriveKind = 'v'
-
-func (id ID) redriveKey(consumer uint64) []byte { return id.key(directorySpace, consumer, redriveKind) }

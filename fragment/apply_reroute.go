@@ -74,12 +74,12 @@ func (s *spreader) sendHome(m message, consumer uint64) message {
 
 // welcome takes a message from a [Returning] outbox.
 func (e *enqueuer) welcome(m message, consumer uint64) {
-	e.load(m)
-	switch counter := e.number(); {
+	switch {
 	case consumer == 0:
-		e.activate(m, counter, e.mustPostpone())
+		e.enqueue(m) // a replacement may be scheduled for later
 	case e.alive(consumer):
-		e.deliver(m, consumer, counter, &e.decoded)
+		e.load(m)
+		e.deliver(m, consumer, e.number(), &e.decoded)
 	}
 }
 

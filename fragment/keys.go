@@ -69,6 +69,7 @@ func listOf(record *pb.List) List { return List{record.Consumer, Kind(record.Kin
 //	1 <id> <consumer> d                     catalogpb.Entity
 //	1 <id> 0          h                     Header
 //	1 <id> <consumer> l <list>              Tally
+//	1 <id> <consumer> v                     Redrive
 //	2 <id> 0          d <identity>          deduppb.Record
 //	2 <id> <consumer> n ...                 session.Index
 //	2 <id> <consumer> o                     Owner
@@ -85,6 +86,7 @@ const (
 	definitionKind = 'd'
 	headerKind     = 'h'
 	tallyKind      = 'l'
+	redriveKind    = 'v'
 
 	dedupKind   = 'd'
 	sessionKind = 'n'
@@ -143,6 +145,8 @@ func parseList(key []byte) List {
 func (id ID) definitionKey(consumer uint64) []byte {
 	return id.key(directorySpace, consumer, definitionKind)
 }
+
+func (id ID) redriveKey(consumer uint64) []byte { return id.key(directorySpace, consumer, redriveKind) }
 
 func (id ID) headerKey() []byte         { return id.key(directorySpace, 0, headerKind) }
 func (id ID) tallyKey(list List) []byte { return id.listKey(directorySpace, tallyKind, list) }

@@ -28,6 +28,9 @@ type commands struct {
 	Send           sendCommand             `cmd:"" help:"Send a message, or a file of them."`
 	Receive        receiveCommand          `cmd:"" help:"Take messages, print them, and then settle them."`
 	Peek           peekCommand             `cmd:"" help:"Print messages without taking them."`
+	Count          countCommand            `cmd:"" help:"Count the messages that match."`
+	DLQ            dlqCommands             `cmd:"" name:"dlq" help:"Group dead letters by reason, and redrive them."`
+	Message        messageCommands         `cmd:"" help:"Fix one message, by its sequence number."`
 	Cancel         cancelCommand           `cmd:"" help:"Remove scheduled messages before their time."`
 	ExportMessages exportMessagesCommand   `cmd:"" help:"Copy all of an entity's messages, dead letters and session state to a file."`
 	ImportMessages importMessagesCommand   `cmd:"" help:"Store the messages of such a file, as they were."`
