@@ -78,7 +78,7 @@ func waitingRow(name string, w waiting) row {
 }
 
 var (
-	rows = slices.Concat(peerRows, azureRows, backlogRows, featureRows, busctlRows, waitingRows, onCallRows, resizeRows, clusterRows)
+	rows = slices.Concat(peerRows, azureRows, backlogRows, featureRows, busctlRows, waitingRows, onCallRows, resizeRows, clusterRows, watchRows)
 	// groups are other names that --rows takes.
 	groups = map[string][]row{"peers": peerRows, "azure": azureRows, "backlog": backlogRows, "features": slices.Concat(featureRows, busctlRows, waitingRows), "waiting": waitingRows, "resizes": resizeRows, "on-call": onCallRows, "cluster": clusterRows}
 )

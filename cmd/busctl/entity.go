@@ -13,6 +13,7 @@ import (
 type entityCommands[N entityName, S settingsFlags, C creationFlags, L listScope] struct {
 	Create createCommand[N, C] `cmd:"" help:"Create a ${kind}."`
 	Show   showCommand[N]      `cmd:"" help:"Show a ${kind}'s settings, counts and fragments."`
+	Stats  statsCommand[N]     `cmd:"" help:"Show a ${kind}'s rates, skew and hot keys."`
 	List   listCommand[N, L]   `cmd:"" help:"List the ${kind}s."`
 	Update updateCommand[N, S] `cmd:"" help:"Change a ${kind}'s settings."`
 	Purge  purgeCommand[N]     `cmd:"" help:"Remove a ${kind}'s messages."`

@@ -41,6 +41,9 @@ type commands struct {
 	Key            keyCommands             `cmd:"" help:"Manage shared access keys."`
 	Token          tokenCommand            `cmd:"" help:"Sign a token that expires, for a program that should not hold a key."`
 	Azure          connectionStringCommand `cmd:"" name:"connection-string" help:"Print a connection string for Azure's SDKs."`
+	Top            topCommand              `cmd:"" help:"Watch the rates, backlogs and stores, live."`
+	Locks          locksCommand            `cmd:"" help:"List who holds which messages and sessions."`
+	Connections    connectionsCommand      `cmd:"" help:"List the clients of every node."`
 	Store          storeCommands           `cmd:"" help:"List stores, and take them out of service or back in."`
 	Cluster        clusterCommands         `cmd:"" help:"Show and change the nodes and their replicas."`
 	Backup         backupCommand           `cmd:"" help:"Copy all messages, entities and keys to a file, for busd restore."`
