@@ -75,7 +75,13 @@ func (h *hub) grow(fragments int) {
 	h.signals.Store(&signals)
 }
 
-func (h *hub) signal(index uint32) *signal { return (*h.signals.Load())[index] }
+// signal is a blank one for a fragment that another node has heard of first. Its own will start announced.
+func (h *hub) signal(index uint32) *signal {
+	if signals := *h.signals.Load(); int(index) < len(signals) {
+		return signals[index]
+	}
+	return &signal{}
+}
 
 func (h *hub) announce(index uint32) {
 	if signals := *h.signals.Load(); int(index) < len(signals) { // one that is yet to be added starts announced

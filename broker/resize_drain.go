@@ -116,9 +116,7 @@ func (d *drain) round(ctx context.Context) (_ *api.Handover, passed bool) {
 		d.remains[index] = cmp.Or(answer, d.remains[index])
 		return err
 	}))
-	if !slices.Contains(d.remains, nil) {
-		obstacle = cmp.Or(obstacle, d.broker.step(ctx, d.tell))
-	}
+	obstacle = cmp.Or(obstacle, d.broker.step(ctx, d.tell))
 	progress := &api.Handover{}
 	for index, answer := range d.remains {
 		for _, remains := range answer.GetConsumers() {
@@ -145,12 +143,11 @@ func (d *drain) round(ctx context.Context) (_ *api.Handover, passed bool) {
 // tell sends the sum of what remains to each store that has a fragment that waits for it.
 func (d *drain) tell() error {
 	byConsumer := map[uint64]*fragmentpb.Remains{}
-	var unheard []uint32
 	for index, answer := range d.remains {
 		if answer == nil {
-			unheard = append(unheard, uint32(index))
+			answer = &pb.AllRemains{Consumers: []*fragmentpb.Remains{{Unheard: []uint32{uint32(index)}}}}
 		}
-		for _, remains := range answer.GetConsumers() {
+		for _, remains := range answer.Consumers {
 			if byConsumer[remains.Consumer] == nil {
 				byConsumer[remains.Consumer] = &fragmentpb.Remains{Consumer: remains.Consumer, Ages: make(map[uint32]uint32, len(remains.Ages))}
 			}
@@ -186,7 +183,7 @@ func (h host) Await(_ context.Context, request *pb.RemainsRequest) (*pb.Nothing,
 		return nil, err
 	}
 	for index := range f.entity.fragments() { // it passes over those on other stores
-		f.Await(f.entity.id(index), request.Generation, request.Remains.Consumers, nil)
+		f.Await(f.entity.id(index), request.Generation, request.Remains.Consumers)
 	}
 	return &pb.Nothing{}, nil
 }

@@ -27,7 +27,10 @@ func (n *node) awaitHandedOver(name string) {
 // awaitLeft waits until the fragments have been told that so many messages and sessions remain.
 func (n *node) awaitLeft(name string, left uint64) {
 	n.t.Helper()
-	n.await("the handover waits", func() bool { return n.get(name).Handover.Left() == left })
+	n.await("the handover waits", func() bool {
+		h := n.get(name).Handover
+		return h.Left() == left && h.GetObstacle() == ""
+	})
 }
 
 // movingKeys returns keys that go to a new fragment at each step of an entity's growth.
@@ -324,7 +327,6 @@ func TestPowerLossAtEachSyncOfAResize(t *testing.T) {
 }
 
 func TestOldFragmentThatIsDownHoldsUpOnlyItsOwnKeys(t *testing.T) {
-	t.Skip()
 	t.Parallel()
 	n := newNode(t, 4)
 	n.addQueue("q", fragments(2))

@@ -106,6 +106,7 @@ func Merge(into, more *pb.Remains) {
 	}
 	into.Everything, into.IdleStates = max(into.Everything, more.Everything), into.IdleStates || more.IdleStates
 	into.Messages, into.Sessions = into.Messages+more.Messages, into.Sessions+more.Sessions
+	into.Unheard = append(into.Unheard, more.Unheard...)
 	if into.Session == "" {
 		into.Session, into.Holder = more.Session, more.Holder
 	}

@@ -61,17 +61,18 @@ func (l *Leader) reroute(f *fragment, entity *catalogpb.Entity) {
 }
 
 // Await tells a fragment what the old ones have left, so that it withholds those keys and no more.
-func (l *Leader) Await(id ID, generation uint32, remains []*pb.Remains, unheard []uint32) {
+func (l *Leader) Await(id ID, generation uint32, remains []*pb.Remains) {
 	c, err := l.acquire(id, 0)
 	if err != nil {
 		return
 	}
 	defer c.release()
 	if last := c.fragment.awaited; last != nil && last.generation() == generation {
-		next := &awaited{entity: last.entity, change: last.change, unheard: unheard, byConsumer: map[uint64]*pb.Remains{}}
+		next := &awaited{entity: last.entity, change: last.change, byConsumer: map[uint64]*pb.Remains{}}
 		for _, r := range remains {
 			next.byConsumer[r.Consumer] = r
 		}
+		next.unheard = next.byConsumer[0].GetUnheard()
 		l.setAwaited(c.fragment, next)
 	}
 }

@@ -40,7 +40,9 @@ type Remains struct {
 	Session string `protobuf:"bytes,6,opt,name=session,proto3" json:"session,omitempty"`
 	Holder  string `protobuf:"bytes,7,opt,name=holder,proto3" json:"holder,omitempty"`
 	// Some session has only its state left.
-	IdleStates    bool `protobuf:"varint,8,opt,name=idle_states,json=idleStates,proto3" json:"idle_states,omitempty"`
+	IdleStates bool `protobuf:"varint,8,opt,name=idle_states,json=idleStates,proto3" json:"idle_states,omitempty"`
+	// For consumer 0, the fragments that have not said what they have left, of any consumer.
+	Unheard       []uint32 `protobuf:"varint,9,rep,packed,name=unheard,proto3" json:"unheard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,6 +131,13 @@ func (x *Remains) GetIdleStates() bool {
 		return x.IdleStates
 	}
 	return false
+}
+
+func (x *Remains) GetUnheard() []uint32 {
+	if x != nil {
+		return x.Unheard
+	}
+	return nil
 }
 
 // AdoptRecords stores dedup records that began on other fragments.
@@ -363,7 +372,7 @@ var File_fragment_fragmentpb_reroute_proto protoreflect.FileDescriptor
 
 const file_fragment_fragmentpb_reroute_proto_rawDesc = "" +
 	"\n" +
-	"!fragment/fragmentpb/reroute.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x19dedup/deduppb/dedup.proto\"\xbf\x02\n" +
+	"!fragment/fragmentpb/reroute.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x19dedup/deduppb/dedup.proto\"\xd9\x02\n" +
 	"\aRemains\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x124\n" +
 	"\x04ages\x18\x02 \x03(\v2 .busd.fragment.Remains.AgesEntryR\x04ages\x12\x1e\n" +
@@ -375,7 +384,8 @@ const file_fragment_fragmentpb_reroute_proto_rawDesc = "" +
 	"\asession\x18\x06 \x01(\tR\asession\x12\x16\n" +
 	"\x06holder\x18\a \x01(\tR\x06holder\x12\x1f\n" +
 	"\vidle_states\x18\b \x01(\bR\n" +
-	"idleStates\x1a7\n" +
+	"idleStates\x12\x18\n" +
+	"\aunheard\x18\t \x03(\rR\aunheard\x1a7\n" +
 	"\tAgesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\aR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\";\n" +
