@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -32,9 +33,13 @@ func TestTheArchiveAndThePackageWork(t *testing.T) {
 	assert.Equal(t, deb+": OK\n"+archive+".tar.gz: OK\n", run(t, dist, "sha256sum", "--check", "SHA256SUMS"))
 
 	run(t, dist, "tar", "-xzf", archive+".tar.gz")
-	sendAndReceive(t, filepath.Join(dist, archive))
+	sendAndReceive(t, filepath.Join(dist, archive), "busctl")
 	run(t, dist, "dpkg-deb", "--extract", deb, "root")
-	sendAndReceive(t, filepath.Join(dist, "root/usr/bin"))
+	sendAndReceive(t, filepath.Join(dist, "root/usr/bin"), "busdctl")
+	for _, path := range strings.Fields(run(t, dist, "dpkg-query", "--listfiles", "systemd")) {
+		info, err := os.Lstat(filepath.Join(dist, "root", path))
+		assert.True(t, err != nil || info.IsDir(), "systemd has %s too, so dpkg would refuse the package", path)
+	}
 
 	// Within the package's root it finds busd, and none of the system's units.
 	assert.Empty(t, run(t, dist, "systemd-analyze", "verify", "--root=root", "--recursive-errors=no", "--man=no", "root/lib/systemd/system/busd.service"))
@@ -42,7 +47,7 @@ func TestTheArchiveAndThePackageWork(t *testing.T) {
 }
 
 // sendAndReceive does what the README begins with, far from the checkout.
-func sendAndReceive(t *testing.T, programs string) {
+func sendAndReceive(t *testing.T, programs, ctl string) {
 	busd := exec.CommandContext(t.Context(), filepath.Join(programs, "busd"), "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
 	busd.Dir = t.TempDir()
 	log, err := busd.StderrPipe()
@@ -57,7 +62,7 @@ func sendAndReceive(t *testing.T, programs string) {
 		require.True(t, lines.Scan(), "busd did not start")
 	}
 	busctl := func(args ...string) string {
-		return run(t, busd.Dir, filepath.Join(programs, "busctl"), append(args, "--server", address[1])...)
+		return run(t, busd.Dir, filepath.Join(programs, ctl), append(args, "--server", address[1])...)
 	}
 	assert.Regexp(t, `^busctl v1.2.3 .*\nbusd v1.2.3 `, busctl("version"))
 	busctl("queue", "create", "orders", "--fragments", "4")
