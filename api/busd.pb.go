@@ -749,6 +749,69 @@ func (Handover_Stage) EnumDescriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{74, 0}
 }
 
+type Move_Stage int32
+
+const (
+	// For its turn, or for its obstacle to go.
+	Move_STAGE_WAITING Move_Stage = 0
+	Move_STAGE_COPYING Move_Stage = 1
+	// The fragment's calls wait, for a moment.
+	Move_STAGE_SWITCHING Move_Stage = 2
+	// It serves on its new store, and the old one is removing its copy.
+	Move_STAGE_CLEARING Move_Stage = 3
+	// It stays, and the other store is removing its copy.
+	Move_STAGE_CANCELLING Move_Stage = 4
+	// It was on that store already.
+	Move_STAGE_DONE Move_Stage = 5
+)
+
+// Enum value maps for Move_Stage.
+var (
+	Move_Stage_name = map[int32]string{
+		0: "STAGE_WAITING",
+		1: "STAGE_COPYING",
+		2: "STAGE_SWITCHING",
+		3: "STAGE_CLEARING",
+		4: "STAGE_CANCELLING",
+		5: "STAGE_DONE",
+	}
+	Move_Stage_value = map[string]int32{
+		"STAGE_WAITING":    0,
+		"STAGE_COPYING":    1,
+		"STAGE_SWITCHING":  2,
+		"STAGE_CLEARING":   3,
+		"STAGE_CANCELLING": 4,
+		"STAGE_DONE":       5,
+	}
+)
+
+func (x Move_Stage) Enum() *Move_Stage {
+	p := new(Move_Stage)
+	*p = x
+	return p
+}
+
+func (x Move_Stage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Move_Stage) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_busd_proto_enumTypes[13].Descriptor()
+}
+
+func (Move_Stage) Type() protoreflect.EnumType {
+	return &file_api_busd_proto_enumTypes[13]
+}
+
+func (x Move_Stage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Move_Stage.Descriptor instead.
+func (Move_Stage) EnumDescriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{139, 0}
+}
+
 // Error says what failed and what the caller may conclude.
 type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1430,8 +1493,8 @@ type SendFrame struct {
 	Messages [][]byte `protobuf:"bytes,6,rep,name=messages,proto3" json:"messages,omitempty"`
 	// How many messages each send has. When empty, each has one.
 	BatchSizes []uint32 `protobuf:"varint,7,rep,packed,name=batch_sizes,json=batchSizes,proto3" json:"batch_sizes,omitempty"`
-	// Keeps the keyless sends to the fragments on this store, while that is up.
-	Store *uint32 `protobuf:"varint,8,opt,name=store,proto3,oneof" json:"store,omitempty"`
+	// Keeps the keyless sends to these fragments, while they are up.
+	Fragments []uint32 `protobuf:"varint,8,rep,packed,name=fragments,proto3" json:"fragments,omitempty"`
 	// The frame has not been sent before, so the broker need not look for a first result.
 	FirstAttempt bool `protobuf:"varint,20,opt,name=first_attempt,json=firstAttempt,proto3" json:"first_attempt,omitempty"`
 	// The sender has several streams to the entity, and keeps order only by giving each
@@ -1520,11 +1583,11 @@ func (x *SendFrame) GetBatchSizes() []uint32 {
 	return nil
 }
 
-func (x *SendFrame) GetStore() uint32 {
-	if x != nil && x.Store != nil {
-		return *x.Store
+func (x *SendFrame) GetFragments() []uint32 {
+	if x != nil {
+		return x.Fragments
 	}
-	return 0
+	return nil
 }
 
 func (x *SendFrame) GetFirstAttempt() bool {
@@ -10700,6 +10763,356 @@ func (x *Cluster) GetPending() []string {
 	return nil
 }
 
+type MoveFragmentRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A queue or topic.
+	Entity        string `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Fragment      uint32 `protobuf:"varint,2,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	Store         uint32 `protobuf:"varint,3,opt,name=store,proto3" json:"store,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MoveFragmentRequest) Reset() {
+	*x = MoveFragmentRequest{}
+	mi := &file_api_busd_proto_msgTypes[134]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MoveFragmentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MoveFragmentRequest) ProtoMessage() {}
+
+func (x *MoveFragmentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[134]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MoveFragmentRequest.ProtoReflect.Descriptor instead.
+func (*MoveFragmentRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{134}
+}
+
+func (x *MoveFragmentRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *MoveFragmentRequest) GetFragment() uint32 {
+	if x != nil {
+		return x.Fragment
+	}
+	return 0
+}
+
+func (x *MoveFragmentRequest) GetStore() uint32 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
+}
+
+type CancelMoveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Fragment      uint32                 `protobuf:"varint,2,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelMoveRequest) Reset() {
+	*x = CancelMoveRequest{}
+	mi := &file_api_busd_proto_msgTypes[135]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelMoveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelMoveRequest) ProtoMessage() {}
+
+func (x *CancelMoveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[135]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelMoveRequest.ProtoReflect.Descriptor instead.
+func (*CancelMoveRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{135}
+}
+
+func (x *CancelMoveRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *CancelMoveRequest) GetFragment() uint32 {
+	if x != nil {
+		return x.Fragment
+	}
+	return 0
+}
+
+type ListMovesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for all.
+	Entity        string `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListMovesRequest) Reset() {
+	*x = ListMovesRequest{}
+	mi := &file_api_busd_proto_msgTypes[136]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListMovesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListMovesRequest) ProtoMessage() {}
+
+func (x *ListMovesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[136]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListMovesRequest.ProtoReflect.Descriptor instead.
+func (*ListMovesRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{136}
+}
+
+func (x *ListMovesRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+type RebalanceStoresRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Lists the moves, and records none.
+	DryRun        bool `protobuf:"varint,1,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RebalanceStoresRequest) Reset() {
+	*x = RebalanceStoresRequest{}
+	mi := &file_api_busd_proto_msgTypes[137]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RebalanceStoresRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RebalanceStoresRequest) ProtoMessage() {}
+
+func (x *RebalanceStoresRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[137]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RebalanceStoresRequest.ProtoReflect.Descriptor instead.
+func (*RebalanceStoresRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{137}
+}
+
+func (x *RebalanceStoresRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type Moves struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Moves         []*Move                `protobuf:"bytes,1,rep,name=moves,proto3" json:"moves,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Moves) Reset() {
+	*x = Moves{}
+	mi := &file_api_busd_proto_msgTypes[138]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Moves) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Moves) ProtoMessage() {}
+
+func (x *Moves) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[138]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Moves.ProtoReflect.Descriptor instead.
+func (*Moves) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{138}
+}
+
+func (x *Moves) GetMoves() []*Move {
+	if x != nil {
+		return x.Moves
+	}
+	return nil
+}
+
+// Move is one fragment on its way from one store to another.
+type Move struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Entity   string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Fragment uint32                 `protobuf:"varint,2,opt,name=fragment,proto3" json:"fragment,omitempty"`
+	From     uint32                 `protobuf:"varint,3,opt,name=from,proto3" json:"from,omitempty"`
+	To       uint32                 `protobuf:"varint,4,opt,name=to,proto3" json:"to,omitempty"`
+	Stage    Move_Stage             `protobuf:"varint,5,opt,name=stage,proto3,enum=busd.v1.Move_Stage" json:"stage,omitempty"`
+	// Of messages and session state. What changes after it was copied goes again, uncounted.
+	CopiedBytes uint64 `protobuf:"varint,6,opt,name=copied_bytes,json=copiedBytes,proto3" json:"copied_bytes,omitempty"`
+	TotalBytes  uint64 `protobuf:"varint,7,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	// What holds it up, for people.
+	Obstacle      string `protobuf:"bytes,8,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_api_busd_proto_msgTypes[139]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[139]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{139}
+}
+
+func (x *Move) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *Move) GetFragment() uint32 {
+	if x != nil {
+		return x.Fragment
+	}
+	return 0
+}
+
+func (x *Move) GetFrom() uint32 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Move) GetTo() uint32 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *Move) GetStage() Move_Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return Move_STAGE_WAITING
+}
+
+func (x *Move) GetCopiedBytes() uint64 {
+	if x != nil {
+		return x.CopiedBytes
+	}
+	return 0
+}
+
+func (x *Move) GetTotalBytes() uint64 {
+	if x != nil {
+		return x.TotalBytes
+	}
+	return 0
+}
+
+func (x *Move) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
+}
+
 type GetClusterRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -10708,7 +11121,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[134]
+	mi := &file_api_busd_proto_msgTypes[140]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10720,7 +11133,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[134]
+	mi := &file_api_busd_proto_msgTypes[140]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10733,7 +11146,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{134}
+	return file_api_busd_proto_rawDescGZIP(), []int{140}
 }
 
 type ChangeClusterRequest struct {
@@ -10754,7 +11167,7 @@ type ChangeClusterRequest struct {
 
 func (x *ChangeClusterRequest) Reset() {
 	*x = ChangeClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[135]
+	mi := &file_api_busd_proto_msgTypes[141]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10766,7 +11179,7 @@ func (x *ChangeClusterRequest) String() string {
 func (*ChangeClusterRequest) ProtoMessage() {}
 
 func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[135]
+	mi := &file_api_busd_proto_msgTypes[141]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10779,7 +11192,7 @@ func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
 func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{135}
+	return file_api_busd_proto_rawDescGZIP(), []int{141}
 }
 
 func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
@@ -10891,7 +11304,7 @@ type RecoverClusterRequest struct {
 
 func (x *RecoverClusterRequest) Reset() {
 	*x = RecoverClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[136]
+	mi := &file_api_busd_proto_msgTypes[142]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10903,7 +11316,7 @@ func (x *RecoverClusterRequest) String() string {
 func (*RecoverClusterRequest) ProtoMessage() {}
 
 func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[136]
+	mi := &file_api_busd_proto_msgTypes[142]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10916,7 +11329,7 @@ func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
 func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{136}
+	return file_api_busd_proto_rawDescGZIP(), []int{142}
 }
 
 func (x *RecoverClusterRequest) GetLostNodes() []string {
@@ -10943,7 +11356,7 @@ type RecoverClusterResponse struct {
 
 func (x *RecoverClusterResponse) Reset() {
 	*x = RecoverClusterResponse{}
-	mi := &file_api_busd_proto_msgTypes[137]
+	mi := &file_api_busd_proto_msgTypes[143]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10955,7 +11368,7 @@ func (x *RecoverClusterResponse) String() string {
 func (*RecoverClusterResponse) ProtoMessage() {}
 
 func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[137]
+	mi := &file_api_busd_proto_msgTypes[143]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10968,7 +11381,7 @@ func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
 func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{137}
+	return file_api_busd_proto_rawDescGZIP(), []int{143}
 }
 
 func (x *RecoverClusterResponse) GetSteps() []string {
@@ -10986,7 +11399,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_api_busd_proto_msgTypes[138]
+	mi := &file_api_busd_proto_msgTypes[144]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10998,7 +11411,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[138]
+	mi := &file_api_busd_proto_msgTypes[144]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11011,7 +11424,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{138}
+	return file_api_busd_proto_rawDescGZIP(), []int{144}
 }
 
 type BackupChunk struct {
@@ -11025,7 +11438,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_api_busd_proto_msgTypes[139]
+	mi := &file_api_busd_proto_msgTypes[145]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11037,7 +11450,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[139]
+	mi := &file_api_busd_proto_msgTypes[145]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11050,7 +11463,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{139}
+	return file_api_busd_proto_rawDescGZIP(), []int{145}
 }
 
 func (x *BackupChunk) GetInfo() *BackupInfo {
@@ -11079,7 +11492,7 @@ type BackupInfo struct {
 
 func (x *BackupInfo) Reset() {
 	*x = BackupInfo{}
-	mi := &file_api_busd_proto_msgTypes[140]
+	mi := &file_api_busd_proto_msgTypes[146]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11091,7 +11504,7 @@ func (x *BackupInfo) String() string {
 func (*BackupInfo) ProtoMessage() {}
 
 func (x *BackupInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[140]
+	mi := &file_api_busd_proto_msgTypes[146]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11104,7 +11517,7 @@ func (x *BackupInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupInfo.ProtoReflect.Descriptor instead.
 func (*BackupInfo) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{140}
+	return file_api_busd_proto_rawDescGZIP(), []int{146}
 }
 
 func (x *BackupInfo) GetTakenAt() *timestamppb.Timestamp {
@@ -11144,7 +11557,7 @@ type Handover_Wait struct {
 
 func (x *Handover_Wait) Reset() {
 	*x = Handover_Wait{}
-	mi := &file_api_busd_proto_msgTypes[145]
+	mi := &file_api_busd_proto_msgTypes[151]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11156,7 +11569,7 @@ func (x *Handover_Wait) String() string {
 func (*Handover_Wait) ProtoMessage() {}
 
 func (x *Handover_Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[145]
+	mi := &file_api_busd_proto_msgTypes[151]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11276,7 +11689,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x04kind\"S\n" +
 	"\vSendRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12,\n" +
-	"\bmessages\x18\x02 \x03(\v2\x10.busd.v1.MessageR\bmessages\"\xbf\x02\n" +
+	"\bmessages\x18\x02 \x03(\v2\x10.busd.v1.MessageR\bmessages\"\xb8\x02\n" +
 	"\tSendFrame\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x16\n" +
 	"\x06sender\x18\x02 \x01(\fR\x06sender\x12\x14\n" +
@@ -11285,12 +11698,11 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x11oldest_unanswered\x18\x05 \x01(\x04R\x10oldestUnanswered\x12\x1a\n" +
 	"\bmessages\x18\x06 \x03(\fR\bmessages\x12\x1f\n" +
 	"\vbatch_sizes\x18\a \x03(\rR\n" +
-	"batchSizes\x12\x19\n" +
-	"\x05store\x18\b \x01(\rH\x00R\x05store\x88\x01\x01\x12#\n" +
+	"batchSizes\x12\x1c\n" +
+	"\tfragments\x18\b \x03(\rR\tfragments\x12#\n" +
 	"\rfirst_attempt\x18\x14 \x01(\bR\ffirstAttempt\x12 \n" +
 	"\fsplit_by_key\x18\x0f \x01(\bR\n" +
-	"splitByKeyB\b\n" +
-	"\x06_store\"U\n" +
+	"splitByKey\"U\n" +
 	"\fSendResponse\x12-\n" +
 	"\aresults\x18\x01 \x03(\v2\x13.busd.v1.SendResultR\aresults\x12\x16\n" +
 	"\x06layout\x18\x0f \x01(\x06R\x06layout\"|\n" +
@@ -12068,7 +12480,38 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05nodes\x18\x02 \x03(\v2\r.busd.v1.NodeR\x05nodes\x12&\n" +
 	"\x06stores\x18\x03 \x03(\v2\x0e.busd.v1.StoreR\x06stores\x12(\n" +
 	"\acatalog\x18\x04 \x01(\v2\x0e.busd.v1.StoreR\acatalog\x12\x18\n" +
-	"\apending\x18\x05 \x03(\tR\apending\"\x13\n" +
+	"\apending\x18\x05 \x03(\tR\apending\"_\n" +
+	"\x13MoveFragmentRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1a\n" +
+	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x14\n" +
+	"\x05store\x18\x03 \x01(\rR\x05store\"G\n" +
+	"\x11CancelMoveRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1a\n" +
+	"\bfragment\x18\x02 \x01(\rR\bfragment\"*\n" +
+	"\x10ListMovesRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\"1\n" +
+	"\x16RebalanceStoresRequest\x12\x17\n" +
+	"\adry_run\x18\x01 \x01(\bR\x06dryRun\",\n" +
+	"\x05Moves\x12#\n" +
+	"\x05moves\x18\x01 \x03(\v2\r.busd.v1.MoveR\x05moves\"\xe7\x02\n" +
+	"\x04Move\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1a\n" +
+	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x12\n" +
+	"\x04from\x18\x03 \x01(\rR\x04from\x12\x0e\n" +
+	"\x02to\x18\x04 \x01(\rR\x02to\x12)\n" +
+	"\x05stage\x18\x05 \x01(\x0e2\x13.busd.v1.Move.StageR\x05stage\x12!\n" +
+	"\fcopied_bytes\x18\x06 \x01(\x04R\vcopiedBytes\x12\x1f\n" +
+	"\vtotal_bytes\x18\a \x01(\x04R\n" +
+	"totalBytes\x12\x1a\n" +
+	"\bobstacle\x18\b \x01(\tR\bobstacle\"|\n" +
+	"\x05Stage\x12\x11\n" +
+	"\rSTAGE_WAITING\x10\x00\x12\x11\n" +
+	"\rSTAGE_COPYING\x10\x01\x12\x13\n" +
+	"\x0fSTAGE_SWITCHING\x10\x02\x12\x12\n" +
+	"\x0eSTAGE_CLEARING\x10\x03\x12\x14\n" +
+	"\x10STAGE_CANCELLING\x10\x04\x12\x0e\n" +
+	"\n" +
+	"STAGE_DONE\x10\x05\"\x13\n" +
 	"\x11GetClusterRequest\"\xe0\x01\n" +
 	"\x14ChangeClusterRequest\x12\x1f\n" +
 	"\n" +
@@ -12202,7 +12645,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\fCommitStream\x12\x14.busd.v1.CommitFrame\x1a\x1c.busd.v1.CommitFrameResponse(\x010\x01\x129\n" +
 	"\x06Locate\x12\x16.busd.v1.LocateRequest\x1a\x17.busd.v1.LocateResponse\x12:\n" +
 	"\n" +
-	"GetVersion\x12\x1a.busd.v1.GetVersionRequest\x1a\x10.busd.v1.Version2\xf2\x0f\n" +
+	"GetVersion\x12\x1a.busd.v1.GetVersionRequest\x1a\x10.busd.v1.Version2\xe4\x11\n" +
 	"\x05Admin\x12=\n" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x127\n" +
 	"\tGetEntity\x12\x19.busd.v1.GetEntityRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
@@ -12232,7 +12675,12 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x0fListConnections\x12\x1f.busd.v1.ListConnectionsRequest\x1a .busd.v1.ListConnectionsResponse\x12E\n" +
 	"\n" +
 	"ListStores\x12\x1a.busd.v1.ListStoresRequest\x1a\x1b.busd.v1.ListStoresResponse\x12B\n" +
-	"\x0fSetStoreEnabled\x12\x1f.busd.v1.SetStoreEnabledRequest\x1a\x0e.busd.v1.Store\x12:\n" +
+	"\x0fSetStoreEnabled\x12\x1f.busd.v1.SetStoreEnabledRequest\x1a\x0e.busd.v1.Store\x12;\n" +
+	"\fMoveFragment\x12\x1c.busd.v1.MoveFragmentRequest\x1a\r.busd.v1.Move\x127\n" +
+	"\n" +
+	"CancelMove\x12\x1a.busd.v1.CancelMoveRequest\x1a\r.busd.v1.Move\x126\n" +
+	"\tListMoves\x12\x19.busd.v1.ListMovesRequest\x1a\x0e.busd.v1.Moves\x12B\n" +
+	"\x0fRebalanceStores\x12\x1f.busd.v1.RebalanceStoresRequest\x1a\x0e.busd.v1.Moves\x12:\n" +
 	"\n" +
 	"GetCluster\x12\x1a.busd.v1.GetClusterRequest\x1a\x10.busd.v1.Cluster\x12@\n" +
 	"\rChangeCluster\x12\x1d.busd.v1.ChangeClusterRequest\x1a\x10.busd.v1.Cluster\x12Q\n" +
@@ -12251,8 +12699,8 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 	return file_api_busd_proto_rawDescData
 }
 
-var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 13)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 149)
+var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 14)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 155)
 var file_api_busd_proto_goTypes = []any{
 	(BodyForm)(0),                      // 0: busd.v1.BodyForm
 	(Subqueue)(0),                      // 1: busd.v1.Subqueue
@@ -12267,452 +12715,469 @@ var file_api_busd_proto_goTypes = []any{
 	(StoreState)(0),                    // 10: busd.v1.StoreState
 	(NodeState)(0),                     // 11: busd.v1.NodeState
 	(Handover_Stage)(0),                // 12: busd.v1.Handover.Stage
-	(*Error)(nil),                      // 13: busd.v1.Error
-	(*Message)(nil),                    // 14: busd.v1.Message
-	(*Value)(nil),                      // 15: busd.v1.Value
-	(*SendRequest)(nil),                // 16: busd.v1.SendRequest
-	(*SendFrame)(nil),                  // 17: busd.v1.SendFrame
-	(*SendResponse)(nil),               // 18: busd.v1.SendResponse
-	(*SendResult)(nil),                 // 19: busd.v1.SendResult
-	(*ReceiveRequest)(nil),             // 20: busd.v1.ReceiveRequest
-	(*ReceiveDeferredRequest)(nil),     // 21: busd.v1.ReceiveDeferredRequest
-	(*CancelScheduledRequest)(nil),     // 22: busd.v1.CancelScheduledRequest
-	(*Credit)(nil),                     // 23: busd.v1.Credit
-	(*ReceiveResponse)(nil),            // 24: busd.v1.ReceiveResponse
-	(*Delivery)(nil),                   // 25: busd.v1.Delivery
-	(*Settlement)(nil),                 // 26: busd.v1.Settlement
-	(*SettleRequest)(nil),              // 27: busd.v1.SettleRequest
-	(*Failure)(nil),                    // 28: busd.v1.Failure
-	(*SettleResponse)(nil),             // 29: busd.v1.SettleResponse
-	(*RenewRequest)(nil),               // 30: busd.v1.RenewRequest
-	(*RenewResponse)(nil),              // 31: busd.v1.RenewResponse
-	(*PeekRequest)(nil),                // 32: busd.v1.PeekRequest
-	(*PeekResponse)(nil),               // 33: busd.v1.PeekResponse
-	(*Selection)(nil),                  // 34: busd.v1.Selection
-	(*FindRequest)(nil),                // 35: busd.v1.FindRequest
-	(*FindResponse)(nil),               // 36: busd.v1.FindResponse
-	(*Scan)(nil),                       // 37: busd.v1.Scan
-	(*CountMessagesRequest)(nil),       // 38: busd.v1.CountMessagesRequest
-	(*CountMessagesResponse)(nil),      // 39: busd.v1.CountMessagesResponse
-	(*ReasonGroup)(nil),                // 40: busd.v1.ReasonGroup
-	(*AcceptSessionRequest)(nil),       // 41: busd.v1.AcceptSessionRequest
-	(*AcceptSessionResponse)(nil),      // 42: busd.v1.AcceptSessionResponse
-	(*Session)(nil),                    // 43: busd.v1.Session
-	(*SessionRequest)(nil),             // 44: busd.v1.SessionRequest
-	(*CloseSessionResponse)(nil),       // 45: busd.v1.CloseSessionResponse
-	(*SessionState)(nil),               // 46: busd.v1.SessionState
-	(*PeekSessionStateRequest)(nil),    // 47: busd.v1.PeekSessionStateRequest
-	(*SetSessionStateRequest)(nil),     // 48: busd.v1.SetSessionStateRequest
-	(*SetSessionStateResponse)(nil),    // 49: busd.v1.SetSessionStateResponse
-	(*ListSessionsRequest)(nil),        // 50: busd.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),       // 51: busd.v1.ListSessionsResponse
-	(*SessionInfo)(nil),                // 52: busd.v1.SessionInfo
-	(*FragmentChoice)(nil),             // 53: busd.v1.FragmentChoice
-	(*HeartbeatRequest)(nil),           // 54: busd.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),          // 55: busd.v1.HeartbeatResponse
-	(*OwnFragmentRequest)(nil),         // 56: busd.v1.OwnFragmentRequest
-	(*OwnFragmentResponse)(nil),        // 57: busd.v1.OwnFragmentResponse
-	(*ListMembersRequest)(nil),         // 58: busd.v1.ListMembersRequest
-	(*ListMembersResponse)(nil),        // 59: busd.v1.ListMembersResponse
-	(*Member)(nil),                     // 60: busd.v1.Member
-	(*Work)(nil),                       // 61: busd.v1.Work
-	(*BeginTransactionRequest)(nil),    // 62: busd.v1.BeginTransactionRequest
-	(*Transaction)(nil),                // 63: busd.v1.Transaction
-	(*AddToTransactionRequest)(nil),    // 64: busd.v1.AddToTransactionRequest
-	(*CommitRequest)(nil),              // 65: busd.v1.CommitRequest
-	(*CommitResponse)(nil),             // 66: busd.v1.CommitResponse
-	(*CommitFrame)(nil),                // 67: busd.v1.CommitFrame
-	(*CommitFrameResponse)(nil),        // 68: busd.v1.CommitFrameResponse
-	(*RollbackRequest)(nil),            // 69: busd.v1.RollbackRequest
-	(*RollbackResponse)(nil),           // 70: busd.v1.RollbackResponse
-	(*Settings)(nil),                   // 71: busd.v1.Settings
-	(*Regions)(nil),                    // 72: busd.v1.Regions
-	(*Pin)(nil),                        // 73: busd.v1.Pin
-	(*Pins)(nil),                       // 74: busd.v1.Pins
-	(*SpreadKey)(nil),                  // 75: busd.v1.SpreadKey
-	(*HotKeys)(nil),                    // 76: busd.v1.HotKeys
-	(*KeyChanges)(nil),                 // 77: busd.v1.KeyChanges
-	(*RouteRequest)(nil),               // 78: busd.v1.RouteRequest
-	(*RouteResponse)(nil),              // 79: busd.v1.RouteResponse
-	(*RouteTrial)(nil),                 // 80: busd.v1.RouteTrial
-	(*Destination)(nil),                // 81: busd.v1.Destination
-	(*Rule)(nil),                       // 82: busd.v1.Rule
-	(*CorrelationFilter)(nil),          // 83: busd.v1.CorrelationFilter
-	(*Counts)(nil),                     // 84: busd.v1.Counts
-	(*Fragment)(nil),                   // 85: busd.v1.Fragment
-	(*Entity)(nil),                     // 86: busd.v1.Entity
-	(*Handover)(nil),                   // 87: busd.v1.Handover
-	(*CreateEntityRequest)(nil),        // 88: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),           // 89: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),        // 90: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),       // 91: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),        // 92: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),         // 93: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),        // 94: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),        // 95: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),       // 96: busd.v1.DeleteEntityResponse
-	(*StartRedriveRequest)(nil),        // 97: busd.v1.StartRedriveRequest
-	(*RedriveRequest)(nil),             // 98: busd.v1.RedriveRequest
-	(*Redrive)(nil),                    // 99: busd.v1.Redrive
-	(*FixMessageRequest)(nil),          // 100: busd.v1.FixMessageRequest
-	(*FixMessageResponse)(nil),         // 101: busd.v1.FixMessageResponse
-	(*ReleaseSessionRequest)(nil),      // 102: busd.v1.ReleaseSessionRequest
-	(*ReleaseSessionResponse)(nil),     // 103: busd.v1.ReleaseSessionResponse
-	(*ClearStaleSessionsRequest)(nil),  // 104: busd.v1.ClearStaleSessionsRequest
-	(*ClearStaleSessionsResponse)(nil), // 105: busd.v1.ClearStaleSessionsResponse
-	(*ImportRequest)(nil),              // 106: busd.v1.ImportRequest
-	(*ImportResponse)(nil),             // 107: busd.v1.ImportResponse
-	(*ChangeRulesRequest)(nil),         // 108: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),           // 109: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),          // 110: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),                // 111: busd.v1.RuleVerdict
-	(*Key)(nil),                        // 112: busd.v1.Key
-	(*CreateKeyRequest)(nil),           // 113: busd.v1.CreateKeyRequest
-	(*ListKeysRequest)(nil),            // 114: busd.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),           // 115: busd.v1.ListKeysResponse
-	(*RegenerateKeyRequest)(nil),       // 116: busd.v1.RegenerateKeyRequest
-	(*DeleteKeyRequest)(nil),           // 117: busd.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),          // 118: busd.v1.DeleteKeyResponse
-	(*Rates)(nil),                      // 119: busd.v1.Rates
-	(*Stats)(nil),                      // 120: busd.v1.Stats
-	(*EntityStats)(nil),                // 121: busd.v1.EntityStats
-	(*FragmentStats)(nil),              // 122: busd.v1.FragmentStats
-	(*HotKey)(nil),                     // 123: busd.v1.HotKey
-	(*GetStatsRequest)(nil),            // 124: busd.v1.GetStatsRequest
-	(*GetStatsResponse)(nil),           // 125: busd.v1.GetStatsResponse
-	(*ListStatsRequest)(nil),           // 126: busd.v1.ListStatsRequest
-	(*ListStatsResponse)(nil),          // 127: busd.v1.ListStatsResponse
-	(*ListLocksRequest)(nil),           // 128: busd.v1.ListLocksRequest
-	(*ListLocksResponse)(nil),          // 129: busd.v1.ListLocksResponse
-	(*LockHolder)(nil),                 // 130: busd.v1.LockHolder
-	(*MessageLock)(nil),                // 131: busd.v1.MessageLock
-	(*SessionLock)(nil),                // 132: busd.v1.SessionLock
-	(*ListConnectionsRequest)(nil),     // 133: busd.v1.ListConnectionsRequest
-	(*ListConnectionsResponse)(nil),    // 134: busd.v1.ListConnectionsResponse
-	(*Connection)(nil),                 // 135: busd.v1.Connection
-	(*Store)(nil),                      // 136: busd.v1.Store
-	(*Replica)(nil),                    // 137: busd.v1.Replica
-	(*ListStoresRequest)(nil),          // 138: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),         // 139: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),     // 140: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),              // 141: busd.v1.LocateRequest
-	(*LocateResponse)(nil),             // 142: busd.v1.LocateResponse
-	(*GetVersionRequest)(nil),          // 143: busd.v1.GetVersionRequest
-	(*Version)(nil),                    // 144: busd.v1.Version
-	(*Node)(nil),                       // 145: busd.v1.Node
-	(*Cluster)(nil),                    // 146: busd.v1.Cluster
-	(*GetClusterRequest)(nil),          // 147: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),       // 148: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),      // 149: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),     // 150: busd.v1.RecoverClusterResponse
-	(*BackupRequest)(nil),              // 151: busd.v1.BackupRequest
-	(*BackupChunk)(nil),                // 152: busd.v1.BackupChunk
-	(*BackupInfo)(nil),                 // 153: busd.v1.BackupInfo
-	nil,                                // 154: busd.v1.Message.PropertiesEntry
-	nil,                                // 155: busd.v1.Settlement.PropertiesEntry
-	nil,                                // 156: busd.v1.Rule.ParametersEntry
-	nil,                                // 157: busd.v1.CorrelationFilter.PropertiesEntry
-	(*Handover_Wait)(nil),              // 158: busd.v1.Handover.Wait
-	nil,                                // 159: busd.v1.LocateResponse.AddressesEntry
-	nil,                                // 160: busd.v1.LocateResponse.LeadersEntry
-	nil,                                // 161: busd.v1.LocateResponse.ZonesEntry
-	(*durationpb.Duration)(nil),        // 162: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 163: google.protobuf.Timestamp
+	(Move_Stage)(0),                    // 13: busd.v1.Move.Stage
+	(*Error)(nil),                      // 14: busd.v1.Error
+	(*Message)(nil),                    // 15: busd.v1.Message
+	(*Value)(nil),                      // 16: busd.v1.Value
+	(*SendRequest)(nil),                // 17: busd.v1.SendRequest
+	(*SendFrame)(nil),                  // 18: busd.v1.SendFrame
+	(*SendResponse)(nil),               // 19: busd.v1.SendResponse
+	(*SendResult)(nil),                 // 20: busd.v1.SendResult
+	(*ReceiveRequest)(nil),             // 21: busd.v1.ReceiveRequest
+	(*ReceiveDeferredRequest)(nil),     // 22: busd.v1.ReceiveDeferredRequest
+	(*CancelScheduledRequest)(nil),     // 23: busd.v1.CancelScheduledRequest
+	(*Credit)(nil),                     // 24: busd.v1.Credit
+	(*ReceiveResponse)(nil),            // 25: busd.v1.ReceiveResponse
+	(*Delivery)(nil),                   // 26: busd.v1.Delivery
+	(*Settlement)(nil),                 // 27: busd.v1.Settlement
+	(*SettleRequest)(nil),              // 28: busd.v1.SettleRequest
+	(*Failure)(nil),                    // 29: busd.v1.Failure
+	(*SettleResponse)(nil),             // 30: busd.v1.SettleResponse
+	(*RenewRequest)(nil),               // 31: busd.v1.RenewRequest
+	(*RenewResponse)(nil),              // 32: busd.v1.RenewResponse
+	(*PeekRequest)(nil),                // 33: busd.v1.PeekRequest
+	(*PeekResponse)(nil),               // 34: busd.v1.PeekResponse
+	(*Selection)(nil),                  // 35: busd.v1.Selection
+	(*FindRequest)(nil),                // 36: busd.v1.FindRequest
+	(*FindResponse)(nil),               // 37: busd.v1.FindResponse
+	(*Scan)(nil),                       // 38: busd.v1.Scan
+	(*CountMessagesRequest)(nil),       // 39: busd.v1.CountMessagesRequest
+	(*CountMessagesResponse)(nil),      // 40: busd.v1.CountMessagesResponse
+	(*ReasonGroup)(nil),                // 41: busd.v1.ReasonGroup
+	(*AcceptSessionRequest)(nil),       // 42: busd.v1.AcceptSessionRequest
+	(*AcceptSessionResponse)(nil),      // 43: busd.v1.AcceptSessionResponse
+	(*Session)(nil),                    // 44: busd.v1.Session
+	(*SessionRequest)(nil),             // 45: busd.v1.SessionRequest
+	(*CloseSessionResponse)(nil),       // 46: busd.v1.CloseSessionResponse
+	(*SessionState)(nil),               // 47: busd.v1.SessionState
+	(*PeekSessionStateRequest)(nil),    // 48: busd.v1.PeekSessionStateRequest
+	(*SetSessionStateRequest)(nil),     // 49: busd.v1.SetSessionStateRequest
+	(*SetSessionStateResponse)(nil),    // 50: busd.v1.SetSessionStateResponse
+	(*ListSessionsRequest)(nil),        // 51: busd.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),       // 52: busd.v1.ListSessionsResponse
+	(*SessionInfo)(nil),                // 53: busd.v1.SessionInfo
+	(*FragmentChoice)(nil),             // 54: busd.v1.FragmentChoice
+	(*HeartbeatRequest)(nil),           // 55: busd.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),          // 56: busd.v1.HeartbeatResponse
+	(*OwnFragmentRequest)(nil),         // 57: busd.v1.OwnFragmentRequest
+	(*OwnFragmentResponse)(nil),        // 58: busd.v1.OwnFragmentResponse
+	(*ListMembersRequest)(nil),         // 59: busd.v1.ListMembersRequest
+	(*ListMembersResponse)(nil),        // 60: busd.v1.ListMembersResponse
+	(*Member)(nil),                     // 61: busd.v1.Member
+	(*Work)(nil),                       // 62: busd.v1.Work
+	(*BeginTransactionRequest)(nil),    // 63: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),                // 64: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil),    // 65: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),              // 66: busd.v1.CommitRequest
+	(*CommitResponse)(nil),             // 67: busd.v1.CommitResponse
+	(*CommitFrame)(nil),                // 68: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),        // 69: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),            // 70: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),           // 71: busd.v1.RollbackResponse
+	(*Settings)(nil),                   // 72: busd.v1.Settings
+	(*Regions)(nil),                    // 73: busd.v1.Regions
+	(*Pin)(nil),                        // 74: busd.v1.Pin
+	(*Pins)(nil),                       // 75: busd.v1.Pins
+	(*SpreadKey)(nil),                  // 76: busd.v1.SpreadKey
+	(*HotKeys)(nil),                    // 77: busd.v1.HotKeys
+	(*KeyChanges)(nil),                 // 78: busd.v1.KeyChanges
+	(*RouteRequest)(nil),               // 79: busd.v1.RouteRequest
+	(*RouteResponse)(nil),              // 80: busd.v1.RouteResponse
+	(*RouteTrial)(nil),                 // 81: busd.v1.RouteTrial
+	(*Destination)(nil),                // 82: busd.v1.Destination
+	(*Rule)(nil),                       // 83: busd.v1.Rule
+	(*CorrelationFilter)(nil),          // 84: busd.v1.CorrelationFilter
+	(*Counts)(nil),                     // 85: busd.v1.Counts
+	(*Fragment)(nil),                   // 86: busd.v1.Fragment
+	(*Entity)(nil),                     // 87: busd.v1.Entity
+	(*Handover)(nil),                   // 88: busd.v1.Handover
+	(*CreateEntityRequest)(nil),        // 89: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),           // 90: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),        // 91: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),       // 92: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),        // 93: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),         // 94: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),        // 95: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),        // 96: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),       // 97: busd.v1.DeleteEntityResponse
+	(*StartRedriveRequest)(nil),        // 98: busd.v1.StartRedriveRequest
+	(*RedriveRequest)(nil),             // 99: busd.v1.RedriveRequest
+	(*Redrive)(nil),                    // 100: busd.v1.Redrive
+	(*FixMessageRequest)(nil),          // 101: busd.v1.FixMessageRequest
+	(*FixMessageResponse)(nil),         // 102: busd.v1.FixMessageResponse
+	(*ReleaseSessionRequest)(nil),      // 103: busd.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil),     // 104: busd.v1.ReleaseSessionResponse
+	(*ClearStaleSessionsRequest)(nil),  // 105: busd.v1.ClearStaleSessionsRequest
+	(*ClearStaleSessionsResponse)(nil), // 106: busd.v1.ClearStaleSessionsResponse
+	(*ImportRequest)(nil),              // 107: busd.v1.ImportRequest
+	(*ImportResponse)(nil),             // 108: busd.v1.ImportResponse
+	(*ChangeRulesRequest)(nil),         // 109: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),           // 110: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),          // 111: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),                // 112: busd.v1.RuleVerdict
+	(*Key)(nil),                        // 113: busd.v1.Key
+	(*CreateKeyRequest)(nil),           // 114: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),            // 115: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),           // 116: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),       // 117: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),           // 118: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),          // 119: busd.v1.DeleteKeyResponse
+	(*Rates)(nil),                      // 120: busd.v1.Rates
+	(*Stats)(nil),                      // 121: busd.v1.Stats
+	(*EntityStats)(nil),                // 122: busd.v1.EntityStats
+	(*FragmentStats)(nil),              // 123: busd.v1.FragmentStats
+	(*HotKey)(nil),                     // 124: busd.v1.HotKey
+	(*GetStatsRequest)(nil),            // 125: busd.v1.GetStatsRequest
+	(*GetStatsResponse)(nil),           // 126: busd.v1.GetStatsResponse
+	(*ListStatsRequest)(nil),           // 127: busd.v1.ListStatsRequest
+	(*ListStatsResponse)(nil),          // 128: busd.v1.ListStatsResponse
+	(*ListLocksRequest)(nil),           // 129: busd.v1.ListLocksRequest
+	(*ListLocksResponse)(nil),          // 130: busd.v1.ListLocksResponse
+	(*LockHolder)(nil),                 // 131: busd.v1.LockHolder
+	(*MessageLock)(nil),                // 132: busd.v1.MessageLock
+	(*SessionLock)(nil),                // 133: busd.v1.SessionLock
+	(*ListConnectionsRequest)(nil),     // 134: busd.v1.ListConnectionsRequest
+	(*ListConnectionsResponse)(nil),    // 135: busd.v1.ListConnectionsResponse
+	(*Connection)(nil),                 // 136: busd.v1.Connection
+	(*Store)(nil),                      // 137: busd.v1.Store
+	(*Replica)(nil),                    // 138: busd.v1.Replica
+	(*ListStoresRequest)(nil),          // 139: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),         // 140: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),     // 141: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),              // 142: busd.v1.LocateRequest
+	(*LocateResponse)(nil),             // 143: busd.v1.LocateResponse
+	(*GetVersionRequest)(nil),          // 144: busd.v1.GetVersionRequest
+	(*Version)(nil),                    // 145: busd.v1.Version
+	(*Node)(nil),                       // 146: busd.v1.Node
+	(*Cluster)(nil),                    // 147: busd.v1.Cluster
+	(*MoveFragmentRequest)(nil),        // 148: busd.v1.MoveFragmentRequest
+	(*CancelMoveRequest)(nil),          // 149: busd.v1.CancelMoveRequest
+	(*ListMovesRequest)(nil),           // 150: busd.v1.ListMovesRequest
+	(*RebalanceStoresRequest)(nil),     // 151: busd.v1.RebalanceStoresRequest
+	(*Moves)(nil),                      // 152: busd.v1.Moves
+	(*Move)(nil),                       // 153: busd.v1.Move
+	(*GetClusterRequest)(nil),          // 154: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),       // 155: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),      // 156: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),     // 157: busd.v1.RecoverClusterResponse
+	(*BackupRequest)(nil),              // 158: busd.v1.BackupRequest
+	(*BackupChunk)(nil),                // 159: busd.v1.BackupChunk
+	(*BackupInfo)(nil),                 // 160: busd.v1.BackupInfo
+	nil,                                // 161: busd.v1.Message.PropertiesEntry
+	nil,                                // 162: busd.v1.Settlement.PropertiesEntry
+	nil,                                // 163: busd.v1.Rule.ParametersEntry
+	nil,                                // 164: busd.v1.CorrelationFilter.PropertiesEntry
+	(*Handover_Wait)(nil),              // 165: busd.v1.Handover.Wait
+	nil,                                // 166: busd.v1.LocateResponse.AddressesEntry
+	nil,                                // 167: busd.v1.LocateResponse.LeadersEntry
+	nil,                                // 168: busd.v1.LocateResponse.ZonesEntry
+	(*durationpb.Duration)(nil),        // 169: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 170: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	154, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	162, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	163, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	161, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	169, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	170, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
 	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
-	163, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	162, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
-	14,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
-	19,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
-	13,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
+	170, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	169, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	15,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
+	20,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
+	14,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	162, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	53,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
+	169, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	54,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
 	1,   // 12: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
-	53,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
-	25,  // 14: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	162, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
-	14,  // 16: busd.v1.Delivery.message:type_name -> busd.v1.Message
+	54,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
+	26,  // 14: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
+	169, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	15,  // 16: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	2,   // 17: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	3,   // 18: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	162, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	155, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
-	26,  // 21: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
-	13,  // 22: busd.v1.Failure.error:type_name -> busd.v1.Error
-	28,  // 23: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
-	28,  // 24: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	162, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	169, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	162, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	27,  // 21: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
+	14,  // 22: busd.v1.Failure.error:type_name -> busd.v1.Error
+	29,  // 23: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
+	29,  // 24: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
+	169, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	1,   // 26: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
-	25,  // 27: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
+	26,  // 27: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
 	2,   // 28: busd.v1.Selection.states:type_name -> busd.v1.MessageState
-	163, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
-	163, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
+	170, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
+	170, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
 	1,   // 31: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
-	34,  // 32: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
-	25,  // 33: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
-	37,  // 34: busd.v1.FindResponse.scan:type_name -> busd.v1.Scan
+	35,  // 32: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
+	26,  // 33: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
+	38,  // 34: busd.v1.FindResponse.scan:type_name -> busd.v1.Scan
 	1,   // 35: busd.v1.CountMessagesRequest.subqueue:type_name -> busd.v1.Subqueue
-	34,  // 36: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
-	37,  // 37: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
-	40,  // 38: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
-	162, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
-	53,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
-	43,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
-	25,  // 42: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	162, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
-	46,  // 44: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	163, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
-	52,  // 46: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	162, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
-	162, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
-	60,  // 49: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
-	26,  // 50: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
-	14,  // 51: busd.v1.Work.sends:type_name -> busd.v1.Message
-	16,  // 52: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
-	48,  // 53: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
-	61,  // 54: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
-	61,  // 55: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
-	19,  // 56: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
-	13,  // 57: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
-	65,  // 58: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
-	66,  // 59: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	162, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	162, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	162, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	162, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	35,  // 36: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
+	38,  // 37: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
+	41,  // 38: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
+	169, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	54,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
+	44,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
+	26,  // 42: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
+	169, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	47,  // 44: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
+	170, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	53,  // 46: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	169, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
+	169, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
+	61,  // 49: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
+	27,  // 50: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
+	15,  // 51: busd.v1.Work.sends:type_name -> busd.v1.Message
+	17,  // 52: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
+	49,  // 53: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	62,  // 54: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	62,  // 55: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	20,  // 56: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
+	14,  // 57: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
+	66,  // 58: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	67,  // 59: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	169, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	169, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	169, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	169, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
 	5,   // 64: busd.v1.Settings.status:type_name -> busd.v1.Status
-	162, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	162, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	74,  // 67: busd.v1.Settings.pins:type_name -> busd.v1.Pins
-	76,  // 68: busd.v1.Settings.hot_keys:type_name -> busd.v1.HotKeys
-	72,  // 69: busd.v1.Settings.regions:type_name -> busd.v1.Regions
-	73,  // 70: busd.v1.Pins.items:type_name -> busd.v1.Pin
-	75,  // 71: busd.v1.HotKeys.items:type_name -> busd.v1.SpreadKey
-	73,  // 72: busd.v1.KeyChanges.remove_pins:type_name -> busd.v1.Pin
-	73,  // 73: busd.v1.KeyChanges.put_pins:type_name -> busd.v1.Pin
-	75,  // 74: busd.v1.KeyChanges.put_hot_keys:type_name -> busd.v1.SpreadKey
-	14,  // 75: busd.v1.RouteRequest.messages:type_name -> busd.v1.Message
-	71,  // 76: busd.v1.RouteRequest.settings:type_name -> busd.v1.Settings
-	77,  // 77: busd.v1.RouteRequest.keys:type_name -> busd.v1.KeyChanges
-	80,  // 78: busd.v1.RouteResponse.now:type_name -> busd.v1.RouteTrial
-	80,  // 79: busd.v1.RouteResponse.then:type_name -> busd.v1.RouteTrial
-	81,  // 80: busd.v1.RouteTrial.destinations:type_name -> busd.v1.Destination
-	13,  // 81: busd.v1.Destination.error:type_name -> busd.v1.Error
-	83,  // 82: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	156, // 83: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	157, // 84: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	84,  // 85: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	73,  // 86: busd.v1.Fragment.pin:type_name -> busd.v1.Pin
-	71,  // 87: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	163, // 88: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	163, // 89: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	84,  // 90: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	85,  // 91: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	169, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	169, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	75,  // 67: busd.v1.Settings.pins:type_name -> busd.v1.Pins
+	77,  // 68: busd.v1.Settings.hot_keys:type_name -> busd.v1.HotKeys
+	73,  // 69: busd.v1.Settings.regions:type_name -> busd.v1.Regions
+	74,  // 70: busd.v1.Pins.items:type_name -> busd.v1.Pin
+	76,  // 71: busd.v1.HotKeys.items:type_name -> busd.v1.SpreadKey
+	74,  // 72: busd.v1.KeyChanges.remove_pins:type_name -> busd.v1.Pin
+	74,  // 73: busd.v1.KeyChanges.put_pins:type_name -> busd.v1.Pin
+	76,  // 74: busd.v1.KeyChanges.put_hot_keys:type_name -> busd.v1.SpreadKey
+	15,  // 75: busd.v1.RouteRequest.messages:type_name -> busd.v1.Message
+	72,  // 76: busd.v1.RouteRequest.settings:type_name -> busd.v1.Settings
+	78,  // 77: busd.v1.RouteRequest.keys:type_name -> busd.v1.KeyChanges
+	81,  // 78: busd.v1.RouteResponse.now:type_name -> busd.v1.RouteTrial
+	81,  // 79: busd.v1.RouteResponse.then:type_name -> busd.v1.RouteTrial
+	82,  // 80: busd.v1.RouteTrial.destinations:type_name -> busd.v1.Destination
+	14,  // 81: busd.v1.Destination.error:type_name -> busd.v1.Error
+	84,  // 82: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	163, // 83: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	164, // 84: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	85,  // 85: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	74,  // 86: busd.v1.Fragment.pin:type_name -> busd.v1.Pin
+	72,  // 87: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	170, // 88: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	170, // 89: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	85,  // 90: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	86,  // 91: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
 	4,   // 92: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	82,  // 93: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	87,  // 94: busd.v1.Entity.handover:type_name -> busd.v1.Handover
+	83,  // 93: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	88,  // 94: busd.v1.Entity.handover:type_name -> busd.v1.Handover
 	12,  // 95: busd.v1.Handover.stage:type_name -> busd.v1.Handover.Stage
-	158, // 96: busd.v1.Handover.waiting:type_name -> busd.v1.Handover.Wait
-	71,  // 97: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	165, // 96: busd.v1.Handover.waiting:type_name -> busd.v1.Handover.Wait
+	72,  // 97: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
 	4,   // 98: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	82,  // 99: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	83,  // 99: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
 	4,   // 100: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
 	4,   // 101: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	86,  // 102: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	71,  // 103: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	87,  // 102: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	72,  // 103: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
 	4,   // 104: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
-	77,  // 105: busd.v1.UpdateEntityRequest.keys:type_name -> busd.v1.KeyChanges
+	78,  // 105: busd.v1.UpdateEntityRequest.keys:type_name -> busd.v1.KeyChanges
 	1,   // 106: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
 	4,   // 107: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
-	34,  // 108: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
+	35,  // 108: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
 	4,   // 109: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
 	1,   // 110: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
-	34,  // 111: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
-	97,  // 112: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
+	35,  // 111: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
+	98,  // 112: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
 	6,   // 113: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
 	1,   // 114: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
 	7,   // 115: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
-	14,  // 116: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
-	25,  // 117: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
-	162, // 118: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
+	15,  // 116: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
+	26,  // 117: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
+	169, // 118: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
 	1,   // 119: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
-	25,  // 120: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
-	28,  // 121: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
-	82,  // 122: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	14,  // 123: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	111, // 124: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	14,  // 125: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	26,  // 120: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
+	29,  // 121: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
+	83,  // 122: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	15,  // 123: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	112, // 124: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	15,  // 125: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
 	8,   // 126: busd.v1.Key.rights:type_name -> busd.v1.Right
-	163, // 127: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	163, // 128: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	170, // 127: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	170, // 128: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
 	8,   // 129: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
-	112, // 130: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
-	84,  // 131: busd.v1.Stats.counts:type_name -> busd.v1.Counts
-	119, // 132: busd.v1.Stats.rates:type_name -> busd.v1.Rates
+	113, // 130: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	85,  // 131: busd.v1.Stats.counts:type_name -> busd.v1.Counts
+	120, // 132: busd.v1.Stats.rates:type_name -> busd.v1.Rates
 	4,   // 133: busd.v1.EntityStats.kind:type_name -> busd.v1.Kind
-	120, // 134: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
-	120, // 135: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
+	121, // 134: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
+	121, // 135: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
 	4,   // 136: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
-	121, // 137: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
-	122, // 138: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
-	123, // 139: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.HotKey
+	122, // 137: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
+	123, // 138: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
+	124, // 139: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.HotKey
 	9,   // 140: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
 	4,   // 141: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
-	121, // 142: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
-	120, // 143: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
-	136, // 144: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
-	136, // 145: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
-	130, // 146: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
-	131, // 147: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
-	132, // 148: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
+	122, // 142: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
+	121, // 143: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
+	137, // 144: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
+	137, // 145: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
+	131, // 146: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
+	132, // 147: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
+	133, // 148: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
 	1,   // 149: busd.v1.MessageLock.subqueue:type_name -> busd.v1.Subqueue
-	135, // 150: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
-	163, // 151: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
+	136, // 150: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
+	170, // 151: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
 	10,  // 152: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	137, // 153: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	138, // 153: busd.v1.Store.replicas:type_name -> busd.v1.Replica
 	10,  // 154: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	136, // 155: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	136, // 156: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	159, // 157: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	160, // 158: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	161, // 159: busd.v1.LocateResponse.zones:type_name -> busd.v1.LocateResponse.ZonesEntry
+	137, // 155: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	137, // 156: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	166, // 157: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	167, // 158: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	168, // 159: busd.v1.LocateResponse.zones:type_name -> busd.v1.LocateResponse.ZonesEntry
 	11,  // 160: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	145, // 161: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	136, // 162: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	136, // 163: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	153, // 164: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
-	163, // 165: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
-	15,  // 166: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	15,  // 167: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	15,  // 168: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	15,  // 169: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	16,  // 170: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	20,  // 171: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	27,  // 172: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	30,  // 173: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	32,  // 174: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	35,  // 175: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
-	38,  // 176: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
-	21,  // 177: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	22,  // 178: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	41,  // 179: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	44,  // 180: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	44,  // 181: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	44,  // 182: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	48,  // 183: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	50,  // 184: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	47,  // 185: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
-	54,  // 186: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
-	56,  // 187: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
-	58,  // 188: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
-	62,  // 189: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	64,  // 190: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	65,  // 191: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	69,  // 192: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	17,  // 193: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	23,  // 194: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	27,  // 195: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	67,  // 196: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	141, // 197: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	143, // 198: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
-	88,  // 199: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	89,  // 200: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	90,  // 201: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	92,  // 202: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	93,  // 203: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	95,  // 204: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	97,  // 205: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
-	98,  // 206: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
-	98,  // 207: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
-	100, // 208: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
-	102, // 209: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
-	104, // 210: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
-	106, // 211: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
-	108, // 212: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	109, // 213: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	78,  // 214: busd.v1.Admin.Route:input_type -> busd.v1.RouteRequest
-	113, // 215: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	114, // 216: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	116, // 217: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	117, // 218: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	126, // 219: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
-	124, // 220: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
-	128, // 221: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
-	133, // 222: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
-	138, // 223: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	140, // 224: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	147, // 225: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	148, // 226: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	149, // 227: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	151, // 228: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
-	18,  // 229: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	24,  // 230: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	29,  // 231: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	31,  // 232: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	33,  // 233: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	36,  // 234: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
-	39,  // 235: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
-	24,  // 236: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	29,  // 237: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	42,  // 238: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	43,  // 239: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	45,  // 240: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	46,  // 241: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	49,  // 242: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	51,  // 243: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	46,  // 244: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
-	55,  // 245: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
-	57,  // 246: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
-	59,  // 247: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
-	63,  // 248: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	63,  // 249: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	66,  // 250: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	70,  // 251: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	18,  // 252: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	24,  // 253: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	29,  // 254: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	68,  // 255: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	142, // 256: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	144, // 257: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
-	86,  // 258: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	86,  // 259: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	91,  // 260: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	86,  // 261: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	94,  // 262: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	96,  // 263: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	99,  // 264: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
-	99,  // 265: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
-	99,  // 266: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
-	101, // 267: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
-	103, // 268: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	105, // 269: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	107, // 270: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
-	86,  // 271: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	110, // 272: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	79,  // 273: busd.v1.Admin.Route:output_type -> busd.v1.RouteResponse
-	112, // 274: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	115, // 275: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	112, // 276: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	118, // 277: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	127, // 278: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
-	125, // 279: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
-	129, // 280: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
-	134, // 281: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
-	139, // 282: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	136, // 283: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	146, // 284: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	146, // 285: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	150, // 286: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	152, // 287: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
-	229, // [229:288] is the sub-list for method output_type
-	170, // [170:229] is the sub-list for method input_type
-	170, // [170:170] is the sub-list for extension type_name
-	170, // [170:170] is the sub-list for extension extendee
-	0,   // [0:170] is the sub-list for field type_name
+	146, // 161: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	137, // 162: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	137, // 163: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	153, // 164: busd.v1.Moves.moves:type_name -> busd.v1.Move
+	13,  // 165: busd.v1.Move.stage:type_name -> busd.v1.Move.Stage
+	160, // 166: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
+	170, // 167: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
+	16,  // 168: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	16,  // 169: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	16,  // 170: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	16,  // 171: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	17,  // 172: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	21,  // 173: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	28,  // 174: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	31,  // 175: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	33,  // 176: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	36,  // 177: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
+	39,  // 178: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
+	22,  // 179: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	23,  // 180: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	42,  // 181: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	45,  // 182: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	45,  // 183: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	45,  // 184: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	49,  // 185: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	51,  // 186: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	48,  // 187: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
+	55,  // 188: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
+	57,  // 189: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
+	59,  // 190: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
+	63,  // 191: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	65,  // 192: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	66,  // 193: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	70,  // 194: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	18,  // 195: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	24,  // 196: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	28,  // 197: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	68,  // 198: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	142, // 199: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	144, // 200: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
+	89,  // 201: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	90,  // 202: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	91,  // 203: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	93,  // 204: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	94,  // 205: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	96,  // 206: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	98,  // 207: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
+	99,  // 208: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
+	99,  // 209: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
+	101, // 210: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
+	103, // 211: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
+	105, // 212: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
+	107, // 213: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
+	109, // 214: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	110, // 215: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	79,  // 216: busd.v1.Admin.Route:input_type -> busd.v1.RouteRequest
+	114, // 217: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	115, // 218: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	117, // 219: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	118, // 220: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	127, // 221: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
+	125, // 222: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
+	129, // 223: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
+	134, // 224: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
+	139, // 225: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	141, // 226: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	148, // 227: busd.v1.Admin.MoveFragment:input_type -> busd.v1.MoveFragmentRequest
+	149, // 228: busd.v1.Admin.CancelMove:input_type -> busd.v1.CancelMoveRequest
+	150, // 229: busd.v1.Admin.ListMoves:input_type -> busd.v1.ListMovesRequest
+	151, // 230: busd.v1.Admin.RebalanceStores:input_type -> busd.v1.RebalanceStoresRequest
+	154, // 231: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	155, // 232: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	156, // 233: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	158, // 234: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
+	19,  // 235: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	25,  // 236: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	30,  // 237: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	32,  // 238: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	34,  // 239: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	37,  // 240: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
+	40,  // 241: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
+	25,  // 242: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	30,  // 243: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	43,  // 244: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	44,  // 245: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	46,  // 246: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	47,  // 247: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	50,  // 248: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	52,  // 249: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	47,  // 250: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
+	56,  // 251: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
+	58,  // 252: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
+	60,  // 253: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
+	64,  // 254: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	64,  // 255: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	67,  // 256: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	71,  // 257: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	19,  // 258: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	25,  // 259: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	30,  // 260: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	69,  // 261: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	143, // 262: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	145, // 263: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
+	87,  // 264: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	87,  // 265: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	92,  // 266: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	87,  // 267: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	95,  // 268: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	97,  // 269: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	100, // 270: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
+	100, // 271: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
+	100, // 272: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
+	102, // 273: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
+	104, // 274: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	106, // 275: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	108, // 276: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
+	87,  // 277: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	111, // 278: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	80,  // 279: busd.v1.Admin.Route:output_type -> busd.v1.RouteResponse
+	113, // 280: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	116, // 281: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	113, // 282: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	119, // 283: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	128, // 284: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
+	126, // 285: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
+	130, // 286: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
+	135, // 287: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
+	140, // 288: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	137, // 289: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	153, // 290: busd.v1.Admin.MoveFragment:output_type -> busd.v1.Move
+	153, // 291: busd.v1.Admin.CancelMove:output_type -> busd.v1.Move
+	152, // 292: busd.v1.Admin.ListMoves:output_type -> busd.v1.Moves
+	152, // 293: busd.v1.Admin.RebalanceStores:output_type -> busd.v1.Moves
+	147, // 294: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	147, // 295: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	157, // 296: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	159, // 297: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
+	235, // [235:298] is the sub-list for method output_type
+	172, // [172:235] is the sub-list for method input_type
+	172, // [172:172] is the sub-list for extension type_name
+	172, // [172:172] is the sub-list for extension extendee
+	0,   // [0:172] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -12742,7 +13207,6 @@ func file_api_busd_proto_init() {
 		(*Value_Duration)(nil),
 		(*Value_Decimal)(nil),
 	}
-	file_api_busd_proto_msgTypes[4].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[19].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[21].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[28].OneofWrappers = []any{}
@@ -12760,7 +13224,7 @@ func file_api_busd_proto_init() {
 	}
 	file_api_busd_proto_msgTypes[70].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[118].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[135].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[141].OneofWrappers = []any{
 		(*ChangeClusterRequest_AddStores)(nil),
 		(*ChangeClusterRequest_DrainNode)(nil),
 		(*ChangeClusterRequest_ResumeNode)(nil),
@@ -12772,8 +13236,8 @@ func file_api_busd_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
-			NumEnums:      13,
-			NumMessages:   149,
+			NumEnums:      14,
+			NumMessages:   155,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -1259,6 +1259,10 @@ const (
 	Admin_ListConnections_FullMethodName    = "/busd.v1.Admin/ListConnections"
 	Admin_ListStores_FullMethodName         = "/busd.v1.Admin/ListStores"
 	Admin_SetStoreEnabled_FullMethodName    = "/busd.v1.Admin/SetStoreEnabled"
+	Admin_MoveFragment_FullMethodName       = "/busd.v1.Admin/MoveFragment"
+	Admin_CancelMove_FullMethodName         = "/busd.v1.Admin/CancelMove"
+	Admin_ListMoves_FullMethodName          = "/busd.v1.Admin/ListMoves"
+	Admin_RebalanceStores_FullMethodName    = "/busd.v1.Admin/RebalanceStores"
 	Admin_GetCluster_FullMethodName         = "/busd.v1.Admin/GetCluster"
 	Admin_ChangeCluster_FullMethodName      = "/busd.v1.Admin/ChangeCluster"
 	Admin_RecoverCluster_FullMethodName     = "/busd.v1.Admin/RecoverCluster"
@@ -1321,6 +1325,14 @@ type AdminClient interface {
 	ListStores(ctx context.Context, in *ListStoresRequest, opts ...grpc.CallOption) (*ListStoresResponse, error)
 	// SetStoreEnabled takes a store out of service or back in. It lasts through restarts.
 	SetStoreEnabled(ctx context.Context, in *SetStoreEnabledRequest, opts ...grpc.CallOption) (*Store, error)
+	// MoveFragment returns once the move is recorded. It goes on under traffic and
+	// through restarts, and has ended when ListMoves no longer has it.
+	MoveFragment(ctx context.Context, in *MoveFragmentRequest, opts ...grpc.CallOption) (*Move, error)
+	// CancelMove fails with "not_allowed" once the fragment has switched stores.
+	CancelMove(ctx context.Context, in *CancelMoveRequest, opts ...grpc.CallOption) (*Move, error)
+	ListMoves(ctx context.Context, in *ListMovesRequest, opts ...grpc.CallOption) (*Moves, error)
+	// RebalanceStores records up to 1,024 of the moves that even out fragments over the stores.
+	RebalanceStores(ctx context.Context, in *RebalanceStoresRequest, opts ...grpc.CallOption) (*Moves, error)
 	// GetCluster describes the nodes and replicas, as the node that answers sees them.
 	GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*Cluster, error)
 	// ChangeCluster returns once the change is recorded. It is done when Cluster.pending is empty.
@@ -1601,6 +1613,46 @@ func (c *adminClient) SetStoreEnabled(ctx context.Context, in *SetStoreEnabledRe
 	return out, nil
 }
 
+func (c *adminClient) MoveFragment(ctx context.Context, in *MoveFragmentRequest, opts ...grpc.CallOption) (*Move, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Move)
+	err := c.cc.Invoke(ctx, Admin_MoveFragment_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) CancelMove(ctx context.Context, in *CancelMoveRequest, opts ...grpc.CallOption) (*Move, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Move)
+	err := c.cc.Invoke(ctx, Admin_CancelMove_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) ListMoves(ctx context.Context, in *ListMovesRequest, opts ...grpc.CallOption) (*Moves, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Moves)
+	err := c.cc.Invoke(ctx, Admin_ListMoves_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) RebalanceStores(ctx context.Context, in *RebalanceStoresRequest, opts ...grpc.CallOption) (*Moves, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Moves)
+	err := c.cc.Invoke(ctx, Admin_RebalanceStores_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*Cluster, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Cluster)
@@ -1706,6 +1758,14 @@ type AdminServer interface {
 	ListStores(context.Context, *ListStoresRequest) (*ListStoresResponse, error)
 	// SetStoreEnabled takes a store out of service or back in. It lasts through restarts.
 	SetStoreEnabled(context.Context, *SetStoreEnabledRequest) (*Store, error)
+	// MoveFragment returns once the move is recorded. It goes on under traffic and
+	// through restarts, and has ended when ListMoves no longer has it.
+	MoveFragment(context.Context, *MoveFragmentRequest) (*Move, error)
+	// CancelMove fails with "not_allowed" once the fragment has switched stores.
+	CancelMove(context.Context, *CancelMoveRequest) (*Move, error)
+	ListMoves(context.Context, *ListMovesRequest) (*Moves, error)
+	// RebalanceStores records up to 1,024 of the moves that even out fragments over the stores.
+	RebalanceStores(context.Context, *RebalanceStoresRequest) (*Moves, error)
 	// GetCluster describes the nodes and replicas, as the node that answers sees them.
 	GetCluster(context.Context, *GetClusterRequest) (*Cluster, error)
 	// ChangeCluster returns once the change is recorded. It is done when Cluster.pending is empty.
@@ -1803,6 +1863,18 @@ func (UnimplementedAdminServer) ListStores(context.Context, *ListStoresRequest) 
 }
 func (UnimplementedAdminServer) SetStoreEnabled(context.Context, *SetStoreEnabledRequest) (*Store, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetStoreEnabled not implemented")
+}
+func (UnimplementedAdminServer) MoveFragment(context.Context, *MoveFragmentRequest) (*Move, error) {
+	return nil, status.Error(codes.Unimplemented, "method MoveFragment not implemented")
+}
+func (UnimplementedAdminServer) CancelMove(context.Context, *CancelMoveRequest) (*Move, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelMove not implemented")
+}
+func (UnimplementedAdminServer) ListMoves(context.Context, *ListMovesRequest) (*Moves, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListMoves not implemented")
+}
+func (UnimplementedAdminServer) RebalanceStores(context.Context, *RebalanceStoresRequest) (*Moves, error) {
+	return nil, status.Error(codes.Unimplemented, "method RebalanceStores not implemented")
 }
 func (UnimplementedAdminServer) GetCluster(context.Context, *GetClusterRequest) (*Cluster, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetCluster not implemented")
@@ -2305,6 +2377,78 @@ func _Admin_SetStoreEnabled_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_MoveFragment_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MoveFragmentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).MoveFragment(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_MoveFragment_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).MoveFragment(ctx, req.(*MoveFragmentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_CancelMove_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelMoveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).CancelMove(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_CancelMove_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).CancelMove(ctx, req.(*CancelMoveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_ListMoves_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListMovesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ListMoves(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ListMoves_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ListMoves(ctx, req.(*ListMovesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_RebalanceStores_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RebalanceStoresRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).RebalanceStores(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_RebalanceStores_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).RebalanceStores(ctx, req.(*RebalanceStoresRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_GetCluster_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetClusterRequest)
 	if err := dec(in); err != nil {
@@ -2480,6 +2624,22 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetStoreEnabled",
 			Handler:    _Admin_SetStoreEnabled_Handler,
+		},
+		{
+			MethodName: "MoveFragment",
+			Handler:    _Admin_MoveFragment_Handler,
+		},
+		{
+			MethodName: "CancelMove",
+			Handler:    _Admin_CancelMove_Handler,
+		},
+		{
+			MethodName: "ListMoves",
+			Handler:    _Admin_ListMoves_Handler,
+		},
+		{
+			MethodName: "RebalanceStores",
+			Handler:    _Admin_RebalanceStores_Handler,
 		},
 		{
 			MethodName: "GetCluster",

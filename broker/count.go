@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,23 @@ import (
 
 // count tallies each fragment of some entities, with one call to each store. One that is down has nil.
 func (b *Broker) count(entities ...*entity) [][]*pb.Tally {
+	all := b.countOnce(entities)
+	for i, e := range entities {
+		for d := (detour{}); slices.ContainsFunc(all[i], (*pb.Tally).GetMoved); {
+			if all[i] = b.countOnce(entities[i : i+1])[0]; slices.ContainsFunc(all[i], (*pb.Tally).GetMoved) && !d.again(e) {
+				break
+			}
+		}
+		for index, tally := range all[i] {
+			if tally.GetMoved() {
+				all[i][index] = nil
+			}
+		}
+	}
+	return all
+}
+
+func (b *Broker) countOnce(entities []*entity) [][]*pb.Tally {
 	type call struct {
 		pb.CountRequest
 		into []**pb.Tally
@@ -22,7 +40,7 @@ func (b *Broker) count(entities ...*entity) [][]*pb.Tally {
 		for index := range uint32(len(all[i])) {
 			slot := e.slot(index)
 			if byStore[slot] == nil {
-				byStore[slot] = &call{}
+				byStore[slot] = &call{CountRequest: pb.CountRequest{Store: slot.ID()}}
 			}
 			c := byStore[slot]
 			c.Places, c.into = append(c.Places, e.at(index)), append(c.into, &all[i][index])
@@ -44,7 +62,11 @@ func (b *Broker) count(entities ...*entity) [][]*pb.Tally {
 func (h host) Count(_ context.Context, request *pb.CountRequest) (*pb.Counted, error) {
 	counted := &pb.Counted{Tallies: make([]*pb.Tally, len(request.Places))}
 	for i, place := range request.Places {
-		f, err := h.lead(place)
+		f, err := h.reach(place)
+		if f.entity != nil && err != errBehind && f.entity.slot(place.Fragment).ID() != request.Store {
+			counted.Tallies[i] = &pb.Tally{Moved: true}
+			continue
+		}
 		if err.Is(api.ErrNotFound) {
 			counted.Tallies[i] = &pb.Tally{Counts: &api.Counts{}}
 			continue
@@ -53,6 +75,7 @@ func (h host) Count(_ context.Context, request *pb.CountRequest) (*pb.Counted, e
 			return nil, err
 		}
 		counted.Tallies[i] = &pb.Tally{Counts: f.Counts(f.id, f.consumer), Size: f.Size(f.id), HasHolder: f.HasHolder(f.id, f.consumer)}
+		counted.Tallies[i].Moved = f.Departed(f.id)
 		if f.Frozen() { // and so it counted nothing
 			return nil, errNotLed
 		}

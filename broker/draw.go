@@ -49,7 +49,9 @@ func (e *entity) await(ctx context.Context, kind fragment.Kind, from *choice, d 
 				e.hubs[kind].announce(index)
 			}
 		}
-		if missed := e.gather(kind, from, d); missed == nil || d.found() || from.refused() || !patient || !patience.Again(missed.Group) {
+		v := e.root().current.Load()
+		missed := e.gather(kind, from, d)
+		if d.found() || from.refused() || !patient || !e.missedMove(v) && (missed == nil || !patience.Again(missed.Group)) {
 			return from.refusal()
 		}
 	}
@@ -89,16 +91,18 @@ func (e *entity) awaitNews(ctx context.Context, kind fragment.Kind, from *choice
 // drawer has enough or none has more. It returns a store that was between leaders, if one was.
 func (e *entity) gather(kind fragment.Kind, from *choice, d drawer) (missed *storeSlot) {
 	var buffer [api.MaxFragments]uint32
-	hub, stores := e.hubs[kind], e.definition().Stores
+	hub := e.hubs[kind]
 	for more := true; more && !d.sated(); {
+		stores := e.definition().Stores
 		candidates := hub.candidatesOf(from, uint32(len(stores)), buffer[:0])
 		more = false
 		for n := 0; len(candidates) > 0 && !d.sated(); candidates = candidates[n:] {
 			for n = 1; n < min(len(candidates), maxVisit) && stores[candidates[n]] == stores[candidates[0]]; {
 				n++
 			}
-			indexes, slot := candidates[:n], e.slot(candidates[0])
+			indexes := candidates[:n]
 			hub.visit(from, indexes, func() visit {
+				slot := e.slot(indexes[0]) // only now, so that a move after it counts as news
 				standing := slot.Standing()
 				if standing.Route.Usable() {
 					v, err := d.draw(standing.Route, indexes, len(candidates))

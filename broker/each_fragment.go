@@ -14,7 +14,7 @@ func askWithin[Request, Response any](
 	ctx context.Context, e *entity, index uint32, repeat cluster.Repetition,
 	request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],
 ) (response *Response, _ *api.Error) {
-	err := e.slot(index).Do(ctx, repeat, func(ctx context.Context, route *cluster.Route) (err error) {
+	err := e.do(ctx, index, repeat, func(ctx context.Context, route *cluster.Route) (err error) {
 		response, err = callHost(ctx, e.broker, route, request, local, remote)
 		return err
 	})

@@ -189,7 +189,9 @@ func (b *Broker) publish(definition *catalogpb.Entity) {
 			hub.grow(len(definition.Stores))
 		}
 		next.of = e
-		e.current.Swap(next).replace()
+		last := e.current.Swap(next)
+		last.replace()
+		e.lookAfterMoves(last.Stores)
 	} else if !definition.Deleted {
 		e = &entity{broker: b, topic: b.byID[definition.Topic], subscriptions: map[uint64]*entity{}}
 		next.of = e

@@ -141,7 +141,7 @@ func (s *Session) awaitNews(ctx context.Context, current *version, call *pb.Sess
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(current.latest, cancel)()
-	_ = s.entity.slot(s.token.Fragment()).Do(ctx, cluster.OnceOnly, func(ctx context.Context, route *cluster.Route) error {
+	_ = s.entity.do(ctx, s.token.Fragment(), cluster.OnceOnly, func(ctx context.Context, route *cluster.Route) error {
 		if route.Conn != nil {
 			defer time.AfterFunc(maxRemoteWait, cancel).Stop()
 		}

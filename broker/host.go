@@ -50,11 +50,18 @@ func askGroup[Request, Response any](
 func ask[Request, Response any](
 	e *entity, index uint32, repeat cluster.Repetition, request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],
 ) (*Response, *api.Error) {
-	response, err := askGroup(e.broker, e.slot(index).Group, repeat, request, local, remote)
-	if err.Is(api.ErrStoreUnavailable) {
+	var response *Response
+	err := e.do(context.Background(), index, repeat, func(ctx context.Context, route *cluster.Route) (err error) {
+		response, err = callHost(ctx, e.broker, route, request, local, remote)
+		return err
+	})
+	switch {
+	case err == nil:
+		return response, nil
+	case err.Is(api.ErrStoreUnavailable):
 		err = e.blame(index, err)
 	}
-	return response, err
+	return nil, err
 }
 
 // askCatalog calls the host of the catalog.
@@ -108,15 +115,24 @@ type led struct {
 	consumer uint64
 }
 
-// lead fails unless a majority has lately confirmed the leader, so that one that is cut off grants no locks.
+// lead is reach, for a fragment that is not in the middle of a move.
 func (h host) lead(place *pb.Place) (f led, err *api.Error) {
+	if f, err = h.reach(place); err == nil {
+		err = f.CheckHome(f.id)
+	}
+	return f, err
+}
+
+// reach fails unless a majority has lately confirmed the leader, so that one that is cut
+// off grants no locks. The place's fragment and the others must share a store.
+func (h host) reach(place *pb.Place, others ...uint32) (f led, err *api.Error) {
 	if f.entity, err = h.find(place.Entity, place.Serial); err != nil {
 		return f, err
 	}
 	if place.Fragment >= f.entity.fragments() {
 		return f, errBehind
 	}
-	if f.Leader = f.entity.leader(place.Fragment); f.Leader == nil || !f.Confirmed() {
+	if f.Leader = f.entity.leaderOf(place.Fragment, others); f.Leader == nil || !f.Confirmed() {
 		return f, errNotLed
 	}
 	f.id, f.consumer = fragment.Locate(f.entity.definition(), place.Fragment)

@@ -139,7 +139,7 @@ func (p *pager) read(index uint32, n, bytes int) (sighted []sighting) {
 	request := &pb.PeekRequest{
 		Place: e.at(index), Subqueue: api.Subqueue(p.list.Kind), From: p.next[index], Messages: uint32(n), SessionId: p.session, Bytes: int64(bytes),
 	}
-	p.down[index] = nil != e.slot(index).Do(context.Background(), cluster.Repeatable, func(ctx context.Context, route *cluster.Route) error {
+	p.down[index] = nil != e.do(context.Background(), index, cluster.Repeatable, func(ctx context.Context, route *cluster.Route) error {
 		if route.Conn == nil {
 			found, err := host{Broker: e.broker}.peek(request)
 			for i := range found {

@@ -29,7 +29,7 @@ func (b *Broker) PurgeEntity(ctx context.Context, request *api.PurgeEntityReques
 	}
 	var purged atomic.Uint64
 	down, failure := eachFragment(e.fragments(), func(index uint32) *api.Error {
-		return e.slot(index).Do(ctx, cluster.OnceOnly, func(ctx context.Context, route *cluster.Route) error {
+		return e.do(ctx, index, cluster.OnceOnly, func(ctx context.Context, route *cluster.Route) error {
 			step, err := callHost(ctx, b, route, &pb.PurgeRequest{
 				Place: e.at(index), Subqueue: request.Subqueue, Selection: request.Selection, DryRun: request.DryRun,
 			}, host.Purge, pb.HostClient.Purge)

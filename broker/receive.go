@@ -190,7 +190,7 @@ func (t *taker) sated() bool { return t.count() >= t.wanted || t.Bytes <= 0 }
 func (t *taker) draw(route *cluster.Route, indexes []uint32, candidates int) (visit, *api.Error) {
 	e, share := t.entity, ((t.wanted-t.count())*len(indexes)+candidates-1)/candidates
 	if route.Conn == nil {
-		leader := e.leader(indexes[0])
+		leader := e.leaderOf(indexes[0], indexes)
 		if leader == nil {
 			return visit{}, errNotLed
 		}
@@ -218,7 +218,7 @@ func (e *entity) take(
 }
 
 func (h host) Take(request *pb.TakeRequest, stream pb.Host_TakeServer) error {
-	f, err := h.lead(request.Place)
+	f, err := h.reach(request.Place, request.Fragments...)
 	if err != nil {
 		return err
 	}

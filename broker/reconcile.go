@@ -137,15 +137,12 @@ func (b *Broker) spread(definitions ...*catalogpb.Entity) {
 	}
 	spreading.Wait()
 	publish(false)
+	b.announceMoves(definitions)
 }
 
 func fragmentsOn(slot *storeSlot, definitions []*catalogpb.Entity) (fragments []fragment.Placement) {
 	for _, definition := range definitions {
-		for index, id := range definition.Stores {
-			if id == slot.ID() {
-				fragments = append(fragments, fragment.Placement{Entity: definition, Index: uint32(index)})
-			}
-		}
+		fragments = append(fragments, fragment.Placements(definition, slot.ID())...)
 	}
 	return fragments
 }
@@ -157,13 +154,14 @@ const forgetRest = 100 * time.Millisecond
 func (b *Broker) forgetWhenDropped(ctx context.Context) {
 	for ; ; time.Sleep(forgetRest) {
 		b.admin.Lock()
-		deleted := b.catalog.Deleted()
+		// A subscription's deletion must reach whichever store its topic's fragment ends up on.
+		deleted := slices.DeleteFunc(b.catalog.Deleted(), func(e *catalogpb.Entity) bool { return b.catalog.Entity(e.Topic).Switching() })
 		b.admin.Unlock()
 		if len(deleted) > 0 {
 			followed := b.awaitFollowers()
 			var dropped []uint64
 			for _, definition := range deleted {
-				if !slices.ContainsFunc(definition.Stores, func(id uint32) bool { return !slices.Contains(followed, id) }) {
+				if !slices.ContainsFunc(keepers(definition), func(id uint32) bool { return !slices.Contains(followed, id) }) {
 					dropped = append(dropped, definition.Id)
 				}
 			}

@@ -21,21 +21,19 @@ func (b *Broker) Renew(request *api.RenewRequest) (*api.RenewResponse, error) {
 	if err != nil {
 		return nil, err
 	}
-	errs, byStore := make([]*api.Error, len(request.LockTokens)), map[*storeSlot][]int{}
+	errs, byFragment := make([]*api.Error, len(request.LockTokens)), map[uint32][]int{}
 	for i, encoded := range request.LockTokens {
 		var token fragment.Token
 		if token, errs[i] = e.parseToken(encoded); errs[i] == nil {
-			slot := e.slot(token.Fragment())
-			byStore[slot] = append(byStore[slot], i)
+			byFragment[token.Fragment()] = append(byFragment[token.Fragment()], i)
 		}
 	}
 
 	var mu sync.Mutex
 	var renewing sync.WaitGroup
 	response := &api.RenewResponse{}
-	for _, positions := range byStore {
+	for index, positions := range byFragment {
 		renewing.Go(func() {
-			index := fragment.Token(request.LockTokens[positions[0]]).Fragment()
 			call := &pb.RenewRequest{Place: e.at(index)}
 			for _, i := range positions {
 				call.LockTokens = append(call.LockTokens, request.LockTokens[i])
@@ -67,7 +65,7 @@ func (h host) Renew(_ context.Context, request *pb.RenewRequest) (*api.RenewResp
 	response := &api.RenewResponse{}
 	for i, token := range request.LockTokens {
 		switch until, duration, err := f.Renew(f.id.Entity, f.consumer, fragment.Token(token)); {
-		case err.Is(api.ErrStoreUnavailable):
+		case err.Is(api.ErrStoreUnavailable) || err.Is(api.ErrRerouted):
 			return nil, err
 		case err != nil:
 			response.Failures = append(response.Failures, &api.Failure{Index: uint32(i), Error: err})

@@ -86,6 +86,9 @@ func (b *Broker) planHandover(definition *catalogpb.Entity) error {
 	if next == nil {
 		return err
 	}
+	if len(definition.Moves) > 0 {
+		return api.ErrNotAllowed.Withf("%q cannot change its routing while fragment %d is moving to another store", definition.Name, definition.Moves[0].Fragment)
+	}
 	e := b.entityByID(definition.Id)
 	// A session is in one place at a time, so it must have arrived before it can move on.
 	hasSessions := slices.ContainsFunc(e.consumers(), func(c *entity) bool { return c.settings().GetSessions() })

@@ -31,10 +31,11 @@ func (e *entity) inspect(v *version, encoded []byte, m *api.Message) (routing.Ro
 // A ring is the fragments that a keyless send may go to, and those among them that it goes round.
 type ring struct{ all, home []uint32 }
 
-// ringOf narrows some fragments to those on the store that a frame names, if any are.
-func (v *version) ringOf(among []uint32, frame *api.SendFrame) ring {
-	if frame.Store != nil {
-		if home := slices.DeleteFunc(slices.Clone(among), func(index uint32) bool { return v.Stores[index] != *frame.Store }); len(home) > 0 {
+// ringOf narrows some fragments to those that a frame names, if any are. A frame does
+// not name their store, or its resend after a move would be routed another way.
+func ringOf(among []uint32, frame *api.SendFrame) ring {
+	if len(frame.Fragments) > 0 {
+		if home := slices.DeleteFunc(slices.Clone(among), func(index uint32) bool { return !slices.Contains(frame.Fragments, index) }); len(home) > 0 {
 			return ring{among, home}
 		}
 	}

@@ -64,6 +64,7 @@ func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*
 		return nil, err
 	}
 	e.touch()
+	e.awaitSwitch()
 	v, closed := e.open()
 	if closed != nil {
 		return nil, closed
@@ -74,7 +75,7 @@ func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*
 			return s, nil
 		}
 	}
-	s.ring, s.room = v.ringOf(v.table.Shared(), frame), e.quota()
+	s.ring, s.room = ringOf(v.table.Shared(), frame), e.quota()
 	s.split()
 	s.submit(s.shares)
 	return s, nil
@@ -131,7 +132,7 @@ func (s *Sending) split() {
 		if rotated == nil || turn != lastTurn || !rotated.ring.covers(route.Among) {
 			r := s.ring
 			if !r.covers(route.Among) {
-				r = v.ringOf(route.Among, s.frame)
+				r = ringOf(route.Among, s.frame)
 			}
 			index, _ := e.rotate(r, turn, nil)
 			rotated, lastTurn = s.share(keyless, index, false, turn), turn
@@ -228,6 +229,10 @@ func (s *Sending) abandon() {
 // store's next leader, which knows what the last one stored, or through another node.
 func (s *Sending) interruption() *api.Error {
 	for _, p := range s.shares {
+		if p.err.Is(api.ErrRerouted) && s.entity.stuck(p.Fragment.Index) {
+			p.err = s.entity.errRerouting()
+			continue
+		}
 		if p.err == nil || s.sender == nil {
 			continue
 		}

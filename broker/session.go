@@ -76,7 +76,7 @@ func (a *accepter) draw(route *cluster.Route, indexes []uint32, _ int) (visit, *
 }
 
 func (h host) AcceptNextSession(_ context.Context, request *pb.TakeRequest) (*pb.Taken, error) {
-	f, err := h.lead(request.Place)
+	f, err := h.reach(request.Place, request.Fragments...)
 	if err != nil {
 		return nil, err
 	}

@@ -31,6 +31,8 @@ type Settler struct {
 	routes map[*storeSlot]*cluster.Route
 	// answered is closed when the last request has been waited for.
 	answered chan struct{}
+	// serial is the catalog's as of that request, and 0 if it may have met a seal.
+	serial uint64
 }
 
 // Settler begins a stream.
@@ -47,6 +49,15 @@ func (st *Settler) Settle(request *api.SettleRequest) (*Settling, error) {
 	if err != nil {
 		return nil, err
 	}
+	// What a move has turned away goes first to the fragment's next store.
+	serial := st.broker.serial()
+	if e.root().definition().Switching() {
+		serial = 0
+	}
+	if st.answered != nil && (serial == 0 || serial != st.serial) {
+		<-st.answered
+	}
+	st.serial = serial
 	s := e.settle(request.Settlements, request.Retry, st.writer)
 	st.answered = s.answered
 	return s, nil
@@ -97,17 +108,24 @@ func (s *Settling) submit(items []fragment.Settlement, writerTo func(*storeSlot)
 	}
 }
 
-// followLeader takes the settlements that a store's leader dropped to the next, and reports whether there were any.
-func (s *Settling) followLeader(patience *cluster.Patience) bool {
+// follow takes the settlements that a leader dropped, or a move turned away, to the next leader. It reports whether there were any.
+func (s *Settling) follow(patience *cluster.Patience, d *detour) bool {
 	var slot *storeSlot
 	dropped := 0
 	for i := range s.items {
-		if item := s.items[i]; item.Err != nil && item.Token.Fragment() < s.entity.fragments() && s.entity.slot(item.Token.Fragment()).expectsAnother(item.Err) {
-			slot, s.items[i], s.items[dropped] = s.entity.slot(item.Token.Fragment()), s.items[dropped], item
-			dropped++
+		item := s.items[i]
+		switch index := item.Token.Fragment(); {
+		case item.Err == nil || index >= s.entity.fragments():
+			continue
+		case s.entity.slot(index).expectsAnother(item.Err):
+			slot = s.entity.slot(index)
+		case !item.Err.Is(api.ErrRerouted) || s.entity.definition().Deleted || s.entity.stuck(index):
+			continue
 		}
+		s.items[i], s.items[dropped] = s.items[dropped], item
+		dropped++
 	}
-	if dropped == 0 || !patience.Again(slot.Group) {
+	if dropped == 0 || slot != nil && !patience.Again(slot.Group) || slot == nil && !d.again(s.entity) {
 		return false
 	}
 	again := s.items[:dropped]
@@ -122,8 +140,9 @@ func (s *Settling) followLeader(patience *cluster.Patience) bool {
 func (s *Settling) Wait() (failures []*api.Failure) {
 	defer close(s.answered)
 	var patience cluster.Patience
+	var d detour
 	asked := s.retry
-	for s.pending.Wait(); s.followLeader(&patience); {
+	for s.pending.Wait(); s.follow(&patience, &d); {
 		s.pending.Wait()
 	}
 	settled := make([]int, len(api.Action_name))
@@ -134,6 +153,9 @@ func (s *Settling) Wait() (failures []*api.Failure) {
 				settled[item.Action]++
 			}
 			continue
+		}
+		if item.Err.Is(api.ErrRerouted) {
+			item.Err = s.entity.detourError()
 		}
 		if item.Err.Is(api.ErrStoreUnavailable) {
 			item.Err = s.entity.blame(item.Token.Fragment(), item.Err)

@@ -27,6 +27,9 @@ func jobsOf(definition *catalogpb.Entity) (jobs []job) {
 	if definition.Undrained > 0 {
 		jobs = append(jobs, drainJob{definition.Id, definition.Routing.Generation})
 	}
+	for _, move := range definition.Moves {
+		jobs = append(jobs, moveJob{definition.Id, move.Fragment, move.Id})
+	}
 	return jobs
 }
 

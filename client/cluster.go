@@ -18,7 +18,7 @@ func (c Cluster) Status(ctx context.Context) (*api.Cluster, error) {
 	return invoke(ctx, c.client, c.client.admin.GetCluster, &api.GetClusterRequest{}, repeatable)
 }
 
-// AddStores makes more stores, for the entities that are created from then on.
+// AddStores makes more stores, for new entities and for [Moves.Rebalance].
 func (c Cluster) AddStores(ctx context.Context, count int) error {
 	return c.AddStoresIn(ctx, "", count)
 }

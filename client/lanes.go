@@ -27,6 +27,8 @@ type split[Op operation, Request, Response any] struct {
 	common     *pipeline[Op, Request, Response]
 	byFragment []*pipeline[Op, Request, Response]
 	byStore    map[uint32]*pipeline[Op, Request, Response]
+	// fragments are by store.
+	fragments map[uint32][]uint32
 }
 
 // lane is the common one for a fragment that the layout lacks.
@@ -64,7 +66,9 @@ func (l *lanes[Op, Request, Response]) divide(ctx context.Context) {
 		return
 	}
 	s := &split[Op, Request, Response]{layout: l.layout.inCluster(), common: old.common, byStore: maps.Clone(old.byStore)}
-	for _, store := range s.layout.GetStores() {
+	s.fragments = map[uint32][]uint32{}
+	for index, store := range s.layout.GetStores() {
+		s.fragments[store] = append(s.fragments[store], uint32(index))
 		if s.byStore[store] == nil {
 			s.byStore[store] = l.open(destination{store, true})
 		}

@@ -14,17 +14,15 @@ type sendProtocol struct {
 	entity string
 	layout *layout
 	id     [16]byte
-	store  *uint32
+	sender *Sender
+	to     destination
 	// scattered is set while its frames go to several fragments each.
 	scattered atomic.Bool
 }
 
-func newSendProtocol(c *Client, layout *layout, to destination) *sendProtocol {
-	s := &sendProtocol{client: c, entity: layout.entity, layout: layout}
+func newSendProtocol(sender *Sender, layout *layout, to destination) *sendProtocol {
+	s := &sendProtocol{client: sender.client, entity: layout.entity, layout: layout, sender: sender, to: to}
 	rand.Read(s.id[:])
-	if to.known {
-		s.store = &to.store
-	}
 	return s
 }
 
@@ -34,9 +32,12 @@ func (s *sendProtocol) open(ctx context.Context) (api.Messaging_SendStreamClient
 
 func (s *sendProtocol) request(f *frame[*Pending], epoch, oldestUnanswered uint64) *api.SendFrame {
 	request := &api.SendFrame{
-		Entity: s.entity, Sender: s.id[:], Epoch: epoch, Number: f.number, OldestUnanswered: oldestUnanswered, Store: s.store,
+		Entity: s.entity, Sender: s.id[:], Epoch: epoch, Number: f.number, OldestUnanswered: oldestUnanswered,
 		FirstAttempt: !f.resent(),
-		SplitByKey:   s.store != nil, Messages: make([][]byte, 0, len(f.ops)),
+		SplitByKey:   s.to.known, Messages: make([][]byte, 0, len(f.ops)),
+	}
+	if s.to.known { // the split changes only once every frame has been answered
+		request.Fragments = s.sender.lanes.split.Load().fragments[s.to.store]
 	}
 	for _, p := range f.ops {
 		for i := range p.messages {

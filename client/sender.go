@@ -30,10 +30,9 @@ type (
 func (c *Client) Sender(entity string, options ...SenderOption) *Sender {
 	layout := c.router.layoutOf(entity)
 	s := shared(c, c.senders, entity, func() *Sender {
-		return &Sender{
-			client: c, entity: entity, keyless: new(atomic.Uint64), turn: uint64(rand.Uint32()),
-			lanes: newLanes(layout, func(to destination) *sendLane { return newPipeline(c, to, newSendProtocol(c, layout, to)) }),
-		}
+		s := &Sender{client: c, entity: entity, keyless: new(atomic.Uint64), turn: uint64(rand.Uint32())}
+		s.lanes = newLanes(layout, func(to destination) *sendLane { return newPipeline(c, to, newSendProtocol(s, layout, to)) })
+		return s
 	})
 	for _, option := range options {
 		s = new(*s)

@@ -21,7 +21,7 @@ func (a *applier) configure(entity *catalogpb.Entity) {
 		a.header.Counter, a.header.OutboxCounter = numbering.Floor, numbering.Floor
 	}
 	old := a.definitions[consumer]
-	if entity.Version <= old.GetVersion() || old.GetDeleted() || old == nil && entity.Deleted || consumer != 0 && !a.alive(0) {
+	if a.inert() || entity.Version <= old.GetVersion() || old.GetDeleted() || old == nil && entity.Deleted || consumer != 0 && !a.alive(0) {
 		return
 	}
 	entity = a.known.share(entity.CloneVT()) // the command's strings would pin the whole log entry
@@ -42,7 +42,10 @@ func (a *applier) configure(entity *catalogpb.Entity) {
 
 // nextDue is when the fragment next needs a sweep; 0 for never.
 func (d *directory) nextDue() int64 {
-	if len(d.header.Dropping) > 0 {
+	if d.away() && !d.owesClearing() {
+		return 0
+	}
+	if len(d.header.Dropping) > 0 || d.owesClearing() {
 		return longAgo
 	}
 	return earliest(d.header.NextDue, d.header.DedupPass.GetDue())

@@ -14,7 +14,7 @@ import (
 // the verdict. Even a refusal is kept, so that a late first attempt cannot commit
 // after its retry has been refused.
 func (a *applier) transact(cmd *pb.Transact, blobs []*pb.Blob) {
-	era, verdict := eraOf(a.Time), &txnpb.Verdict{}
+	era, verdict := max(eraOf(a.Time), a.header.VerdictEra), &txnpb.Verdict{} // its last store's clock may have been ahead
 	mayHaveOne := !cmd.FirstAttempt || a.header.RetryEra+1 >= era
 	for _, t := range cmd.Members {
 		if !mayHaveOne || !a.Get(a.id.verdictKey(era, t.Id), verdict) && !a.Get(a.id.verdictKey(era-1, t.Id), verdict) {

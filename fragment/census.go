@@ -20,7 +20,7 @@ func TakeCensus(m *store.Member) (Census, error) {
 	var fault error
 	if err := m.View(func(r store.Reader) {
 		for id, d := range readDirectories(r, []byte{directorySpace}, []byte{directorySpace + 1}, definitions{}) {
-			if !d.alive(0) {
+			if !d.alive(0) || d.inert() {
 				continue
 			}
 			messages, whole := d.countWhole(r, id)

@@ -41,7 +41,7 @@ func salvageStore(c *call) {
 
 	var placements []Placement
 	for s := range maps.Values(c.sites) {
-		placements = append(placements, Placement{s.Entity, s.id.Index})
+		placements = append(placements, Placement{Entity: s.Entity, Index: s.id.Index})
 	}
 	c.clock.Advance(c.span("down", 0).AsDuration())
 	c.open(placements...)

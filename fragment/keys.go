@@ -61,7 +61,7 @@ func (l List) record() *pb.List {
 
 func listOf(record *pb.List) List { return List{record.Consumer, Kind(record.Kind), record.Target} }
 
-// A fragment's keys lie in two spaces, under its id (entity:8, index:2) and then a
+// A fragment's keys lie in three spaces, under its id (entity:8, index:2) and then a
 // consumer (8). The directory is small and is read when the store opens; the rest
 // never is. A list is its kind (1) and target (8).
 //
@@ -69,6 +69,7 @@ func listOf(record *pb.List) List { return List{record.Consumer, Kind(record.Kin
 //	1 <id> <consumer> d                     catalogpb.Entity
 //	1 <id> 0          h                     Header
 //	1 <id> <consumer> l <list>              Tally
+//	1 <id> 0          m                     Residence
 //	1 <id> <consumer> v                     Redrive
 //	2 <id> 0          d <identity>          deduppb.Record
 //	2 <id> <consumer> n ...                 session.Index
@@ -79,13 +80,16 @@ func listOf(record *pb.List) List { return List{record.Consumer, Kind(record.Kin
 //	2 <id> 0          u <outbox>            Source
 //	2 <id> 0          x <era:8> <id>        txnpb.Verdict
 //	2 <id> max        z <blob:8>            Sharing
+//	3 <id> 0          b <blob:8>            Blob: while it arrives, the alias of its source's blob
 const (
 	directorySpace = 1
 	dataSpace      = 2
+	aliasSpace     = 3
 
 	definitionKind = 'd'
 	headerKind     = 'h'
 	tallyKind      = 'l'
+	residenceKind  = 'm'
 	redriveKind    = 'v'
 
 	dedupKind   = 'd'
@@ -97,6 +101,8 @@ const (
 	sourceKind  = 'u'
 	verdictKind = 'x'
 	sharingKind = 'z'
+
+	aliasKind = 'b'
 
 	consumerOffset = 11
 	kindOffset     = consumerOffset + 8
@@ -158,6 +164,12 @@ func (id ID) runKey(list List, last uint64) []byte {
 
 func (id ID) sharingKey(blob uint64) []byte {
 	return bigEndian.AppendUint64(id.key(dataSpace, lastConsumer, sharingKind), blob)
+}
+
+func (id ID) residenceKey() []byte { return id.key(directorySpace, 0, residenceKind) }
+
+func (id ID) aliasKey(blob uint64) []byte {
+	return bigEndian.AppendUint64(id.key(aliasSpace, 0, aliasKind), blob)
 }
 
 func (id ID) timerKey(due int64, name ...byte) []byte {

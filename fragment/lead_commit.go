@@ -223,6 +223,9 @@ func (l *Leader) propose(e *entry) (apart []*request) {
 	}
 	l.hooks.Committed(e.size(), time.Since(began))
 	for i, r := range e.requests {
+		if results[i].journal != nil {
+			l.noteChanges(ID{r.cmd.Entity, r.cmd.Fragment}, results[i].journal)
+		}
 		if results[i].apart {
 			apart = append(apart, r.members...)
 			continue

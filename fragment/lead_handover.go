@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
 	"github.com/busd/busd/store"
 )
@@ -30,12 +31,8 @@ func (l *Leader) Handover() []byte {
 	note, count := &pb.Handover{Term: l.term}, 0
 	for _, f := range l.all() {
 		f.mu.Lock()
-		for s := range f.locking {
-			if s.name.Kind != Outbox { // its pump starts afresh
-				locked := s.describeLocks()
-				note.Lists, count = append(note.Lists, locked), count+len(locked.Locks)+len(locked.Holds)
-			}
-		}
+		lists, n := f.describeLocks()
+		note.Lists, count = append(note.Lists, lists...), count+n
 		f.mu.Unlock()
 	}
 	if count > maxHandedOver {
@@ -48,8 +45,18 @@ func (l *Leader) Handover() []byte {
 	return encoded
 }
 
+func (f *fragment) describeLocks() (lists []*pb.LockedList, count int) {
+	for s := range f.locking {
+		if s.name.Kind != Outbox { // its pump starts afresh
+			locked := s.describeLocks()
+			lists, count = append(lists, locked), count+len(locked.Locks)+len(locked.Holds)
+		}
+	}
+	return lists, count
+}
+
 func (s *list) describeLocks() *pb.LockedList {
-	locked := &pb.LockedList{Entity: s.fragment.id.Entity, Fragment: s.fragment.id.Index, List: s.name.record()}
+	locked := &pb.LockedList{Entity: s.fragment.id.Entity, Fragment: s.fragment.id.Index, List: s.name.record(), Terms: s.fragment.terms}
 	if s.hasSessions() {
 		for h := range s.sessions.Holds() {
 			locked.Holds = append(locked.Holds, &pb.SessionHold{Id: h.ID, Holder: h.Holder, Nonce: h.Nonce, Until: h.Until, OneByOne: h.OneByOne})
@@ -80,17 +87,27 @@ func (l *Leader) inherit(encoded []byte) error {
 		l.locks.lapse(nonce)
 	}
 	for _, locked := range note.Lists {
-		id, name := ID{locked.Entity, locked.Fragment}, listOf(locked.List)
-		messages, err := view(l, func(r store.Reader) []message { return findLocked(r, id, name, locked.Locks) })
+		c, err := l.inspect(ID{locked.Entity, locked.Fragment}, 0)
 		if err != nil {
-			return err
+			continue // it has been deleted
 		}
-		if c, err := l.acquire(id, name.Consumer); err == nil { // or it has been deleted
-			l.relock(c.list(name), locked, messages)
-			c.release()
+		err = l.takeOver(c.fragment, locked)
+		if c.release(); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// takeOver takes one list's locks, with the fragment's mutex held.
+func (l *Leader) takeOver(f *fragment, locked *pb.LockedList) *api.Error {
+	id, name := f.id, listOf(locked.List)
+	messages, err := view(l, func(r store.Reader) []message { return findLocked(r, id, name, locked.Locks) })
+	if c := f.consumers[name.Consumer]; err == nil && c.alive() {
+		f.terms = locked.Terms
+		l.relock(c.list(name), locked, messages)
+	}
+	return err
 }
 
 // findLocked gives the message of each lock, or the zero message for one that is gone.

@@ -42,6 +42,12 @@ func (h *lockHistory) lapse(nonce uint64) {
 	}
 }
 
+func (h *lockHistory) forgetAll() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.forgotten = h.last.Load()
+}
+
 // firstResult is the result of settling a lock that has ended, given the low bits
 // of its nonce, which are all that a token has.
 func (h *lockHistory) firstResult(lowBits uint64) *api.Error {

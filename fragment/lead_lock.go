@@ -92,7 +92,7 @@ var (
 
 // held returns the lock that a token names, if that is still good.
 func (l *Leader) held(s *list, token Token, now int64) (lock, *api.Error) {
-	if !token.inTerm(l.term) {
+	if !l.honours(s.fragment, token) {
 		return lock{}, errLockVoid
 	}
 	k := s.locks.get(token.counter())

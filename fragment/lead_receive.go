@@ -176,5 +176,8 @@ func (l *Leader) Peek(id ID, name List, from uint64, n int, session *string) (fo
 		}
 	}
 	slices.SortFunc(found, func(a, b Found) int { return cmp.Compare(a.counter(), b.counter()) })
+	if err := l.CheckHome(id); err != nil { // last, since it may have been removed meanwhile
+		return nil, err
+	}
 	return found[:min(n, len(found))], nil
 }

@@ -132,7 +132,7 @@ func readSession(r store.Reader, id ID, list List, name string, from uint64, n i
 
 // holding returns the hold that a token names, if that is still good.
 func (l *Leader) holding(c *consumer, token Token, now int64) (*session.Hold, *api.Error) {
-	if c.sessions != nil && token.kind() == sessionLock && token.inTerm(l.term) {
+	if c.sessions != nil && token.kind() == sessionLock && l.honours(c.fragment, token) {
 		if h := c.sessions.Find(token.nonce(c.entity.Id)); h != nil && h.Active(now) {
 			return h, nil
 		}
@@ -200,7 +200,7 @@ func (l *Leader) RenewSession(entity, consumer uint64, token Token) (renewed *ap
 
 // HasHolder reports whether any session of a consumer is locked.
 func (l *Leader) HasHolder(id ID, consumer uint64) bool {
-	c, err := l.acquire(id, consumer)
+	c, err := l.inspect(id, consumer)
 	if err != nil {
 		return false
 	}

@@ -29,7 +29,7 @@ func (l *Leader) tick() {
 	for _, f := range l.all() {
 		f.mu.Lock()
 		now := l.store.Now()
-		if f.lockDue != 0 && f.lockDue <= now {
+		if f.lockDue != 0 && f.lockDue <= now && !f.away {
 			l.expireLocks(f, now)
 		}
 		l.sweepIfDue(f, now)

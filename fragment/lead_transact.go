@@ -57,6 +57,10 @@ func (l *Leader) Commit(transactions []*Transaction) {
 		if transact.Refusal == nil {
 			transact.Refusal = l.prepare(t, r)
 		}
+		if transact.Refusal.Is(ErrMoved) { // it must not become the verdict
+			t.Done(nil, transact.Refusal)
+			continue
+		}
 		requests = append(requests, r)
 	}
 	l.queue.push(joinTransactions(requests)...)

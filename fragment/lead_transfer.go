@@ -35,6 +35,10 @@ func (l *Leader) Clear(found []Found, refusals []*api.Error) *api.Error {
 		return err
 	}
 	s := c.list(found[0].list)
+	if s.locks.get(found[0].counter()).nonce&nonceMask != found[0].Token.nonce(c.entity.Id) { // a seal has released them
+		c.release()
+		return ErrMoved
+	}
 	r, cmd := newSettle(s)
 	for i, f := range found {
 		var how *api.Settlement

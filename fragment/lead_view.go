@@ -27,6 +27,7 @@ type fragment struct {
 	timerDue, lockDue int64
 	sweeping          bool
 	crossroads
+	whereabouts
 }
 
 // consumer is the queue or topic itself, or one subscription.
@@ -53,6 +54,16 @@ func (l *Leader) all() []*fragment {
 
 // acquire returns a consumer with its fragment's mutex held, until release.
 func (l *Leader) acquire(id ID, consumer uint64) (*consumer, *api.Error) {
+	c, err := l.inspect(id, consumer)
+	if err == nil && c.fragment.away {
+		c.release()
+		return nil, ErrMoved
+	}
+	return c, err
+}
+
+// inspect is like acquire, and works on a sealed fragment too.
+func (l *Leader) inspect(id ID, consumer uint64) (*consumer, *api.Error) {
 	f := l.lookup(id)
 	if f == nil {
 		return nil, errDeleted
@@ -64,7 +75,10 @@ func (l *Leader) acquire(id ID, consumer uint64) (*consumer, *api.Error) {
 	if c := f.consumers[consumer]; c.alive() && f.consumers[0].alive() {
 		return c, nil
 	}
-	f.mu.Unlock()
+	defer f.mu.Unlock()
+	if isInert(f.residence.GetStay()) {
+		return nil, ErrMoved
+	}
 	return nil, errDeleted
 }
 
@@ -137,11 +151,16 @@ func (l *Leader) absorb(r *request, result *Result) {
 		}
 		delete(f.consumers, number)
 	}
+	if result.residence != nil {
+		l.reside(f, r.cmd, result)
+	}
 	if result.ruleErrors > 0 {
 		l.hooks.RuleErrors(result.ruleErrors)
 	}
 	if f.timerDue = result.nextDue; r.cmd.GetSweep() != nil {
 		f.sweeping = false
+		l.sweepIfDue(f, l.store.Now())
+	} else if result.residence != nil && l.configured.Load() { // a move waits for its clearing
 		l.sweepIfDue(f, l.store.Now())
 	}
 	l.wakeAt(f.timerDue)
@@ -186,7 +205,7 @@ func (s *list) hasSessions() bool { return s.sessions != nil && s.name.Kind == M
 // Counts sums the messages of a subscription or, for consumer 0, of the whole fragment.
 func (l *Leader) Counts(id ID, number uint64) *api.Counts {
 	counts := &api.Counts{}
-	c, err := l.acquire(id, number)
+	c, err := l.inspect(id, number)
 	if err != nil {
 		return counts
 	}
@@ -226,7 +245,7 @@ func (c *consumer) count(counts *api.Counts) {
 
 // Size is the bytes of one fragment's messages and session state.
 func (l *Leader) Size(id ID) uint64 {
-	c, err := l.acquire(id, 0)
+	c, err := l.inspect(id, 0)
 	if err != nil {
 		return 0
 	}
@@ -241,13 +260,17 @@ func (l *Leader) Bytes() uint64 { return uint64(l.bytes.Load()) }
 func (l *Leader) AnnounceAll() {
 	for _, f := range l.all() {
 		f.mu.Lock()
-		for _, c := range f.consumers {
-			for name, s := range c.lists {
-				if s.messages > 0 {
-					l.hooks.Announce(f.id, name)
-				}
+		l.announceLists(f)
+		f.mu.Unlock()
+	}
+}
+
+func (l *Leader) announceLists(f *fragment) {
+	for _, c := range f.consumers {
+		for name, s := range c.lists {
+			if s.messages > 0 {
+				l.hooks.Announce(f.id, name)
 			}
 		}
-		f.mu.Unlock()
 	}
 }

@@ -3,7 +3,6 @@ package fragment
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -66,10 +65,8 @@ func NewLeader(s *Store, hooks Hooks) (*Leader, error) {
 	}
 	l := &Leader{store: s, hooks: hooks, queue: newCommitQueue(), locks: newLockHistory(), term: s.Term(), fragments: map[ID]*fragment{}}
 	for id, d := range directories {
-		result := &Result{exists: true, defined: slices.Collect(maps.Values(d.definitions)), nextDue: d.nextDue(), marks: d.header.Marks}
-		for list, tally := range d.tallies {
-			result.tallies = append(result.tallies, listTally{list, tallyOf(tally)})
-		}
+		result := &Result{}
+		d.describe(result)
 		l.absorb(&request{cmd: command(id)}, result)
 	}
 	if len(s.Inherited) > 0 {
@@ -136,6 +133,8 @@ func awaitResults(requests ...*request) func() []*Result {
 type Placement struct {
 	Entity *catalogpb.Entity
 	Index  uint32
+	// stay is what a move asks of it.
+	stay pb.Stay
 }
 
 // Configure brings fragments up to the versions of their entities given, creating
@@ -146,9 +145,7 @@ func (l *Leader) Configure(placements []Placement) error {
 	var requests []*request
 	for _, p := range placements {
 		if id, consumer := Locate(p.Entity, p.Index); l.version(id, consumer) < p.Entity.Version {
-			cmd := command(id)
-			cmd.Kind = &pb.Command_Configure{Configure: p.Entity}
-			requests = append(requests, &request{cmd: cmd})
+			requests = append(requests, &request{cmd: l.configuration(p)})
 		}
 	}
 	wait := awaitResults(requests...)
@@ -167,7 +164,7 @@ func (l *Leader) pushDefinitions(requests []*request) {
 	l.committing.Lock()
 	defer l.committing.Unlock()
 	for _, r := range requests {
-		if f := l.lookup(ID{r.cmd.Entity, r.cmd.Fragment}); f != nil && r.cmd.GetConfigure().Topic == 0 {
+		if f := l.lookup(ID{r.cmd.Entity, r.cmd.Fragment}); f != nil && r.cmd.GetConfigure() != nil && r.cmd.GetConfigure().Topic == 0 {
 			f.mu.Lock()
 			f.proposed = r.cmd.GetConfigure()
 			f.mu.Unlock()

@@ -1,6 +1,9 @@
 package fragment
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/dedup"
@@ -38,6 +41,11 @@ type Result struct {
 	// arrivals are messages that became ready.
 	arrivals []arrival
 	nextDue  int64
+	// residence is set if it may have changed, and locks are those that a fragment has arrived with.
+	residence *pb.Residence
+	locks     []byte
+	// journal is the whole entry's, for a fragment that is moving. One of its results has it.
+	journal *store.Journal
 	// marks are set if they changed.
 	marks marks
 }
@@ -69,6 +77,8 @@ type directory struct {
 	definitions map[uint64]*catalogpb.Entity
 	header      *pb.Header
 	tallies     map[List]*pb.Tally
+	// residence is nil unless the fragment has moved to or from this store.
+	residence *pb.Residence
 	// rules are compiled when a topic first needs them.
 	rules   *filter.Index
 	stretch dedup.Stretch
@@ -111,6 +121,9 @@ func readDirectories(r store.Reader, from, to []byte, known definitions) map[ID]
 			d.definitions[consumer] = known.share(entity)
 		case headerKind:
 			r.Decode(value, d.header)
+		case residenceKind:
+			d.residence = &pb.Residence{}
+			r.Decode(value, d.residence)
 		case tallyKind:
 			tally := &pb.Tally{}
 			r.Decode(value, tally)
@@ -143,6 +156,7 @@ func NewMachine() store.Machine[[]Result] {
 			}
 			a := appliers[id]
 			a.result = &results[i]
+			a.keepJournal()
 			a.apply(cmd, blobs[:cmd.Blobs:cmd.Blobs])
 			a.report()
 			blobs = blobs[cmd.Blobs:]
@@ -151,6 +165,7 @@ func NewMachine() store.Machine[[]Result] {
 			}
 		}
 		for _, a := range appliers {
+			tx.Journal = a.journal
 			a.saveDirectory()
 		}
 		return results
@@ -166,6 +181,7 @@ type applier struct {
 	// changed has the lists whose tallies have changed, with the last result to say so.
 	changed map[List]*Result
 	result  *Result
+	journal *store.Journal
 
 	known   definitions
 	scratch []byte
@@ -177,8 +193,19 @@ var errDeleted = api.ErrNotFound.Withf("the entity has been deleted")
 
 func (a *applier) apply(cmd *pb.Command, blobs []*pb.Blob) {
 	switch {
+	case cmd.GetRelocate() != nil:
+		a.relocate(cmd.GetRelocate())
+	case cmd.GetParcel() != nil:
+		a.takeParcel(cmd.GetParcel(), blobs)
 	case cmd.GetConfigure() != nil:
 		a.configure(cmd.GetConfigure())
+	case cmd.GetSweep() != nil && a.owesClearing():
+		if a.clearStep(); !a.away() && len(a.header.Dropping) == 0 {
+			a.sweep(cmd.GetSweep())
+		}
+	case a.away():
+		a.free(blobs)
+		a.result.err, a.result.undone = ErrMoved, true
 	case a.directory != nil && cmd.GetSweep() != nil:
 		a.sweep(cmd.GetSweep())
 	case !a.stands(cmd):
@@ -239,6 +266,17 @@ func (a *applier) tally(list List) *pb.Tally {
 		a.result.tallies = append(a.result.tallies, listTally{list: list})
 	}
 	return a.tallies[list]
+}
+
+// describe has a result tell of the whole directory, for a leader that knows nothing of it.
+func (d *directory) describe(result *Result) {
+	if result.exists, result.residence, result.nextDue = true, d.residence, d.nextDue(); d.inert() {
+		return
+	}
+	result.defined, result.marks = slices.Collect(maps.Values(d.definitions)), d.header.Marks
+	for list, tally := range d.tallies {
+		result.tallies = append(result.tallies, listTally{list, tallyOf(tally)})
+	}
 }
 
 // report completes a command's result.

@@ -44,6 +44,9 @@ func renumber(m *store.Mender, floor uint64) map[ID]*directory {
 	m.Put(numberingKey, &pb.Numbering{Floor: floor})
 	directories := readDirectories(m.Reader, []byte{directorySpace}, []byte{directorySpace + 1}, definitions{})
 	for id, d := range directories {
+		if d.discarded() {
+			continue
+		}
 		d.header.Counter, d.header.OutboxCounter = max(d.header.Counter, floor), max(d.header.OutboxCounter, floor)
 		m.Put(id.headerKey(), d.header)
 	}
@@ -52,6 +55,7 @@ func renumber(m *store.Mender, floor uint64) map[ID]*directory {
 
 func mend(m *store.Mender, floor uint64, report func(ID, Mended)) {
 	directories := renumber(m, floor)
+	mendMoves(m, directories)
 	for key := range m.Scan([]byte{dataSpace}, []byte{dataSpace + 1}) {
 		id, consumer, _ := parseKey(key)
 		if directories[id] == nil {
@@ -63,6 +67,9 @@ func mend(m *store.Mender, floor uint64, report func(ID, Mended)) {
 		}
 	}
 	for id, d := range directories {
+		if d.discarded() {
+			continue
+		}
 		d.standIn(m, id, 0)
 		f := remains{m, id, d}
 		mended := f.mendLists()
@@ -70,7 +77,7 @@ func mend(m *store.Mender, floor uint64, report func(ID, Mended)) {
 			f.forgetLost()
 		}
 		f.mendHeader()
-		if !d.entity().Deleted {
+		if !d.entity().Deleted && !d.inert() {
 			report(id, mended)
 		}
 	}

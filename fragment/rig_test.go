@@ -175,7 +175,7 @@ func (r *rig) change(s site, edit func(*catalogpb.Entity)) site {
 	s.Entity = s.CloneVT()
 	s.Version++
 	edit(s.Entity)
-	require.NoError(r.t, r.Configure([]Placement{{s.Entity, s.id.Index}}))
+	require.NoError(r.t, r.Configure([]Placement{{Entity: s.Entity, Index: s.id.Index}}))
 	return s
 }
 

@@ -12,6 +12,8 @@ type Tx struct {
 	Command []byte
 	// Blobs are the entry's blobs. The machine owns each until it frees it.
 	Blobs []Blob
+	// Journal, while the machine has it set, is told of each change.
+	Journal *Journal
 
 	disk   *disk
 	recent *recent
@@ -40,6 +42,7 @@ func (tx *Tx) Get(key []byte, into Record) bool {
 // Put stores a record.
 func (tx *Tx) Put(key []byte, record Record) {
 	tx.recent.forget(key)
+	tx.Journal.wrote(key)
 	tx.disk.put(tx.batch, tx.stateKey(key), record)
 }
 
@@ -49,12 +52,14 @@ func (tx *Tx) PutHot(key []byte, record Record) {
 	_, err := record.MarshalToSizedBufferVT(value)
 	tx.fence.check(err)
 	tx.recent.put(key, value)
+	tx.Journal.wrote(key)
 	tx.fence.check(tx.batch.Set(tx.stateKey(key), value, nil))
 }
 
 // Delete removes a record, if it is there.
 func (tx *Tx) Delete(key []byte) {
 	tx.recent.forget(key)
+	tx.Journal.wrote(key)
 	tx.fence.check(tx.batch.Delete(tx.stateKey(key), nil))
 }
 
@@ -76,7 +81,10 @@ func (tx *Tx) NewBlob(data []byte) Blob {
 }
 
 // Free gives up a blob that the machine owns.
-func (tx *Tx) Free(blob Blob) { tx.freed = append(tx.freed, blob) }
+func (tx *Tx) Free(blob Blob) {
+	tx.Journal.freed(blob.ID)
+	tx.freed = append(tx.freed, blob)
+}
 
 func (d *disk) put(b *pebble.Batch, key []byte, record Record) {
 	op := b.SetDeferred(len(key), record.SizeVT())

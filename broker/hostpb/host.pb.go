@@ -901,7 +901,7 @@ func (x *NumbersRequest) GetMovedSession() string {
 type RenewRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Place *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
-	// All from one store.
+	// All from that fragment.
 	LockTokens    [][]byte `protobuf:"bytes,2,rep,name=lock_tokens,json=lockTokens,proto3" json:"lock_tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1586,6 +1586,7 @@ type CountRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// All on one store.
 	Places        []*Place `protobuf:"bytes,1,rep,name=places,proto3" json:"places,omitempty"`
+	Store         uint32   `protobuf:"varint,2,opt,name=store,proto3" json:"store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1625,6 +1626,13 @@ func (x *CountRequest) GetPlaces() []*Place {
 		return x.Places
 	}
 	return nil
+}
+
+func (x *CountRequest) GetStore() uint32 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
 }
 
 type Counted struct {
@@ -1675,8 +1683,10 @@ type Tally struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Counts *api.Counts            `protobuf:"bytes,1,opt,name=counts,proto3" json:"counts,omitempty"`
 	// Of the whole fragment.
-	Size          uint64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
-	HasHolder     bool   `protobuf:"varint,3,opt,name=has_holder,json=hasHolder,proto3" json:"has_holder,omitempty"`
+	Size      uint64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	HasHolder bool   `protobuf:"varint,3,opt,name=has_holder,json=hasHolder,proto3" json:"has_holder,omitempty"`
+	// It has nothing else, since the fragment has left the store or not yet arrived.
+	Moved         bool `protobuf:"varint,15,opt,name=moved,proto3" json:"moved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1728,6 +1738,13 @@ func (x *Tally) GetSize() uint64 {
 func (x *Tally) GetHasHolder() bool {
 	if x != nil {
 		return x.HasHolder
+	}
+	return false
+}
+
+func (x *Tally) GetMoved() bool {
+	if x != nil {
+		return x.Moved
 	}
 	return false
 }
@@ -2722,7 +2739,7 @@ var File_broker_hostpb_host_proto protoreflect.FileDescriptor
 
 const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\n" +
-	"\x18broker/hostpb/host.proto\x12\tbusd.host\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a!fragment/fragmentpb/command.proto\x1a\x1ffragment/fragmentpb/state.proto\x1a!fragment/fragmentpb/reroute.proto\"\t\n" +
+	"\x18broker/hostpb/host.proto\x12\tbusd.host\x1a\x0eapi/busd.proto\x1a\x18broker/hostpb/move.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a!fragment/fragmentpb/command.proto\x1a\x1efragment/fragmentpb/move.proto\x1a\x1ffragment/fragmentpb/state.proto\x1a!fragment/fragmentpb/reroute.proto\"\t\n" +
 	"\aNothing\"S\n" +
 	"\x05Place\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
@@ -2851,16 +2868,18 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x11ClearStaleRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12<\n" +
 	"\arequest\x18\x02 \x01(\v2\".busd.v1.ClearStaleSessionsRequestR\arequest\x12\x12\n" +
-	"\x04keep\x18\x03 \x03(\tR\x04keep\"8\n" +
+	"\x04keep\x18\x03 \x03(\tR\x04keep\"N\n" +
 	"\fCountRequest\x12(\n" +
-	"\x06places\x18\x01 \x03(\v2\x10.busd.host.PlaceR\x06places\"5\n" +
+	"\x06places\x18\x01 \x03(\v2\x10.busd.host.PlaceR\x06places\x12\x14\n" +
+	"\x05store\x18\x02 \x01(\rR\x05store\"5\n" +
 	"\aCounted\x12*\n" +
-	"\atallies\x18\x01 \x03(\v2\x10.busd.host.TallyR\atallies\"c\n" +
+	"\atallies\x18\x01 \x03(\v2\x10.busd.host.TallyR\atallies\"y\n" +
 	"\x05Tally\x12'\n" +
 	"\x06counts\x18\x01 \x01(\v2\x0f.busd.v1.CountsR\x06counts\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x1d\n" +
 	"\n" +
-	"has_holder\x18\x03 \x01(\bR\thasHolder\"n\n" +
+	"has_holder\x18\x03 \x01(\bR\thasHolder\x12\x14\n" +
+	"\x05moved\x18\x0f \x01(\bR\x05moved\"n\n" +
 	"\rAcceptRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1d\n" +
 	"\n" +
@@ -2939,7 +2958,7 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x14\n" +
 	"\x05fence\x18\x02 \x01(\x04R\x05fence\x123\n" +
 	"\x06states\x18\x03 \x03(\v2\x1b.busd.fragment.SessionStateR\x06states\x12\x14\n" +
-	"\x05clear\x18\x04 \x01(\bR\x05clear2\xca\x19\n" +
+	"\x05clear\x18\x04 \x01(\bR\x05clear2\x9a\x1e\n" +
 	"\x04Host\x129\n" +
 	"\x06Submit\x12\x15.busd.host.Submission\x1a\x14.busd.host.Submitted(\x010\x01\x125\n" +
 	"\x06Listen\x12\x18.busd.host.ListenRequest\x1a\x0f.busd.host.News0\x01\x122\n" +
@@ -2976,7 +2995,14 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x05Await\x12\x19.busd.host.RemainsRequest\x1a\x12.busd.host.Nothing\x12<\n" +
 	"\rGetIdleStates\x12\x18.busd.host.StatesRequest\x1a\x11.busd.host.States\x12<\n" +
 	"\tPutStates\x12\x1b.busd.host.PutStatesRequest\x1a\x12.busd.host.Nothing\x12B\n" +
-	"\vOwnFragment\x12\x15.busd.host.MemberCall\x1a\x1c.busd.v1.OwnFragmentResponse\x12J\n" +
+	"\vOwnFragment\x12\x15.busd.host.MemberCall\x1a\x1c.busd.v1.OwnFragmentResponse\x121\n" +
+	"\tCheckHome\x12\x10.busd.host.Place\x1a\x12.busd.host.Nothing\x12A\n" +
+	"\x0eExportFragment\x12\x18.busd.host.ExportRequest\x1a\x15.busd.fragment.Export\x127\n" +
+	"\vListLacking\x12\x13.busd.host.BlobList\x1a\x13.busd.host.BlobList\x126\n" +
+	"\tReadBlobs\x12\x13.busd.host.BlobList\x1a\x14.busd.fragment.Blobs\x12:\n" +
+	"\n" +
+	"TakeParcel\x12\x18.busd.host.ParcelRequest\x1a\x12.busd.host.Nothing\x129\n" +
+	"\fGetResidence\x12\x0f.busd.host.Site\x1a\x18.busd.fragment.Residence\x12J\n" +
 	"\x10AddToTransaction\x12 .busd.v1.AddToTransactionRequest\x1a\x14.busd.v1.Transaction\x12=\n" +
 	"\n" +
 	"CommitOpen\x12\x16.busd.v1.CommitRequest\x1a\x17.busd.v1.CommitResponse\x128\n" +
@@ -2992,7 +3018,12 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\fCreateEntity\x12\x1c.busd.v1.CreateEntityRequest\x1a\x0f.busd.v1.Entity\x12=\n" +
 	"\fUpdateEntity\x12\x1c.busd.v1.UpdateEntityRequest\x1a\x0f.busd.v1.Entity\x12;\n" +
 	"\vChangeRules\x12\x1b.busd.v1.ChangeRulesRequest\x1a\x0f.busd.v1.Entity\x12K\n" +
-	"\fDeleteEntity\x12\x1c.busd.v1.DeleteEntityRequest\x1a\x1d.busd.v1.DeleteEntityResponse\x124\n" +
+	"\fDeleteEntity\x12\x1c.busd.v1.DeleteEntityRequest\x1a\x1d.busd.v1.DeleteEntityResponse\x12;\n" +
+	"\fMoveFragment\x12\x1c.busd.v1.MoveFragmentRequest\x1a\r.busd.v1.Move\x127\n" +
+	"\n" +
+	"CancelMove\x12\x1a.busd.v1.CancelMoveRequest\x1a\r.busd.v1.Move\x126\n" +
+	"\tListMoves\x12\x19.busd.v1.ListMovesRequest\x1a\x0e.busd.v1.Moves\x12B\n" +
+	"\x0fRebalanceStores\x12\x1f.busd.v1.RebalanceStoresRequest\x1a\x0e.busd.v1.Moves\x124\n" +
 	"\tCreateKey\x12\x19.busd.v1.CreateKeyRequest\x1a\f.busd.v1.Key\x12<\n" +
 	"\rRegenerateKey\x12\x1d.busd.v1.RegenerateKeyRequest\x1a\f.busd.v1.Key\x12B\n" +
 	"\tDeleteKey\x12\x19.busd.v1.DeleteKeyRequest\x1a\x1a.busd.v1.DeleteKeyResponse\x12O\n" +
@@ -3082,35 +3113,48 @@ var file_broker_hostpb_host_proto_goTypes = []any{
 	(*fragmentpb.AdoptRecords)(nil),        // 65: busd.fragment.AdoptRecords
 	(*fragmentpb.Remains)(nil),             // 66: busd.fragment.Remains
 	(*fragmentpb.SessionState)(nil),        // 67: busd.fragment.SessionState
-	(*api.AddToTransactionRequest)(nil),    // 68: busd.v1.AddToTransactionRequest
-	(*api.RollbackRequest)(nil),            // 69: busd.v1.RollbackRequest
-	(*api.CreateEntityRequest)(nil),        // 70: busd.v1.CreateEntityRequest
-	(*api.UpdateEntityRequest)(nil),        // 71: busd.v1.UpdateEntityRequest
-	(*api.ChangeRulesRequest)(nil),         // 72: busd.v1.ChangeRulesRequest
-	(*api.DeleteEntityRequest)(nil),        // 73: busd.v1.DeleteEntityRequest
-	(*api.CreateKeyRequest)(nil),           // 74: busd.v1.CreateKeyRequest
-	(*api.RegenerateKeyRequest)(nil),       // 75: busd.v1.RegenerateKeyRequest
-	(*api.DeleteKeyRequest)(nil),           // 76: busd.v1.DeleteKeyRequest
-	(*catalogpb.SetRootKeyRequest)(nil),    // 77: busd.catalog.SetRootKeyRequest
-	(*catalogpb.Authority)(nil),            // 78: busd.catalog.Authority
-	(*api.SettleResponse)(nil),             // 79: busd.v1.SettleResponse
-	(*api.RenewResponse)(nil),              // 80: busd.v1.RenewResponse
-	(*api.FixMessageResponse)(nil),         // 81: busd.v1.FixMessageResponse
-	(*api.ReleaseSessionResponse)(nil),     // 82: busd.v1.ReleaseSessionResponse
-	(*api.ClearStaleSessionsResponse)(nil), // 83: busd.v1.ClearStaleSessionsResponse
-	(*api.SessionState)(nil),               // 84: busd.v1.SessionState
-	(*api.ListSessionsResponse)(nil),       // 85: busd.v1.ListSessionsResponse
-	(*fragmentpb.Recollection)(nil),        // 86: busd.fragment.Recollection
-	(*api.OwnFragmentResponse)(nil),        // 87: busd.v1.OwnFragmentResponse
-	(*api.Transaction)(nil),                // 88: busd.v1.Transaction
-	(*api.HeartbeatResponse)(nil),          // 89: busd.v1.HeartbeatResponse
-	(*api.ListMembersResponse)(nil),        // 90: busd.v1.ListMembersResponse
-	(*api.Handover)(nil),                   // 91: busd.v1.Handover
-	(*api.Entity)(nil),                     // 92: busd.v1.Entity
-	(*api.DeleteEntityResponse)(nil),       // 93: busd.v1.DeleteEntityResponse
-	(*api.Key)(nil),                        // 94: busd.v1.Key
-	(*api.DeleteKeyResponse)(nil),          // 95: busd.v1.DeleteKeyResponse
-	(*catalogpb.SetRootKeyResponse)(nil),   // 96: busd.catalog.SetRootKeyResponse
+	(*ExportRequest)(nil),                  // 68: busd.host.ExportRequest
+	(*BlobList)(nil),                       // 69: busd.host.BlobList
+	(*ParcelRequest)(nil),                  // 70: busd.host.ParcelRequest
+	(*Site)(nil),                           // 71: busd.host.Site
+	(*api.AddToTransactionRequest)(nil),    // 72: busd.v1.AddToTransactionRequest
+	(*api.RollbackRequest)(nil),            // 73: busd.v1.RollbackRequest
+	(*api.CreateEntityRequest)(nil),        // 74: busd.v1.CreateEntityRequest
+	(*api.UpdateEntityRequest)(nil),        // 75: busd.v1.UpdateEntityRequest
+	(*api.ChangeRulesRequest)(nil),         // 76: busd.v1.ChangeRulesRequest
+	(*api.DeleteEntityRequest)(nil),        // 77: busd.v1.DeleteEntityRequest
+	(*api.MoveFragmentRequest)(nil),        // 78: busd.v1.MoveFragmentRequest
+	(*api.CancelMoveRequest)(nil),          // 79: busd.v1.CancelMoveRequest
+	(*api.ListMovesRequest)(nil),           // 80: busd.v1.ListMovesRequest
+	(*api.RebalanceStoresRequest)(nil),     // 81: busd.v1.RebalanceStoresRequest
+	(*api.CreateKeyRequest)(nil),           // 82: busd.v1.CreateKeyRequest
+	(*api.RegenerateKeyRequest)(nil),       // 83: busd.v1.RegenerateKeyRequest
+	(*api.DeleteKeyRequest)(nil),           // 84: busd.v1.DeleteKeyRequest
+	(*catalogpb.SetRootKeyRequest)(nil),    // 85: busd.catalog.SetRootKeyRequest
+	(*catalogpb.Authority)(nil),            // 86: busd.catalog.Authority
+	(*api.SettleResponse)(nil),             // 87: busd.v1.SettleResponse
+	(*api.RenewResponse)(nil),              // 88: busd.v1.RenewResponse
+	(*api.FixMessageResponse)(nil),         // 89: busd.v1.FixMessageResponse
+	(*api.ReleaseSessionResponse)(nil),     // 90: busd.v1.ReleaseSessionResponse
+	(*api.ClearStaleSessionsResponse)(nil), // 91: busd.v1.ClearStaleSessionsResponse
+	(*api.SessionState)(nil),               // 92: busd.v1.SessionState
+	(*api.ListSessionsResponse)(nil),       // 93: busd.v1.ListSessionsResponse
+	(*fragmentpb.Recollection)(nil),        // 94: busd.fragment.Recollection
+	(*api.OwnFragmentResponse)(nil),        // 95: busd.v1.OwnFragmentResponse
+	(*fragmentpb.Export)(nil),              // 96: busd.fragment.Export
+	(*fragmentpb.Blobs)(nil),               // 97: busd.fragment.Blobs
+	(*fragmentpb.Residence)(nil),           // 98: busd.fragment.Residence
+	(*api.Transaction)(nil),                // 99: busd.v1.Transaction
+	(*api.HeartbeatResponse)(nil),          // 100: busd.v1.HeartbeatResponse
+	(*api.ListMembersResponse)(nil),        // 101: busd.v1.ListMembersResponse
+	(*api.Handover)(nil),                   // 102: busd.v1.Handover
+	(*api.Entity)(nil),                     // 103: busd.v1.Entity
+	(*api.DeleteEntityResponse)(nil),       // 104: busd.v1.DeleteEntityResponse
+	(*api.Move)(nil),                       // 105: busd.v1.Move
+	(*api.Moves)(nil),                      // 106: busd.v1.Moves
+	(*api.Key)(nil),                        // 107: busd.v1.Key
+	(*api.DeleteKeyResponse)(nil),          // 108: busd.v1.DeleteKeyResponse
+	(*catalogpb.SetRootKeyResponse)(nil),   // 109: busd.catalog.SetRootKeyResponse
 }
 var file_broker_hostpb_host_proto_depIdxs = []int32{
 	3,   // 0: busd.host.Submission.batches:type_name -> busd.host.Batch
@@ -3208,81 +3252,101 @@ var file_broker_hostpb_host_proto_depIdxs = []int32{
 	40,  // 92: busd.host.Host.GetIdleStates:input_type -> busd.host.StatesRequest
 	42,  // 93: busd.host.Host.PutStates:input_type -> busd.host.PutStatesRequest
 	29,  // 94: busd.host.Host.OwnFragment:input_type -> busd.host.MemberCall
-	68,  // 95: busd.host.Host.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	47,  // 96: busd.host.Host.CommitOpen:input_type -> busd.v1.CommitRequest
-	69,  // 97: busd.host.Host.Rollback:input_type -> busd.v1.RollbackRequest
-	30,  // 98: busd.host.Host.Follow:input_type -> busd.host.Serial
-	1,   // 99: busd.host.Host.GetUse:input_type -> busd.host.Place
-	0,   // 100: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
-	29,  // 101: busd.host.Host.Heartbeat:input_type -> busd.host.MemberCall
-	1,   // 102: busd.host.Host.ListMembers:input_type -> busd.host.Place
-	33,  // 103: busd.host.Host.Adopt:input_type -> busd.host.Strays
-	1,   // 104: busd.host.Host.GetProgress:input_type -> busd.host.Place
-	1,   // 105: busd.host.Host.Hasten:input_type -> busd.host.Place
-	70,  // 106: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	71,  // 107: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	72,  // 108: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	73,  // 109: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	74,  // 110: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	75,  // 111: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	76,  // 112: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	77,  // 113: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
-	78,  // 114: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
-	5,   // 115: busd.host.Host.Submit:output_type -> busd.host.Submitted
-	7,   // 116: busd.host.Host.Listen:output_type -> busd.host.News
-	10,  // 117: busd.host.Host.Take:output_type -> busd.host.Taken
-	10,  // 118: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
-	52,  // 119: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
-	79,  // 120: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
-	80,  // 121: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
-	14,  // 122: busd.host.Host.Peek:output_type -> busd.host.Peeked
-	16,  // 123: busd.host.Host.Purge:output_type -> busd.host.Purged
-	24,  // 124: busd.host.Host.Count:output_type -> busd.host.Counted
-	19,  // 125: busd.host.Host.Search:output_type -> busd.host.Searched
-	0,   // 126: busd.host.Host.SetRedrive:output_type -> busd.host.Nothing
-	58,  // 127: busd.host.Host.GetRedrive:output_type -> busd.fragment.Redrive
-	81,  // 128: busd.host.Host.Fix:output_type -> busd.v1.FixMessageResponse
-	82,  // 129: busd.host.Host.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	83,  // 130: busd.host.Host.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	53,  // 131: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
-	53,  // 132: busd.host.Host.RenewSession:output_type -> busd.v1.Session
-	0,   // 133: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
-	84,  // 134: busd.host.Host.GetState:output_type -> busd.v1.SessionState
-	84,  // 135: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
-	0,   // 136: busd.host.Host.SetState:output_type -> busd.host.Nothing
-	52,  // 137: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
-	0,   // 138: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
-	85,  // 139: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	35,  // 140: busd.host.Host.CopyRecords:output_type -> busd.host.Records
-	0,   // 141: busd.host.Host.AdoptRecords:output_type -> busd.host.Nothing
-	86,  // 142: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
-	39,  // 143: busd.host.Host.GetRemains:output_type -> busd.host.AllRemains
-	0,   // 144: busd.host.Host.Await:output_type -> busd.host.Nothing
-	41,  // 145: busd.host.Host.GetIdleStates:output_type -> busd.host.States
-	0,   // 146: busd.host.Host.PutStates:output_type -> busd.host.Nothing
-	87,  // 147: busd.host.Host.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
-	88,  // 148: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
-	49,  // 149: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
-	0,   // 150: busd.host.Host.Rollback:output_type -> busd.host.Nothing
-	31,  // 151: busd.host.Host.Follow:output_type -> busd.host.Followed
-	32,  // 152: busd.host.Host.GetUse:output_type -> busd.host.Use
-	30,  // 153: busd.host.Host.GetSerial:output_type -> busd.host.Serial
-	89,  // 154: busd.host.Host.Heartbeat:output_type -> busd.v1.HeartbeatResponse
-	90,  // 155: busd.host.Host.ListMembers:output_type -> busd.v1.ListMembersResponse
-	0,   // 156: busd.host.Host.Adopt:output_type -> busd.host.Nothing
-	91,  // 157: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
-	0,   // 158: busd.host.Host.Hasten:output_type -> busd.host.Nothing
-	92,  // 159: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
-	92,  // 160: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
-	92,  // 161: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
-	93,  // 162: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	94,  // 163: busd.host.Host.CreateKey:output_type -> busd.v1.Key
-	94,  // 164: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
-	95,  // 165: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	96,  // 166: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
-	78,  // 167: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
-	115, // [115:168] is the sub-list for method output_type
-	62,  // [62:115] is the sub-list for method input_type
+	1,   // 95: busd.host.Host.CheckHome:input_type -> busd.host.Place
+	68,  // 96: busd.host.Host.ExportFragment:input_type -> busd.host.ExportRequest
+	69,  // 97: busd.host.Host.ListLacking:input_type -> busd.host.BlobList
+	69,  // 98: busd.host.Host.ReadBlobs:input_type -> busd.host.BlobList
+	70,  // 99: busd.host.Host.TakeParcel:input_type -> busd.host.ParcelRequest
+	71,  // 100: busd.host.Host.GetResidence:input_type -> busd.host.Site
+	72,  // 101: busd.host.Host.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	47,  // 102: busd.host.Host.CommitOpen:input_type -> busd.v1.CommitRequest
+	73,  // 103: busd.host.Host.Rollback:input_type -> busd.v1.RollbackRequest
+	30,  // 104: busd.host.Host.Follow:input_type -> busd.host.Serial
+	1,   // 105: busd.host.Host.GetUse:input_type -> busd.host.Place
+	0,   // 106: busd.host.Host.GetSerial:input_type -> busd.host.Nothing
+	29,  // 107: busd.host.Host.Heartbeat:input_type -> busd.host.MemberCall
+	1,   // 108: busd.host.Host.ListMembers:input_type -> busd.host.Place
+	33,  // 109: busd.host.Host.Adopt:input_type -> busd.host.Strays
+	1,   // 110: busd.host.Host.GetProgress:input_type -> busd.host.Place
+	1,   // 111: busd.host.Host.Hasten:input_type -> busd.host.Place
+	74,  // 112: busd.host.Host.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	75,  // 113: busd.host.Host.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	76,  // 114: busd.host.Host.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	77,  // 115: busd.host.Host.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	78,  // 116: busd.host.Host.MoveFragment:input_type -> busd.v1.MoveFragmentRequest
+	79,  // 117: busd.host.Host.CancelMove:input_type -> busd.v1.CancelMoveRequest
+	80,  // 118: busd.host.Host.ListMoves:input_type -> busd.v1.ListMovesRequest
+	81,  // 119: busd.host.Host.RebalanceStores:input_type -> busd.v1.RebalanceStoresRequest
+	82,  // 120: busd.host.Host.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	83,  // 121: busd.host.Host.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	84,  // 122: busd.host.Host.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	85,  // 123: busd.host.Host.SetRootKey:input_type -> busd.catalog.SetRootKeyRequest
+	86,  // 124: busd.host.Host.FoundAuthority:input_type -> busd.catalog.Authority
+	5,   // 125: busd.host.Host.Submit:output_type -> busd.host.Submitted
+	7,   // 126: busd.host.Host.Listen:output_type -> busd.host.News
+	10,  // 127: busd.host.Host.Take:output_type -> busd.host.Taken
+	10,  // 128: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
+	52,  // 129: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
+	87,  // 130: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
+	88,  // 131: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
+	14,  // 132: busd.host.Host.Peek:output_type -> busd.host.Peeked
+	16,  // 133: busd.host.Host.Purge:output_type -> busd.host.Purged
+	24,  // 134: busd.host.Host.Count:output_type -> busd.host.Counted
+	19,  // 135: busd.host.Host.Search:output_type -> busd.host.Searched
+	0,   // 136: busd.host.Host.SetRedrive:output_type -> busd.host.Nothing
+	58,  // 137: busd.host.Host.GetRedrive:output_type -> busd.fragment.Redrive
+	89,  // 138: busd.host.Host.Fix:output_type -> busd.v1.FixMessageResponse
+	90,  // 139: busd.host.Host.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	91,  // 140: busd.host.Host.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	53,  // 141: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
+	53,  // 142: busd.host.Host.RenewSession:output_type -> busd.v1.Session
+	0,   // 143: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
+	92,  // 144: busd.host.Host.GetState:output_type -> busd.v1.SessionState
+	92,  // 145: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
+	0,   // 146: busd.host.Host.SetState:output_type -> busd.host.Nothing
+	52,  // 147: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
+	0,   // 148: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
+	93,  // 149: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	35,  // 150: busd.host.Host.CopyRecords:output_type -> busd.host.Records
+	0,   // 151: busd.host.Host.AdoptRecords:output_type -> busd.host.Nothing
+	94,  // 152: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
+	39,  // 153: busd.host.Host.GetRemains:output_type -> busd.host.AllRemains
+	0,   // 154: busd.host.Host.Await:output_type -> busd.host.Nothing
+	41,  // 155: busd.host.Host.GetIdleStates:output_type -> busd.host.States
+	0,   // 156: busd.host.Host.PutStates:output_type -> busd.host.Nothing
+	95,  // 157: busd.host.Host.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
+	0,   // 158: busd.host.Host.CheckHome:output_type -> busd.host.Nothing
+	96,  // 159: busd.host.Host.ExportFragment:output_type -> busd.fragment.Export
+	69,  // 160: busd.host.Host.ListLacking:output_type -> busd.host.BlobList
+	97,  // 161: busd.host.Host.ReadBlobs:output_type -> busd.fragment.Blobs
+	0,   // 162: busd.host.Host.TakeParcel:output_type -> busd.host.Nothing
+	98,  // 163: busd.host.Host.GetResidence:output_type -> busd.fragment.Residence
+	99,  // 164: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
+	49,  // 165: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
+	0,   // 166: busd.host.Host.Rollback:output_type -> busd.host.Nothing
+	31,  // 167: busd.host.Host.Follow:output_type -> busd.host.Followed
+	32,  // 168: busd.host.Host.GetUse:output_type -> busd.host.Use
+	30,  // 169: busd.host.Host.GetSerial:output_type -> busd.host.Serial
+	100, // 170: busd.host.Host.Heartbeat:output_type -> busd.v1.HeartbeatResponse
+	101, // 171: busd.host.Host.ListMembers:output_type -> busd.v1.ListMembersResponse
+	0,   // 172: busd.host.Host.Adopt:output_type -> busd.host.Nothing
+	102, // 173: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
+	0,   // 174: busd.host.Host.Hasten:output_type -> busd.host.Nothing
+	103, // 175: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
+	103, // 176: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
+	103, // 177: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
+	104, // 178: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	105, // 179: busd.host.Host.MoveFragment:output_type -> busd.v1.Move
+	105, // 180: busd.host.Host.CancelMove:output_type -> busd.v1.Move
+	106, // 181: busd.host.Host.ListMoves:output_type -> busd.v1.Moves
+	106, // 182: busd.host.Host.RebalanceStores:output_type -> busd.v1.Moves
+	107, // 183: busd.host.Host.CreateKey:output_type -> busd.v1.Key
+	107, // 184: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
+	108, // 185: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	109, // 186: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
+	86,  // 187: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
+	125, // [125:188] is the sub-list for method output_type
+	62,  // [62:125] is the sub-list for method input_type
 	62,  // [62:62] is the sub-list for extension type_name
 	62,  // [62:62] is the sub-list for extension extendee
 	0,   // [0:62] is the sub-list for field type_name
@@ -3293,6 +3357,7 @@ func file_broker_hostpb_host_proto_init() {
 	if File_broker_hostpb_host_proto != nil {
 		return
 	}
+	file_broker_hostpb_move_proto_init()
 	file_broker_hostpb_host_proto_msgTypes[4].OneofWrappers = []any{}
 	file_broker_hostpb_host_proto_msgTypes[11].OneofWrappers = []any{}
 	file_broker_hostpb_host_proto_msgTypes[13].OneofWrappers = []any{}

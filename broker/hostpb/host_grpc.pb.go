@@ -57,6 +57,12 @@ const (
 	Host_GetIdleStates_FullMethodName      = "/busd.host.Host/GetIdleStates"
 	Host_PutStates_FullMethodName          = "/busd.host.Host/PutStates"
 	Host_OwnFragment_FullMethodName        = "/busd.host.Host/OwnFragment"
+	Host_CheckHome_FullMethodName          = "/busd.host.Host/CheckHome"
+	Host_ExportFragment_FullMethodName     = "/busd.host.Host/ExportFragment"
+	Host_ListLacking_FullMethodName        = "/busd.host.Host/ListLacking"
+	Host_ReadBlobs_FullMethodName          = "/busd.host.Host/ReadBlobs"
+	Host_TakeParcel_FullMethodName         = "/busd.host.Host/TakeParcel"
+	Host_GetResidence_FullMethodName       = "/busd.host.Host/GetResidence"
 	Host_AddToTransaction_FullMethodName   = "/busd.host.Host/AddToTransaction"
 	Host_CommitOpen_FullMethodName         = "/busd.host.Host/CommitOpen"
 	Host_Rollback_FullMethodName           = "/busd.host.Host/Rollback"
@@ -72,6 +78,10 @@ const (
 	Host_UpdateEntity_FullMethodName       = "/busd.host.Host/UpdateEntity"
 	Host_ChangeRules_FullMethodName        = "/busd.host.Host/ChangeRules"
 	Host_DeleteEntity_FullMethodName       = "/busd.host.Host/DeleteEntity"
+	Host_MoveFragment_FullMethodName       = "/busd.host.Host/MoveFragment"
+	Host_CancelMove_FullMethodName         = "/busd.host.Host/CancelMove"
+	Host_ListMoves_FullMethodName          = "/busd.host.Host/ListMoves"
+	Host_RebalanceStores_FullMethodName    = "/busd.host.Host/RebalanceStores"
 	Host_CreateKey_FullMethodName          = "/busd.host.Host/CreateKey"
 	Host_RegenerateKey_FullMethodName      = "/busd.host.Host/RegenerateKey"
 	Host_DeleteKey_FullMethodName          = "/busd.host.Host/DeleteKey"
@@ -123,6 +133,13 @@ type HostClient interface {
 	GetIdleStates(ctx context.Context, in *StatesRequest, opts ...grpc.CallOption) (*States, error)
 	PutStates(ctx context.Context, in *PutStatesRequest, opts ...grpc.CallOption) (*Nothing, error)
 	OwnFragment(ctx context.Context, in *MemberCall, opts ...grpc.CallOption) (*api.OwnFragmentResponse, error)
+	// CheckHome fails with "rerouted" while the fragment is sealed, or is elsewhere.
+	CheckHome(ctx context.Context, in *Place, opts ...grpc.CallOption) (*Nothing, error)
+	ExportFragment(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (*fragmentpb.Export, error)
+	ListLacking(ctx context.Context, in *BlobList, opts ...grpc.CallOption) (*BlobList, error)
+	ReadBlobs(ctx context.Context, in *BlobList, opts ...grpc.CallOption) (*fragmentpb.Blobs, error)
+	TakeParcel(ctx context.Context, in *ParcelRequest, opts ...grpc.CallOption) (*Nothing, error)
+	GetResidence(ctx context.Context, in *Site, opts ...grpc.CallOption) (*fragmentpb.Residence, error)
 	// For the node that holds an open transaction.
 	AddToTransaction(ctx context.Context, in *api.AddToTransactionRequest, opts ...grpc.CallOption) (*api.Transaction, error)
 	CommitOpen(ctx context.Context, in *api.CommitRequest, opts ...grpc.CallOption) (*api.CommitResponse, error)
@@ -142,6 +159,10 @@ type HostClient interface {
 	UpdateEntity(ctx context.Context, in *api.UpdateEntityRequest, opts ...grpc.CallOption) (*api.Entity, error)
 	ChangeRules(ctx context.Context, in *api.ChangeRulesRequest, opts ...grpc.CallOption) (*api.Entity, error)
 	DeleteEntity(ctx context.Context, in *api.DeleteEntityRequest, opts ...grpc.CallOption) (*api.DeleteEntityResponse, error)
+	MoveFragment(ctx context.Context, in *api.MoveFragmentRequest, opts ...grpc.CallOption) (*api.Move, error)
+	CancelMove(ctx context.Context, in *api.CancelMoveRequest, opts ...grpc.CallOption) (*api.Move, error)
+	ListMoves(ctx context.Context, in *api.ListMovesRequest, opts ...grpc.CallOption) (*api.Moves, error)
+	RebalanceStores(ctx context.Context, in *api.RebalanceStoresRequest, opts ...grpc.CallOption) (*api.Moves, error)
 	CreateKey(ctx context.Context, in *api.CreateKeyRequest, opts ...grpc.CallOption) (*api.Key, error)
 	RegenerateKey(ctx context.Context, in *api.RegenerateKeyRequest, opts ...grpc.CallOption) (*api.Key, error)
 	DeleteKey(ctx context.Context, in *api.DeleteKeyRequest, opts ...grpc.CallOption) (*api.DeleteKeyResponse, error)
@@ -508,6 +529,66 @@ func (c *hostClient) OwnFragment(ctx context.Context, in *MemberCall, opts ...gr
 	return out, nil
 }
 
+func (c *hostClient) CheckHome(ctx context.Context, in *Place, opts ...grpc.CallOption) (*Nothing, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Nothing)
+	err := c.cc.Invoke(ctx, Host_CheckHome_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) ExportFragment(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (*fragmentpb.Export, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(fragmentpb.Export)
+	err := c.cc.Invoke(ctx, Host_ExportFragment_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) ListLacking(ctx context.Context, in *BlobList, opts ...grpc.CallOption) (*BlobList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BlobList)
+	err := c.cc.Invoke(ctx, Host_ListLacking_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) ReadBlobs(ctx context.Context, in *BlobList, opts ...grpc.CallOption) (*fragmentpb.Blobs, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(fragmentpb.Blobs)
+	err := c.cc.Invoke(ctx, Host_ReadBlobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) TakeParcel(ctx context.Context, in *ParcelRequest, opts ...grpc.CallOption) (*Nothing, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Nothing)
+	err := c.cc.Invoke(ctx, Host_TakeParcel_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) GetResidence(ctx context.Context, in *Site, opts ...grpc.CallOption) (*fragmentpb.Residence, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(fragmentpb.Residence)
+	err := c.cc.Invoke(ctx, Host_GetResidence_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *hostClient) AddToTransaction(ctx context.Context, in *api.AddToTransactionRequest, opts ...grpc.CallOption) (*api.Transaction, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(api.Transaction)
@@ -658,6 +739,46 @@ func (c *hostClient) DeleteEntity(ctx context.Context, in *api.DeleteEntityReque
 	return out, nil
 }
 
+func (c *hostClient) MoveFragment(ctx context.Context, in *api.MoveFragmentRequest, opts ...grpc.CallOption) (*api.Move, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.Move)
+	err := c.cc.Invoke(ctx, Host_MoveFragment_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) CancelMove(ctx context.Context, in *api.CancelMoveRequest, opts ...grpc.CallOption) (*api.Move, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.Move)
+	err := c.cc.Invoke(ctx, Host_CancelMove_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) ListMoves(ctx context.Context, in *api.ListMovesRequest, opts ...grpc.CallOption) (*api.Moves, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.Moves)
+	err := c.cc.Invoke(ctx, Host_ListMoves_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostClient) RebalanceStores(ctx context.Context, in *api.RebalanceStoresRequest, opts ...grpc.CallOption) (*api.Moves, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.Moves)
+	err := c.cc.Invoke(ctx, Host_RebalanceStores_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *hostClient) CreateKey(ctx context.Context, in *api.CreateKeyRequest, opts ...grpc.CallOption) (*api.Key, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(api.Key)
@@ -752,6 +873,13 @@ type HostServer interface {
 	GetIdleStates(context.Context, *StatesRequest) (*States, error)
 	PutStates(context.Context, *PutStatesRequest) (*Nothing, error)
 	OwnFragment(context.Context, *MemberCall) (*api.OwnFragmentResponse, error)
+	// CheckHome fails with "rerouted" while the fragment is sealed, or is elsewhere.
+	CheckHome(context.Context, *Place) (*Nothing, error)
+	ExportFragment(context.Context, *ExportRequest) (*fragmentpb.Export, error)
+	ListLacking(context.Context, *BlobList) (*BlobList, error)
+	ReadBlobs(context.Context, *BlobList) (*fragmentpb.Blobs, error)
+	TakeParcel(context.Context, *ParcelRequest) (*Nothing, error)
+	GetResidence(context.Context, *Site) (*fragmentpb.Residence, error)
 	// For the node that holds an open transaction.
 	AddToTransaction(context.Context, *api.AddToTransactionRequest) (*api.Transaction, error)
 	CommitOpen(context.Context, *api.CommitRequest) (*api.CommitResponse, error)
@@ -771,6 +899,10 @@ type HostServer interface {
 	UpdateEntity(context.Context, *api.UpdateEntityRequest) (*api.Entity, error)
 	ChangeRules(context.Context, *api.ChangeRulesRequest) (*api.Entity, error)
 	DeleteEntity(context.Context, *api.DeleteEntityRequest) (*api.DeleteEntityResponse, error)
+	MoveFragment(context.Context, *api.MoveFragmentRequest) (*api.Move, error)
+	CancelMove(context.Context, *api.CancelMoveRequest) (*api.Move, error)
+	ListMoves(context.Context, *api.ListMovesRequest) (*api.Moves, error)
+	RebalanceStores(context.Context, *api.RebalanceStoresRequest) (*api.Moves, error)
 	CreateKey(context.Context, *api.CreateKeyRequest) (*api.Key, error)
 	RegenerateKey(context.Context, *api.RegenerateKeyRequest) (*api.Key, error)
 	DeleteKey(context.Context, *api.DeleteKeyRequest) (*api.DeleteKeyResponse, error)
@@ -885,6 +1017,24 @@ func (UnimplementedHostServer) PutStates(context.Context, *PutStatesRequest) (*N
 func (UnimplementedHostServer) OwnFragment(context.Context, *MemberCall) (*api.OwnFragmentResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method OwnFragment not implemented")
 }
+func (UnimplementedHostServer) CheckHome(context.Context, *Place) (*Nothing, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckHome not implemented")
+}
+func (UnimplementedHostServer) ExportFragment(context.Context, *ExportRequest) (*fragmentpb.Export, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExportFragment not implemented")
+}
+func (UnimplementedHostServer) ListLacking(context.Context, *BlobList) (*BlobList, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListLacking not implemented")
+}
+func (UnimplementedHostServer) ReadBlobs(context.Context, *BlobList) (*fragmentpb.Blobs, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadBlobs not implemented")
+}
+func (UnimplementedHostServer) TakeParcel(context.Context, *ParcelRequest) (*Nothing, error) {
+	return nil, status.Error(codes.Unimplemented, "method TakeParcel not implemented")
+}
+func (UnimplementedHostServer) GetResidence(context.Context, *Site) (*fragmentpb.Residence, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetResidence not implemented")
+}
 func (UnimplementedHostServer) AddToTransaction(context.Context, *api.AddToTransactionRequest) (*api.Transaction, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddToTransaction not implemented")
 }
@@ -929,6 +1079,18 @@ func (UnimplementedHostServer) ChangeRules(context.Context, *api.ChangeRulesRequ
 }
 func (UnimplementedHostServer) DeleteEntity(context.Context, *api.DeleteEntityRequest) (*api.DeleteEntityResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteEntity not implemented")
+}
+func (UnimplementedHostServer) MoveFragment(context.Context, *api.MoveFragmentRequest) (*api.Move, error) {
+	return nil, status.Error(codes.Unimplemented, "method MoveFragment not implemented")
+}
+func (UnimplementedHostServer) CancelMove(context.Context, *api.CancelMoveRequest) (*api.Move, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelMove not implemented")
+}
+func (UnimplementedHostServer) ListMoves(context.Context, *api.ListMovesRequest) (*api.Moves, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListMoves not implemented")
+}
+func (UnimplementedHostServer) RebalanceStores(context.Context, *api.RebalanceStoresRequest) (*api.Moves, error) {
+	return nil, status.Error(codes.Unimplemented, "method RebalanceStores not implemented")
 }
 func (UnimplementedHostServer) CreateKey(context.Context, *api.CreateKeyRequest) (*api.Key, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateKey not implemented")
@@ -1535,6 +1697,114 @@ func _Host_OwnFragment_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Host_CheckHome_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Place)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).CheckHome(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_CheckHome_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).CheckHome(ctx, req.(*Place))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_ExportFragment_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExportRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).ExportFragment(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_ExportFragment_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).ExportFragment(ctx, req.(*ExportRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_ListLacking_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BlobList)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).ListLacking(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_ListLacking_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).ListLacking(ctx, req.(*BlobList))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_ReadBlobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BlobList)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).ReadBlobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_ReadBlobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).ReadBlobs(ctx, req.(*BlobList))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_TakeParcel_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ParcelRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).TakeParcel(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_TakeParcel_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).TakeParcel(ctx, req.(*ParcelRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_GetResidence_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Site)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).GetResidence(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_GetResidence_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).GetResidence(ctx, req.(*Site))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Host_AddToTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(api.AddToTransactionRequest)
 	if err := dec(in); err != nil {
@@ -1805,6 +2075,78 @@ func _Host_DeleteEntity_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Host_MoveFragment_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(api.MoveFragmentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).MoveFragment(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_MoveFragment_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).MoveFragment(ctx, req.(*api.MoveFragmentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_CancelMove_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(api.CancelMoveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).CancelMove(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_CancelMove_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).CancelMove(ctx, req.(*api.CancelMoveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_ListMoves_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(api.ListMovesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).ListMoves(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_ListMoves_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).ListMoves(ctx, req.(*api.ListMovesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Host_RebalanceStores_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(api.RebalanceStoresRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServer).RebalanceStores(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Host_RebalanceStores_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServer).RebalanceStores(ctx, req.(*api.RebalanceStoresRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Host_CreateKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(api.CreateKeyRequest)
 	if err := dec(in); err != nil {
@@ -2023,6 +2365,30 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Host_OwnFragment_Handler,
 		},
 		{
+			MethodName: "CheckHome",
+			Handler:    _Host_CheckHome_Handler,
+		},
+		{
+			MethodName: "ExportFragment",
+			Handler:    _Host_ExportFragment_Handler,
+		},
+		{
+			MethodName: "ListLacking",
+			Handler:    _Host_ListLacking_Handler,
+		},
+		{
+			MethodName: "ReadBlobs",
+			Handler:    _Host_ReadBlobs_Handler,
+		},
+		{
+			MethodName: "TakeParcel",
+			Handler:    _Host_TakeParcel_Handler,
+		},
+		{
+			MethodName: "GetResidence",
+			Handler:    _Host_GetResidence_Handler,
+		},
+		{
 			MethodName: "AddToTransaction",
 			Handler:    _Host_AddToTransaction_Handler,
 		},
@@ -2081,6 +2447,22 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteEntity",
 			Handler:    _Host_DeleteEntity_Handler,
+		},
+		{
+			MethodName: "MoveFragment",
+			Handler:    _Host_MoveFragment_Handler,
+		},
+		{
+			MethodName: "CancelMove",
+			Handler:    _Host_CancelMove_Handler,
+		},
+		{
+			MethodName: "ListMoves",
+			Handler:    _Host_ListMoves_Handler,
+		},
+		{
+			MethodName: "RebalanceStores",
+			Handler:    _Host_RebalanceStores_Handler,
 		},
 		{
 			MethodName: "CreateKey",

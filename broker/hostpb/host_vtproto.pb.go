@@ -700,6 +700,7 @@ func (m *CountRequest) CloneVT() *CountRequest {
 		return (*CountRequest)(nil)
 	}
 	r := new(CountRequest)
+	r.Store = m.Store
 	if rhs := m.Places; rhs != nil {
 		tmpContainer := make([]*Place, len(rhs))
 		for k, v := range rhs {
@@ -748,6 +749,7 @@ func (m *Tally) CloneVT() *Tally {
 	r := new(Tally)
 	r.Size = m.Size
 	r.HasHolder = m.HasHolder
+	r.Moved = m.Moved
 	if rhs := m.Counts; rhs != nil {
 		if vtpb, ok := interface{}(rhs).(interface{ CloneVT() *api.Counts }); ok {
 			r.Counts = vtpb.CloneVT()
@@ -2946,6 +2948,11 @@ func (m *CountRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Store != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Store))
+		i--
+		dAtA[i] = 0x10
+	}
 	if len(m.Places) > 0 {
 		for iNdEx := len(m.Places) - 1; iNdEx >= 0; iNdEx-- {
 			size, err := m.Places[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
@@ -3035,6 +3042,16 @@ func (m *Tally) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Moved {
+		i--
+		if m.Moved {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x78
 	}
 	if m.HasHolder {
 		i--
@@ -4839,6 +4856,9 @@ func (m *CountRequest) SizeVT() (n int) {
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
 	}
+	if m.Store != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Store))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -4879,6 +4899,9 @@ func (m *Tally) SizeVT() (n int) {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Size))
 	}
 	if m.HasHolder {
+		n += 2
+	}
+	if m.Moved {
 		n += 2
 	}
 	n += len(m.unknownFields)
@@ -9221,6 +9244,25 @@ func (m *CountRequest) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Store", wireType)
+			}
+			m.Store = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Store |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -9440,6 +9482,26 @@ func (m *Tally) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.HasHolder = bool(v != 0)
+		case 15:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Moved", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Moved = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -15821,6 +15883,25 @@ func (m *CountRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Store", wireType)
+			}
+			m.Store = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Store |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -16040,6 +16121,26 @@ func (m *Tally) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.HasHolder = bool(v != 0)
+		case 15:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Moved", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Moved = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -51,7 +51,9 @@ type Entity struct {
 	// The routing before the last change.
 	Previous *Routing `protobuf:"bytes,20,opt,name=previous,proto3" json:"previous,omitempty"`
 	// How many changes there have been since the fragments last had no keys that had moved.
-	Undrained     uint32 `protobuf:"varint,21,opt,name=undrained,proto3" json:"undrained,omitempty"`
+	Undrained uint32 `protobuf:"varint,21,opt,name=undrained,proto3" json:"undrained,omitempty"`
+	// At most one for each fragment.
+	Moves         []*Move `protobuf:"bytes,30,rep,name=moves,proto3" json:"moves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -189,6 +191,13 @@ func (x *Entity) GetUndrained() uint32 {
 		return x.Undrained
 	}
 	return 0
+}
+
+func (x *Entity) GetMoves() []*Move {
+	if x != nil {
+		return x.Moves
+	}
+	return nil
 }
 
 // Handover is a change of routing that has yet to take effect.
@@ -550,7 +559,7 @@ var File_catalog_catalogpb_catalog_proto protoreflect.FileDescriptor
 
 const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1fcatalog/catalogpb/catalog.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\x1a\x1ecatalog/catalogpb/layout.proto\x1a\x1fcatalog/catalogpb/routing.proto\"\xef\x03\n" +
+	"\x1fcatalog/catalogpb/catalog.proto\x12\fbusd.catalog\x1a\x0eapi/busd.proto\x1a\x1ecatalog/catalogpb/layout.proto\x1a\x1ccatalog/catalogpb/move.proto\x1a\x1fcatalog/catalogpb/routing.proto\"\x99\x04\n" +
 	"\x06Entity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -567,7 +576,8 @@ const file_catalog_catalogpb_catalog_proto_rawDesc = "" +
 	"\arouting\x18\f \x01(\v2\x15.busd.catalog.RoutingR\arouting\x122\n" +
 	"\bhandover\x18\r \x01(\v2\x16.busd.catalog.HandoverR\bhandover\x121\n" +
 	"\bprevious\x18\x14 \x01(\v2\x15.busd.catalog.RoutingR\bprevious\x12\x1c\n" +
-	"\tundrained\x18\x15 \x01(\rR\tundrained\"a\n" +
+	"\tundrained\x18\x15 \x01(\rR\tundrained\x12(\n" +
+	"\x05moves\x18\x1e \x03(\v2\x12.busd.catalog.MoveR\x05moves\"a\n" +
 	"\bHandover\x12\x16\n" +
 	"\x06sealed\x18\x01 \x01(\bR\x06sealed\x12\x16\n" +
 	"\x06cohort\x18\x02 \x01(\x04R\x06cohort\x12%\n" +
@@ -618,8 +628,9 @@ var file_catalog_catalogpb_catalog_proto_goTypes = []any{
 	(api.Kind)(0),              // 8: busd.v1.Kind
 	(*api.Rule)(nil),           // 9: busd.v1.Rule
 	(*Routing)(nil),            // 10: busd.catalog.Routing
-	(*api.Key)(nil),            // 11: busd.v1.Key
-	(*Layout)(nil),             // 12: busd.catalog.Layout
+	(*Move)(nil),               // 11: busd.catalog.Move
+	(*api.Key)(nil),            // 12: busd.v1.Key
+	(*Layout)(nil),             // 13: busd.catalog.Layout
 }
 var file_catalog_catalogpb_catalog_proto_depIdxs = []int32{
 	7,  // 0: busd.catalog.Entity.settings:type_name -> busd.v1.Settings
@@ -628,17 +639,18 @@ var file_catalog_catalogpb_catalog_proto_depIdxs = []int32{
 	10, // 3: busd.catalog.Entity.routing:type_name -> busd.catalog.Routing
 	1,  // 4: busd.catalog.Entity.handover:type_name -> busd.catalog.Handover
 	10, // 5: busd.catalog.Entity.previous:type_name -> busd.catalog.Routing
-	10, // 6: busd.catalog.Handover.to:type_name -> busd.catalog.Routing
-	11, // 7: busd.catalog.KeySet.keys:type_name -> busd.v1.Key
-	0,  // 8: busd.catalog.Command.put_entities:type_name -> busd.catalog.Entity
-	12, // 9: busd.catalog.Command.put_layout:type_name -> busd.catalog.Layout
-	2,  // 10: busd.catalog.Command.put_keys:type_name -> busd.catalog.KeySet
-	3,  // 11: busd.catalog.Command.put_authority:type_name -> busd.catalog.Authority
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	11, // 6: busd.catalog.Entity.moves:type_name -> busd.catalog.Move
+	10, // 7: busd.catalog.Handover.to:type_name -> busd.catalog.Routing
+	12, // 8: busd.catalog.KeySet.keys:type_name -> busd.v1.Key
+	0,  // 9: busd.catalog.Command.put_entities:type_name -> busd.catalog.Entity
+	13, // 10: busd.catalog.Command.put_layout:type_name -> busd.catalog.Layout
+	2,  // 11: busd.catalog.Command.put_keys:type_name -> busd.catalog.KeySet
+	3,  // 12: busd.catalog.Command.put_authority:type_name -> busd.catalog.Authority
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_catalog_catalogpb_catalog_proto_init() }
@@ -647,6 +659,7 @@ func file_catalog_catalogpb_catalog_proto_init() {
 		return
 	}
 	file_catalog_catalogpb_layout_proto_init()
+	file_catalog_catalogpb_move_proto_init()
 	file_catalog_catalogpb_routing_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

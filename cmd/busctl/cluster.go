@@ -16,7 +16,7 @@ import (
 type clusterCommands struct {
 	Status    clusterStatusCommand `cmd:"" help:"Show the nodes, the leaders, and each replica's lag and disk."`
 	Wait      clusterWaitCommand   `cmd:"" help:"Wait until every store has its leader and its replicas."`
-	AddStores addStoresCommand     `cmd:"" help:"Make more stores, for the entities that are created from then on."`
+	AddStores addStoresCommand     `cmd:"" help:"Make more stores, for new entities and for 'store rebalance'."`
 	Drain     drainCommand         `cmd:"" help:"Move a node's leaders and clients to the others, for maintenance."`
 	Resume    resumeCommand        `cmd:"" help:"Put a drained node back in service."`
 	Remove    removeNodeCommand    `cmd:"" help:"Move a node's replicas to the others, and drop it for good."`

@@ -15,6 +15,11 @@ type storeCommands struct {
 	List    storeListCommand    `cmd:"" help:"List the stores and their states."`
 	Disable storeDisableCommand `cmd:"" help:"Take a store out of service."`
 	Enable  storeEnableCommand  `cmd:"" help:"Put a store back in service."`
+
+	Move       storeMoveCommand       `cmd:"" help:"Move a fragment to another store, under traffic."`
+	Moves      storeMovesCommand      `cmd:"" help:"List the moves that are under way."`
+	CancelMove storeCancelMoveCommand `cmd:"" help:"Leave a moving fragment where it is."`
+	Rebalance  storeRebalanceCommand  `cmd:"" help:"Move fragments until the stores have about as many each."`
 }
 
 type storeView struct {

@@ -96,6 +96,8 @@ type Command struct {
 	//	*Command_Cancel
 	//	*Command_SetState
 	//	*Command_Transact
+	//	*Command_Relocate
+	//	*Command_Parcel
 	//	*Command_AdoptRecords
 	//	*Command_Revive
 	//	*Command_SetRedrive
@@ -235,6 +237,24 @@ func (x *Command) GetTransact() *Transact {
 	return nil
 }
 
+func (x *Command) GetRelocate() *Relocate {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Relocate); ok {
+			return x.Relocate
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetParcel() *Parcel {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Parcel); ok {
+			return x.Parcel
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetAdoptRecords() *AdoptRecords {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_AdoptRecords); ok {
@@ -308,6 +328,14 @@ type Command_Transact struct {
 	Transact *Transact `protobuf:"bytes,11,opt,name=transact,proto3,oneof"`
 }
 
+type Command_Relocate struct {
+	Relocate *Relocate `protobuf:"bytes,40,opt,name=relocate,proto3,oneof"`
+}
+
+type Command_Parcel struct {
+	Parcel *Parcel `protobuf:"bytes,41,opt,name=parcel,proto3,oneof"`
+}
+
 type Command_AdoptRecords struct {
 	AdoptRecords *AdoptRecords `protobuf:"bytes,30,opt,name=adopt_records,json=adoptRecords,proto3,oneof"`
 }
@@ -339,6 +367,10 @@ func (*Command_Cancel) isCommand_Kind() {}
 func (*Command_SetState) isCommand_Kind() {}
 
 func (*Command_Transact) isCommand_Kind() {}
+
+func (*Command_Relocate) isCommand_Kind() {}
+
+func (*Command_Parcel) isCommand_Kind() {}
 
 func (*Command_AdoptRecords) isCommand_Kind() {}
 
@@ -1663,10 +1695,10 @@ var File_fragment_fragmentpb_command_proto protoreflect.FileDescriptor
 
 const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\n" +
-	"!fragment/fragmentpb/command.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a!fragment/fragmentpb/reroute.proto\x1a\x1ffragment/fragmentpb/state.proto\"Y\n" +
+	"!fragment/fragmentpb/command.proto\x12\rbusd.fragment\x1a\x0eapi/busd.proto\x1a\x1fcatalog/catalogpb/catalog.proto\x1a\x1efragment/fragmentpb/move.proto\x1a!fragment/fragmentpb/reroute.proto\x1a\x1ffragment/fragmentpb/state.proto\"Y\n" +
 	"\x05Entry\x12\x1c\n" +
 	"\tbehaviour\x18\x01 \x01(\rR\tbehaviour\x122\n" +
-	"\bcommands\x18\x02 \x03(\v2\x16.busd.fragment.CommandR\bcommands\"\xda\x05\n" +
+	"\bcommands\x18\x02 \x03(\v2\x16.busd.fragment.CommandR\bcommands\"\xc2\x06\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x14\n" +
@@ -1679,7 +1711,9 @@ const file_fragment_fragmentpb_command_proto_rawDesc = "" +
 	"\x06cancel\x18\t \x01(\v2\x15.busd.fragment.CancelH\x00R\x06cancel\x126\n" +
 	"\tset_state\x18\n" +
 	" \x01(\v2\x17.busd.fragment.SetStateH\x00R\bsetState\x125\n" +
-	"\btransact\x18\v \x01(\v2\x17.busd.fragment.TransactH\x00R\btransact\x12B\n" +
+	"\btransact\x18\v \x01(\v2\x17.busd.fragment.TransactH\x00R\btransact\x125\n" +
+	"\brelocate\x18( \x01(\v2\x17.busd.fragment.RelocateH\x00R\brelocate\x12/\n" +
+	"\x06parcel\x18) \x01(\v2\x15.busd.fragment.ParcelH\x00R\x06parcel\x12B\n" +
 	"\radopt_records\x18\x1e \x01(\v2\x1b.busd.fragment.AdoptRecordsH\x00R\fadoptRecords\x12/\n" +
 	"\x06revive\x18\x14 \x01(\v2\x15.busd.fragment.ReviveH\x00R\x06revive\x12<\n" +
 	"\vset_redrive\x18\x15 \x01(\v2\x19.busd.fragment.SetRedriveH\x00R\n" +
@@ -1823,12 +1857,14 @@ var file_fragment_fragmentpb_command_proto_goTypes = []any{
 	(*Member)(nil),           // 21: busd.fragment.Member
 	nil,                      // 22: busd.fragment.Transfer.RefusalsEntry
 	(*catalogpb.Entity)(nil), // 23: busd.catalog.Entity
-	(*AdoptRecords)(nil),     // 24: busd.fragment.AdoptRecords
-	(*api.Error)(nil),        // 25: busd.v1.Error
-	(*History)(nil),          // 26: busd.fragment.History
-	(*api.Delivery)(nil),     // 27: busd.v1.Delivery
-	(*api.Settlement)(nil),   // 28: busd.v1.Settlement
-	(*Redrive)(nil),          // 29: busd.fragment.Redrive
+	(*Relocate)(nil),         // 24: busd.fragment.Relocate
+	(*Parcel)(nil),           // 25: busd.fragment.Parcel
+	(*AdoptRecords)(nil),     // 26: busd.fragment.AdoptRecords
+	(*api.Error)(nil),        // 27: busd.v1.Error
+	(*History)(nil),          // 28: busd.fragment.History
+	(*api.Delivery)(nil),     // 29: busd.v1.Delivery
+	(*api.Settlement)(nil),   // 30: busd.v1.Settlement
+	(*Redrive)(nil),          // 31: busd.fragment.Redrive
 }
 var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	1,  // 0: busd.fragment.Entry.commands:type_name -> busd.fragment.Command
@@ -1840,39 +1876,41 @@ var file_fragment_fragmentpb_command_proto_depIdxs = []int32{
 	16, // 6: busd.fragment.Command.cancel:type_name -> busd.fragment.Cancel
 	17, // 7: busd.fragment.Command.set_state:type_name -> busd.fragment.SetState
 	20, // 8: busd.fragment.Command.transact:type_name -> busd.fragment.Transact
-	24, // 9: busd.fragment.Command.adopt_records:type_name -> busd.fragment.AdoptRecords
-	10, // 10: busd.fragment.Command.revive:type_name -> busd.fragment.Revive
-	13, // 11: busd.fragment.Command.set_redrive:type_name -> busd.fragment.SetRedrive
-	18, // 12: busd.fragment.Command.set_owner:type_name -> busd.fragment.SetOwner
-	7,  // 13: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
-	5,  // 14: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
-	4,  // 15: busd.fragment.Append.outbox:type_name -> busd.fragment.List
-	25, // 16: busd.fragment.Append.refusal:type_name -> busd.v1.Error
-	22, // 17: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
-	26, // 18: busd.fragment.Transfer.history:type_name -> busd.fragment.History
-	6,  // 19: busd.fragment.Transfer.import:type_name -> busd.fragment.Import
-	4,  // 20: busd.fragment.Transfer.returning:type_name -> busd.fragment.List
-	4,  // 21: busd.fragment.Import.list:type_name -> busd.fragment.List
-	27, // 22: busd.fragment.Import.as:type_name -> busd.v1.Delivery
-	4,  // 23: busd.fragment.Settle.list:type_name -> busd.fragment.List
-	9,  // 24: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
-	4,  // 25: busd.fragment.Settle.forward:type_name -> busd.fragment.List
-	28, // 26: busd.fragment.Change.how:type_name -> busd.v1.Settlement
-	8,  // 27: busd.fragment.Revive.messages:type_name -> busd.fragment.Settle
-	11, // 28: busd.fragment.Revive.replacement:type_name -> busd.fragment.Replacement
-	12, // 29: busd.fragment.Revive.step:type_name -> busd.fragment.RedriveStep
-	29, // 30: busd.fragment.SetRedrive.redrive:type_name -> busd.fragment.Redrive
-	15, // 31: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
-	19, // 32: busd.fragment.SetOwner.owner:type_name -> busd.fragment.Owner
-	21, // 33: busd.fragment.Transact.members:type_name -> busd.fragment.Member
-	25, // 34: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
-	1,  // 35: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
-	25, // 36: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	24, // 9: busd.fragment.Command.relocate:type_name -> busd.fragment.Relocate
+	25, // 10: busd.fragment.Command.parcel:type_name -> busd.fragment.Parcel
+	26, // 11: busd.fragment.Command.adopt_records:type_name -> busd.fragment.AdoptRecords
+	10, // 12: busd.fragment.Command.revive:type_name -> busd.fragment.Revive
+	13, // 13: busd.fragment.Command.set_redrive:type_name -> busd.fragment.SetRedrive
+	18, // 14: busd.fragment.Command.set_owner:type_name -> busd.fragment.SetOwner
+	7,  // 15: busd.fragment.Append.origin:type_name -> busd.fragment.Origin
+	5,  // 16: busd.fragment.Append.transfer:type_name -> busd.fragment.Transfer
+	4,  // 17: busd.fragment.Append.outbox:type_name -> busd.fragment.List
+	27, // 18: busd.fragment.Append.refusal:type_name -> busd.v1.Error
+	22, // 19: busd.fragment.Transfer.refusals:type_name -> busd.fragment.Transfer.RefusalsEntry
+	28, // 20: busd.fragment.Transfer.history:type_name -> busd.fragment.History
+	6,  // 21: busd.fragment.Transfer.import:type_name -> busd.fragment.Import
+	4,  // 22: busd.fragment.Transfer.returning:type_name -> busd.fragment.List
+	4,  // 23: busd.fragment.Import.list:type_name -> busd.fragment.List
+	29, // 24: busd.fragment.Import.as:type_name -> busd.v1.Delivery
+	4,  // 25: busd.fragment.Settle.list:type_name -> busd.fragment.List
+	9,  // 26: busd.fragment.Settle.changes:type_name -> busd.fragment.Change
+	4,  // 27: busd.fragment.Settle.forward:type_name -> busd.fragment.List
+	30, // 28: busd.fragment.Change.how:type_name -> busd.v1.Settlement
+	8,  // 29: busd.fragment.Revive.messages:type_name -> busd.fragment.Settle
+	11, // 30: busd.fragment.Revive.replacement:type_name -> busd.fragment.Replacement
+	12, // 31: busd.fragment.Revive.step:type_name -> busd.fragment.RedriveStep
+	31, // 32: busd.fragment.SetRedrive.redrive:type_name -> busd.fragment.Redrive
+	15, // 33: busd.fragment.Sweep.spared:type_name -> busd.fragment.Spared
+	19, // 34: busd.fragment.SetOwner.owner:type_name -> busd.fragment.Owner
+	21, // 35: busd.fragment.Transact.members:type_name -> busd.fragment.Member
+	27, // 36: busd.fragment.Transact.refusal:type_name -> busd.v1.Error
+	1,  // 37: busd.fragment.Transact.steps:type_name -> busd.fragment.Command
+	27, // 38: busd.fragment.Transfer.RefusalsEntry.value:type_name -> busd.v1.Error
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_fragment_fragmentpb_command_proto_init() }
@@ -1880,6 +1918,7 @@ func file_fragment_fragmentpb_command_proto_init() {
 	if File_fragment_fragmentpb_command_proto != nil {
 		return
 	}
+	file_fragment_fragmentpb_move_proto_init()
 	file_fragment_fragmentpb_reroute_proto_init()
 	file_fragment_fragmentpb_state_proto_init()
 	file_fragment_fragmentpb_command_proto_msgTypes[1].OneofWrappers = []any{
@@ -1891,6 +1930,8 @@ func file_fragment_fragmentpb_command_proto_init() {
 		(*Command_Cancel)(nil),
 		(*Command_SetState)(nil),
 		(*Command_Transact)(nil),
+		(*Command_Relocate)(nil),
+		(*Command_Parcel)(nil),
 		(*Command_AdoptRecords)(nil),
 		(*Command_Revive)(nil),
 		(*Command_SetRedrive)(nil),

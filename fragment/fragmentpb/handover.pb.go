@@ -108,8 +108,10 @@ type LockedList struct {
 	List     *List                  `protobuf:"bytes,3,opt,name=list,proto3" json:"list,omitempty"`
 	Holds    []*SessionHold         `protobuf:"bytes,4,rep,name=holds,proto3" json:"holds,omitempty"`
 	// In order of counter.
-	Locks         []*MessageLock `protobuf:"bytes,5,rep,name=locks,proto3" json:"locks,omitempty"`
-	Holders       []string       `protobuf:"bytes,6,rep,name=holders,proto3" json:"holders,omitempty"`
+	Locks []*MessageLock `protobuf:"bytes,5,rep,name=locks,proto3" json:"locks,omitempty"`
+	// The terms of the other stores that its tokens may be from.
+	Terms         []uint64 `protobuf:"varint,10,rep,packed,name=terms,proto3" json:"terms,omitempty"`
+	Holders       []string `protobuf:"bytes,6,rep,name=holders,proto3" json:"holders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -175,6 +177,13 @@ func (x *LockedList) GetHolds() []*SessionHold {
 func (x *LockedList) GetLocks() []*MessageLock {
 	if x != nil {
 		return x.Locks
+	}
+	return nil
+}
+
+func (x *LockedList) GetTerms() []uint64 {
+	if x != nil {
+		return x.Terms
 	}
 	return nil
 }
@@ -343,14 +352,16 @@ const file_fragment_fragmentpb_handover_proto_rawDesc = "" +
 	"last_nonce\x18\x02 \x01(\x04R\tlastNonce\x12\x1c\n" +
 	"\tforgotten\x18\x03 \x01(\x04R\tforgotten\x12\x16\n" +
 	"\x06lapsed\x18\x04 \x03(\x04R\x06lapsed\x12/\n" +
-	"\x05lists\x18\x05 \x03(\v2\x19.busd.fragment.LockedListR\x05lists\"\xe7\x01\n" +
+	"\x05lists\x18\x05 \x03(\v2\x19.busd.fragment.LockedListR\x05lists\"\xfd\x01\n" +
 	"\n" +
 	"LockedList\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12'\n" +
 	"\x04list\x18\x03 \x01(\v2\x13.busd.fragment.ListR\x04list\x120\n" +
 	"\x05holds\x18\x04 \x03(\v2\x1a.busd.fragment.SessionHoldR\x05holds\x120\n" +
-	"\x05locks\x18\x05 \x03(\v2\x1a.busd.fragment.MessageLockR\x05locks\x12\x18\n" +
+	"\x05locks\x18\x05 \x03(\v2\x1a.busd.fragment.MessageLockR\x05locks\x12\x14\n" +
+	"\x05terms\x18\n" +
+	" \x03(\x04R\x05terms\x12\x18\n" +
 	"\aholders\x18\x06 \x03(\tR\aholders\"\x7f\n" +
 	"\vSessionHold\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +

@@ -118,6 +118,10 @@ var rules = map[string]rule{
 
 	api.Admin_ListStores_FullMethodName:      manageNamespace,
 	api.Admin_SetStoreEnabled_FullMethodName: manageNamespace.audit(),
+	api.Admin_MoveFragment_FullMethodName:    manageNamespace.audit(),
+	api.Admin_CancelMove_FullMethodName:      manageNamespace.audit(),
+	api.Admin_ListMoves_FullMethodName:       manageNamespace,
+	api.Admin_RebalanceStores_FullMethodName: manageNamespace.audit(),
 	api.Admin_GetCluster_FullMethodName:      manageNamespace,
 	api.Admin_ChangeCluster_FullMethodName:   manageNamespace.audit(),
 	api.Admin_RecoverCluster_FullMethodName:  manageNamespace.audit(),

@@ -128,6 +128,10 @@ func attempts(openTransaction []byte) map[protoreflect.Name][]attempt {
 		"ListConnections": {try(operators, &api.ListConnectionsRequest{Entity: q})},
 
 		"ListStores":      {try(operators, &api.ListStoresRequest{})},
+		"MoveFragment":    {try(operators, &api.MoveFragmentRequest{Entity: "none"})},
+		"CancelMove":      {try(operators, &api.CancelMoveRequest{Entity: "none"})},
+		"ListMoves":       {try(operators, &api.ListMovesRequest{})},
+		"RebalanceStores": {try(operators, &api.RebalanceStoresRequest{DryRun: true})},
 		"SetStoreEnabled": {try(operators, &api.SetStoreEnabledRequest{Enabled: true})},
 		"GetCluster":      {try(operators, &api.GetClusterRequest{})},
 		"ChangeCluster":   {try(operators, &api.ChangeClusterRequest{})},
