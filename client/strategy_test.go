@@ -144,6 +144,11 @@ func TestTopicAndItsSessionsAreCheckedWhicheverComesFirst(t *testing.T) {
 	r.create(r.Subscriptions("t"), "s", client.Sessions(), client.Rules(&client.Rule{Name: "r", Action: "SET sys.SessionId = sys.PartitionKey"}))
 	_, err = r.Topics().Update(r.ctx, "t", client.AddHotKey(&client.HotKey{Key: "a", Fragments: 2}))
 	requireError(t, err, client.ErrInvalidArgument, surelyFailed, `"t/subscriptions/s" has sessions`)
+
+	// It goes by "ab", and the session of that id by "a".
+	_, err = r.Sender("t").Send(r.ctx, &client.Message{ID: "stray", PartitionKey: "ab"})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"stray"}, idsOf(r.storedIn("t/subscriptions/s", client.DeadLetters())))
 }
 
 func TestForwardingGoesByTheTargetsStrategy(t *testing.T) {

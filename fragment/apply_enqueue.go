@@ -143,6 +143,9 @@ func (e *enqueuer) strands(c filter.Copy) bool {
 	if routing.IsPlain(e.entity().Routing) || !e.settings(c.Subscription).GetSessions() || c.Edited.SessionId == nil {
 		return false
 	}
+	if e.decoded.SessionId == nil && e.entity().Routing.GetKeyExpr() != "" { // which may tell a partition key from a session id
+		return true
+	}
 	key, keyed := e.decoded.RoutingKey()
 	return !keyed || key != *c.Edited.SessionId
 }
