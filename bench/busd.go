@@ -25,6 +25,7 @@ func launchBusd(s *server) error {
 // A plan says how to use busd. The zero plan is a plain queue.
 type plan struct {
 	settings []client.Setting
+	sending  []client.SenderOption
 	// With subscriptions the entity is a topic, and the first few have receivers.
 	subscriptions, receivers int
 	rule                     func(subscription int) *client.Rule
@@ -56,7 +57,7 @@ func (p plan) open(ctx context.Context, t target) (queue, error) {
 		pub.Close()
 		return nil, err
 	}
-	q := &busdQueue{t, p, pub, sub, pub.Sender(t.name)}
+	q := &busdQueue{t, p, pub, sub, pub.Sender(t.name, p.sending...)}
 	if err := q.create(ctx); err != nil && !errors.Is(err, client.ErrAlreadyExists) {
 		q.Close()
 		return nil, err

@@ -22,7 +22,7 @@ import (
 )
 
 type config struct {
-	Rows          []string      `default:"peers,azure,backlog,features,on-call,cluster" enum:"${rows}" placeholder:"ROW" help:"Groups or rows to measure, of ${enum} (default all)."`
+	Rows          []string      `default:"peers,azure,backlog,features,strategies,on-call,cluster" enum:"${rows}" placeholder:"ROW" help:"Groups or rows to measure, of ${enum} (default all)."`
 	Brokers       []string      `default:"${brokers}" enum:"${brokers}" placeholder:"NAME" help:"What to run (default ${default})."`
 	Rounds        int           `default:"3" help:"Rounds of each row that has no fixed size."`
 	Duration      time.Duration `default:"5s" help:"How long a flow sends."`

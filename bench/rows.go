@@ -78,9 +78,9 @@ func waitingRow(name string, w waiting) row {
 }
 
 var (
-	rows = slices.Concat(peerRows, azureRows, backlogRows, featureRows, busctlRows, waitingRows, onCallRows, resizeRows, clusterRows, watchRows)
+	rows = slices.Concat(peerRows, azureRows, backlogRows, featureRows, busctlRows, waitingRows, strategyRows, onCallRows, resizeRows, clusterRows, watchRows)
 	// groups are other names that --rows takes.
-	groups = map[string][]row{"peers": peerRows, "azure": azureRows, "backlog": backlogRows, "features": slices.Concat(featureRows, busctlRows, waitingRows), "waiting": waitingRows, "resizes": resizeRows, "on-call": onCallRows, "cluster": clusterRows}
+	groups = map[string][]row{"peers": peerRows, "azure": azureRows, "backlog": backlogRows, "features": slices.Concat(featureRows, busctlRows, waitingRows), "strategies": strategyRows, "waiting": waitingRows, "resizes": resizeRows, "on-call": onCallRows, "cluster": clusterRows}
 )
 
 var peerRows = []row{

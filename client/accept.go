@@ -60,7 +60,7 @@ func (c *Client) accept(ctx context.Context, from source, request *api.AcceptSes
 
 	request.Entity, request.Holder = from.entity, from.holder
 	if request.SessionId != nil {
-		from.home = api.SlotOf(*request.SessionId)
+		from.home = c.router.likelyHome(from.entity, *request.SessionId)
 	} else {
 		request.From = from.from
 	}

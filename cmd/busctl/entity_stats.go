@@ -23,7 +23,7 @@ func (cmd *statsCommand[N]) Help() string {
 type detailView struct {
 	entityStatsView
 	Fragments       []fragmentStatsView `json:"fragments"`
-	HotKeys         []keyShareView        `json:"hot_keys"`
+	HotKeys         []keyShareView      `json:"hot_keys"`
 	HotKeysWithheld bool                `json:"hot_keys_withheld,omitzero"`
 }
 

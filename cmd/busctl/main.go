@@ -25,6 +25,9 @@ type commands struct {
 	Topic          topicCommands           `cmd:"" set:"kind=topic" help:"Manage topics."`
 	Subscription   subscriptionCommands    `cmd:"" set:"kind=subscription" help:"Manage topics' subscriptions."`
 	Rule           ruleCommands            `cmd:"" help:"Manage and test the rules by which subscriptions select messages."`
+	Pin            pinCommands             `cmd:"" help:"Give keys fragments of their own."`
+	HotKey         hotKeyCommands          `cmd:"" help:"Spread busy keys over several fragments."`
+	Route          routeCommand            `cmd:"" help:"Say where a message or a file of keys would go, and why."`
 	Send           sendCommand             `cmd:"" help:"Send a message, or a file of them."`
 	Receive        receiveCommand          `cmd:"" help:"Take messages, print them, and then settle them."`
 	Peek           peekCommand             `cmd:"" help:"Print messages without taking them."`
