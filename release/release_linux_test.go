@@ -36,7 +36,7 @@ func TestTheArchiveAndThePackageWork(t *testing.T) {
 	sendAndReceive(t, filepath.Join(dist, archive), "busctl")
 	run(t, dist, "dpkg-deb", "--extract", deb, "root")
 	sendAndReceive(t, filepath.Join(dist, "root/usr/bin"), "busdctl")
-	for _, path := range strings.Fields(run(t, dist, "dpkg-query", "--listfiles", "systemd")) {
+	for path := range strings.FieldsSeq(run(t, dist, "dpkg-query", "--listfiles", "systemd")) {
 		info, err := os.Lstat(filepath.Join(dist, "root", path))
 		assert.True(t, err != nil || info.IsDir(), "systemd has %s too, so dpkg would refuse the package", path)
 	}
