@@ -118,9 +118,13 @@ func (g *Grant) CheckWork(entity string, work *api.Work) error {
 	return err
 }
 
-// CheckSettings checks the creation or update of an entity. To forward is to send.
+// CheckSettings checks the creation or update of an entity. To forward is to send,
+// and to join a partition group is to have a say over other entities.
 func (g *Grant) CheckSettings(entity string, settings *api.Settings) error {
 	err := g.Check(entity, Manage)
+	if err == nil && settings.GetPartitionGroup() != "" {
+		err = g.Check(Namespace, Manage)
+	}
 	for _, target := range []string{settings.GetForwardTo(), settings.GetForwardDeadLettersTo()} {
 		if err == nil && target != "" {
 			err = g.Check(target, Send)

@@ -11022,7 +11022,9 @@ type Move struct {
 	CopiedBytes uint64 `protobuf:"varint,6,opt,name=copied_bytes,json=copiedBytes,proto3" json:"copied_bytes,omitempty"`
 	TotalBytes  uint64 `protobuf:"varint,7,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
 	// What holds it up, for people.
-	Obstacle      string `protobuf:"bytes,8,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	Obstacle string `protobuf:"bytes,8,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	// From MoveFragment: the other members of its partition group, whose fragment moves too.
+	Partners      []string `protobuf:"bytes,9,rep,name=partners,proto3" json:"partners,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -11111,6 +11113,13 @@ func (x *Move) GetObstacle() string {
 		return x.Obstacle
 	}
 	return ""
+}
+
+func (x *Move) GetPartners() []string {
+	if x != nil {
+		return x.Partners
+	}
+	return nil
 }
 
 type GetClusterRequest struct {
@@ -12493,7 +12502,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x16RebalanceStoresRequest\x12\x17\n" +
 	"\adry_run\x18\x01 \x01(\bR\x06dryRun\",\n" +
 	"\x05Moves\x12#\n" +
-	"\x05moves\x18\x01 \x03(\v2\r.busd.v1.MoveR\x05moves\"\xe7\x02\n" +
+	"\x05moves\x18\x01 \x03(\v2\r.busd.v1.MoveR\x05moves\"\x83\x03\n" +
 	"\x04Move\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x12\n" +
@@ -12503,7 +12512,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\fcopied_bytes\x18\x06 \x01(\x04R\vcopiedBytes\x12\x1f\n" +
 	"\vtotal_bytes\x18\a \x01(\x04R\n" +
 	"totalBytes\x12\x1a\n" +
-	"\bobstacle\x18\b \x01(\tR\bobstacle\"|\n" +
+	"\bobstacle\x18\b \x01(\tR\bobstacle\x12\x1a\n" +
+	"\bpartners\x18\t \x03(\tR\bpartners\"|\n" +
 	"\x05Stage\x12\x11\n" +
 	"\rSTAGE_WAITING\x10\x00\x12\x11\n" +
 	"\rSTAGE_COPYING\x10\x01\x12\x13\n" +

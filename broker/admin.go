@@ -16,7 +16,7 @@ import (
 
 // CreateEntity makes an entity. Fragments on a store that is down are made when it returns.
 func (b *Broker) CreateEntity(request *api.CreateEntityRequest) (*api.Entity, error) {
-	definition, err := define(request)
+	definition, err := b.define(request)
 	if err != nil {
 		return nil, err
 	}
@@ -28,12 +28,12 @@ func (b *Broker) CreateEntity(request *api.CreateEntityRequest) (*api.Entity, er
 
 func (h host) CreateEntity(_ context.Context, request *api.CreateEntityRequest) (*api.Entity, error) {
 	b := h.Broker
-	definition, err := define(request)
-	if err != nil {
-		return nil, err
-	}
 	var created *entity
-	err = b.change(func() error {
+	err := b.change(func() error {
+		definition, err := b.define(request)
+		if err != nil {
+			return err
+		}
 		if e := b.entityByName(definition.Name); e != nil {
 			return api.ErrAlreadyExists.Withf("%s %q already exists", e.definition().Kind.Noun(), e.name())
 		}
@@ -43,15 +43,18 @@ func (h host) CreateEntity(_ context.Context, request *api.CreateEntityRequest) 
 		if err := cmp.Or(b.place(definition), b.checkTargets(request.Settings)); err != nil {
 			return err
 		}
-		err := b.put(definition)
+		if err := b.checkForwardedRegions(definition); err != nil {
+			return err
+		}
+		err = b.put(definition)
 		created = b.entityByID(definition.Id)
 		return err
 	})
 	return described(created, err)
 }
 
-// define checks all of a new entity that does not depend on the others.
-func define(request *api.CreateEntityRequest) (_ *catalogpb.Entity, err error) {
+// define checks all of a new entity that does not depend on others, but for those of its partition group.
+func (b *Broker) define(request *api.CreateEntityRequest) (_ *catalogpb.Entity, err error) {
 	if err := catalog.CheckName(request.Name); err != nil {
 		return nil, err
 	}
@@ -75,14 +78,21 @@ func define(request *api.CreateEntityRequest) (_ *catalogpb.Entity, err error) {
 	if definition.Rules, err = catalog.ChangeRules(nil, nil, rules); err != nil {
 		return nil, err
 	}
-	if definition.Settings, err = catalog.NewSettings(definition.Kind, request.Settings); err == nil && !subscription {
+	chosen, err := b.inherit(request.Name, request.Settings)
+	if err != nil {
+		return nil, err
+	}
+	if definition.Settings, err = catalog.NewSettings(definition.Kind, chosen); err == nil && !subscription {
 		definition.Routing, err = routing.Plan(nil, definition.Settings, 0)
 	}
-	return definition, cmp.Or(err, checkTargetNames(definition.Name, request.Settings))
+	return definition, cmp.Or(err, b.checkRegionsExist(definition.Routing), checkTargetNames(definition.Name, request.Settings))
 }
 
-// place chooses a new entity's stores. A subscription has its topic's.
+// place chooses a new entity's stores. A subscription has its topic's, and a member its group's.
 func (b *Broker) place(definition *catalogpb.Entity) error {
+	if members := b.partners(definition); len(members) > 0 {
+		return join(definition, members)
+	}
 	name, subscription, ok := api.SplitSubscription(definition.Name)
 	if !ok {
 		return b.placeFragments(definition, routing.Width(definition.Routing))

@@ -90,7 +90,7 @@ func (e *entity) describeWith(tallies []*pb.Tally) *api.Entity {
 	for index, tally := range tallies {
 		f := &api.Fragment{Id: uint32(index), Store: e.definition().Stores[index], Available: tally != nil, Counts: cmp.Or(tally.GetCounts(), &api.Counts{})}
 		addCounts(d.Counts, f.Counts)
-		f.Pin = routing.PinOf(e.root().definition().Routing, f.Id)
+		f.Pin, f.Region = routing.PinOf(e.root().definition().Routing, f.Id), e.regionOf(f.Id)
 		d.Fragments = append(d.Fragments, f)
 	}
 	for _, subscription := range e.allSubscriptions() {

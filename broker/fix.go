@@ -98,11 +98,14 @@ func (e *entity) prepareResend(how *fragment.Fixing, before *api.Delivery) (err 
 		return api.ErrNotAllowed.Withf("a subscription has no scheduled messages; keep the scheduled time as it is")
 	}
 	table := e.table()
-	from, _ := table.Route(&old) // one that has no place now has no key either
+	index := api.FragmentOf(how.Sequence)
+	from, _ := table.RouteFrom(index, &old) // one that has no place now has no key either
 	to, err := table.Route(&next)
 	switch {
 	case err != nil:
 		return err
+	case to.Region != e.regionOf(index):
+		return api.ErrNotAllowed.Withf("the replacement is stored where the message is, and so must belong to region %s; send it, and then delete the message", e.regionOf(index))
 	case from.Key == to.Key && from.Keyed == to.Keyed && from.Fragment == to.Fragment:
 	case !table.Plain():
 		return api.ErrNotAllowed.Withf("%q is partitioned, so the replacement must keep the message's key; to change that, send it and then delete the message", e.name())

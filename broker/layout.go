@@ -30,4 +30,7 @@ func (v *version) describeLayout(located *api.LocateResponse) {
 	located.Layout, located.Stores, located.Shared, located.Slots = v.layout(), v.Stores, v.table.Shared(), v.table.Slots()
 	located.RoutesById, located.HasKeyExpr, located.Sticky = v.Routing.ById, v.Routing.KeyExpr != "", v.Routing.Sticky
 	located.SenderChooses = v.table.SenderChooses()
+	for index := 0; len(v.Routing.Regions) > 0 && index < len(v.Stores); index++ {
+		located.Regions = append(located.Regions, regionOf(v.Entity, uint32(index)))
+	}
 }

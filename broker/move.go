@@ -32,13 +32,15 @@ func (h host) MoveFragment(_ context.Context, request *api.MoveFragmentRequest) 
 		}
 		from, move := definition.Stores[request.Fragment], definition.MoveOf(request.Fragment)
 		r := catalog.Relocation{Entity: definition, Fragment: request.Fragment, To: request.Store}
+		partners := h.partners(definition)
+		defer func() { described.Partners = namesOf(partners) }()
 		switch described = describeRelocation(r); {
 		case move != nil && move.To == r.To && !cancelled(definition, move):
 			described = h.describeMove(definition, move)
 		case move == nil && from == r.To:
 			described.Stage = api.Move_STAGE_DONE
 		default:
-			return h.beginMoves(r)
+			return h.beginMoves(withPartners(r, partners)...)
 		}
 		return nil
 	})
@@ -123,8 +125,7 @@ func (h host) RebalanceStores(_ context.Context, request *api.RebalanceStoresReq
 	begun := &api.Moves{}
 	err := h.change(func() error {
 		up, _ := h.storesByHealth()
-		plan := catalog.Balance(h.catalog.Entities(), up, func(r catalog.Relocation) bool { return h.checkMove(r) == nil })
-		plan = plan[:min(len(plan), maxPlannedMoves)]
+		plan := h.planBalance(up)
 		for _, r := range plan {
 			begun.Moves = append(begun.Moves, describeRelocation(r))
 		}

@@ -146,6 +146,9 @@ func (m *mover) confirmCleared(ctx context.Context, definition *catalogpb.Entity
 	leftover := m.from
 	if cancelled(definition, move) {
 		leftover = m.to
+		if err := m.recallPartners(ctx); err != nil {
+			return err
+		}
 	}
 	r, err := askStore(m, leftover, cluster.Repeatable, m.site(leftover), host.GetResidence, pb.HostClient.GetResidence)
 	if err != nil {

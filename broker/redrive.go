@@ -67,7 +67,10 @@ func (e *entity) redriveTarget(request *api.StartRedriveRequest) (uint64, error)
 	if err != nil || target == e && request.Subqueue == api.Subqueue_SUBQUEUE_DEAD_LETTER {
 		return 0, err
 	}
-	return target.definition().Id, asError(target.checkSendable())
+	if err := target.checkSendable(); err != nil {
+		return 0, err
+	}
+	return target.definition().Id, asError(checkStaysIn(e.root().definition().Routing, target.definition()))
 }
 
 // planRedrive gives each fragment that is up its part. Every part is bounded before

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -23,26 +24,35 @@ const (
 	maxUndrained = 64
 )
 
-var errUnsettled = api.ErrNotAllowed.Withf("its last change is still under way")
+// unsettled is the error of a change that must wait for an entity's last.
+type unsettled struct{ *entity }
+
+func (unsettled) Error() string { return "its last change is still under way" }
 
 // reroute is like edit, for a change of settings that may ask for another routing. It
 // gives an earlier handover a moment to end, and its own a moment to take effect.
 func (b *Broker) reroute(kind api.Kind, name string, edit func(*catalogpb.Entity) error) (e *entity, err error) {
 	for began := time.Now(); ; time.Sleep(rerouteRest) {
-		var busy bool
-		e, err = b.edit(kind, name, func(definition *catalogpb.Entity) error {
+		err = b.change(func() (err error) {
+			if e, err = b.entityOf(kind, name); err != nil {
+				return err
+			}
+			definition := e.definition().CloneVT()
 			if err := edit(definition); err != nil {
 				return err
 			}
-			err := b.planHandover(definition)
-			busy = err == errUnsettled
-			return err
+			definitions, err := b.planChange(definition)
+			if err != nil {
+				return err
+			}
+			return b.put(definitions...)
 		})
-		if !busy {
+		busy, isBusy := errors.AsType[unsettled](err)
+		if !isBusy {
 			break
 		}
 		if time.Since(began) > briefly {
-			return nil, errUnsettled.Withf("%q cannot change its routing again yet: %s", e.name(), e.handover().Summary())
+			return nil, api.ErrNotAllowed.Withf("%q cannot change its routing again yet: %s", busy.name(), busy.handover().Summary())
 		}
 	}
 	if err != nil {
@@ -57,6 +67,19 @@ func (b *Broker) reroute(kind api.Kind, name string, edit func(*catalogpb.Entity
 		}
 	}
 	return e, nil
+}
+
+// planChange returns all that must be recorded for an entity's next definition.
+func (b *Broker) planChange(next *catalogpb.Entity) ([]*catalogpb.Entity, error) {
+	if err := cmp.Or(b.checkRegrouping(next), b.planHandover(next)); err != nil {
+		return nil, err
+	}
+	definitions, err := b.planPartners(next)
+	definitions = append(definitions, next)
+	for _, definition := range definitions {
+		err = cmp.Or(err, b.checkForwardedRegions(definition))
+	}
+	return definitions, err
 }
 
 // planRouting returns the routing that a definition's settings ask for, or nil if it has that or is on its way to it.
@@ -77,6 +100,9 @@ func (b *Broker) planRouting(definition *catalogpb.Entity) (*catalogpb.Routing, 
 			return nil, err
 		}
 	}
+	if err := b.checkRegionsExist(next); err != nil {
+		return nil, err
+	}
 	return next, nil
 }
 
@@ -93,7 +119,7 @@ func (b *Broker) planHandover(definition *catalogpb.Entity) error {
 	// A session is in one place at a time, so it must have arrived before it can move on.
 	hasSessions := slices.ContainsFunc(e.consumers(), func(c *entity) bool { return c.settings().GetSessions() })
 	if definition.Handover != nil || definition.Undrained > 0 && hasSessions || definition.Undrained == maxUndrained {
-		return errUnsettled
+		return unsettled{e}
 	}
 	if down := e.down(); len(down) > 0 {
 		return e.checkUp(down[0]).Withf("its routing cannot change while %v", e.checkUp(down[0]))
@@ -102,14 +128,28 @@ func (b *Broker) planHandover(definition *catalogpb.Entity) error {
 	return b.placeFragments(definition, routing.Width(next))
 }
 
-// placeFragments gives a queue or topic fragments up to a number.
+// placeFragments gives a queue or topic fragments up to a number, each on a store of its region.
 func (b *Broker) placeFragments(definition *catalogpb.Entity, width uint32) error {
-	up, down := b.storesByHealth()
-	if len(definition.Stores) > 0 {
-		down = nil // the handover would wait for them
+	growing := len(definition.Stores) > 0
+	for end := uint32(len(definition.Stores)); end < width; {
+		region := regionOf(definition, end)
+		for end < width && regionOf(definition, end) == region {
+			end++
+		}
+		up, down := b.storesIn(region)
+		if growing {
+			down = nil // the handover would wait for them
+		}
+		switch {
+		case len(up)+len(down) > 0:
+		case region == "":
+			return api.ErrStoreUnavailable.Withf("the cluster has not yet formed")
+		default:
+			return api.ErrStoreUnavailable.Withf("no store of region %s is up", region)
+		}
+		if err := b.placeAroundPins(definition, end, up, down); err != nil {
+			return err
+		}
 	}
-	if len(up)+len(down) == 0 {
-		return api.ErrStoreUnavailable.Withf("the cluster has not yet formed")
-	}
-	return b.placeAroundPins(definition, width, up, down)
+	return nil
 }

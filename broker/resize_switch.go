@@ -173,7 +173,7 @@ func (h host) CopyRecords(_ context.Context, request *pb.CopyRecordsRequest) (*p
 			continue
 		}
 		for _, index := range to {
-			if index == f.id.Index {
+			if index == f.id.Index || !next.SameRegion(index, f.id.Index) {
 				continue
 			}
 			if records.ByFragment[index] == nil {

@@ -41,7 +41,8 @@ func (b *Broker) Route(request *api.RouteRequest) (*api.RouteResponse, error) {
 }
 
 func tryRouting(stored *catalogpb.Routing, messages []*api.Message, refusals []*api.Error) *api.RouteTrial {
-	table, trial := routing.New(stored), &api.RouteTrial{Fragments: routing.Width(stored), Shared: stored.Shared}
+	table, trial := routing.New(stored), &api.RouteTrial{Fragments: routing.Width(stored)}
+	trial.Shared = table.Shared()
 	for i, m := range messages {
 		route, err := table.Route(m)
 		to := &api.Destination{Error: cmp.Or(refusals[i], err)}

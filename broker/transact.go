@@ -203,7 +203,7 @@ func (c *commit) route(retry bool) *api.Error {
 	if err != nil {
 		return err
 	}
-	shared := v.table.Shared()
+	shared := v.table.SharedIn(c.firstRegion(v))
 	c.Fragment.Index, c.routedBy = shared[xxhash.Sum64(c.ID)%uint64(len(shared))], new(v.generation())
 	if sends := c.request.Work.Sends; len(sends) > 0 {
 		if route, _ := v.route(sends[0]); route.Fixed { // or its plan refuses it

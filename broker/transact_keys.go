@@ -13,9 +13,9 @@ func transactionKey(route routing.Route, send bool) txn.Key {
 	return txn.Key{Text: route.Key, Keyed: route.Keyed, Send: send, Spread: route.Spread, Unordered: route.Unordered, Strand: route.Strand}
 }
 
-// storedKey gives the key of a message that was stored with a hash of it, and shares no memory with the message.
-func (v *version) storedKey(m *api.Message, hash uint32) txn.Key {
-	route, err := v.table.Route(m)
+// storedKey gives the key of a message that a fragment stored with a hash of it, and shares no memory with the message.
+func (v *version) storedKey(index uint32, m *api.Message, hash uint32) txn.Key {
+	route, err := v.table.RouteFrom(index, m)
 	if err != nil || v.Routing.KeyExpr != "" && api.KeyHash(route.Key) != hash {
 		// A rule or a receiver has changed what the expression reads, and only the hash is left.
 		return txn.Key{Text: fmt.Sprintf("the key with hash %x", hash), Keyed: hash != 0}

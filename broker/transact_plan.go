@@ -39,6 +39,9 @@ func (c *commit) plan(leader *fragment.Leader, work *api.Work) *api.Error {
 				return errViaFragment
 			}
 			encoded, err := target.encodeRouted(m, &decoded)
+			if err == nil {
+				err = c.checkRegion(target, &decoded)
+			}
 			// They wait here while their target is full. One who also settles must be able to drain this entity.
 			if err == nil && len(c.Settlements) == 0 {
 				err = c.room.claim(len(encoded))
@@ -70,7 +73,7 @@ func (c *commit) planDirect(messages []*api.Message) *api.Error {
 			return err
 		}
 		route, err := v.route(&decoded)
-		if err != nil {
+		if err = cmp.Or(err, c.checkRegion(root, &decoded)); err != nil {
 			return err
 		}
 		if diverted = diverted || !route.Fixed || route.Fragment != c.Fragment.Index; diverted && v.generation() == 0 {
@@ -152,7 +155,7 @@ func (c *commit) settledKeys(leader *fragment.Leader, others []txn.Key) (keys []
 		}
 		var m api.Message
 		_ = m.UnmarshalVTUnsafe(deliveries[0].EncodedMessage) // it was checked when it was sent
-		keys = append(keys, c.entity.root().current.Load().storedKey(&m, one[0].KeyHash()))
+		keys = append(keys, c.entity.root().current.Load().storedKey(c.Fragment.Index, &m, one[0].KeyHash()))
 	}
 	return keys, nil
 }

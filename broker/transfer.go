@@ -177,6 +177,9 @@ const (
 	reasonUnroutable     = "MessageNotRoutable"
 )
 
+// refusedStandIn is logged in the place of a refused message, which may not be stored where its target is.
+var refusedStandIn, _ = (&api.Message{Id: "refused"}).MarshalVT()
+
 // attempt sends messages to their target. It returns a refusal, or nil, for each
 // of the leading ones that have been decided.
 func (p pump) attempt(tried *attempts, found []fragment.Found, deliveries []*api.Delivery) []*api.Error {
@@ -219,10 +222,7 @@ func (p pump) attempt(tried *attempts, found []fragment.Found, deliveries []*api
 			m.Fragment = nil
 			d.EncodedMessage, _ = m.MarshalVT() // generated code that cannot fail
 		}
-		route, refusal := v.route(&m)
-		if refusal != nil {
-			route, refusal = routing.Route{Among: v.table.Shared()}, &api.Error{Code: reasonUnroutable, Message: refusal.Message}
-		}
+		route, refusal := p.route(v, &m)
 		index := route.Fragment
 		if !route.Fixed { // not by health, so that a second attempt finds the record of the first
 			index = route.Among[(uint64(p.index)+position/maxTransferMessages)%uint64(len(route.Among))]
@@ -245,11 +245,13 @@ func (p pump) attempt(tried *attempts, found []fragment.Found, deliveries []*api
 			}
 		}
 		part, transfer := parts[index], parts[index].Transfer
-		if refusal != nil {
-			transfer.Refusals[uint32(len(part.Messages))] = refusal
-		}
 		transfer.Positions, transfer.Origins = append(transfer.Positions, position), append(transfer.Origins, d.EnqueuedSequence)
-		part.add(v, route, &m, d.EncodedMessage, i)
+		if refusal == nil {
+			part.add(v, route, &m, d.EncodedMessage, i)
+		} else {
+			transfer.Refusals[uint32(len(part.Messages))] = refusal
+			part.add(v, routing.Route{}, &api.Message{}, refusedStandIn, i)
+		}
 	}
 
 	var pending sync.WaitGroup

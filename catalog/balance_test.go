@@ -36,8 +36,8 @@ func TestBalanceEvensEachEntityAndTheTotals(t *testing.T) {
 		}
 		var all []uint32
 		for _, entity := range entities {
-			require.LessOrEqual(t, spreadOf(destinations(entity), len(stores)), 1)
-			all = append(all, destinations(entity)...)
+			require.LessOrEqual(t, spreadOf(Destinations(entity), len(stores)), 1)
+			all = append(all, Destinations(entity)...)
 		}
 		require.LessOrEqual(t, spreadOf(all, len(stores)), 1)
 		require.Empty(t, Balance(entities, stores, anywhere), "the moves under way count")

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,7 @@ func defaultSettings(kind api.Kind) *api.Settings {
 		proto.Merge(s, &api.Settings{
 			Fragments: new(uint32(1)), DedupWindow: none, MaxMessageBytes: new(uint32(1 << 20)), MaxSizeBytes: new(uint64(0)),
 			KeyExpr: new(""), Partitioner: new(api.ConsistentHash), Keyless: new(api.RoundRobin), Pins: &api.Pins{}, HotKeys: &api.HotKeys{},
+			Regions: &api.Regions{}, RegionBy: new(""), PartitionGroup: new(""),
 		})
 	} else {
 		s.DeadLetterOnFilterError = new(true)
@@ -84,11 +86,23 @@ func (p *problems) overlay(kind api.Kind, s, chosen *api.Settings) *api.Settings
 		within(p, "fragments", uint64(s.GetFragments()), 1, api.MaxFragments, showCount)
 		within(p, "max message size", uint64(s.GetMaxMessageBytes()), 1<<10, api.MaxMessageBytes, showBytes)
 		p.duration("dedup window", s.DedupWindow, time.Second, 7*24*time.Hour)
+		p.placing(s)
 	}
 	if kind != api.Kind_KIND_TOPIC {
 		p.receiving(s)
 	}
 	return s
+}
+
+var groupName = regexp.MustCompile(`^[A-Za-z0-9._-]{0,128}$`)
+
+func (p *problems) placing(s *api.Settings) {
+	p.unless(groupName.MatchString(s.GetPartitionGroup()), "a partition group's name has up to 128 letters, digits and . - _")
+	if regions, err := api.FoldRegions(s.GetRegions().GetItems()); err != nil {
+		p.unless(false, err.Error())
+	} else {
+		s.Regions = &api.Regions{Items: regions}
+	}
 }
 
 func words(field protoreflect.FieldDescriptor) string {

@@ -89,9 +89,12 @@ func (l *layout) refresh() {
 
 func (l *layout) learn(answer *api.LocateResponse) *located {
 	known := &located{LocateResponse: answer, at: time.Now()}
-	for _, store := range answer.Stores {
+	for index, store := range answer.Stores {
 		leader, led := answer.Leaders[store]
 		known.fragments = append(known.fragments, FragmentInfo{Store: store, Available: led, Zone: answer.Zones[leader]})
+		if index < len(answer.Regions) {
+			known.fragments[index].Region = answer.Regions[index]
+		}
 	}
 	l.known.Store(known)
 	l.current.Store(true)

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/busd/busd/api"
@@ -47,7 +48,7 @@ func (m Moves) List(ctx context.Context, entity string) ([]*Move, error) {
 
 const maxMovePoll = 200 * time.Millisecond
 
-// Await waits until some moves have ended, and fails with [ErrCanceled] if any has left
+// Await waits until some moves have ended, with those of their partners, and fails with [ErrCanceled] if any has left
 // its fragment behind. progress, unless it is nil, is shown those that are under way.
 func (m Moves) Await(ctx context.Context, moves []*Move, progress func([]*Move)) error {
 	type place struct {
@@ -55,6 +56,11 @@ func (m Moves) Await(ctx context.Context, moves []*Move, progress func([]*Move))
 		fragment uint32
 	}
 	awaited := map[place]bool{}
+	for _, move := range moves {
+		for _, partner := range move.Partners {
+			moves = append(slices.Clip(moves), &Move{Entity: partner, Fragment: move.Fragment, To: move.To})
+		}
+	}
 	for _, move := range moves {
 		awaited[place{move.Entity, move.Fragment}] = true
 	}

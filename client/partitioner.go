@@ -32,6 +32,8 @@ type FragmentInfo struct {
 	Available bool
 	// Zone is that of the node that leads it, if that has one.
 	Zone string
+	// Region is set if the entity has regions. A message can go only to a fragment of its own.
+	Region string
 }
 
 // WithPartitioner chooses the fragment of each message that has no ToFragment. The entity

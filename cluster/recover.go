@@ -134,7 +134,7 @@ func (c *Cluster) chooseSurvivor(ctx context.Context, s survey, id uint32) (surv
 	case survivor != "":
 		return survivor, fmt.Sprintf("%s goes on from its replica on %s, without whatever that had not yet received", title(id), s.name(survivor)), nil
 	case damaged != "":
-		return damaged, fmt.Sprintf("%s goes on from what can be read of its damaged replica on %s", title(id), s.name(damaged)), nil
+		return damaged, fmt.Sprintf("%s goes on from what can be read of its damaged replica on %s, which may be nothing", title(id), s.name(damaged)), nil
 	default:
 		survivor, step = s.startEmpty(id, c.id)
 		return survivor, step, nil

@@ -35,6 +35,11 @@ func (p *planner) check(ctx context.Context, e *entity, c *Change, kept []*api.R
 					continue
 				}
 			}
+			if s.key == regionsKey || s.key == "region-by" { // each needs the other
+				if alone.Regions, alone.RegionBy = c.settings.Regions, c.settings.RegionBy; len(p.problems) > before {
+					continue
+				}
+			}
 			if err := try(name, alone); err != nil {
 				p.problems.addf(e.placeOf(s).line, "%s: %v", e.placeOf(s).key, err)
 			}
@@ -82,7 +87,7 @@ func (p *planner) checkSessions(ctx context.Context, e *entity, old *api.Entity)
 	}
 }
 
-var strategyKeys = []string{"fragments", "key-expr", "partitioner"}
+var strategyKeys = []string{"fragments", "key-expr", "partitioner", "region-by"}
 
 // standIn has good names, under which the rest of an entity with a bad one is checked.
 var standIn = map[api.Kind]string{queue: "q", topic: "t", subscription: api.SubscriptionName("t", "s")}

@@ -73,6 +73,7 @@ type planner struct {
 	// have and want are by folded name.
 	have     map[string]*api.Entity
 	want     map[string]*entity
+	groups   map[string]*group
 	problems problems
 	// failure is the first error that is not the file's fault.
 	failure error
@@ -96,6 +97,7 @@ func (f *File) Plan(ctx context.Context, b Broker, prune bool) (*Plan, error) {
 	for _, e := range f.entities {
 		p.want[fold(e.name)] = e
 	}
+	p.findGroups(f.entities)
 	for _, e := range f.entities {
 		p.compare(ctx, e)
 	}
@@ -131,6 +133,9 @@ func (p *planner) compare(ctx context.Context, e *entity) {
 		case s.key == "fragments" && e.settings.GetFragments() < old.Settings.GetFragments(): // or a resize would stop the next start
 			p.Warnings = append(p.Warnings, fmt.Sprintf("%q keeps its %d fragments, though the file gives it fewer", old.Name, old.Settings.GetFragments()))
 			continue
+		case s.key == regionsKey && fewerRegions(e.settings, old.Settings): // likewise
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%q keeps its regions %s, though the file gives it fewer", old.Name, s.show(old.Settings)))
+			continue
 		default:
 			c.detailf("%s: %s -> %s", s.key, s.show(old.Settings), s.show(e.settings))
 		}
@@ -142,7 +147,9 @@ func (p *planner) compare(ctx context.Context, e *entity) {
 	} else if c.Action == Create && e.kind == subscription {
 		c.detailf("add rule %s %s", api.DefaultRule, showRule(&api.Rule{}))
 	}
+	p.alignWithGroup(e, c)
 	p.checkTargets(e, old, c)
+	p.checkTargetRegions(e, c)
 	p.checkSessions(ctx, e, old)
 	if c.Action == Create || len(c.Details) > 0 {
 		p.Changes = append(p.Changes, c)

@@ -12,7 +12,7 @@ import (
 
 type resizeCommand[N entityName] struct {
 	Name      N    `embed:""`
-	Fragments int  `required:"" placeholder:"N" help:"How many it is to have."`
+	Fragments int  `required:"" placeholder:"N" help:"How many it is to have, in each region if it has any."`
 	Wait      bool `help:"Also wait until the old fragments have handed over every key that moves."`
 	confirmFlag
 }
@@ -50,7 +50,14 @@ func (cmd *resizeCommand[N]) Run(ctx context.Context, c *client.Client, out *out
 	if err != nil {
 		return err
 	}
-	text := linef("%s %q has %s.", strings.TrimSuffix(label(after.Kind.Noun()), ":"), after.Name, plural(cmd.Fragments, "fragment"))
+	count := plural(cmd.Fragments, "fragment")
+	if len(after.Settings.GetRegions().GetItems()) > 1 {
+		count += " in each region"
+	}
+	if group := after.Settings.GetPartitionGroup(); group != "" {
+		count += fmt.Sprintf(", like all of partition group %q", group)
+	}
+	text := linef("%s %q has %s.", strings.TrimSuffix(label(after.Kind.Noun()), ":"), after.Name, count)
 	if after.Handover.Left() > 0 {
 		text += linef("New sends use them all. The handover goes on: %s.", after.Handover.Summary())
 	}

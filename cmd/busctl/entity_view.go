@@ -42,6 +42,7 @@ type countsView struct {
 type fragmentView struct {
 	ID        uint32   `json:"id"`
 	Store     uint32   `json:"store"`
+	Region    string   `json:"region,omitzero"`
 	Available bool     `json:"available"`
 	Pin       *pinView `json:"pin,omitzero"`
 	countsView
@@ -53,7 +54,7 @@ func viewEntity(e *client.Entity) entityView {
 		CreatedAt: e.CreatedAt.AsTime(), UpdatedAt: e.UpdatedAt.AsTime(), Handover: viewHandover(e.Handover),
 	}
 	for _, f := range e.Fragments {
-		view.Fragments = append(view.Fragments, fragmentView{f.Id, f.Store, f.Available, viewPin(f.Pin), viewCounts(f.Counts)})
+		view.Fragments = append(view.Fragments, fragmentView{f.Id, f.Store, f.Region, f.Available, viewPin(f.Pin), viewCounts(f.Counts)})
 	}
 	if e.Kind == api.Kind_KIND_TOPIC {
 		view.Subscriptions, view.SQLFilters, view.CorrelationFilters = &e.Subscriptions, &e.SqlFilters, &e.CorrelationFilters
@@ -107,12 +108,13 @@ func (e entityView) String() string {
 		summary.add("Handover:", e.Handover.Stage+"; "+e.Handover.Summary)
 	}
 
-	fragments.add("FRAGMENT", "STORE", "STATE", "ACTIVE", "LOCKED", "DEAD-LETTER", "OTHER")
+	regional := regionColumn(len(e.Fragments) > 0 && e.Fragments[0].Region != "")
+	regional.add(&fragments, "REGION", "FRAGMENT", "STORE", "STATE", "ACTIVE", "LOCKED", "DEAD-LETTER", "OTHER")
 	for _, f := range e.Fragments {
 		if f.Available {
-			fragments.add(f.ID, f.Store, "available", f.Active, f.Locked, f.DeadLetter, f.other(), f.Pin.remark())
+			regional.add(&fragments, f.Region, f.ID, f.Store, "available", f.Active, f.Locked, f.DeadLetter, f.other(), f.Pin.remark())
 		} else {
-			fragments.add(f.ID, f.Store, "UNAVAILABLE", "?", "?", "?", "?", f.Pin.remark())
+			regional.add(&fragments, f.Region, f.ID, f.Store, "UNAVAILABLE", "?", "?", "?", "?", f.Pin.remark())
 		}
 	}
 	text := summary.String() + "\n" + fragments.String() + e.Handover.String()

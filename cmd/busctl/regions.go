@@ -37,3 +37,7 @@ func thinRegions(status *api.Cluster) (remarks []string) {
 	}
 	return remarks
 }
+
+type regionName string
+
+func (r regionName) String() string { return string(r) }

@@ -49,11 +49,17 @@ type sendingSettings struct {
 	MaxMessageSize *size          `placeholder:"SIZE" help:"The largest body: 1KiB to 100MiB (default 1MiB)."`
 	MaxSize        *sizeOrOff     `placeholder:"SIZE" help:"Refuse sends while it holds this much (default off)."`
 	strategyFlags
-	Keyless *string `placeholder:"HOW" help:"How messages without a key go round: round-robin (default), or sticky, which stays on a fragment for 64 sends at least."`
+	Keyless        *string   `placeholder:"HOW" help:"How messages without a key go round: round-robin (default), or sticky, which stays on a fragment for 64 sends at least."`
+	Regions        *[]string `placeholder:"NAME" help:"Have --fragments in each of these regions, such as eu,us, and store no message outside its own. More can be added."`
+	RegionBy       *string   `placeholder:"PROPERTY" help:"The property, or an expression, whose value is a message's region. Fixed at creation."`
+	PartitionGroup *string   `placeholder:"NAME" help:"Keep each key on the same fragment number and store as the group's other queues and topics, whose fragments, strategy and regions it takes. An empty name leaves the group."`
 }
 
 func (f sendingSettings) sending() client.Setting {
 	s := &api.Settings{Fragments: f.Fragments, DedupWindow: f.DedupWindow.wire(), KeyExpr: f.KeyExpr, Partitioner: f.Partitioner, Keyless: f.Keyless}
+	if s.RegionBy, s.PartitionGroup = f.RegionBy, f.PartitionGroup; f.Regions != nil {
+		s.Regions = &api.Regions{Items: *f.Regions}
+	}
 	if f.MaxMessageSize != nil {
 		s.MaxMessageBytes = new(uint32(min(int64(*f.MaxMessageSize), 1<<32-1))) // so that it cannot wrap into range
 	}

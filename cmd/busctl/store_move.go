@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -88,6 +89,9 @@ func (cmd *storeMoveCommand) Run(ctx context.Context, c *client.Client, out *out
 	m, err := c.Moves().Begin(ctx, cmd.Entity, cmd.Fragment, cmd.To)
 	if err == nil && cmd.Wait {
 		err = awaitMoves(ctx, c, out, []*client.Move{m})
+	}
+	if len(m.GetPartners()) > 0 && err == nil {
+		defer out.notef("the rest of its partition group goes with it: %s", strings.Join(m.Partners, ", "))
 	}
 	switch {
 	case err != nil:

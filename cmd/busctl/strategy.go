@@ -69,6 +69,9 @@ func viewStrategy(s *api.Settings) (view settingsView) {
 	view = append(view, viewSetting("key_expr", s.KeyExpr, showText)...)
 	view = append(view, viewSetting("partitioner", s.Partitioner, showText)...)
 	view = append(view, viewSetting("keyless", s.Keyless, showText)...)
+	view = append(view, viewList("regions", s.GetRegions().GetItems(), func(name string) regionName { return regionName(name) }))
+	view = append(view, viewSetting("region_by", s.RegionBy, showText)...)
+	view = append(view, viewSetting("partition_group", s.PartitionGroup, showText)...)
 	return append(view, viewList("pins", s.GetPins().GetItems(), viewPin), viewList("hot_keys", s.GetHotKeys().GetItems(), viewHotKey))
 }
 

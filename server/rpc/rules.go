@@ -76,7 +76,11 @@ var rules = map[string]rule{
 		return c.grant.CheckSettings(r.Name, r.Settings)
 	}).audit(),
 	api.Admin_UpdateEntity_FullMethodName: by(func(c *call, r *api.UpdateEntityRequest) error {
-		return c.grant.CheckSettings(r.Name, r.Settings)
+		err := c.grant.CheckSettings(r.Name, r.Settings)
+		if err == nil && c.broker.ReachesPartners(r) {
+			err = c.grant.Check(access.Namespace, access.Manage)
+		}
+		return err
 	}).audit(),
 	api.Admin_GetEntity_FullMethodName: by(func(c *call, r *api.GetEntityRequest) error {
 		if _, _, subscription := api.SplitSubscription(catalog.Fold(r.Name)); subscription {

@@ -18,11 +18,12 @@ func (n *node) settings(words string, args ...string) map[string]jsontext.Value 
 }
 
 func TestEverySettingHasAFlag(t *testing.T) {
-	n := newNode(t)
-	n.run("queue create sink")
+	n := newNode(t, "--region", "eu")
+	n.run("queue create sink --regions eu")
 	const (
 		common    = " --ttl 1h --auto-delete-on-idle 7d --status disabled --metadata mine"
-		sending   = " --fragments 2 --dedup-window 1m --max-message-size 2KiB --max-size 1MiB --key-expr key --partitioner murmur2 --keyless sticky"
+		sending   = " --fragments 2 --dedup-window 1m --max-message-size 2KiB --max-size 1MiB --key-expr key --partitioner murmur2 --keyless sticky" +
+			" --regions EU --region-by key --partition-group shop"
 		receiving = " --lock 5s --max-deliveries 3 --retry-delay 1s --retry-factor 1.5 --retry-max-delay 1m --retry-jitter 0.25" +
 			" --dead-letter-on-expiry --forward-dead-letters-to sink"
 	)
@@ -46,6 +47,7 @@ func TestEverySettingHasAFlag(t *testing.T) {
 		"retry_max_delay": `"1m"`, "retry_jitter": "0.25", "dead_letter_on_expiry": "true", "forward_dead_letters_to": `"sink"`,
 		"forward_to": `"sink"`, "dead_letter_on_filter_error": "false", "sessions": "true",
 		"key_expr": `"key"`, "partitioner": `"murmur2"`, "keyless": `"sticky"`, "pins": "[]", "hot_keys": "[]", "ordered_by_key": "true",
+		"regions": `["eu"]`, "region_by": `"key"`, "partition_group": `"shop"`,
 	}, shown)
 	assert.Len(t, shown, new(api.Settings).ProtoReflect().Descriptor().Fields().Len(), "a setting has no case here")
 
