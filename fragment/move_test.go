@@ -111,10 +111,12 @@ const wholeRound = 1 << 20
 
 func (j *journey) seal() {
 	j.meanwhile = func() {}
-	for !j.round(wholeRound).CaughtUp {
+	for caughtUp := false; !caughtUp; {
+		caughtUp = j.round(wholeRound).CaughtUp
 	}
 	j.enter(catalogpb.Move_STAGE_SEALED)
-	for !j.round(wholeRound).Parcel.Last {
+	for last := false; !last; {
+		last = j.round(wholeRound).Parcel.Last
 	}
 }
 
