@@ -205,6 +205,7 @@ func TestTransactionKeepsToOneRegion(t *testing.T) {
 	n.addQueue("q", inRegions("eu", "us"))
 	n.addQueue("next", inRegions("eu", "us"))
 	n.resize("q", 3) // after which a send for another fragment would go through the outbox
+	n.awaitHandedOver("q")
 	n.post("q", from("eu", "key"))
 	taken := completing(n.receive(1)...)
 	for _, work := range []*api.Work{

@@ -87,7 +87,11 @@ func TestDocsExamples(t *testing.T) {
 			if filepath.Base(path) == "security.md" {
 				begin = newSecureNode
 			}
-			n, dir := begin(t), t.TempDir()
+			var flags []string
+			if strings.Contains(page, "start `busd --region eu,us`") {
+				flags = []string{"--region", "eu,us"}
+			}
+			n, dir := begin(t, flags...), t.TempDir()
 			for _, e := range examples {
 				var printed transcript
 				shell := exec.CommandContext(t.Context(), "sh", "-c", e.command)

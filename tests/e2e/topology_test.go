@@ -225,9 +225,9 @@ func TestTopologyAtStart(t *testing.T) {
 	want := n.definitions()
 	n.kill()
 
-	require.NoError(t, os.WriteFile(file, []byte("queues:\n- name: new\n- name: q\n  fragments: 5\n"), 0o644))
+	require.NoError(t, os.WriteFile(file, []byte("queues:\n- name: new\n- name: q\n  sessions: true\n"), 0o644))
 	refused := start(t, command(t, "busd", "--data", n.data, "--listen", anyPort, "--http", anyPort, "--topology", file)).exits(1)
-	assert.Contains(t, refused.stderr.String(), file+":4: fragments:")
+	assert.Contains(t, refused.stderr.String(), file+":4: sessions:")
 	assert.NotContains(t, refused.stderr.String(), "msg=listening")
 
 	require.NoError(t, os.WriteFile(file, []byte("queues: [{name: q, fragments: 4}]"), 0o644))
