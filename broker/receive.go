@@ -198,7 +198,7 @@ func (t *taker) draw(route *cluster.Route, indexes []uint32, candidates int) (vi
 	}
 	request := e.takeRequest(indexes, t.from.shown())
 	request.Subqueue, request.Messages, request.Bytes = api.Subqueue(t.list.Kind), uint32(share), int64(t.Bytes)
-	request.Holder = t.Receiver.Holder
+	request.Holder = t.Holder
 	taken, err := t.lent.take(route, request)
 	t.add(taken.GetMessages())
 	return visitOf(taken), api.AsError(err)

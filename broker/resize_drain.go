@@ -61,7 +61,7 @@ func (j drainJob) run(ctx context.Context, b *Broker) {
 		asking = nil
 	}
 	defer answer()
-	for share := time.Duration(restShare); ctx.Err() == nil; {
+	for share := restShare; ctx.Err() == nil; {
 		if d.version = e.current.Load(); !slices.Contains(jobsOf(d.version.Entity), job(j)) {
 			return
 		}
@@ -79,7 +79,7 @@ func (j drainJob) run(ctx context.Context, b *Broker) {
 			e.logHandover("done")
 			return
 		}
-		asking = d.rest(ctx, min(share*took, maxDrainRest), min(restShare*took, maxHasten/2))
+		asking = d.rest(ctx, min(time.Duration(share)*took, maxDrainRest), min(restShare*took, maxHasten/2))
 	}
 }
 

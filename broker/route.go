@@ -9,8 +9,6 @@ import (
 	"github.com/busd/busd/routing"
 )
 
-func (e *entity) deduplicates() bool { return e.settings().DedupWindow.AsDuration() > 0 }
-
 // route says where a message may go, by one version of its queue or topic.
 func (v *version) route(m *api.Message) (routing.Route, *api.Error) {
 	route, err := v.table.Route(m)

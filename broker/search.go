@@ -155,7 +155,7 @@ func (h host) Search(ctx context.Context, request *pb.SearchRequest) (*pb.Search
 			return nil, err
 		}
 		var deliveries []*api.Delivery
-		whole := true
+		var whole bool
 		if matches.AddTo(cursor.Totals.Scan); request.Messages == 0 {
 			matches.Group(cursor.Totals)
 		} else if deliveries, whole = fragment.Load(matches.Found()); !whole {

@@ -32,9 +32,9 @@ func (n *node) recent(name string) (counts [7]int) {
 	return counts
 }
 
-func (n *node) takeAs(holder, name string, count int) []*api.Delivery {
+func (n *node) takeAs(holder string, count int) []*api.Delivery {
 	n.t.Helper()
-	r, err := n.Receiver(name, mainQueue, nil)
+	r, err := n.Receiver("q", mainQueue, nil)
 	require.NoError(n.t, err)
 	r.Holder = holder
 	response, err := r.Receive(ended(), count, MaxResponseBytes)
@@ -240,12 +240,13 @@ func TestLocksNameTheirHolders(t *testing.T) {
 			sequences = append(sequences, n.post("q", m)...)
 			n.pass(time.Second)
 		}
-		first, _ := n.takeAs("ann", "q", 3), n.takeAs("bob", "q", 9)
+		first, _ := n.takeAs("ann", 3), n.takeAs("bob", 9)
 		locks := n.locks(&api.ListLocksRequest{Entity: "q", Limit: 2})
 		assert.EqualValues(t, 12, locks.TotalMessages)
 		assert.Equal(t, "bob 9, ann 3", fmt.Sprintf("%s %d, %s %d", locks.Holders[0].Holder, locks.Holders[0].Messages, locks.Holders[1].Holder, locks.Holders[1].Messages))
 		require.Len(t, locks.Messages, 2)
-		assert.Equal(t, sequences[:2], []uint64{locks.Messages[0].Sequence, locks.Messages[1].Sequence})
+		listed := []uint64{locks.Messages[0].Sequence, locks.Messages[1].Sequence}
+		assert.Equal(t, sequences[:2], listed)
 
 		n.end("q", api.Action_ACTION_COMPLETE, first[0])
 		n.end("q", api.Action_ACTION_DEFER, first[1])
@@ -278,8 +279,8 @@ func TestHoldersAndSumsOutlastAHandover(t *testing.T) {
 	n := newRemoteNode(t)
 	n.addQueue("q", nil)
 	n.post("q", scattered("m", 5)...)
-	n.takeAs("ann", "q", 1)
-	n.takeAs("bob", "q", 2)
+	n.takeAs("ann", 1)
+	n.takeAs("bob", 2)
 	for _, change := range []*api.ChangeClusterRequest{
 		{Change: &api.ChangeClusterRequest_ResumeNode{ResumeNode: "near"}}, {Change: &api.ChangeClusterRequest_DrainNode{DrainNode: "far"}},
 	} {

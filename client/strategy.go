@@ -51,11 +51,11 @@ func HotKeys(keys ...*HotKey) Setting {
 	return func(c *choices) { c.HotKeys = &api.HotKeys{Items: keys} }
 }
 
-// AddPin, in an update, adds a pin or replaces that of the same keys. It leaves
+// AddPin has an update add a pin, or replace that of the same keys. It leaves
 // the others as the broker has them, so it cannot undo a change that another caller makes.
 func AddPin(pin *Pin) Setting { return changeKeys(&api.KeyChanges{PutPins: []*Pin{pin}}) }
 
-// RemovePin, in an update, removes the pin with the same Key and Prefix, if there is one.
+// RemovePin has an update remove the pin with the same Key and Prefix, if there is one.
 func RemovePin(pin *Pin) Setting { return changeKeys(&api.KeyChanges{RemovePins: []*Pin{pin}}) }
 
 // AddHotKey is like [AddPin].

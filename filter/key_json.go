@@ -137,7 +137,10 @@ func (r *jsonReader) member(name string) (found bool, _ error) {
 
 func (r *jsonReader) element(position string) (found bool, _ error) {
 	left, err := strconv.ParseUint(position, 10, 32)
-	for isPosition := err == nil; isPosition && r.PeekKind() != ']'; left-- {
+	if err != nil {
+		return false, nil // a name, which no array has
+	}
+	for ; r.PeekKind() != ']'; left-- {
 		if left == 0 {
 			return true, nil
 		}

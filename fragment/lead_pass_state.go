@@ -59,13 +59,13 @@ func (l *Leader) IdleStates(id ID, consumer uint64, generation uint32, from []by
 	return states, next, err
 }
 
-// PutStates stores the states of sessions that have moved here. With clear, it removes
+// PutStates stores the states of sessions that have moved here. With remove, it removes
 // those of sessions that have left. A fence must be no lower than any before it.
-func (l *Leader) PutStates(id ID, consumer, fence uint64, states []*pb.SessionState, clear bool) *api.Error {
+func (l *Leader) PutStates(id ID, consumer, fence uint64, states []*pb.SessionState, remove bool) *api.Error {
 	requests := make([]*request, len(states))
 	for i, state := range states {
 		var data []byte
-		if !clear {
+		if !remove {
 			data = append([]byte{}, state.Data...)
 		}
 		requests[i] = stateRequest(id, &pb.SetState{Consumer: consumer, Session: state.Session, Fence: fence, Updated: state.Updated}, data)

@@ -155,7 +155,9 @@ func (s *list) withholdsSession(name string) bool {
 	if a == nil || !s.fragment.owns(name) {
 		return false
 	}
-	wasOn := func(index uint32) bool { return index != s.fragment.id.Index && owns(a.change.From, ID{Index: index}, name) }
+	wasOn := func(index uint32) bool {
+		return index != s.fragment.id.Index && owns(a.change.From, ID{Index: index}, name)
+	}
 	withheld := a.age(s.name.Consumer, api.KeyHash(name), wasOn) > 0
 	if withheld {
 		s.withheldFrom = forever // sessions are found again through the index

@@ -27,7 +27,7 @@ func TestRatesAreOfTheLastTenSeconds(t *testing.T) {
 			assert.InDelta(t, 70, f.Rates(now)[Sent], 1e-6)
 		}
 	}
-	assert.InDeltaSlice(t, []float64{35, 0, 0, 0, 0, 0, 5}, new(f.Rates(now.Add(5*time.Second)))[:], 1e-6)
+	assert.InDeltaSlice(t, []float64{35, 0, 0, 0, 0, 0, 5}, new(f.Rates(now.Add(5 * time.Second)))[:], 1e-6)
 	assert.Zero(t, f.Rates(now.Add(time.Hour)))
 
 	f.Add(epoch, Counts{Sent: 10})

@@ -24,7 +24,7 @@ func Plan(old *pb.Routing, settings *api.Settings, have uint32) (*pb.Routing, er
 			return nil, err
 		}
 	}
-	if old != nil && !(same(old.Pins, p.next.Pins) && same(old.Spreads, p.next.Spreads)) {
+	if old != nil && (!same(old.Pins, p.next.Pins) || !same(old.Spreads, p.next.Spreads)) {
 		p.next.Revised = true
 	}
 	return p.next, nil

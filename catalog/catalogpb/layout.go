@@ -1,3 +1,4 @@
+// Package catalogpb has the catalog's records, as they are stored. It is not public API.
 package catalogpb
 
 import "slices"

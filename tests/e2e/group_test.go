@@ -15,12 +15,12 @@ func TestReceiveByFragmentAndInAGroup(t *testing.T) {
 		messages := n.messages("receive q --count 100 --wait 0s " + flags)
 		assert.NotEmpty(t, messages)
 		for _, m := range messages {
-			assert.EqualValues(t, fragment, m.Fragment)
+			assert.Equal(t, fragment, m.Fragment)
 		}
 		left -= len(messages)
 	}
 	assert.Len(t, n.messages("receive q --group --wait 1m --count 3"), 3)
-	assert.EqualValues(t, left-3, n.queue("q").Counts.Active)
+	assert.Equal(t, left-3, n.queue("q").Counts.Active)
 
 	assert.Contains(t, n.fail(1, "receive q --fragment 4"), "no fragment 4")
 	assert.Contains(t, n.fail(2, "receive q --instance 1"), "--instances")

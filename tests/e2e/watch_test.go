@@ -48,7 +48,7 @@ func TestTheDashboardRulesAndDocsNameRealMetrics(t *testing.T) {
 		}
 	}
 	for _, declared := range regexp.MustCompile(`# TYPE (busd_\w+)`).FindAllStringSubmatch(scraped, -1) {
-		assert.True(t, strings.Contains(page, "`"+declared[1]+"`"), "docs/monitoring.md lacks %s", declared[1])
+		assert.Contains(t, page, "`"+declared[1]+"`")
 	}
 }
 
