@@ -76,10 +76,10 @@ func inRegions(names ...string) *api.Settings {
 	return &api.Settings{RegionBy: new("region"), Regions: &api.Regions{Items: names}}
 }
 
-func (n *node) regionOfSent(name string, m *api.Message) string {
+func (n *node) regionOfSent(m *api.Message) string {
 	n.t.Helper()
-	sequence := n.post(name, m)[0]
-	f := n.get(name).Fragments[api.FragmentOf(sequence)]
+	sequence := n.post("q", m)[0]
+	f := n.queue().Fragments[api.FragmentOf(sequence)]
 	require.Equal(n.t, storeRegions[f.Store], f.Region)
 	return f.Region
 }
@@ -101,8 +101,8 @@ func TestMessagesStayInTheirRegionThroughFailures(t *testing.T) {
 		require.Zero(t, f.Store)
 	}
 	for i := range 8 {
-		require.Equal(t, "eu", n.regionOfSent("q", from("EU", fmt.Sprint("key", i))))
-		require.Equal(t, "us", n.regionOfSent("q", from("us", "")))
+		require.Equal(t, "eu", n.regionOfSent(from("EU", fmt.Sprint("key", i))))
+		require.Equal(t, "us", n.regionOfSent(from("us", "")))
 	}
 	requireError(t, n.refusal("q", &api.Message{}), api.ErrInvalidArgument, "names no region", "eu, us")
 	requireError(t, n.refusal("q", from("asia", "")), api.ErrInvalidArgument, `unknown region: region is "asia"`)
@@ -112,7 +112,7 @@ func TestMessagesStayInTheirRegionThroughFailures(t *testing.T) {
 
 	n.setEnabled(1, false)
 	for range 4 {
-		require.Equal(t, "eu", n.regionOfSent("q", from("eu", "")))
+		require.Equal(t, "eu", n.regionOfSent(from("eu", "")))
 	}
 	n.setEnabled(2, false)
 	results := n.try(from("us", ""), from("eu", ""), from("us", ""))
@@ -130,7 +130,7 @@ func TestRegionsGrowWithTheirKeysAndRecords(t *testing.T) {
 	send := func(region string) {
 		for i := range 16 {
 			sent = append(sent, from(region, fmt.Sprint("key", i)))
-			require.Equal(t, region, n.regionOfSent("q", sent[len(sent)-1]))
+			require.Equal(t, region, n.regionOfSent(sent[len(sent)-1]))
 		}
 	}
 	send("eu")
@@ -237,7 +237,7 @@ func TestSessionIDMustGiveTheRegion(t *testing.T) {
 	n.addQueue("q", settings)
 	m := from("us", "")
 	m.SessionId = new("us-7")
-	require.Equal(t, "us", n.regionOfSent("q", m))
+	require.Equal(t, "us", n.regionOfSent(m))
 	require.Equal(t, []string{m.Id}, n.ids(n.take("q", mainQueue, n.accept("q", m.SessionId), 1)))
 	_, err := n.AcceptSession(t.Context(), "q", new("asia-7"), "")
 	requireError(t, err, api.ErrInvalidArgument, "unknown region")
@@ -248,7 +248,7 @@ func TestRegionalSettingsAreChecked(t *testing.T) {
 	n.addQueue("q", &api.Settings{Regions: &api.Regions{Items: []string{"us"}}})
 	unnamed := from("us", "")
 	unnamed.Properties = nil
-	require.Equal(t, "us", n.regionOfSent("q", unnamed))
+	require.Equal(t, "us", n.regionOfSent(unnamed))
 
 	pinned := func(s *api.Settings, store uint32) *api.Settings {
 		s.Fragments, s.Pins = new(uint32(2)), &api.Pins{Items: []*api.Pin{{Key: "big", Store: &store}}}
