@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/binary"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -18,6 +19,10 @@ type raftLog struct {
 	first, last, applied atomic.Uint64
 	// marks is a copy of [storepb.Applied.Marks].
 	marks atomic.Pointer[[]uint64]
+
+	// raft reads the log for its metrics on a goroutine that its shutdown does not wait for.
+	reading sync.RWMutex
+	retired bool
 }
 
 func openLog(d *disk, applied *storepb.Applied) (*raftLog, error) {
@@ -46,6 +51,11 @@ func (l *raftLog) LastIndex() (uint64, error)  { return l.last.Load(), nil }
 
 // GetLog leaves out a command's blobs: applying needs none, and the transport reads them as it sends.
 func (l *raftLog) GetLog(index uint64, out *raft.Log) error {
+	l.reading.RLock()
+	defer l.reading.RUnlock()
+	if l.retired {
+		return ErrClosed
+	}
 	r := l.reader(l.db)
 	var record storepb.LogRecord
 	if !r.get(logKey(index), func(value []byte) { r.Decode(value, &record) }) {
@@ -53,6 +63,13 @@ func (l *raftLog) GetLog(index uint64, out *raft.Log) error {
 	}
 	*out = raft.Log{Index: index, Term: record.Term, Type: raft.LogType(record.Type), Data: record.Data}
 	return nil
+}
+
+// retire comes between raft's shutdown and the closing of the database.
+func (l *raftLog) retire() {
+	l.reading.Lock()
+	defer l.reading.Unlock()
+	l.retired = true
 }
 
 // appendBlobs appends the blobs of an entry that GetLog gave, and reports whether it still has them all.

@@ -254,6 +254,7 @@ func (m *Member) shut() error {
 	err := d.guard(func() {
 		m.watchers.Wait()
 		d.check(m.raft.Shutdown().Error())
+		m.log.retire()
 		m.inUse.Lock()
 		defer m.inUse.Unlock()
 		d.check(d.close())

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -61,4 +62,10 @@ func TestPanicInMachineCostsOnlyTheStore(t *testing.T) {
 	s = mustOpen(t, opts)
 	require.Equal(t, span(1, 1), items(t, s), "the logged command is replayed")
 	require.NoError(t, s.Close())
+}
+
+func TestRaftMayReadTheLogAfterItHasShutDown(t *testing.T) {
+	s := mustCreate(t, testOptions(vfs.NewMem()))
+	require.NoError(t, s.Close())
+	require.ErrorIs(t, s.log.GetLog(1, &raft.Log{}), ErrClosed)
 }
