@@ -95,7 +95,7 @@ func (t Tab) find(selector, name string) *rod.Element {
 func (t Tab) Press(name string) {
 	_, err := t.find("button, a", name).Eval(`() => this.focus()`)
 	t.check("pressing "+name, err)
-	t.Keys(input.Enter)
+	t.Type(input.Enter)
 }
 
 // Fill replaces the text of the field that has a label.
@@ -113,5 +113,5 @@ func (t Tab) Choose(label, option string) {
 	t.check("choosing "+option, err)
 }
 
-// Keys presses keys in turn.
-func (t Tab) Keys(keys ...input.Key) { t.check("typing", t.Keyboard.Type(keys...)) }
+// Type presses keys in turn.
+func (t Tab) Type(keys ...input.Key) { t.check("typing", t.Keyboard.Type(keys...)) }

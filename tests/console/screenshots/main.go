@@ -76,7 +76,7 @@ func (c camera) shoot(name string) {
 	for _, view := range []struct {
 		suffix, scheme string
 		width, height  int
-	}{{"-phone", "light", 390, 1000}, {"-dark", "dark", 1280, 900}, {"", "light", 1280, 900}} {
+	}{{"-phone", "light", 390, 1000}, {"-dark", "dark", 1280, 880}, {"", "light", 1280, 880}} {
 		check(proto.EmulationSetEmulatedMedia{Features: []*proto.EmulationMediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}}}.Call(c))
 		c.MustSetViewport(view.width, view.height, 1, false)
 		c.MustEval(`async () => { for (let i = 0; i < 3; i++) await new Promise(requestAnimationFrame); }`) // for the charts to fit
@@ -111,7 +111,7 @@ func tour(c camera) {
 	c.Press("Edit and resend")
 	c.See("in its place")
 	c.shoot("resend")
-	c.Keys(input.Escape, input.Escape)
+	c.Type(input.Escape, input.Escape)
 
 	c.Go("entity/dead-letters?name=orders")
 	c.See("By reason")

@@ -32,6 +32,6 @@ export const moment = (date) => date.toLocaleString('en-GB', { dateStyle: 'mediu
 
 export function relative(date) {
   const seconds = (date - Date.now()) / 1000;
-  if (Math.abs(seconds) < 1) return 'now';
+  if (Math.abs(seconds) < 1) return 'just now';
   return seconds < 0 ? `${span(-seconds)} ago` : `in ${span(seconds)}`;
 }

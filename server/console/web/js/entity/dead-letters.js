@@ -50,11 +50,11 @@ export function DeadLetters({ entity, params: { list = 'DEAD_LETTER' }, onChange
       <${Clip} class="muted small" text=${description} />` },
     { title: 'Messages', class: 'end', cell: (group) => html`
       <span class="row strong">${count(group.count)}<${Meter} tone="bad" share=${group.count / totals.matched} /></span>` },
-    { title: 'First', class: 'end', cell: (group) => html`<${When} micros=${group.firstUnixMicros} />` },
-    { title: 'Last', class: 'end', cell: (group) => html`<${When} micros=${group.lastUnixMicros} />` },
+    { title: 'First', class: 'end roomy', cell: (group) => html`<${When} micros=${group.firstUnixMicros} />` },
+    { title: 'Last', class: 'end roomy', cell: (group) => html`<${When} micros=${group.lastUnixMicros} />` },
     { class: 'end', cell: ({ reason }) => html`
       <span class="row">
-        <a class="button" href=${entityLink(entity.name, 'messages', { list, reason })}>Browse</a>
+        <a class="button roomy" href=${entityLink(entity.name, 'messages', { list, reason })}>Browse</a>
         ${manages && html`<button disabled=${redrive.running} onClick=${() => setSelection({ deadLetterReason: reason })}>Redrive</button>`}
       </span>` },
   ];
@@ -73,7 +73,8 @@ export function DeadLetters({ entity, params: { list = 'DEAD_LETTER' }, onChange
     <${ScanProblems} scan=${scan} />
     <${Card} title="By reason" tools=${tools}>
       <${Table} label="Dead letters by reason" columns=${columns} rows=${groups} rowKey=${(group) => group.reason} empty=${empty} />
-      <${Pager}><${ScanProgress} scan=${scan} />${ungrouped > 0 && `· ${plural(ungrouped, 'has', 'have')} other reasons`}<//>
+      ${(scan.running || scan.stopped) && html`<${Pager}><${ScanProgress} scan=${scan} /><//>`}
+      ${ungrouped > 0 && html`<${Pager}>${plural(ungrouped, 'more has', 'more have')} other reasons<//>`}
     <//>
     ${selection && html`<${RedriveDialog} place=${place} selection=${selection} onDone=${redrive.follow} onClose=${() => setSelection()} />`}`;
 }

@@ -23,7 +23,7 @@ const time = (micros) => micros > 0 && html`${moment(fromMicros(micros))} <span 
 const PROPERTIES = [
   { title: 'Name', class: 'wrap', cell: ({ name }) => html`<bdi>${name}</bdi>` },
   { title: 'Type', cell: ({ type }) => html`<${Badge}>${typeName(type)}<//>` },
-  { title: 'Value', class: 'wrap mono', cell: ({ text }) => html`<bdi>${text}</bdi>` },
+  { title: 'Value', class: 'wrap', cell: ({ text }) => html`<bdi class="mono">${text}</bdi>` },
 ];
 
 const facts = ({ message, ...d }, dead) => [

@@ -24,7 +24,7 @@ function preview({ message: { body } }) {
   return body ? html`<span class="muted">Binary, ${size(sizeOf(body))}</span>` : NONE;
 }
 
-const narrow = (text) => (text ? html`<span style=${{ '--clip': '14rem' }}><${Clip} text=${text} /></span>` : NONE);
+const narrow = (text) => (text ? html`<${Clip} class="brief" text=${text} />` : NONE);
 
 const columns = (dead) => [
   { title: 'Id', cell: (d) => html`<button class="link">${narrow(d.message.id)}</button>` },

@@ -23,7 +23,7 @@ export function Send({ entity, onChange }) {
   });
   return html`
     <div class="split uneven">
-      <${Card} title="Send a message" about="It is a real one, which receivers will get. Every field is optional.">
+      <${Card} title="Send a message" about="It is a real one, which receivers will get.">
         <form class="padded stack" onSubmit=${action.run}>
           <${MessageFields} draft=${draft} />
           <div class="fields">

@@ -40,9 +40,9 @@ export function Sessions({ entity: { name } }) {
   const columns = [
     { title: 'Session', class: 'fill', cell: ({ id }) => html`<a class="clip" href=${entityLink(name, 'messages', { session: id })}>${id || '(empty id)'}</a>` },
     { title: 'Holder', cell: ({ holder }) => (holder ? html`<${Badge} dot tone="accent"><${Clip} text=${holder} /><//>` : html`<span class="muted">Free</span>`) },
-    { title: 'Lock ends', cell: (session) => html`<${When} micros=${session.lockedUntilUnixMicros} />` },
+    { title: 'Lock ends', class: 'roomy', cell: (session) => html`<${When} micros=${session.lockedUntilUnixMicros} />` },
     { title: 'Backlog', class: 'end', cell: (session) => html`<${Figure} n=${session.backlog} />` },
-    { title: 'Fragment', class: 'end', cell: (session) => session.fragment },
+    { title: 'Fragment', class: 'end roomy', cell: (session) => session.fragment },
     { title: 'State', class: 'end', cell: (session) => (session.stateUpdatedUnixMicros > 0
       ? html`<button class="link" onClick=${() => setDialog({ showing: session })}>${size(session.stateBytes)}</button>` : NONE) },
     manages && { class: 'end', cell: (session) => session.holder && html`<button onClick=${() => setDialog({ releasing: session })}>Release</button>` },

@@ -6,9 +6,12 @@ import { Empty, Loaded, Notice } from '../ui/states.js';
 import { Pager, Table } from '../ui/table.js';
 import { html } from '../view.js';
 
+// Under traffic, a replica is always a few entries behind.
+const USUAL_LAG = 100;
+
 const mono = (text) => (text ? html`<span class="mono">${text}</span>` : NONE);
 const free = (bytes) => (Number(bytes) ? size(bytes) : NONE);
-const names = (list) => (list.length > 0 ? html`<${Clip} text=${list.join(', ')} />` : NONE);
+const names = (list) => (list.length > 0 ? html`<${Clip} class="brief" text=${list.join(', ')} />` : NONE);
 
 function nodeState({ reachable, state }) {
   if (!reachable) return html`<${Badge} dot tone="bad">Unreachable<//>`;
@@ -28,7 +31,7 @@ const NODES = [
 function replica({ node, state, reason, voter, lag }, leader) {
   const notes = [
     node === leader && 'leads', state !== 'STORE_STATE_SERVING' && words(state, 'STORE_STATE').toLowerCase(),
-    !voter && 'no vote', lag > 0 && `${count(lag)} behind`,
+    !voter && 'no vote', lag > USUAL_LAG && `${count(lag)} behind`,
   ];
   const tone = state !== 'STORE_STATE_SERVING' ? storeTone(state) : node === leader ? 'accent' : 'plain';
   return html`<span title=${reason}><${Badge} tone=${tone}>${[node, ...notes].filter(Boolean).join(' · ')}<//></span>`;
@@ -44,7 +47,7 @@ const STORES = [
 ];
 
 const CONNECTIONS = [
-  { title: 'Client', cell: (c) => html`${mono(c.address)}<${Clip} class="muted small" text=${c.client} />` },
+  { title: 'Client', cell: (c) => html`${mono(c.address)}<${Clip} class="muted small brief" text=${c.client} />` },
   { title: 'Protocol', cell: (c) => html`<${Badge}>${c.protocol === 'grpc' ? 'gRPC' : c.protocol.toUpperCase()}<//>` },
   { title: 'Node', cell: (c) => c.node },
   { title: 'Key', cell: (c) => names(c.key ? [c.key] : []) },

@@ -55,7 +55,7 @@ export function OverviewPage() {
     <//>
     <${Loaded} from=${top}>${({ total, entities }) => html`
       <${Traffic} subject="" stats=${total} />
-      <div class="split uneven">
+      <div class="split uneven level">
         <${Card} title="Top entities" tools=${html`<${Choice} label="Rank by" options=${ORDERS} value=${order} onValue=${setOrder} />`}>
           <${Table} label="Top entities" rows=${entities} rowKey=${(e) => e.name} empty=${html`<${NoEntities} />`}
             columns=${[COLUMNS.name, COLUMNS.sent, COLUMNS.backlog, COLUMNS.oldest, COLUMNS.skew]} />

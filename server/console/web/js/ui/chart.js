@@ -73,6 +73,7 @@ export function Chart({ title, series, samples }) {
         <svg height=${HEIGHT} role="img" aria-label="${title}, since ${clock(samples[0].at)}"
           onPointerMove=${(event) => setPointer(event.offsetX)} onPointerLeave=${() => setPointer()}>
           ${width > 0 && [grid, times, series.map(draw).reverse()]}
+          ${samples.length < 4 && html`<text class="hint" x="50%" y=${y(2.5 * step) + 4} text-anchor="middle">It fills while this page is open</text>`}
           ${pointer !== undefined && html`<line class="cursor" x1=${x(chosen.at)} x2=${x(chosen.at)} y1=${MARGIN.top} y2=${floor} />`}
         </svg>
       </div>
