@@ -26,7 +26,7 @@ var (
 	topTime    = metric{"a frame of busctl top", "s"}
 	scrapeTime = metric{"a scrape of /metrics", "s"}
 
-	watchLines = []line{{metric: listTime, under: 1}, {metric: topTime, under: 1}, {metric: scrapeTime, under: 1}}
+	watchLines = []line{{metric: listTime, under: 1}, {metric: topTime, under: 1}, {metric: scrapeTime, under: 1}, {metric: consoleTime, under: 1}}
 	watchRows  = []row{
 		{name: "watch", title: "10,000 queues with a message each", workload: (*trial).watchMany, setups: busdAlone, lines: watchLines},
 		{name: "watch-cluster", title: "three nodes, 10,000 queues with a message each", workload: (*trial).watchMany, clustered: true, setups: busdAlone, lines: watchLines},
@@ -45,6 +45,7 @@ func (t *trial) watchMany() (result, error) {
 		want  string
 		times int
 	}{
+		{consoleTime, t.openConsole, `"10000"`, 2}, // the total of active messages, in each listing
 		{scrapeTime, t.scrape, `state="active"} 1` + "\n", idleQueues},
 		{topTime, t.printing("top"), "10,000 active", 1},
 		{listTime, t.printing("queue", "list"), "idle-", idleQueues},

@@ -35,7 +35,7 @@ type Config struct {
 	Listen string
 	// Advertise is the address that clients are told to use for this node. Default: the one that it listens on.
 	Advertise string
-	// HTTP is the address of /healthz, /readyz and /metrics. Default none.
+	// HTTP is the address of the web console, /healthz, /readyz and /metrics. Default none.
 	HTTP string
 	// MetricsEntities is how many entities have metrics of their own. Default [DefaultMetricsEntities]; negative for none.
 	MetricsEntities int

@@ -19,7 +19,7 @@ type runCommand struct {
 	Stores          *int       `placeholder:"N" help:"Stores of a new node or cluster (default 4). Each is a database and raft group, and fails alone."`
 	Listen          string     `default:"${listen}" placeholder:"ADDR" help:"gRPC address (default ${default})."`
 	Advertise       string     `placeholder:"ADDR" help:"The address that clients are told to use for this node (default: --listen)."`
-	HTTP            string     `default:"${http}" placeholder:"ADDR" help:"Address of /healthz, /readyz and /metrics (default ${default}); empty for none."`
+	HTTP            string     `default:"${http}" placeholder:"ADDR" help:"Address of the web console, /healthz, /readyz and /metrics (default ${default}); empty for none."`
 	MetricsEntities uint32     `default:"10000" placeholder:"N" help:"How many entities have metrics of their own, oldest first; the rest are summed (default ${default}). Give every node the same."`
 	Azure           []string   `placeholder:"ADDR" help:"Address for Azure's SDKs: AMQP, the admin API and HTTP messaging, in TLS or plain; repeatable. Default none."`
 	Topology        string     `placeholder:"FILE" help:"A file of entities, in YAML or as the Azure emulator's Config.json, to create or update before taking clients. Nothing is deleted."`

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"net"
-	"runtime/debug"
 	"time"
 
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
@@ -65,10 +64,7 @@ func New(b *broker.Broker, log *slog.Logger, options ...Option) *Server {
 	for _, option := range options {
 		option(&chosen)
 	}
-	panicked := func(p any) error {
-		log.Error("panic in a call", "panic", p, "stack", string(debug.Stack()))
-		return api.ErrInternal
-	}
+	panicked := logPanic(log)
 	door := &doorman{guard: chosen.guard, broker: b, log: log, panicked: panicked}
 	contain := recovery.WithRecoveryHandler(panicked)
 	s := &Server{health: health.NewServer(), grpc: grpc.NewServer(append([]grpc.ServerOption{
