@@ -65,7 +65,7 @@ func TestSentMessageKeepsItsTypes(t *testing.T) {
 
 	stored := r.Messages("orders")
 	require.Len(t, stored, 1)
-	assert.Equal(t, `{"thé":12345678901234567890}`, string(stored[0].Body)) //nolint:testifylint // its bytes, which JSONEq would round
+	assert.Equal(t, `{"thé":12345678901234567890}`, string(stored[0].Body))
 	assert.Equal(t, int64(math.MaxInt64), stored[0].Properties["big"].GetInt64())
 
 	r.Press("Messages")
@@ -91,7 +91,7 @@ func TestResendChangesOnlyWhatWasEdited(t *testing.T) {
 		require.NoError(t, err)
 		sent.Properties[name] = value
 	}
-	r.fail("orders", "Declined", sent)
+	r.failOrders("Declined", sent)
 
 	r.open("entity/messages?name=orders&list=DEAD_LETTER")
 	r.Press("o-1")
@@ -115,15 +115,15 @@ func TestResendChangesOnlyWhatWasEdited(t *testing.T) {
 func TestRedriveMovesWhatWasConfirmedAndCanBeCancelled(t *testing.T) {
 	r := start(t)
 	r.Queue("orders")
-	r.fail("orders", "Declined", orders(300)...)
-	r.fail("orders", "OutOfStock", orders(3)...)
+	r.failOrders("Declined", orders(300)...)
+	r.failOrders("OutOfStock", orders(3)...)
 	r.open("entity/dead-letters?name=orders")
 	r.See("because of Declined 300", "because of OutOfStock 3")
 
 	r.MustElement("tbody tr:last-child button").MustClick()
 	r.See("Redrive 3 messages")
 	r.Advance(time.Second)
-	r.fail("orders", "OutOfStock", orders(1)...)
+	r.failOrders("OutOfStock", orders(1)...)
 	r.Press("Redrive 3 messages")
 	r.See("3 of 3 moved", "because of OutOfStock 1")
 	assert.Len(t, r.Messages("orders"), 3)

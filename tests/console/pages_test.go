@@ -24,7 +24,7 @@ func TestOverviewLeadsToEntitiesAndTheirFaults(t *testing.T) {
 	r.Press("Create")
 	r.See("Created orders.", "Fragments 2", "Max deliveries 10")
 
-	r.fail("orders", "Declined", orders(1)...)
+	r.failOrders("Declined", orders(1)...)
 	r.send("orders", orders(7)...)
 	for n := range 50 {
 		r.Queue(fmt.Sprintf("idle-%02d", n))

@@ -75,11 +75,11 @@ func (r rig) take(entity string, count int) []*client.Received {
 	return received
 }
 
-// fail sends messages to a queue that is empty, and dead-letters them.
-func (r rig) fail(entity, reason string, messages ...*client.Message) {
-	r.send(entity, messages...)
+// failOrders sends messages to the queue of orders, and dead-letters as many from its front.
+func (r rig) failOrders(reason string, messages ...*client.Message) {
+	r.send("orders", messages...)
 	var settling errgroup.Group
-	for _, m := range r.take(entity, len(messages)) {
+	for _, m := range r.take("orders", len(messages)) {
 		settling.Go(func() error { return m.DeadLetter(r.t.Context(), reason, "because of "+reason) })
 	}
 	require.NoError(r.t, settling.Wait())

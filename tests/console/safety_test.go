@@ -54,7 +54,7 @@ func TestKeysGetWhatTheirRightsAllow(t *testing.T) {
 	r := start(t, keyed)
 	r.Queue("orders")
 	r.Queue("payments")
-	r.fail("orders", "Declined", orders(2)...)
+	r.failOrders("Declined", orders(2)...)
 	r.send("orders", orders(1)...)
 	reader, err := r.Keys("orders").Create(t.Context(), "reader", client.RightListen)
 	require.NoError(t, err)
@@ -93,7 +93,7 @@ func TestUsersTextIsNeverMarkup(t *testing.T) {
 	r := start(t)
 	r.Queue("orders")
 	r.Queue("carts", client.Sessions())
-	r.fail("orders", markup, &client.Message{
+	r.failOrders(markup, &client.Message{
 		ID: markup, Subject: markup, ContentType: "text/html", Body: []byte(markup),
 		Properties: client.Properties{markup: client.ValueOf(markup), "__proto__": client.ValueOf("plain")},
 	})

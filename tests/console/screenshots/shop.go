@@ -62,10 +62,10 @@ func (s shop) open() {
 	go s.sell("orders", 420)
 	go s.sell("payments", 160)
 	go s.sell("events", 90)
-	for entity, work := range map[string]time.Duration{"orders": 20, "payments": 5, "events/subscriptions/audit": 5, "events/subscriptions/shipping": 5} {
+	for entity, work := range map[string]int{"orders": 20, "payments": 5, "events/subscriptions/audit": 5, "events/subscriptions/shipping": 5} {
 		go func() {
 			_ = s.Process(s.ctx, entity, func(context.Context, *client.Received) error { // it ends with the context
-				time.Sleep(work * time.Millisecond)
+				time.Sleep(time.Duration(work) * time.Millisecond)
 				return nil
 			}, client.Concurrency(8), client.MaxPrefetch(32))
 		}()
