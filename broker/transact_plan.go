@@ -82,7 +82,7 @@ func (c *commit) planDirect(messages []*api.Message) *api.Error {
 		direct.add(v, route, &decoded, encoded, i)
 	}
 	if direct.seal(); diverted { // what it settles was stored before its key moved
-		c.Via = append(c.Via, fragment.ViaBatch{Target: fragment.Diverted, Messages: direct.Messages, Hashes: direct.Hashes})
+		c.Via = append(c.Via, fragment.ViaBatch{Target: fragment.Diverted, Messages: direct.Messages})
 	} else {
 		c.Direct = &direct.Batch
 	}

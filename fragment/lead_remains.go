@@ -28,7 +28,7 @@ type survey struct {
 	marks  marks
 }
 
-func (l *Leader) survey(id ID, generation uint32) (_ *survey, consumers map[uint64]*api.Settings, _ *api.Error) {
+func (l *Leader) survey(id ID, generation uint32) (_ *survey, consumers map[uint64]*catalogpb.Entity, _ *api.Error) {
 	c, err := l.acquire(id, 0)
 	if err != nil {
 		return nil, nil, err
@@ -37,10 +37,10 @@ func (l *Leader) survey(id ID, generation uint32) (_ *survey, consumers map[uint
 	if c.entity.Routing.GetGeneration() != generation || c.entity.Undrained == 0 {
 		return nil, nil, errRerouted
 	}
-	consumers = map[uint64]*api.Settings{}
+	consumers = map[uint64]*catalogpb.Entity{}
 	for number, c := range c.fragment.consumers {
 		if c.alive() {
-			consumers[number] = c.entity.Settings
+			consumers[number] = c.entity
 		}
 	}
 	return &survey{l, id, c.entity, changeOf(c.entity), c.fragment.marks}, consumers, nil
@@ -49,9 +49,9 @@ func (l *Leader) survey(id ID, generation uint32) (_ *survey, consumers map[uint
 // Remains lists what holds up the keys that have moved, for each consumer that has any.
 func (l *Leader) Remains(id ID, generation uint32) (all []*pb.Remains, _ *api.Error) {
 	s, consumers, err := l.survey(id, generation)
-	for number, settings := range consumers {
+	for number, consumer := range consumers {
 		remains := &pb.Remains{Consumer: number, Ages: map[uint32]uint32{}}
-		switch {
+		switch settings := consumer.Settings; {
 		case settings.GetSessions():
 			err = s.sessions(remains)
 		case settings.GetOrderedByKey():
@@ -60,7 +60,7 @@ func (l *Leader) Remains(id ID, generation uint32) (all []*pb.Remains, _ *api.Er
 			err = s.messages(remains, ready)
 		}
 		if err == nil { // last, since those may have led to these
-			err = s.outboxes(remains)
+			err = s.outboxes(remains, consumer)
 		}
 		if err != nil {
 			break
@@ -120,8 +120,7 @@ func (s *survey) messages(remains *pb.Remains, holdsUp func(*pb.Run) uint64) *ap
 			if age == 0 {
 				return
 			}
-			// After several changes, even a key that is here now may have been away.
-			if hash := m.hash(); hash != 0 && (s.entity.Undrained > 1 || s.change.Loses(s.id.Index, hash)) {
+			if hash := m.hash(); s.mayHaveLost(hash) {
 				found.Messages++
 				note(found, hash, age)
 			}
@@ -129,14 +128,42 @@ func (s *survey) messages(remains *pb.Remains, holdsUp func(*pb.Run) uint64) *ap
 	})
 }
 
-func (s *survey) outboxes(remains *pb.Remains) *api.Error {
-	list := List{Consumer: remains.Consumer, Kind: Outbox, Target: Diverted}
+// mayHaveLost reports whether a key may go on elsewhere. After several changes, even one that is here now may have been away.
+func (s *survey) mayHaveLost(hash uint32) bool {
+	return hash != 0 && (s.entity.Undrained > 1 || s.change.Loses(s.id.Index, hash))
+}
+
+// outboxes looks for what is on its way out, which a key's later messages must not pass.
+func (s *survey) outboxes(remains *pb.Remains, consumer *catalogpb.Entity) *api.Error {
+	first, last := List{remains.Consumer, Outbox, 0}, List{remains.Consumer, Outbox, Returning}
 	return s.read(remains, func(r store.Reader, found *pb.Remains) {
-		for m := range scanMessages(r, s.id, list, 0, live) {
-			found.Messages++
-			note(found, m.hash(), 1)
+		for key := range r.Scan(s.id.tallyKey(first), s.id.tallyKey(last)) {
+			outbox := parseList(key)
+			if outbox.Target == s.id.Entity { // it may be waiting for the room that withheld messages take
+				continue
+			}
+			for m := range scanMessages(r, s.id, outbox, 0, live) {
+				if age := s.ageInOutbox(m, outbox, consumer); age > 0 {
+					found.Messages++
+					note(found, m.hash(), age)
+				}
+			}
 		}
 	})
+}
+
+// ageInOutbox is 0 for a message that holds nothing up.
+func (s *survey) ageInOutbox(m message, outbox List, consumer *catalogpb.Entity) uint32 {
+	switch origin := cell(m.run.Origins, m.position); {
+	case m.hash() == 0 || m.run.History.GetDeadLetterSource() == consumer.Name:
+		return 0
+	case outbox.Target != Diverted && !consumer.Settings.GetSessions() && !s.mayHaveLost(m.hash()):
+		return 0
+	case origin != 0: // it was forwarded
+		return s.marks.age(api.CounterOf(origin))
+	default: // a transaction has sent it
+		return s.entity.Undrained
+	}
 }
 
 // moved yields the sessions of a listing that now belong to another fragment, from a key on.

@@ -1,6 +1,8 @@
 package fragment
 
 import (
+	"slices"
+
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
 	"github.com/busd/busd/session"
@@ -34,8 +36,6 @@ type Transaction struct {
 type ViaBatch struct {
 	Target   uint64
 	Messages [][]byte
-	// Hashes are as in [Batch], for the target [Diverted].
-	Hashes []uint32
 }
 
 // Commit queues transactions for the log. One that is sent again gets its first result.
@@ -113,7 +113,11 @@ func (l *Leader) prepare(t *Transaction, r *request) *api.Error {
 		r.cmd.GetTransact().Members[0].Sends = uint32(len(t.Direct.Messages))
 	}
 	for _, via := range t.Via {
-		step := (&Batch{Messages: via.Messages, Hashes: via.Hashes}).request()
+		batch := &Batch{Messages: via.Messages}
+		if hash := c.keyToHoldUp(endings, hold); hash != 0 {
+			batch.Hashes = slices.Repeat([]uint32{hash}, len(via.Messages))
+		}
+		step := batch.request()
 		step.cmd.GetAppend().Outbox = List{t.Consumer, Outbox, via.Target}.record()
 		r.addStep(step)
 	}

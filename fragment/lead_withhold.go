@@ -8,6 +8,7 @@ import (
 	"github.com/busd/busd/catalog/catalogpb"
 	pb "github.com/busd/busd/fragment/fragmentpb"
 	"github.com/busd/busd/routing"
+	"github.com/busd/busd/session"
 )
 
 // A crossroads is what a fragment's leader knows of its entity's changes of routing.
@@ -133,7 +134,7 @@ func (s *list) withholds(hash uint32, counter uint64) bool {
 }
 
 // owns reports whether a session's new messages come here.
-func (f *fragment) owns(session string) bool {
+func (f *fragment) owns(name string) bool {
 	entity := f.consumers[0].entity
 	if entity.Routing.GetGeneration() == 0 && entity.Handover == nil {
 		return true
@@ -141,11 +142,11 @@ func (f *fragment) owns(session string) bool {
 	if f.table == nil {
 		f.table = routing.New(entity.Routing)
 	}
-	return owns(f.table, f.id, session)
+	return owns(f.table, f.id, name)
 }
 
-func owns(table *routing.Table, id ID, session string) bool {
-	owner, _ := table.Session(session) // it was routed before
+func owns(table *routing.Table, id ID, name string) bool {
+	owner, _ := table.Session(name) // it was routed before
 	return owner == id.Index
 }
 
@@ -163,6 +164,28 @@ func (s *list) withholdsSession(name string) bool {
 		s.withheldFrom = forever // sessions are found again through the index
 	}
 	return withheld
+}
+
+// keyToHoldUp gives the hash under which a transaction's sends wait in an outbox, so
+// that if its key moves they are not passed by those of the key's next. While the entity
+// drains that is 0 for a key that is at home, or the drain might never find the outbox clear.
+func (c *consumer) keyToHoldUp(endings []ending, hold *session.Hold) (hash uint32) {
+	f, moved := c.fragment, false
+	switch {
+	case hold != nil:
+		hash, moved = api.KeyHash(hold.ID), !f.owns(hold.ID)
+	case len(endings) == 0:
+	case endings[0].list.hasSessions():
+		name := endings[0].lock.session()
+		hash, moved = api.KeyHash(name), !f.owns(name)
+	default:
+		hash = endings[0].lock.hash()
+		moved = slices.ContainsFunc(endings, func(e ending) bool { return f.marks.age(e.lock.counter()) > 0 })
+	}
+	if entity := f.consumers[0].entity; !moved && entity.Undrained > 0 && entity.Handover == nil {
+		return 0
+	}
+	return hash
 }
 
 // checkKeeps refuses a session that is on another fragment: one that has moved
