@@ -62,7 +62,7 @@ func (e *enqueuer) mustPostpone() bool {
 // deferred or dead. It goes to one subscription or, for consumer 0, to the queue or the whole topic.
 func (e *enqueuer) readmit(m message, consumer uint64) {
 	switch {
-	case e.hasLeft(m):
+	case e.hasLeft(m, consumer):
 		e.sendHome(m, consumer)
 	case consumer == 0:
 		e.dispatch(m, false)

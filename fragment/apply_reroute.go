@@ -57,14 +57,20 @@ func (a *applier) reroute(old, next *catalogpb.Entity) {
 }
 
 // hasLeft reports whether a message's key may now belong to another fragment.
-func (a *applier) hasLeft(m message) bool {
-	if m.hash() == 0 || marks(a.header.Marks).age(m.counter()) == 0 {
+func (e *enqueuer) hasLeft(m message, consumer uint64) bool {
+	if marks(e.header.Marks).age(m.counter()) == 0 {
 		return false
 	}
-	if a.table == nil {
-		a.table = routing.New(a.entity().Routing)
+	if e.table == nil {
+		e.table = routing.New(e.entity().Routing)
 	}
-	return !a.table.Keeps(a.id.Index, m.hash())
+	// While its topic had one fragment, an action could give it a session that was not its key.
+	if consumer != 0 && e.settings(consumer).GetSessions() {
+		if e.load(m); e.decoded.SessionId != nil {
+			return !owns(e.table, e.id, *e.decoded.SessionId)
+		}
+	}
+	return !e.table.Keeps(e.id.Index, m.hash())
 }
 
 // sendHome passes a message that is becoming active on to its key's fragment.
