@@ -42,7 +42,7 @@ var (
 	ErrDiskFull         = kind("disk_full", codes.ResourceExhausted, retryable)
 	// ErrUnavailable means that the broker was out of reach or shutting down.
 	ErrUnavailable = kind("unavailable", codes.Unavailable, retryable)
-	// ErrRerouted means that the entity's fragments were changing for longer than the broker waits.
+	// ErrRerouted passes between nodes while an entity's fragments change. A caller gets [ErrStoreUnavailable] if that lasts.
 	ErrRerouted = kind("rerouted", codes.Unavailable, retryable)
 	// ErrOutOfOrder refuses a send that would be stored out of its sender's order.
 	ErrOutOfOrder = kind("out_of_order", codes.Aborted, retryable)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -52,10 +53,9 @@ func (e *entity) checkFragments(indexes ...uint32) error {
 	if len(indexes) > api.MaxFragments {
 		return api.ErrInvalidArgument.Withf("%d fragments are named, and an entity has at most %d", len(indexes), api.MaxFragments)
 	}
-	if len(indexes) > 0 && slices.Max(indexes) >= e.fragments() {
-		_ = e.broker.catchUp() // it may just have grown; if that is not known, it is refused
-		if index := slices.Max(indexes); index >= e.fragments() {
-			return api.ErrInvalidArgument.Withf("%q has no fragment %d; its last is %d", e.name(), index, e.fragments()-1)
+	for _, index := range indexes {
+		if has, doubt := e.has(index); !has {
+			return cmp.Or(doubt, api.ErrInvalidArgument.Withf("%q has no fragment %d; its last is %d", e.name(), index, e.fragments()-1))
 		}
 	}
 	return nil

@@ -84,8 +84,23 @@ func (e *entity) slot(index uint32) *storeSlot {
 	return e.broker.slot(e.root().definition().Stores[index])
 }
 
-// leader is nil unless this node leads the fragment.
-func (e *entity) leader(index uint32) *fragment.Leader { return e.slot(index).leader.Load() }
+// leader is nil unless this node leads the fragment, and has heard of it from the catalog.
+func (e *entity) leader(index uint32) *fragment.Leader {
+	if index >= e.root().fragments() {
+		return nil
+	}
+	return e.slot(index).leader.Load()
+}
+
+// wakeFragment resumes a fragment's transfers and redrives, if it is led here.
+func (e *entity) wakeFragment(index uint32) {
+	if leader := e.leader(index); leader != nil {
+		leader.Announce(e.id(index))
+		for _, consumer := range e.consumers() {
+			e.broker.resumeRedrive(fragment.Locate(consumer.definition(), index))
+		}
+	}
+}
 
 // up reports whether the fragment has a leader, or is electing one.
 func (e *entity) up(index uint32) bool { return e.slot(index).Standing().Expected() }

@@ -25,8 +25,8 @@ func (b *Broker) FixMessage(request *api.FixMessageRequest) (*api.FixMessageResp
 		return nil, err
 	}
 	e, index := r.entity, api.FragmentOf(request.Sequence)
-	if !e.has(index) {
-		return nil, errNoSuchNumber(e, request.Sequence)
+	if err := e.checkNumber(request.Sequence); err != nil {
+		return nil, err
 	}
 	e.touch()
 	response, failure := ask(e, index, cluster.Repetition(request.DryRun), &pb.FixRequest{Place: e.at(index), Request: request}, host.Fix, pb.HostClient.Fix)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -14,8 +15,11 @@ import (
 
 func (e *entity) parseSessionToken(b []byte) (fragment.Token, *api.Error) {
 	token, err := fragment.ParseToken(b)
-	if err == nil && !e.has(token.Fragment()) {
-		err = api.ErrSessionLockLost.Withf("the session token is not from %q", e.name())
+	if err != nil {
+		return token, err
+	}
+	if has, doubt := e.has(token.Fragment()); !has {
+		err = cmp.Or(doubt, api.ErrSessionLockLost.Withf("the session token is not from %q", e.name()))
 	}
 	return token, err
 }

@@ -114,13 +114,8 @@ func (e *entity) lookAfterMoves(old []uint32) {
 func (b *Broker) announceMoves(definitions []*catalogpb.Entity) {
 	for _, definition := range definitions {
 		for _, move := range definition.Moves {
-			e, leader := b.entityByID(definition.Id), b.slot(definition.Stores[move.Fragment]).leader.Load()
-			if e == nil || leader == nil || move.Attempt == 0 {
-				continue
-			}
-			leader.Announce(e.id(move.Fragment))
-			for _, consumer := range e.consumers() {
-				b.resumeRedrive(fragment.Locate(consumer.definition(), move.Fragment))
+			if e := b.entityByID(definition.Id); e != nil && move.Attempt != 0 {
+				e.wakeFragment(move.Fragment)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -27,10 +28,10 @@ func (r *Receiver) ReceiveDeferred(sequences []uint64) (*api.ReceiveResponse, er
 	e.touch()
 	counters := map[uint32][]uint64{}
 	for _, sequence := range slices.Compact(slices.Sorted(slices.Values(sequences))) {
-		index := api.FragmentOf(sequence)
-		if !e.has(index) {
-			return nil, errNoSuchNumber(e, sequence)
+		if err := e.checkNumber(sequence); err != nil {
+			return nil, err
 		}
+		index := api.FragmentOf(sequence)
 		counters[index] = append(counters[index], api.CounterOf(sequence))
 	}
 	taken, room := &api.ReceiveResponse{}, int64(maxDeferredBytes)
@@ -93,8 +94,12 @@ func (h host) TakeDeferred(_ context.Context, request *pb.NumbersRequest) (*api.
 	return response, nil
 }
 
-func errNoSuchNumber(e *entity, sequence uint64) *api.Error {
-	return api.ErrMessageNotFound.Withf("%d is not the number of a message of %q", sequence, e.name())
+// checkNumber refuses one that names none of the entity's fragments.
+func (e *entity) checkNumber(sequence uint64) *api.Error {
+	if has, doubt := e.has(api.FragmentOf(sequence)); !has {
+		return cmp.Or(doubt, api.ErrMessageNotFound.Withf("%d is not the number of a message of %q", sequence, e.name()))
+	}
+	return nil
 }
 
 // CancelScheduled removes messages that are waiting for their time, and returns those that it could not.
@@ -112,10 +117,9 @@ func (b *Broker) CancelScheduled(name string, sequences []uint64) ([]*api.Failur
 	e.touch()
 	errs, positions := make([]*api.Error, len(sequences)), map[uint32][]int{}
 	for i, sequence := range sequences {
-		if index := api.FragmentOf(sequence); e.has(index) {
+		if errs[i] = e.checkNumber(sequence); errs[i] == nil {
+			index := api.FragmentOf(sequence)
 			positions[index] = append(positions[index], i)
-		} else {
-			errs[i] = errNoSuchNumber(e, sequence)
 		}
 	}
 	var cancelling sync.WaitGroup

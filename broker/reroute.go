@@ -1,9 +1,7 @@
 package broker
 
 import (
-	"cmp"
 	"context"
-	"sync"
 	"time"
 
 	"github.com/busd/busd/api"
@@ -59,12 +57,15 @@ func (d *detour) again(e *entity) bool {
 	return time.Since(d.began) < maxReroute
 }
 
-// has reports whether the entity has a fragment, which another node may have heard of first.
-func (e *entity) has(index uint32) bool {
+// has reports whether the entity has a fragment, which another node may have heard of
+// first. If not, doubt is set when this node cannot tell.
+func (e *entity) has(index uint32) (_ bool, doubt *api.Error) {
 	if index >= e.fragments() && index < api.MaxFragments {
-		_ = e.broker.catchUp() // or it goes by what it has
+		if err := e.broker.catchUp(); err != nil && index >= e.fragments() {
+			return false, err.Withf("this node knows no fragment %d of %q, and cannot tell if there is one: %v", index, e.name(), err)
+		}
 	}
-	return index < e.fragments()
+	return index < e.fragments(), nil
 }
 
 // changedSince reports whether a routing began so lately that a retry's first attempt may be older.
@@ -82,17 +83,6 @@ func (e *entity) recollect(v *version, question *pb.RecallRequest) ([]*fragmentp
 		answers[index], err = ask(e, index, cluster.Repeatable, request, host.Recall, pb.HostClient.Recall)
 		return err
 	})
-}
-
-// eachOf runs n calls at once, and returns the first of their errors.
-func eachOf(n int, call func(index uint32) *api.Error) *api.Error {
-	errs := make([]*api.Error, n)
-	var calling sync.WaitGroup
-	for index := range uint32(n) {
-		calling.Go(func() { errs[index] = call(index) })
-	}
-	calling.Wait()
-	return cmp.Or(errs...)
 }
 
 func (h host) Recall(_ context.Context, request *pb.RecallRequest) (*fragmentpb.Recollection, error) {

@@ -95,6 +95,9 @@ func (b *Broker) sendAlone(name string, messages [][]byte) ([]*api.SendResult, e
 			}
 		}
 		if len(waiting) == 0 || !d.again(sending.entity) {
+			for _, i := range waiting {
+				results[i].Error = sending.entity.detourError()
+			}
 			return results, nil
 		}
 	}

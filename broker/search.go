@@ -45,8 +45,12 @@ func (b *Broker) search(name string, subqueue api.Subqueue, selection *api.Selec
 	s := &search{entity: e, selection: selection, cursor: &pb.Cursor{
 		Entity: e.definition().Id, Subqueue: subqueue, Position: &fragmentpb.Position{}, Totals: &api.CountMessagesResponse{Scan: &api.Scan{}},
 	}}
-	if len(cursor) > 0 && !s.resume(cursor) {
-		return nil, api.ErrInvalidArgument.Withf("the cursor is not one that a search of this subqueue of %q returned", e.name())
+	if len(cursor) == 0 {
+		return s, nil
+	}
+	valid := s.resume(cursor)
+	if has, doubt := e.has(s.cursor.Fragment); !valid || !has {
+		return nil, cmp.Or(doubt, api.ErrInvalidArgument.Withf("the cursor is not one that a search of this subqueue of %q returned", e.name()))
 	}
 	return s, nil
 }
@@ -54,7 +58,7 @@ func (b *Broker) search(name string, subqueue api.Subqueue, selection *api.Selec
 func (s *search) resume(encoded []byte) bool {
 	start, c := s.cursor, &pb.Cursor{}
 	s.cursor = c
-	return len(encoded) <= maxCursorBytes && c.UnmarshalVT(encoded) == nil && c.Entity == start.Entity && c.Subqueue == start.Subqueue && s.entity.has(c.Fragment) &&
+	return len(encoded) <= maxCursorBytes && c.UnmarshalVT(encoded) == nil && c.Entity == start.Entity && c.Subqueue == start.Subqueue &&
 		c.Position != nil && api.FragmentOf(c.Position.From|c.Position.Through) == 0 &&
 		c.Totals.GetScan() != nil && len(c.Totals.Groups) <= api.MaxReasonGroups && (!c.Scheduled || s.hasScheduled())
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 
@@ -149,10 +150,12 @@ func (b *Broker) ListSessions(request *api.ListSessionsRequest) (*api.ListSessio
 	var index uint32
 	var from []byte
 	if token := request.PageToken; len(token) > 0 {
-		if len(token) < 2 || uint32(binary.BigEndian.Uint16(token)) >= e.fragments() {
-			return nil, api.ErrInvalidArgument.Withf("the page token is not one that a listing of %q returned", e.name())
+		if index = api.MaxFragments; len(token) >= 2 {
+			index, from = uint32(binary.BigEndian.Uint16(token)), token[2:]
 		}
-		index, from = uint32(binary.BigEndian.Uint16(token)), token[2:]
+		if has, doubt := e.has(index); !has {
+			return nil, cmp.Or(doubt, api.ErrInvalidArgument.Withf("the page token is not one that a listing of %q returned", e.name()))
+		}
 	}
 	page := &api.ListSessionsResponse{}
 	for left := sessionsPerPage; index < e.fragments(); index, from = index+1, nil {

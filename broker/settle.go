@@ -191,8 +191,11 @@ func (e *entity) checkSettlements(settlements []*api.Settlement) ([]fragment.Set
 
 func (e *entity) parseToken(b []byte) (fragment.Token, *api.Error) {
 	token, err := fragment.ParseToken(b)
-	if err == nil && !e.has(token.Fragment()) {
-		err = api.ErrLockLost.Withf("the lock token is not from %q", e.definition().Name)
+	if err != nil {
+		return token, err
+	}
+	if has, doubt := e.has(token.Fragment()); !has {
+		err = cmp.Or(doubt, api.ErrLockLost.Withf("the lock token is not from %q", e.definition().Name))
 	}
 	return token, err
 }

@@ -133,7 +133,9 @@ func (all *Committing) Wait() []*api.CommitResponse {
 	responses := make([]*api.CommitResponse, len(all.commits))
 	for i := range all.commits {
 		c := &all.commits[i]
-		if err := c.response.Error; err.Is(api.ErrStoreUnavailable) && c.entity != nil {
+		if err := c.response.Error; err.Is(api.ErrRerouted) {
+			c.fail(c.entity.detourError())
+		} else if err.Is(api.ErrStoreUnavailable) && c.entity != nil {
 			c.fail(c.entity.blame(c.Fragment.Index, err))
 		}
 		if c.unsure && missedTheLog(c.response.Error) {
