@@ -94,7 +94,11 @@ func checkImport(request *api.ImportRequest) error {
 
 func (p *part) addImported(position uint64, d *api.Delivery) {
 	t := p.Transfer
-	t.Positions, t.Origins = append(t.Positions, position), append(t.Origins, d.Sequence)
+	origin := d.Sequence
+	if fragment.Kind(t.Import.List.Kind) == fragment.TransferDeadLetters {
+		origin = d.EnqueuedSequence // by which a redrive tells those that were only sent via the entity, and are not for it
+	}
+	t.Positions, t.Origins = append(t.Positions, position), append(t.Origins, origin)
 	t.Import.As = append(t.Import.As, &api.Delivery{
 		State: d.State, DueUnixMicros: d.DueUnixMicros, DeliveryCount: d.DeliveryCount, DeadLetteredUnixMicros: d.DeadLetteredUnixMicros,
 		DeadLetterReason: d.DeadLetterReason, DeadLetterDescription: d.DeadLetterDescription, DeadLetterSource: d.DeadLetterSource,

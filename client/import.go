@@ -27,8 +27,8 @@ func (c *Client) Importer() *Importer {
 // publishes them. [DeadLetters] chooses that subqueue. None is dropped as a duplicate, or stored twice by a retry.
 //
 // Each keeps its state, due time, delivery count and what it has of a dead letter. Its
-// Sequence becomes its EnqueuedSequence, and its time to live starts again. All are on disk but
-// those that are refused, which are named by their index. After an error, any may have been stored.
+// Sequence becomes its EnqueuedSequence, but for a transfer dead letter, and its time to live starts again.
+// All are on disk but those that are refused, which are named by their index. After an error, any may have been stored.
 func (i *Importer) Import(ctx context.Context, entity string, messages []*Stored, options ...ReceiveOption) (refused []*api.Failure, _ error) {
 	request := &api.ImportRequest{Entity: entity, Subqueue: newReceiveOptions(options).subqueue, Id: i.id[:], Offset: i.offset}
 	i.offset += uint64(len(messages))
@@ -36,7 +36,7 @@ func (i *Importer) Import(ctx context.Context, entity string, messages []*Stored
 		d := &api.Delivery{
 			Message: &api.Message{}, Sequence: m.Sequence, State: m.State, DueUnixMicros: microsOf(m.DueAt), DeliveryCount: uint32(m.DeliveryCount),
 			DeadLetterReason: m.DeadLetterReason, DeadLetterDescription: m.DeadLetterDescription, DeadLetterSource: m.DeadLetterSource,
-			DeadLetteredUnixMicros: microsOf(m.DeadLetteredAt),
+			DeadLetteredUnixMicros: microsOf(m.DeadLetteredAt), EnqueuedSequence: m.EnqueuedSequence,
 		}
 		m.toWire(m.idOrNew(), d.Message)
 		request.Deliveries = append(request.Deliveries, d)

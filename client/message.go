@@ -19,6 +19,8 @@ type Message struct {
 	// PartitionKey and SessionID must be equal if both are set.
 	PartitionKey string
 	SessionID    string
+	// EmptySession says that an empty SessionID names a session, as it can for Azure's SDKs.
+	EmptySession bool
 	// ToFragment sends it to that fragment. With a key, the entity's partitioner must
 	// be [SenderChooses]. It is nil in a message that was received.
 	ToFragment *uint32
@@ -53,6 +55,8 @@ type Value = api.Value
 // ValueOf makes a property's value. An int becomes an int64.
 func ValueOf[T api.Scalar](v T) *Value { return api.ValueOf(v) }
 
+func (m *Message) hasSession() bool { return m.SessionID != "" || m.EmptySession }
+
 // toWire shares the body and properties with m.
 func (m *Message) toWire(id string, wire *api.Message) {
 	*wire = api.Message{
@@ -60,7 +64,7 @@ func (m *Message) toWire(id string, wire *api.Message) {
 		ReplyTo: m.ReplyTo, ReplyToSessionId: m.ReplyToSessionID, ContentType: m.ContentType, Properties: m.Properties,
 		BodyForm: m.BodyForm, Amqp: m.AMQP, Fragment: m.ToFragment,
 	}
-	if m.SessionID != "" {
+	if m.hasSession() {
 		wire.SessionId = new(m.SessionID)
 	}
 	if m.TimeToLive != 0 {
@@ -78,6 +82,7 @@ func MessageOf(wire *api.Message) Message {
 		CorrelationID: wire.CorrelationId, Subject: wire.Subject, To: wire.To, ReplyTo: wire.ReplyTo,
 		ReplyToSessionID: wire.ReplyToSessionId, ContentType: wire.ContentType, Properties: wire.Properties,
 		TimeToLive: wire.TimeToLive.AsDuration(), BodyForm: wire.BodyForm, AMQP: wire.Amqp,
+		EmptySession: wire.SessionId != nil && *wire.SessionId == "",
 	}
 	if wire.ScheduledAt != nil {
 		m.ScheduledAt = wire.ScheduledAt.AsTime()

@@ -82,7 +82,7 @@ func (s *Sender) steer(ctx context.Context, messages []*Message) (steered []*Mes
 	defer containPanic("key extractor", &err)
 	for _, original := range messages {
 		m := new(*original)
-		if m.ID = m.idOrNew(); s.extract != nil && m.PartitionKey == "" && m.SessionID == "" {
+		if m.ID = m.idOrNew(); s.extract != nil && m.PartitionKey == "" && !m.hasSession() {
 			m.PartitionKey = s.extract(m)
 		}
 		if s.partitioner != nil && m.ToFragment == nil {

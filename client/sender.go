@@ -197,13 +197,15 @@ func (s *Sender) laneOf(m *Message, id string, lanes *sendSplit, keyless *int) *
 	if layout == nil || layout.HasKeyExpr { // any two messages may then have one key
 		return lanes.common
 	}
-	key := cmp.Or(m.SessionID, m.PartitionKey)
+	key := m.PartitionKey
 	if layout.RoutesById {
 		key = cmp.Or(key, id)
 	}
 	switch {
 	case m.ToFragment != nil:
 		return lanes.lane(*m.ToFragment)
+	case m.hasSession():
+		return lanes.lane(homeOf(layout, m.SessionID))
 	case key != "":
 		return lanes.lane(homeOf(layout, key))
 	case *keyless < 0:

@@ -39,11 +39,20 @@ func (e *enqueuer) restore(m message, list List, as *api.Delivery) *api.Error {
 		extend(&to.run.Due, to.position, due)
 	} else {
 		e.cut(list) // a run has one time of death
-		to = e.place(m, list, e.number())
+		to = e.place(m, list, e.numberDead(list.Kind))
 		to.run.DeadLettered = min(cmp.Or(as.DeadLetteredUnixMicros, e.Time), e.Time)
 	}
 	extend(&to.run.Deliveries, to.position, as.DeliveryCount)
 	return nil
+}
+
+// numberDead gives a transfer dead letter an outbox's number, as all the others in its list have.
+func (e *enqueuer) numberDead(kind Kind) uint64 {
+	if kind != TransferDeadLetters {
+		return e.number()
+	}
+	e.header.OutboxCounter++
+	return e.header.OutboxCounter
 }
 
 // awaitsItsTime leaves active a message that had come due by the clock of the broker that exported it.

@@ -125,7 +125,7 @@ func (j *messageJSON) stored() (*client.Stored, error) {
 	return &client.Stored{
 		Message: *m, Sequence: j.Sequence, DeliveryCount: int(j.DeliveryCount), State: client.State(state), DueAt: time.Time(j.DueAt),
 		DeadLetterSource: j.DeadLetterSource, DeadLetterReason: j.DeadLetterReason, DeadLetterDescription: j.DeadLetterDescription,
-		DeadLetteredAt: time.Time(j.DeadLetteredAt),
+		DeadLetteredAt: time.Time(j.DeadLetteredAt), EnqueuedSequence: j.EnqueuedSequence,
 	}, nil
 }
 

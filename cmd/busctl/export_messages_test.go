@@ -202,3 +202,38 @@ func FuzzDecodeExported(f *testing.F) {
 		}
 	})
 }
+
+func TestAnEmptySessionIDIsKept(t *testing.T) {
+	b := busdtest.Start(t)
+	sendAll(t, b.Queue("from", client.Sessions(), client.Fragments(4)), &client.Message{EmptySession: true})
+	b.Queue("to", client.Sessions())
+	mustRunOn(t, b, "import-messages", "to", fileOf(t, mustRunOn(t, b, "export-messages", "from")))
+	mustRunOn(t, b, "message", "resend", "to", "1", "--body", "edited", "--yes")
+	assert.Regexp(t, `"empty_session":true.*"edited"`, mustRunOn(t, b, "peek", "to", "--json"))
+}
+
+func TestImportedTransferDeadLettersAreLikeAnyOthers(t *testing.T) {
+	b := busdtest.Start(t)
+	b.Queue("q")
+	b.Queue("right")
+	mustRunOn(t, b, "import-messages", "q", fileOf(t, `{"id":"via","sequence":"7","subqueue":"transfer_dead_letter"}
+		{"id":"forwarded","sequence":"8","enqueued_sequence":"3","subqueue":"transfer_dead_letter"}`))
+	assert.Contains(t, mustRunOn(t, b, "count", "q", "--transfer-dlq"), "2 messages")
+	awaitDead := func(want ...string) {
+		require.EventuallyWithT(t, func(t *assert.CollectT) {
+			var ids []string
+			for _, m := range b.Messages("q", client.TransferDeadLetters()) {
+				ids = append(ids, m.ID)
+			}
+			assert.Equal(t, want, ids)
+		}, time.Minute, time.Millisecond)
+	}
+
+	// One that was only sent via the queue is not for its receivers, and has no target to go on to.
+	mustRunOn(t, b, "dlq", "redrive", "q", "--transfer-dlq", "--yes")
+	awaitDead("via")
+	require.Len(t, b.Messages("q"), 1)
+	assert.Equal(t, "forwarded", b.Messages("q")[0].ID)
+	mustRunOn(t, b, "dlq", "redrive", "q", "--transfer-dlq", "--to", "right", "--yes")
+	assert.Len(t, b.Messages("right"), 1)
+}

@@ -21,6 +21,7 @@ type senderFields struct {
 	ID               string                        `json:"id"`
 	Key              string                        `json:"key,omitzero"`
 	Session          string                        `json:"session,omitzero"`
+	EmptySession     bool                          `json:"empty_session,omitzero"`
 	CorrelationID    string                        `json:"correlation_id,omitzero"`
 	Subject          string                        `json:"subject,omitzero"`
 	To               string                        `json:"to,omitzero"`
@@ -54,7 +55,7 @@ func (f *bodyForm) UnmarshalText(text []byte) error {
 
 func viewSenderFields(m *client.Message) senderFields {
 	fields := senderFields{
-		ID: m.ID, Key: m.PartitionKey, Session: m.SessionID, CorrelationID: m.CorrelationID, Subject: m.Subject,
+		ID: m.ID, Key: m.PartitionKey, Session: m.SessionID, EmptySession: m.EmptySession, CorrelationID: m.CorrelationID, Subject: m.Subject,
 		To: m.To, ReplyTo: m.ReplyTo, ReplyToSessionID: m.ReplyToSessionID, ContentType: m.ContentType,
 		Properties: valuejson.View(m.Properties), TTL: duration{m.TimeToLive}, BodyForm: bodyForm(m.BodyForm), AMQP: m.AMQP,
 	}
@@ -186,7 +187,7 @@ func decodeObject(line []byte, into any) error {
 
 func (j *contentJSON) message() (*client.Message, error) {
 	m := &client.Message{
-		ID: j.ID, PartitionKey: j.Key, SessionID: j.Session, CorrelationID: j.CorrelationID, Subject: j.Subject,
+		ID: j.ID, PartitionKey: j.Key, SessionID: j.Session, EmptySession: j.EmptySession, CorrelationID: j.CorrelationID, Subject: j.Subject,
 		To: j.To, ReplyTo: j.ReplyTo, ReplyToSessionID: j.ReplyToSessionID, ContentType: j.ContentType, Body: j.BodyBase64,
 		ToFragment: j.ToFragment, TimeToLive: j.TTL.Duration, ScheduledAt: scheduledTime(j.Delay, j.ScheduledAt), BodyForm: api.BodyForm(j.BodyForm), AMQP: j.AMQP,
 	}
@@ -229,6 +230,8 @@ func explainJSON(err error) error {
 		return fmt.Errorf("%.130s: %w", path, e.Err)
 	case path == "properties" || path == "session_state":
 		return fmt.Errorf("%s must be a JSON object", path)
+	case path == "empty_session":
+		return fmt.Errorf("%s must be true or false", path)
 	case path == "delivery_count" || path == "fragment" || path == "to_fragment":
 		return fmt.Errorf("%s must be a whole number, from 0", path)
 	default:

@@ -36,7 +36,7 @@ Each line of a file is a message of up to ` + humanize.IBytes(maxLineBytes) + `,
 
 	{"id":"o-17","key":"cust-9","properties":{"qty":7},"body":"two teas"}
 
-Its keys, all optional, are id, key, session, to_fragment, correlation_id, subject, to, reply_to, reply_to_session, content_type, properties, ttl, delay or scheduled_at (as --at), body or body_base64, and for AMQP receivers body_form and amqp_base64. A property of another type than JSON's is written {"type":"int32","value":"7"}. The types are ` + api.ValueTypeNames + `.
+Its keys, all optional, are id, key, session, empty_session, to_fragment, correlation_id, subject, to, reply_to, reply_to_session, content_type, properties, ttl, delay or scheduled_at (as --at), body or body_base64, and for AMQP receivers body_form and amqp_base64. A property of another type than JSON's is written {"type":"int32","value":"7"}. The types are ` + api.ValueTypeNames + `.
 
 A line that fails is reported, the rest are sent, and the exit code is 1. With --json, each message gets a line once it is acknowledged, in input order.
 
