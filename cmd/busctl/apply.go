@@ -16,7 +16,7 @@ type applyCommand struct {
 	File   string `arg:"" help:"A YAML file of queues, topics, subscriptions and rules, or - for standard input."`
 	DryRun bool   `help:"Check the file and show the difference, but change nothing."`
 	Prune  bool   `help:"Delete the entities that the file lacks, with their messages, and the rules that a list of rules lacks."`
-	Yes    bool   `short:"y" help:"Prune without asking. Needed where there is no terminal to ask."`
+	confirmFlag
 }
 
 func (applyCommand) Help() string {
@@ -66,10 +66,7 @@ func (cmd *applyCommand) Run(ctx context.Context, c *client.Client, out *output)
 		if out.json || !isTerminal(os.Stdout) { // whoever answers must see it
 			fmt.Fprint(out.stderr, showPlan(plan))
 		}
-		if !isTerminal(os.Stdin) {
-			return errors.New("--prune needs --yes where there is no terminal to ask; nothing was changed")
-		}
-		if err := (confirmFlag{}).confirm(out, "Delete these for good?"); err != nil {
+		if err := cmd.confirm(out, "--prune deletes these for good."); err != nil {
 			return err
 		}
 	}

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -113,7 +111,7 @@ func (cmd *resumeCommand) Run(ctx context.Context, c *client.Client, out *output
 
 type removeNodeCommand struct {
 	nodeArgument
-	confirmFlag
+	consentFlags
 }
 
 func (removeNodeCommand) Help() string {
@@ -123,22 +121,39 @@ func (removeNodeCommand) Help() string {
 }
 
 func (cmd *removeNodeCommand) Run(ctx context.Context, c *client.Client, out *output) error {
-	status, err := c.Cluster().Status(ctx)
-	if err != nil {
-		return err
-	}
-	question := fmt.Sprintf("Remove node %q for good?", cmd.Node)
-	before := thinRegions(status)
-	status.Nodes = slices.DeleteFunc(status.Nodes, func(n *api.Node) bool { return n.Name == cmd.Node || n.State == api.NodeState_NODE_STATE_LEAVING })
-	if len(status.Nodes) < replicas {
-		question += fmt.Sprintf(" With %s left, the loss of any one stops the cluster.", plural(len(status.Nodes), "node"))
-	} else if after := slices.DeleteFunc(thinRegions(status), func(remark string) bool { return slices.Contains(before, remark) }); len(after) > 0 {
-		question += " Afterwards: " + strings.Join(after, " ")
-	}
-	if err := cmd.confirm(out, question); err != nil {
+	if ok, err := cmd.consent(out, func() (preview, error) { return cmd.preview(ctx, c, out) }); !ok {
 		return err
 	}
 	return cmd.await(ctx, c, out, c.Cluster().Remove(ctx, cmd.Node))
+}
+
+func (cmd *removeNodeCommand) preview(ctx context.Context, c *client.Client, out *output) (preview, error) {
+	status, err := c.Cluster().Status(ctx)
+	if err != nil {
+		return preview{}, err
+	}
+	if !slices.ContainsFunc(status.Nodes, func(n *api.Node) bool { return n.Name == cmd.Node }) {
+		return preview{}, fmt.Errorf("there is no node %q; `busctl cluster status` lists them", cmd.Node)
+	}
+	before := thinRegions(status)
+	status.Nodes = slices.DeleteFunc(status.Nodes, func(n *api.Node) bool { return n.Name == cmd.Node || n.State == api.NodeState_NODE_STATE_LEAVING })
+	switch left := len(status.Nodes); {
+	case left == 0:
+		return preview{}, fmt.Errorf("node %q is the last, and cannot be removed", cmd.Node)
+	case left < replicas:
+		out.notef("afterwards, the loss of any one node stops the cluster")
+	default:
+		for _, remark := range thinRegions(status) {
+			if !slices.Contains(before, remark) {
+				out.notef("afterwards: %s", remark)
+			}
+		}
+	}
+	return preview{deed: fmt.Sprintf("remove node %q for good, and leave %s", cmd.Node, plural(len(status.Nodes), "node")), json: struct {
+		Node   string `json:"node"`
+		Left   int    `json:"nodes_left"`
+		DryRun bool   `json:"dry_run"`
+	}{cmd.Node, len(status.Nodes), true}}, nil
 }
 
 type rebalanceCommand struct{ restFlags }
@@ -154,9 +169,8 @@ func (cmd *rebalanceCommand) Run(ctx context.Context, c *client.Client, out *out
 }
 
 type recoverCommand struct {
-	Lost   []string `placeholder:"NODE" help:"Every node that is out of reach, with commas between them."`
-	DryRun bool     `help:"Say what would be done, and change nothing."`
-	confirmFlag
+	Lost []string `placeholder:"NODE" help:"Every node that is out of reach, with commas between them."`
+	consentFlags
 	restFlags
 }
 
@@ -182,10 +196,7 @@ func (cmd *recoverCommand) Run(ctx context.Context, c *client.Client, out *outpu
 	for _, step := range steps {
 		out.notef("%s", step)
 	}
-	if !cmd.Yes && !isTerminal(os.Stdin) {
-		return errors.New("this can lose messages, so it needs --yes; nothing was changed")
-	}
-	if err := cmd.confirm(out, "Go on so? The lost nodes can then never return with their data."); err != nil {
+	if err := cmd.confirm(out, "This can lose messages, and the lost nodes can then never return with their data."); err != nil {
 		return err
 	}
 	request.DryRun = false

@@ -30,6 +30,9 @@ func (redriveCommand) Help() string {
 }
 
 func (cmd *redriveCommand) Run(ctx context.Context, c *client.Client, out *output) error {
+	if cmd.asks() {
+		cmd.endNow()
+	}
 	if ok, err := cmd.consent(out, func() (preview, error) { return cmd.preview(ctx, c, out) }); !ok {
 		return err
 	}
@@ -58,7 +61,7 @@ func (cmd *redriveCommand) preview(ctx context.Context, c *client.Client, out *o
 	return preview{
 		deed:    "move " + plural(n, "message") + route(cmd.deadLettersOf, string(cmd.To)),
 		json:    redriveView{Entity: cmd.Entity, Target: string(cmd.To), State: "not_started", Total: n, DryRun: cmd.DryRun, Skipped: totals.Scan.UnavailableFragments},
-		nothing: n == 0,
+		nothing: n == 0, count: n,
 	}, nil
 }
 

@@ -31,6 +31,9 @@ type purgeView struct {
 
 func (cmd *purgeCommand[N]) Run(ctx context.Context, c *client.Client, out *output) error {
 	entities, name := locate(c, cmd.Name)
+	if cmd.asks() {
+		cmd.endNow()
+	}
 	describe := func(r *api.PurgeEntityResponse) (purgeView, string) {
 		out.noteDown(r.GetUnavailableFragments(), "they keep their messages")
 		return purgeView{cmd.Name.String(), r.GetPurged(), cmd.DryRun, r.GetUnavailableFragments()},
@@ -39,7 +42,7 @@ func (cmd *purgeCommand[N]) Run(ctx context.Context, c *client.Client, out *outp
 	if ok, err := cmd.consent(out, func() (preview, error) {
 		counted, err := entities.PreviewPurge(ctx, name, cmd.selection(), cmd.options()...)
 		view, what := describe(counted)
-		return preview{deed: "remove " + what, json: view, nothing: view.Purged == 0}, err
+		return preview{deed: "remove " + what, json: view, nothing: view.Purged == 0, count: view.Purged}, err
 	}); !ok {
 		return err
 	}

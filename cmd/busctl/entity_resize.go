@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/busd/busd/api"
@@ -36,10 +35,7 @@ func (cmd *resizeCommand[N]) Run(ctx context.Context, c *client.Client, out *out
 	}
 	if before.Settings.GetFragments() == 1 && cmd.Fragments > 1 {
 		warning := fmt.Sprintf("%q has one fragment. With more, %s.", before.Name, api.PartitioningWarning)
-		if !cmd.Yes && !isTerminal(os.Stdin) {
-			return fmt.Errorf("%s To go on, give --yes; nothing was changed", warning)
-		}
-		if err := cmd.confirm(out, warning+" Go on?"); err != nil {
+		if err := cmd.confirm(out, warning); err != nil {
 			return err
 		}
 	}

@@ -71,7 +71,7 @@ type dryRunFlag struct {
 	Yes    bool `short:"y" hidden:""`
 }
 
-func (f dryRunFlag) unasked() consentFlags { return consentFlags{Yes: true, DryRun: f.DryRun} }
+func (f dryRunFlag) unasked() consentFlags { return consentFlags{confirmFlag{Yes: true}, f.DryRun} }
 
 type deleteMessageCommand struct {
 	oneMessage

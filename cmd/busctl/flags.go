@@ -1,14 +1,11 @@
 package main
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
 	"math"
 	"os"
 	"reflect"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -109,22 +106,6 @@ func (f subqueueFlags) describe(entity string) string {
 	default:
 		return strconv.Quote(entity)
 	}
-}
-
-type confirmFlag struct {
-	Yes bool `short:"y" help:"Do not ask first. Only a terminal is asked."`
-}
-
-func (f confirmFlag) confirm(out *output, question string) error {
-	if f.Yes || !isTerminal(os.Stdin) {
-		return nil
-	}
-	fmt.Fprintf(out.stderr, "%s [y/N] ", printable(question))
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer means no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("not confirmed; nothing was changed")
-	}
-	return nil
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }

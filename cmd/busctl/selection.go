@@ -25,6 +25,13 @@ type selectionFlags struct {
 
 func (f selectionFlags) selects() bool { return !reflect.ValueOf(f).IsZero() }
 
+// endNow leaves out the messages that are yet to come.
+func (f *selectionFlags) endNow() {
+	if now := time.Now(); f.Until == nil || time.Time(*f.Until).After(now) {
+		f.Until = new(moment(now))
+	}
+}
+
 func (f selectionFlags) selection() client.Selection {
 	s := client.Selection{
 		Where: string(f.Where), DeadLetterReason: f.Reason, SessionID: f.Session, BodyContains: []byte(f.Body), Sequences: numbersOf(f.Sequence),

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -47,6 +48,13 @@ func (statePruneCommand) Help() string {
 }
 
 func (cmd *statePruneCommand) Run(ctx context.Context, c *client.Client, out *output) error {
+	began, asks := time.Now(), cmd.asks()
+	age := func() time.Duration {
+		if asks { // so that no state grows stale while the question waits
+			return cmd.OlderThan.Duration + time.Since(began)
+		}
+		return cmd.OlderThan.Duration
+	}
 	describe := func(r *api.ClearStaleSessionsResponse) preview {
 		out.noteDown(r.GetUnavailableFragments(), "they keep their sessions' state")
 		return preview{
@@ -57,18 +65,18 @@ func (cmd *statePruneCommand) Run(ctx context.Context, c *client.Client, out *ou
 				DryRun      bool     `json:"dry_run,omitzero"`
 				Unavailable []uint32 `json:"unavailable_fragments"`
 			}{r.GetSessions(), r.GetStateBytes(), cmd.DryRun, r.GetUnavailableFragments()},
-			nothing: r.GetSessions() == 0,
+			nothing: r.GetSessions() == 0, count: r.GetSessions(),
 		}
 	}
 	if ok, err := cmd.consent(out, func() (preview, error) {
-		stale, err := c.CountStaleSessions(ctx, cmd.Entity, cmd.OlderThan.Duration)
+		stale, err := c.CountStaleSessions(ctx, cmd.Entity, age())
 		p := describe(stale)
 		p.deed = "clear " + p.deed
 		return p, err
 	}); !ok {
 		return err
 	}
-	cleared, err := c.ClearStaleSessions(ctx, cmd.Entity, cmd.OlderThan.Duration)
+	cleared, err := c.ClearStaleSessions(ctx, cmd.Entity, age())
 	if err != nil {
 		return err
 	}

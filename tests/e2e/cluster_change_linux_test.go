@@ -77,6 +77,8 @@ func TestClusterGrowsFromOneNodeToFiveAndShrinksAgain(t *testing.T) {
 	first.run("queue show early")
 
 	c.members[1].kill()
+	assert.Contains(t, third.fail(1, "cluster remove n2"), `this would remove node "n2" for good`)
+	assert.Contains(t, third.fail(1, "cluster remove n9 --dry-run"), "there is no node")
 	third.run("cluster remove n2 --yes")
 	for _, m := range []*member{first, c.members[3], c.members[4]} {
 		l.awaitTraffic()
