@@ -138,3 +138,14 @@ func TestDocsLinks(t *testing.T) {
 		}
 	}
 }
+
+func TestEachAlertLinksToTheRunbook(t *testing.T) {
+	alerts, err := os.ReadFile(filepath.Join(moduleRoot, "deploy", "monitoring", "alerts.yaml"))
+	require.NoError(t, err)
+	runbook := strings.ToLower(docPages(t)[filepath.Join(moduleRoot, "docs", "runbook.md")])
+	links := regexp.MustCompile(`runbook_url: \S+/docs/runbook\.md#(\S+)`).FindAllStringSubmatch(string(alerts), -1)
+	require.Len(t, links, strings.Count(string(alerts), "- alert:"))
+	for _, link := range links {
+		assert.Contains(t, runbook, "\n## "+strings.ReplaceAll(link[1], "-", " ")+"\n")
+	}
+}
