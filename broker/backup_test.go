@@ -13,6 +13,7 @@ import (
 	"github.com/busd/busd/backup"
 	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/cluster"
+	"github.com/busd/busd/fragment"
 	"github.com/busd/busd/store"
 )
 
@@ -59,7 +60,7 @@ func TestHoldStopsTransfersAndTheCatalogUntilItLapses(t *testing.T) {
 	require.Same(t, errHoldLapsed, err)
 }
 
-// restore opens a backup as it is, on a node of the same name.
+// restore opens a backup on a node of the same name.
 func (n *node) restore(k *Backup) *node {
 	var file bytes.Buffer
 	require.NoError(n.t, k.Write(&file))
@@ -69,7 +70,7 @@ func (n *node) restore(k *Backup) *node {
 	opts.FS = vfs.NewMem()
 	require.NoError(n.t, store.Import(opts.Catalog(), r.Part, nil))
 	for id := range r.Stores {
-		require.NoError(n.t, store.Import(opts.Store(id), r.Part, nil))
+		require.NoError(n.t, store.Import(opts.Store(id), r.Part, fragment.Restoring(1)))
 	}
 	return openNode(n.t, opts)
 }
