@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/client"
@@ -111,7 +112,7 @@ func (e *export) entity(ctx context.Context, entity *client.Entity, subscription
 		err = e.states(ctx, entity.Name, subscription)
 	}
 	for i := 0; i < len(subqueues) && err == nil; i++ {
-		err = e.messages(ctx, entity.Name, place{subscription, subqueues[i]})
+		err = e.messages(ctx, entity, place{subscription, subqueues[i]})
 	}
 	return err
 }
@@ -138,13 +139,33 @@ func (e *export) states(ctx context.Context, entity, subscription string) error 
 	return nil
 }
 
-func (e *export) messages(ctx context.Context, entity string, from place) error {
+// A horizon ends a listing that busy senders would keep going for ever.
+type horizon struct {
+	// owed is how many were there at the start. They are listed whatever the clocks say.
+	owed     int
+	at       time.Time
+	extended bool
+}
+
+// passed is given each page, oldest first. The horizon moves on once, to take in the
+// messages that were scheduled at the start, and have since joined the back.
+func (h *horizon) passed(page []*client.Stored) bool {
+	if h.owed -= len(page); h.owed > 0 || !page[0].EnqueuedAt.After(h.at) {
+		return false
+	}
+	passed := h.extended
+	h.at, h.extended = time.Now(), true
+	return passed
+}
+
+func (e *export) messages(ctx context.Context, entity *client.Entity, from place) error {
+	end := &horizon{owed: int(countIn(entity.Counts, from.subqueue)), at: time.Now()}
 	for cursor := []byte(nil); ; {
-		page, err := e.client.Peek(ctx, entity, cursor, api.MaxBatchMessages, from.subqueue.options()...)
+		page, err := e.client.Peek(ctx, entity.Name, cursor, api.MaxBatchMessages, from.subqueue.options()...)
 		if err != nil {
 			return err
 		}
-		if err = checkWhole(entity, page.UnavailableFragments, nil); err != nil || len(page.Messages) == 0 {
+		if err = checkWhole(entity.Name, page.UnavailableFragments, nil); err != nil || len(page.Messages) == 0 {
 			return err
 		}
 		for i := 0; i < len(page.Messages) && err == nil; i++ {
@@ -153,7 +174,7 @@ func (e *export) messages(ctx context.Context, entity string, from place) error 
 			err = addMessageLine(&e.text, line)
 		}
 		e.add(from.subqueue, len(page.Messages))
-		if err = e.flush(err); err != nil {
+		if err = e.flush(err); err != nil || end.passed(page.Messages) {
 			return err
 		}
 		cursor = page.Cursor

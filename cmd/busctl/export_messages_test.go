@@ -237,3 +237,31 @@ func TestImportedTransferDeadLettersAreLikeAnyOthers(t *testing.T) {
 	mustRunOn(t, b, "dlq", "redrive", "q", "--transfer-dlq", "--to", "right", "--yes")
 	assert.Len(t, b.Messages("right"), 1)
 }
+
+// A busySender has sent another message whenever it is written to.
+type busySender struct {
+	strings.Builder
+	send func()
+}
+
+func (s *busySender) Write(text []byte) (int, error) {
+	s.send()
+	return s.Builder.Write(text)
+}
+
+func TestAnExportEndsThoughSendsGoOn(t *testing.T) {
+	b := busdtest.Start(t)
+	sender := b.Queue("q")
+	sendAll(t, sender, &client.Message{ID: "first"})
+	root, err := b.Entities().Get(t.Context(), "q")
+	require.NoError(t, err)
+	b.Advance(time.Hour)
+	sent := 0
+	to := &busySender{send: func() {
+		sent++
+		require.Less(t, sent, 10, "it chases the sender")
+		sendAll(t, sender, &client.Message{})
+	}}
+	require.NoError(t, (&export{client: b.Client, to: to, bar: &progress{}}).all(t.Context(), root, []subqueue{mainQueue}))
+	assert.Contains(t, to.String(), `"first"`)
+}
