@@ -52,6 +52,12 @@ func (cmd *hotKeyAddCommand) Run(ctx context.Context, c *client.Client, out *out
 
 type hotKeyRemoveCommand struct{ hotKeyName }
 
+func (hotKeyRemoveCommand) Help() string {
+	return `Example:
+
+	busctl hot-key remove orders acme`
+}
+
 func (cmd *hotKeyRemoveCommand) Run(ctx context.Context, c *client.Client, out *output) error {
 	e, err := c.Entities().Get(ctx, cmd.Entity)
 	if err != nil {

@@ -60,7 +60,9 @@ func changeKeys(ctx context.Context, c *client.Client, entity string, change cli
 type pinRemoveCommand struct{ pinName }
 
 func (pinRemoveCommand) Help() string {
-	return "Its fragments stay, are drained as usual, and serve the next pin."
+	return `Its fragments stay, are drained as usual, and serve the next pin. Example:
+
+	busctl pin remove orders acme`
 }
 
 func (cmd *pinRemoveCommand) Run(ctx context.Context, c *client.Client, out *output) error {
