@@ -19,7 +19,10 @@ type KeyExpr struct {
 	reads reads
 }
 
-type reads struct{ beyondKey, beyondSession string }
+type reads struct {
+	key                      bool
+	beyondKey, beyondSession string
+}
 
 func (r *reads) note(what fmt.Stringer, isSessionID bool) {
 	if r.beyondKey = cmp.Or(r.beyondKey, what.String()); !isSessionID {
@@ -50,6 +53,7 @@ func compileKey(part, text string, fragments uint32) (*KeyExpr, error) {
 	}
 	return parse(part, text, nil, func(p *parser) *KeyExpr {
 		p.keys = &keyScope{fragments: fragments}
+		p.token = p.scan(0) // again, since names are read otherwise in this scope
 		tree := p.expression()
 		if p.token.kind != endToken {
 			p.expected("an operator or the end")
@@ -66,6 +70,7 @@ func (p *parser) keyOperand() expression {
 		return p.keyCall()
 	case first.is("key") && !next.is("."):
 		p.advance()
+		p.keys.reads.key = true
 		return &property{source: p.since(first.start), field: sentKey}
 	case first.is("fragments") && p.keys.fragments > 0:
 		p.advance()
@@ -116,6 +121,9 @@ func (v value) normal() value {
 
 // keyText gives a known value as the text of a key.
 func (v value) keyText() string { return v.normal().plain() }
+
+// Constant reports whether the expression reads nothing of a message.
+func (x *KeyExpr) Constant() bool { return x.reads == reads{} }
 
 // BeyondKey names something that the expression reads besides "key", or is empty.
 func (x *KeyExpr) BeyondKey() string { return x.reads.beyondKey }

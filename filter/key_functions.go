@@ -16,15 +16,16 @@ type function func(text string) (value, error)
 
 var functions = map[string]struct {
 	usage string
+	gives sort
 	// bind reads the constants.
 	bind func(*parser) function
 }{
-	"prefix": {"prefix(key, 4)", bindPrefix},
-	"split":  {"split(key, '_', 1)", bindSplit},
-	"lower":  {"lower(key)", unary(func(s string) (value, error) { return textValue(strings.ToLower(s)), nil })},
-	"text":   {"text(key)", unary(func(s string) (value, error) { return textValue(s), nil })},
-	"hash":   {"hash(key)", unary(func(s string) (value, error) { return uintValue(xxhash.Sum64String(s), false), nil })},
-	"number": {"number(key)", unary(toNumber)},
+	"prefix": {"prefix(key, 4)", textual, bindPrefix},
+	"split":  {"split(key, '_', 1)", textual, bindSplit},
+	"lower":  {"lower(key)", textual, unary(func(s string) (value, error) { return textValue(strings.ToLower(s)), nil })},
+	"text":   {"text(key)", textual, unary(func(s string) (value, error) { return textValue(s), nil })},
+	"hash":   {"hash(key)", numerical, unary(func(s string) (value, error) { return uintValue(xxhash.Sum64String(s), false), nil })},
+	"number": {"number(key)", numerical, unary(toNumber)},
 }
 
 func unary(f function) func(*parser) function { return func(*parser) function { return f } }
@@ -47,7 +48,7 @@ func (p *parser) keyCall() expression {
 	if !known {
 		p.refuse(name.start, "no function %.40q; there are coalesce, json, %s", name.text, strings.Join(slices.Sorted(maps.Keys(functions)), ", "))
 	}
-	c := &call{argument: p.argument()}
+	c := &call{argument: p.argument(), gives: f.gives}
 	p.keys.usage = f.usage
 	c.apply = f.bind(p)
 	p.expectArgument(p.accept(")"), `")"`)
@@ -121,6 +122,7 @@ type call struct {
 	source
 	argument expression
 	apply    function
+	gives    sort
 }
 
 func (c *call) eval(e *env) (value, error) {

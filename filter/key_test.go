@@ -18,7 +18,7 @@ var order = &api.Message{
 	Properties: map[string]*api.Value{
 		"int": api.ValueOf(int32(12345)), "text": api.ValueOf("12345"), "double": api.ValueOf(12345.0), "float": api.ValueOf(float32(12345)),
 		"million": api.ValueOf(1e6), "Tenant": api.ValueOf("ACME"), "empty": api.ValueOf(""), "key": api.ValueOf("own"),
-		"large": api.ValueOf(strings.Repeat("x", 129)),
+		"x-tenant-1": api.ValueOf("Globex"), "large": api.ValueOf(strings.Repeat("x", 129)),
 	},
 }
 
@@ -30,8 +30,10 @@ var keyCases = map[string]string{
 	"split(key, '_', 1)": "1001", "split(key, '_', 2)": "ORD20250101001", "text(int) + int": "1234512345",
 	"hash('')": "17241709254077376921", "number(prefix(key, 4)) % 10": "1", "coalesce(absent, empty, tenant, 1 / 0)": "ACME",
 	"json('lines.1.sku')": "b", "json('customer.vip')": "true", "json('long')": "123456789012345678901234567890",
+	"x-tenant-1": "Globex", "lower(user.x-tenant-1)": "globex", "int - 1": "12344", "number(text)-1": "12344",
+	"number(text) + number(int)": "24690", "coalesce(sys.To, key) + int": "1001_ORD2025010100112345",
 
-	"absent": "", "empty": "", "lower(absent)": "", "split(key, '_', 3)": "", "tenant + absent": "", "sys.SessionId": "",
+	"absent": "", "empty": "", "lower(absent)": "", "split(key, '_', 3)": "", "text(tenant) + absent": "", "sys.SessionId": "",
 	"json('id')": "", "json('customer.gone')": "", "json('lines.2.sku')": "", "json('lines.sku')": "", "json('n.deeper')": "",
 }
 
@@ -69,6 +71,9 @@ func TestBadKeyExpressionIsRefused(t *testing.T) {
 	for text, says := range map[string]string{
 		"":                        "expected a value",
 		"tenant = 'a'":            "expected an operator or the end",
+		"int + text":              "give one value two keys",
+		"lower(json('a') + 1)":    "give one value two keys",
+		"coalesce(key, 1) + 1":    "give one value two keys",
 		"newid()":                 `no function "newid"`,
 		"sys.SequenceNumber":      "not known until",
 		"prefix(key)":             "as in prefix(key, 4)",
@@ -85,14 +90,15 @@ func TestBadKeyExpressionIsRefused(t *testing.T) {
 
 func TestKeyExpressionKnowsWhatItReads(t *testing.T) {
 	for text, want := range map[string]reads{
-		"prefix(key, 4)":             {},
-		"lower(sys.SessionId) + key": {"sys.SessionId", ""},
-		"coalesce(key, tenant)":      {"tenant", "tenant"},
-		"key + json('a')":            {"json('a')", "json('a')"},
+		"prefix(key, 4)":             {key: true},
+		"lower(sys.SessionId) + key": {true, "sys.SessionId", ""},
+		"coalesce(key, tenant)":      {true, "tenant", "tenant"},
+		"key + json('a')":            {true, "json('a')", "json('a')"},
+		"lower('a')":                 {},
 	} {
 		x, err := CompileKey("key", text)
 		require.NoError(t, err)
-		assert.Equal(t, want, reads{x.BeyondKey(), x.BeyondSession()}, text)
+		assert.Equal(t, want, x.reads, text)
 	}
 }
 
@@ -101,7 +107,11 @@ func FuzzKeyExpr(f *testing.F) {
 		f.Add(text, order.Body)
 	}
 	f.Fuzz(func(t *testing.T, text string, body []byte) {
-		x, err := CompileSelector(text, 4)
+		if selector, err := CompileSelector(text, 4); err == nil {
+			chosen, _ := selector.Select("17", 4)
+			require.Less(t, chosen, uint32(4))
+		}
+		x, err := CompileKey("key", text)
 		if err != nil {
 			return
 		}
@@ -114,7 +124,5 @@ func FuzzKeyExpr(f *testing.F) {
 			require.LessOrEqual(t, utf8.RuneCountInString(key), api.MaxKeyChars)
 		}
 		require.Equal(t, before, string(body))
-		chosen, _ := x.Select("17", 4)
-		require.Less(t, chosen, uint32(4))
 	})
 }

@@ -49,6 +49,9 @@ func (p *parser) scan(offset int) token {
 		return token{parameterToken, name, start, start + 1 + len(name)}
 	case first == '_' || unicode.IsLetter(first):
 		word := leadingWord(rest)
+		if p.keys != nil && p.keys.fragments == 0 {
+			word = leadingName(rest)
+		}
 		return token{wordToken, word, start, start + len(word)}
 	}
 	if number := numberPattern.FindString(rest); number != "" {
@@ -69,6 +72,15 @@ func leadingWord(text string) string {
 		return r == '_' || unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark)
 	})
 	return text[:len(text)-len(rest)]
+}
+
+// leadingName takes tenant-id for one name. As a subtraction it would be null, and no message would have a key.
+func leadingName(text string) string {
+	end := len(leadingWord(text))
+	for strings.HasPrefix(text[end:], "-") && leadingWord(text[end+1:]) != "" {
+		end += 1 + len(leadingWord(text[end+1:]))
+	}
+	return text[:end]
 }
 
 // scanQuoted reads up to a closing mark that is not doubled.

@@ -253,6 +253,9 @@ func (p *parser) chain(operand func() node, symbols ...string) node {
 	for p.token.is(symbols...) {
 		left, op := p.asExpression(n), p.advance().text[0]
 		right := p.asExpression(operand())
+		if p.keys != nil && op == '+' {
+			p.checkKeySum(n.start, left, right)
+		}
 		n.expression = &arithmetic{p.since(n.start), op, left, right}
 	}
 	return n

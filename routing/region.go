@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -28,9 +27,6 @@ type regions struct {
 	local, shared []uint32
 }
 
-// hyphenated is a property's name that an expression would read as a subtraction.
-var hyphenated = regexp.MustCompile(`^\w+(-\w+)+$`)
-
 func compileRegions(stored *pb.Routing) (all regions, err error) {
 	if len(stored.Regions) == 0 {
 		return regions{shared: stored.Shared}, nil
@@ -46,7 +42,7 @@ func compileRegions(stored *pb.Routing) (all regions, err error) {
 		all.byName[r.Name], all.shared = in, append(all.shared, in.shared...)
 	}
 	slices.Sort(all.shared)
-	all.by, err = compileKey("region-by", hyphenated.ReplaceAllString(stored.RegionBy, "[$0]"))
+	all.by, err = compileKey("region-by", stored.RegionBy)
 	return all, err
 }
 
