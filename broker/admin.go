@@ -106,7 +106,7 @@ func (b *Broker) place(definition *catalogpb.Entity) error {
 	}
 	definition.Name = api.SubscriptionName(topic.name(), subscription)
 	definition.Topic, definition.Stores = topic.definition().Id, topic.definition().Stores
-	return cmp.Or(topic.checkActions(definition), topic.admitSessions(definition))
+	return cmp.Or(topic.checkActions(definition), topic.admitSubscription(definition))
 }
 
 // checkActions bounds the copies that one message of a topic can yield, given a subscription's next definition.

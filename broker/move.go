@@ -109,6 +109,7 @@ func (b *Broker) beginMoves(relocations ...catalog.Relocation) error {
 			next[r.Entity.Id] = r.Entity.CloneVT()
 		}
 		definition := next[r.Entity.Id]
+		routing.ReleaseSpare(definition.Routing, r.Fragment)
 		definition.Moves = append(definition.Moves, &catalogpb.Move{
 			Id: definition.Version + 1, Fragment: r.Fragment, From: definition.Stores[r.Fragment], To: r.To,
 		})

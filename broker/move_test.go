@@ -245,6 +245,25 @@ func TestMoveIsRefusedCancelledOrEndedByDeletion(t *testing.T) {
 	require.Empty(t, n.moves())
 }
 
+func TestPinDoesNotGetAFragmentThatHasLeftItsStore(t *testing.T) {
+	t.Parallel()
+	n := newTimedNode(t)
+	pinned := func(pins ...*api.Pin) *api.Settings {
+		return &api.Settings{Fragments: new(uint32(2)), Pins: &api.Pins{Items: pins}}
+	}
+	n.create(pinned(&api.Pin{Key: "a", Store: new(uint32(1))}))
+	n.update("q", pinned())
+	n.await("the pin has handed over", func() bool { return n.queue().Handover == nil })
+	n.beginMove("q", 2, 0)
+	n.awaitMoves()
+	n.update("q", pinned(&api.Pin{Key: "b", Store: new(uint32(1))}))
+	n.await("the pin has its fragment", func() bool { return n.queue().Handover == nil })
+	fragments := n.queue().Fragments
+	require.Len(t, fragments, 4)
+	require.EqualValues(t, 1, fragments[3].Store)
+	require.Equal(t, "b", fragments[3].Pin.GetKey())
+}
+
 func TestRebalanceUsesAddedStores(t *testing.T) {
 	t.Parallel()
 	n := newTimedNode(t)

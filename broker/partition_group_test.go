@@ -60,7 +60,11 @@ func TestPartitionGroupGrowsAsOneAndTakesLateMembers(t *testing.T) {
 
 	n.remove("orders")
 	n.restart()
-	require.NoError(t, n.createError("refunds", inGroup(&api.Settings{Fragments: new(uint32(7)), Partitioner: new("Consistent"), DedupWindow: durationpb.New(time.Minute)})))
+	refunds := inGroup(&api.Settings{Fragments: new(uint32(7)), Partitioner: new("Consistent"), DedupWindow: durationpb.New(time.Minute)})
+	requireError(t, n.createError("refunds", refunds), api.ErrInvalidArgument, `under duplicate detection the hot key "key2"`)
+	n.update("payments", &api.Settings{HotKeys: &api.HotKeys{}})
+	n.await("the hot key has gone", func() bool { return n.entityByName("payments").definition().Handover == nil })
+	require.NoError(t, n.createError("refunds", refunds))
 	n.requireTogether("payments", "refunds")
 	require.True(t, n.entityByName("refunds").definition().Routing.ById)
 

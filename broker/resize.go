@@ -87,7 +87,7 @@ func (b *Broker) planRouting(definition *catalogpb.Entity) (*catalogpb.Routing, 
 	if definition.Topic != 0 {
 		return nil, nil
 	}
-	latest := cmp.Or(definition.Handover.GetTo(), definition.Routing)
+	latest := latestRouting(definition)
 	next, err := routing.Plan(latest, definition.Settings, uint32(len(definition.Stores)))
 	if err != nil {
 		return nil, api.AsError(err).Withf("%q: %v", definition.Name, err)
@@ -96,7 +96,7 @@ func (b *Broker) planRouting(definition *catalogpb.Entity) (*catalogpb.Routing, 
 		return nil, nil
 	}
 	if e := b.entityByID(definition.Id); e != nil { // a trial may meet a deletion
-		if err := e.checkSessions(next); err != nil {
+		if err := e.checkSubscriptions(next); err != nil {
 			return nil, err
 		}
 	}

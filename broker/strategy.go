@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/busd/busd/api"
@@ -9,28 +8,28 @@ import (
 	"github.com/busd/busd/routing"
 )
 
-// checkSessions says why a topic's subscriptions with sessions rule out a routing.
-func (e *entity) checkSessions(next *catalogpb.Routing) error {
+// checkSubscriptions says why the order that one of a topic's subscriptions promises rules out a routing.
+func (e *entity) checkSubscriptions(next *catalogpb.Routing) error {
+	checked := map[[2]bool]bool{} // since there may be thousands
 	for _, subscription := range e.consumers() {
-		if !subscription.settings().GetSessions() {
+		settings := subscription.settings()
+		promise := [2]bool{settings.GetSessions(), settings.GetOrderedByKey()}
+		if checked[promise] {
 			continue
 		}
-		if err := routing.CheckSessions(next); err != nil {
-			return api.AsError(err).Withf("%q has sessions: %v", subscription.name(), err)
+		checked[promise] = true
+		if err := routing.CheckReceiving(next, settings); err != nil {
+			return api.AsError(err).Withf("%q rules that out: %v", subscription.name(), err)
 		}
-		break
 	}
 	return nil
 }
 
-// admitSessions says why a topic cannot have a new subscription with sessions.
-func (e *entity) admitSessions(subscription *catalogpb.Entity) error {
+// admitSubscription says why a topic's routing rules out the order that a new subscription would promise.
+func (e *entity) admitSubscription(subscription *catalogpb.Entity) error {
 	topic := e.definition()
-	for _, stored := range []*catalogpb.Routing{topic.Routing, topic.Handover.GetTo()} {
-		if stored == nil || !subscription.Settings.GetSessions() {
-			continue
-		}
-		if err := routing.CheckSessions(stored); err != nil {
+	for _, stored := range []*catalogpb.Routing{topic.Routing, latestRouting(topic)} {
+		if err := routing.CheckReceiving(stored, subscription.Settings); err != nil {
 			return api.AsError(err).Withf("the topic %q: %v", e.name(), err)
 		}
 	}
@@ -40,7 +39,7 @@ func (e *entity) admitSessions(subscription *catalogpb.Entity) error {
 // placeAroundPins puts a pin's new fragments on the store that it asks for, and keeps
 // the others off such stores while any other is up.
 func (b *Broker) placeAroundPins(definition *catalogpb.Entity, width uint32, up, down []uint32) error {
-	stored, usable := cmp.Or(definition.Handover.GetTo(), definition.Routing), slices.Concat(up, down)
+	stored, usable := latestRouting(definition), slices.Concat(up, down)
 	asked := func(store uint32) bool {
 		return slices.ContainsFunc(stored.Pins, func(p *catalogpb.Pinned) bool { return p.Pin.Store != nil && *p.Pin.Store == store })
 	}

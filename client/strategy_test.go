@@ -26,45 +26,75 @@ func (r *rig) changeKeys(settings ...client.Setting) *client.Entity {
 	return e
 }
 
-func TestOrderAndDuplicatesFollowAKeyThroughPinsAndSpreads(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, client.Fragments(4), client.KeyExpr("tenant"), client.DedupWindow(time.Hour))
-	const users = 8
-	var sent []*client.Message
+// throughPinsAndSpreads calls send after each change to where the tenant "acme" goes, and checks the fragments that it used.
+func (r *rig) throughPinsAndSpreads(by string, send func(step int) (used map[int]bool)) {
 	for step, c := range []struct {
 		change    client.Setting
 		fragments int
 	}{
 		{client.Metadata("as it was made"), 1},
-		{client.AddHotKey(&client.HotKey{Key: "acme", Fragments: 2, By: "user"}), 2},
+		{client.AddHotKey(&client.HotKey{Key: "acme", Fragments: 2, By: by}), 2},
 		{client.AddPin(&client.Pin{Key: "ac", Prefix: true, Fragments: 2}), 2},
 		{client.RemoveHotKey("acme"), 1},
 		{client.RemovePin(&client.Pin{Key: "ac", Prefix: true}), 1},
 	} {
 		e := r.changeKeys(c.change)
-		again, err := r.sender.SendBatch(r.ctx, sent)
-		require.NoError(t, err)
-		for _, result := range again {
-			require.True(t, result.Duplicate, "%s in step %d", result.ID, step)
+		used := send(step)
+		assert.Len(r.t, used, c.fragments, step)
+		for index := range used {
+			assert.Equal(r.t, len(e.Settings.Pins.Items) > 0, e.Fragments[index].Pin != nil)
 		}
-		used := map[int]bool{}
-		for user := range users {
-			sent = append(sent, ofUser("acme", user, fmt.Sprint(user, "/", step)))
-			result, err := r.sender.Send(r.ctx, sent[len(sent)-1])
-			require.NoError(t, err)
-			used[result.Fragment()] = true
-			assert.Equal(t, len(e.Settings.Pins.Items) > 0, e.Fragments[result.Fragment()].Pin != nil)
-		}
-		assert.Len(t, used, c.fragments, step)
 	}
-	receiver, next := r.Receiver("q"), make([]int, users)
-	for range sent {
+}
+
+const acmeUsers = 8
+
+func (r *rig) sendForEachUser(step int) (sent []*client.Message, used map[int]bool) {
+	used = map[int]bool{}
+	for user := range acmeUsers {
+		sent = append(sent, ofUser("acme", user, fmt.Sprint(user, "/", step)))
+		result, err := r.sender.Send(r.ctx, sent[user])
+		require.NoError(r.t, err)
+		used[result.Fragment()] = true
+	}
+	return sent, used
+}
+
+func TestOrderFollowsAKeyThroughPinsAndSpreads(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, client.Fragments(4), client.KeyExpr("tenant"))
+	total := 0
+	r.throughPinsAndSpreads("user", func(step int) map[int]bool {
+		sent, used := r.sendForEachUser(step)
+		total += len(sent)
+		return used
+	})
+	receiver, next := r.Receiver("q"), make([]int, acmeUsers)
+	for range total {
 		m := r.receiveOne(receiver)
 		user := m.Properties["user"].GetInt64()
 		require.Equal(t, fmt.Sprint(user, "/", next[user]), m.ID)
 		next[user]++
 		require.NoError(t, m.Complete(r.ctx))
 	}
+}
+
+func TestDuplicatesFollowAKeyThroughPinsAndSpreads(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, client.Fragments(4), client.KeyExpr("tenant"), client.DedupWindow(time.Hour))
+	_, err := r.Queues().Update(r.ctx, "q", client.AddHotKey(&client.HotKey{Key: "acme", Fragments: 2, By: "user"}))
+	requireError(t, err, client.ErrInvalidArgument, surelyFailed, "a duplicate with another value of user")
+	var earlier []*client.Message
+	r.throughPinsAndSpreads("", func(step int) map[int]bool {
+		again, err := r.sender.SendBatch(r.ctx, earlier)
+		require.NoError(t, err)
+		for _, result := range again {
+			require.True(t, result.Duplicate, "%s in step %d", result.ID, step)
+		}
+		sent, used := r.sendForEachUser(step)
+		earlier = append(earlier, sent...)
+		return used
+	})
 }
 
 func TestConcurrentKeyChangesAreAllKept(t *testing.T) {
@@ -143,7 +173,13 @@ func TestTopicAndItsSessionsAreCheckedWhicheverComesFirst(t *testing.T) {
 	r.create(r.Topics(), "t", client.Fragments(2), client.KeyExpr("prefix(sys.SessionId, 1)"))
 	r.create(r.Subscriptions("t"), "s", client.Sessions(), client.Rules(&client.Rule{Name: "r", Action: "SET sys.SessionId = sys.PartitionKey"}))
 	_, err = r.Topics().Update(r.ctx, "t", client.AddHotKey(&client.HotKey{Key: "a", Fragments: 2}))
-	requireError(t, err, client.ErrInvalidArgument, surelyFailed, `"t/subscriptions/s" has sessions`)
+	requireError(t, err, client.ErrInvalidArgument, surelyFailed, `"t/subscriptions/s" rules that out: sessions need`)
+
+	r.create(r.Topics(), "keyed", client.Fragments(2))
+	r.create(r.Subscriptions("keyed"), "plain")
+	r.create(r.Subscriptions("keyed"), "s", client.OrderedByKey())
+	_, err = r.Topics().Update(r.ctx, "keyed", client.AddHotKey(&client.HotKey{Key: "a", Fragments: 2}))
+	requireError(t, err, client.ErrInvalidArgument, surelyFailed, `"keyed/subscriptions/s" rules that out: ordering by key`)
 
 	// It goes by "ab", and the session of that id by "a".
 	_, err = r.Sender("t").Send(r.ctx, &client.Message{ID: "stray", PartitionKey: "ab"})

@@ -26,8 +26,12 @@ func newPartitioner(name string, count uint32) (partitioner, error) {
 		return func(string) (uint32, error) { return 0, errNeedsFragment }, nil
 	}
 	selector, err := filter.CompileSelector(name, count)
-	if err == nil && selector.BeyondKey() != "" {
+	switch {
+	case err != nil:
+	case selector.BeyondKey() != "":
 		err = fmt.Errorf("partitioner: %s is unknown", selector.BeyondKey())
+	case selector.Constant():
+		err = fmt.Errorf("partitioner: %s is the same for every key", name)
 	}
 	if err != nil {
 		return nil, api.ErrInvalidArgument.Withf("%v; write %s, or an expression over key and fragments, such as number(key) %% fragments",

@@ -13,7 +13,7 @@ import (
 
 // Plan gives the routing that settings ask for, or says why it cannot follow the
 // old one, which is nil for a new entity. Fragments from number `have` on are new.
-// A topic's must also pass [CheckSessions] if a subscription has sessions.
+// A topic's must also pass [CheckReceiving] for each subscription.
 func Plan(old *pb.Routing, settings *api.Settings, have uint32) (*pb.Routing, error) {
 	p := &planner{old: old, next: old.CloneVT(), fresh: have / uint32(max(len(old.GetRegions()), 1))}
 	if old == nil {
@@ -90,24 +90,12 @@ func (p *planner) check(settings *api.Settings) error {
 		return api.ErrInvalidArgument.Withf("with the partitioner %q there are no pins or hot keys, since each sender chooses", api.SenderChooses)
 	case next.ById && chosen:
 		return api.ErrInvalidArgument.Withf("the partitioner %q does not go with duplicate detection, since a duplicate could be sent to another fragment", api.SenderChooses)
-	case settings.GetSessions():
-		return CheckSessions(next)
 	}
-	return nil
-}
-
-// CheckSessions says why a routing would not bring all of a session's messages to one fragment that is known from its id.
-func CheckSessions(stored *pb.Routing) error {
-	const because = "sessions need all of a session's messages on one fragment that its id alone gives, and "
-	switch t := New(stored); {
-	case t.keyExpr != nil && t.keyExpr.BeyondSession() != "":
-		return api.ErrInvalidArgument.Withf(because+"the key expression reads %s; it may read only key or sys.SessionId", t.keyExpr.BeyondSession())
-	case t.regions.by != nil && t.regions.by.BeyondSession() != "":
-		return api.ErrInvalidArgument.Withf(because+"region-by reads %s; have the id give the region, as split(key, '-', 1) does for eu-17", t.regions.by.BeyondSession())
-	case t.SenderChooses():
-		return api.ErrInvalidArgument.Withf(because+"the partitioner is %q", api.SenderChooses)
-	case len(stored.Spreads) > 0:
-		return api.ErrInvalidArgument.Withf(because+"the hot key %q is spread", stored.Spreads[0].Key)
+	for _, s := range next.Spreads {
+		if next.ById && s.By != "" {
+			return api.ErrInvalidArgument.Withf("under duplicate detection the hot key %q cannot be spread by an expression, since a duplicate "+
+				"with another value of %s would go to another fragment; spread it without order, or pin it", s.Key, s.By)
+		}
 	}
-	return nil
+	return CheckReceiving(next, settings)
 }

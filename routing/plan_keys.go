@@ -132,6 +132,16 @@ func (p *planner) spread(settings *api.Settings) error {
 	return err
 }
 
+// ReleaseSpare is for a fragment that is to change stores. If a pin has left it, it no longer counts as on that pin's store.
+func ReleaseSpare(stored *pb.Routing, fragment uint32) {
+	_, fragment = locateStored(stored, fragment)
+	for _, spare := range stored.Spares {
+		if spare.Fragment == fragment {
+			spare.Store = nil
+		}
+	}
+}
+
 func spreadOf(stored *pb.Routing, key string) *pb.Spread {
 	if i := slices.IndexFunc(stored.GetSpreads(), func(s *pb.Spread) bool { return s.Key == key }); i >= 0 {
 		return stored.Spreads[i]

@@ -20,13 +20,14 @@ type strategy struct {
 	fragments            uint32
 	keyExpr, partitioner string
 	sessions, dedup      bool
+	ordered              bool
 	pins                 []*api.Pin
 	hot                  []*api.SpreadKey
 }
 
 func (s strategy) after(old *pb.Routing) (*pb.Routing, error) {
 	settings := &api.Settings{
-		Fragments: &s.fragments, KeyExpr: &s.keyExpr, Partitioner: &s.partitioner, Sessions: &s.sessions,
+		Fragments: &s.fragments, KeyExpr: &s.keyExpr, Partitioner: &s.partitioner, Sessions: &s.sessions, OrderedByKey: &s.ordered,
 		Pins: &api.Pins{Items: s.pins}, HotKeys: &api.HotKeys{Items: s.hot},
 	}
 	if s.dedup {
@@ -199,7 +200,7 @@ func TestPlanRefuses(t *testing.T) {
 		says string
 	}{
 		{&strategy{fragments: 2, partitioner: api.Murmur2}, strategy{fragments: 4, partitioner: api.Murmur2}, "a resize would move nearly every key"},
-		{&strategy{fragments: 2, partitioner: "0"}, strategy{fragments: 4, partitioner: "0"}, "a resize would move nearly every key"},
+		{&strategy{fragments: 2, partitioner: "hash(key) % fragments"}, strategy{fragments: 4, partitioner: "hash(key) % fragments"}, "a resize would move nearly every key"},
 		{&strategy{fragments: 2}, strategy{fragments: 2, partitioner: api.Murmur2}, "partitioner is fixed"},
 		{&strategy{fragments: 2}, strategy{fragments: 2, keyExpr: "a"}, "key expression is fixed"},
 		{&strategy{fragments: 2}, strategy{fragments: 1}, "can only be added"},
@@ -212,6 +213,12 @@ func TestPlanRefuses(t *testing.T) {
 		{nil, strategy{fragments: 2, sessions: true, hot: hot}, `the hot key "a" is spread`},
 		{nil, strategy{fragments: 2, sessions: true, partitioner: api.SenderChooses}, "sessions need"},
 		{nil, strategy{fragments: 2, dedup: true, partitioner: api.SenderChooses}, "duplicate detection"},
+		{nil, strategy{fragments: 2, dedup: true, hot: []*api.SpreadKey{{Key: "a", Fragments: 2, By: "user"}}}, "a duplicate with another value of user"},
+		{nil, strategy{fragments: 2, ordered: true, hot: hot}, `the hot key "a" is spread without order`},
+		{nil, strategy{fragments: 2, ordered: true, partitioner: api.SenderChooses}, "ordering by key needs"},
+		{nil, strategy{fragments: 2, keyExpr: "'tenant'"}, "the same for every message"},
+		{nil, strategy{fragments: 2, hot: []*api.SpreadKey{{Key: "a", Fragments: 2, By: "4"}}}, "the same for every message"},
+		{nil, strategy{fragments: 2, partitioner: "fragments-1"}, "the same for every key"},
 		{nil, strategy{fragments: 2, pins: pin, partitioner: api.SenderChooses}, "no pins or hot keys"},
 		{nil, strategy{fragments: 2, pins: slices.Concat(pin, pin)}, "pinned twice"},
 		{nil, strategy{fragments: 2, hot: slices.Concat(hot, hot)}, "listed twice"},

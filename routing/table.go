@@ -72,7 +72,11 @@ func compileKey(part, text string) (*filter.KeyExpr, error) {
 	if text == "" {
 		return nil, nil
 	}
-	return filter.CompileKey(part, text)
+	x, err := filter.CompileKey(part, text)
+	if err == nil && x.Constant() {
+		return nil, api.ErrInvalidArgument.Withf("%s is %s, which is the same for every message; a property's name has no single quotes", part, text)
+	}
+	return x, err
 }
 
 // A Route is where one message may go.
@@ -169,7 +173,7 @@ func (t *Table) checkChoice(r Route) *api.Error {
 	return nil
 }
 
-// Session gives the fragment that keeps a session, which is where all its messages go if [CheckSessions] passes.
+// Session gives the fragment that keeps a session, which is where all its messages go if [CheckReceiving] passes.
 func (t *Table) Session(id string) (uint32, *api.Error) {
 	r, err := t.Route(&api.Message{SessionId: &id})
 	return r.Fragment, err

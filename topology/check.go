@@ -64,10 +64,12 @@ func (p *planner) check(ctx context.Context, e *entity, c *Change, kept []*api.R
 	}
 }
 
-// checkSessions tries a topic's strategy on a queue with sessions, since the topic or the subscription may be yet to come.
-func (p *planner) checkSessions(ctx context.Context, e *entity, old *api.Entity) {
+// checkOrder tries a topic's strategy on a queue that has a subscription's sessions or
+// ordering by key, since the topic or the subscription may be yet to come.
+func (p *planner) checkOrder(ctx context.Context, e *entity, old *api.Entity) {
 	parent, _, ok := api.SplitSubscription(fold(e.name))
-	if !ok || p.want[parent] == nil || !e.settings.GetSessions() && !old.GetSettings().GetSessions() {
+	sessions, byKey := e.settings.GetSessions() || old.GetSettings().GetSessions(), e.settings.GetOrderedByKey() || old.GetSettings().GetOrderedByKey()
+	if !ok || p.want[parent] == nil || sessions == byKey { // to have both is another mistake
 		return
 	}
 	trial := &api.Settings{}
@@ -78,12 +80,12 @@ func (p *planner) checkSessions(ctx context.Context, e *entity, old *api.Entity)
 			}
 		}
 	}
-	try := func(sessions bool) error {
-		trial.Sessions = &sessions
+	try := func(ordered bool) error {
+		trial.Sessions, trial.OrderedByKey = new(ordered && sessions), new(ordered && byKey)
 		return p.refusal(p.broker.Create(ctx, &api.CreateEntityRequest{Name: standIn[queue], Settings: trial, ValidateOnly: true}))
 	}
 	if err := try(true); err != nil && try(false) == nil { // or it is the topic's own mistake
-		p.problems.addf(e.line, "its topic's strategy does not go with sessions: %v", err)
+		p.problems.addf(e.line, "its topic's strategy rules it out: %v", err)
 	}
 }
 

@@ -150,7 +150,7 @@ func (p *planner) compare(ctx context.Context, e *entity) {
 	p.alignWithGroup(e, c)
 	p.checkTargets(e, old, c)
 	p.checkTargetRegions(e, c)
-	p.checkSessions(ctx, e, old)
+	p.checkOrder(ctx, e, old)
 	if c.Action == Create || len(c.Details) > 0 {
 		p.Changes = append(p.Changes, c)
 		p.check(ctx, e, c, kept)
