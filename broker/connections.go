@@ -43,7 +43,7 @@ type Connection struct {
 
 // Connect lists a client's connection until it is closed.
 func (b *Broker) Connect(protocol, address string) *Connection {
-	c := &Connection{broker: b, described: &api.Connection{Protocol: protocol, Address: address, ConnectedAt: timestamppb.New(b.opts.Clock.Now())}}
+	c := &Connection{broker: b, described: &api.Connection{Protocol: protocol, Address: address, ConnectedAt: timestamppb.Now()}}
 	all := &b.connections
 	all.mu.Lock()
 	defer all.mu.Unlock()

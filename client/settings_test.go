@@ -16,8 +16,12 @@ import (
 
 func TestEverySettingReachesTheBroker(t *testing.T) {
 	r := newRig(t)
+	r.stop()
+	r.config.DataDir, r.config.Cluster.Regions = t.TempDir(), []string{"eu"}
+	r.start()
 	r.create(r.Topics(), "t")
 	r.create(r.Queues(), "dead")
+	r.create(r.Queues(), "q")
 	covered := map[protoreflect.Name]bool{}
 	for name, c := range map[string]struct {
 		settings []client.Setting
@@ -52,6 +56,10 @@ func TestEverySettingReachesTheBroker(t *testing.T) {
 				KeyExpr: new("tenant"), Partitioner: new("murmur2"), Keyless: new("sticky"),
 				Pins: &api.Pins{Items: []*api.Pin{{Key: "a"}}}, HotKeys: &api.HotKeys{Items: []*api.SpreadKey{{Key: "b", Fragments: 2}}},
 			},
+		},
+		"placed": {
+			[]client.Setting{client.Regions("eu"), client.RegionBy("country"), client.PartitionGroup("orders")},
+			&api.Settings{Regions: &api.Regions{Items: []string{"eu"}}, RegionBy: new("country"), PartitionGroup: new("orders")},
 		},
 		"whole": {
 			[]client.Setting{client.MaxDeliveries(2), client.Settings(&api.Settings{Metadata: new("merged")})},

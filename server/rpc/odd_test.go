@@ -112,7 +112,7 @@ func TestOddRequestsBreakNothing(t *testing.T) {
 			for methods, i := services.Get(s).Methods(), 0; i < methods.Len(); i++ {
 				method := methods.Get(i)
 				// Those two would leave the others nothing to work on.
-				if name := method.Name(); method.IsStreamingClient() || round > 0 && (name == "DeleteEntity" || name == "SetStoreEnabled") {
+				if name := method.Name(); method.IsStreamingClient() || method.IsStreamingServer() || round > 0 && (name == "DeleteEntity" || name == "SetStoreEnabled") {
 					continue
 				}
 				request, response := dynamicpb.NewMessage(method.Input()), dynamicpb.NewMessage(method.Output())

@@ -13,6 +13,7 @@ import (
 
 	"github.com/busd/busd/access"
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/broker"
 )
 
 // frame is a good frame of one message.
@@ -111,11 +112,11 @@ func TestGarbageIsRefusedByEveryCall(t *testing.T) {
 }
 
 func TestPanicEndsOnlyItsCall(t *testing.T) {
-	// Every use of the broker panics: first by the guard, and then by the handlers.
-	_, err := serve(t, nil).ListStores(t.Context(), &api.ListStoresRequest{})
+	// A broker that was never opened panics: first by the guard, and then by the handlers.
+	_, err := serve(t, &broker.Broker{}).ListStores(t.Context(), &api.ListStoresRequest{})
 	requireStatus(t, err, codes.Internal, api.ErrInternal, "internal")
 
-	r := serve(t, nil, Guarded(access.NewGuard(newRig(t).broker, nil)))
+	r := serve(t, &broker.Broker{}, Guarded(access.NewGuard(newRig(t).broker, nil)))
 	_, err = r.converse(frame(1))
 	requireStatus(t, err, codes.Internal, api.ErrInternal, "internal")
 	assert.True(t, api.AsError(err).OutcomeUnknown)
