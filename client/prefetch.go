@@ -32,6 +32,8 @@ type prefetcher struct {
 	// takenBytes have left the buffer since credit was last given.
 	takenBytes int
 	stale      bool
+	// delivered is set once the stream has brought a message.
+	delivered bool
 
 	// lastTaken is the size of the last take in this tick. It counts toward the
 	// pace only if a caller comes back within the tick.
@@ -132,7 +134,7 @@ func (r *Receiver) put(messages []*Received) {
 		m.keepLocked = true
 		r.hold(m)
 	}
-	r.buffer, r.credit = append(r.buffer, messages...), r.credit-len(messages)
+	r.buffer, r.credit, r.delivered = append(r.buffer, messages...), r.credit-len(messages), true
 	r.startTicking()
 	signal(r.arrived)
 }

@@ -14,11 +14,11 @@ func (r *Receiver) run() {
 	var o outage
 	for loss := false; r.awaitDemand(&o); {
 		reached, err := r.converse(r.choiceAfter(loss))
-		if reached {
-			o, loss = outage{}, err != nil
+		r.mu.Lock()
+		if reached { // only a delivery shows that the fragment has heard of the last loss
+			o, loss = outage{}, err != nil || loss && !r.delivered
 		}
 		// What is still buffered goes back before any new stream, so that order holds.
-		r.mu.Lock()
 		buffered := r.buffer
 		r.prefetcher = prefetcher{demand: r.demand, settling: r.settling}
 		r.mu.Unlock()
@@ -82,11 +82,13 @@ func (r *Receiver) converse(from *api.FragmentChoice) (reached bool, _ *Error) {
 		if !way.to.known {
 			way.to = r.destination()
 		}
-		if closing != nil && (way.outdated() || !r.fill(credit)) {
+		ending := closing != nil && (way.outdated() || !r.fill(credit))
+		if credit.Messages > 0 || credit.Bytes > 0 { // the first goes even so, or the broker would refuse the stream
+			_ = stream.Send(credit) // the reader gets any error
+		}
+		if ending {
 			closing = nil
-			_ = stream.CloseSend() // the reader gets any error
-		} else if credit.Messages > 0 || credit.Bytes > 0 {
-			_ = stream.Send(credit) // likewise
+			_ = stream.CloseSend() // likewise
 		}
 		select {
 		case <-r.changed:

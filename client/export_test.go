@@ -1,0 +1,8 @@
+package client
+
+// GoStale has the receiver end its current or next stream, as it does when it should move to another node.
+func (r *Receiver) GoStale() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stale = true
+}
