@@ -24,6 +24,9 @@ func (b *Broker) Peek(request *api.PeekRequest, n int) (*api.PeekResponse, error
 	}
 	r.entity.touch()
 	from, err := r.parseCursor(request.Cursor)
+	if err != nil && b.catchUp() == nil { // it may be from a node that knows of more fragments
+		from, err = r.parseCursor(request.Cursor)
+	}
 	if err != nil {
 		return nil, err
 	}

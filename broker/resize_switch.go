@@ -152,8 +152,10 @@ func (h host) CopyRecords(_ context.Context, request *pb.CopyRecordsRequest) (*p
 	if err != nil {
 		return nil, err
 	}
+	// A node that is behind could answer by an earlier attempt's seal, and lift that later.
+	behind := h.serial() < request.Place.Serial
 	v := f.entity.current.Load()
-	if v.Handover == nil {
+	if behind || v.Handover == nil {
 		return nil, errBehind
 	}
 	entries, more, err := f.NextRecords(f.id, fragment.CopyStep{Attempt: request.Attempt, First: request.First, Sealed: request.Sealed})
