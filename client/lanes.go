@@ -59,6 +59,9 @@ func (l *lanes[Op, Request, Response]) use(ctx context.Context, add func(*split[
 
 // divide first waits for the lanes, or a key's next operation could overtake its last.
 func (l *lanes[Op, Request, Response]) divide(ctx context.Context) {
+	if l.flush(ctx) != nil { // the long wait is outside the lock, where each caller's own context ends it
+		return
+	}
 	l.joining.Lock()
 	defer l.joining.Unlock()
 	old := l.split.Load()

@@ -1,7 +1,9 @@
 package client
 
 import (
+	"context"
 	"fmt"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -54,4 +56,39 @@ func TestLanesFollowTheLayout(t *testing.T) {
 	require.NotNil(t, s.lanes.layout.known.Load())
 	s.lanes.layout.check(5)
 	require.Nil(t, s.lanes.layout.known.Load())
+}
+
+// A watchedContext reports when something begins to wait on it.
+type watchedContext struct {
+	context.Context
+	waiting func()
+}
+
+func (c watchedContext) Done() <-chan struct{} {
+	c.waiting()
+	return c.Context.Done()
+}
+
+func TestCallerThatGivesUpIsNotHeldByAnotherThatWaitsForTheLanes(t *testing.T) {
+	c, err := New("127.0.0.1:1") // which is never called
+	require.NoError(t, err)
+	defer c.Close()
+	c.router.view.Store(&view{clustered: true})
+	lanes := c.Sender("q").lanes
+	common := lanes.split.Load().common
+	common.added++ // a send that is under way
+	defer func() { common.added-- }()
+	lanes.layout.learn(&api.LocateResponse{Layout: 1, Stores: []uint32{5}})
+
+	var patient sync.WaitGroup
+	defer patient.Wait()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	waiting := make(chan struct{})
+	patient.Go(func() { lanes.use(watchedContext{ctx, sync.OnceFunc(func() { close(waiting) })}, func(*sendSplit) {}) })
+	<-waiting
+
+	ended, end := context.WithCancel(t.Context())
+	end()
+	lanes.use(ended, func(s *sendSplit) { require.Nil(t, s.layout, "the lanes changed with a send under way") })
 }
