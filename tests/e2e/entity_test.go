@@ -21,8 +21,8 @@ func TestEverySettingHasAFlag(t *testing.T) {
 	n := newNode(t, "--region", "eu")
 	n.run("queue create sink --regions eu")
 	const (
-		common    = " --ttl 1h --auto-delete-on-idle 7d --status disabled --metadata mine"
-		sending   = " --fragments 2 --dedup-window 1m --max-message-size 2KiB --max-size 1MiB --key-expr key --partitioner murmur2 --keyless sticky" +
+		common  = " --ttl 1h --auto-delete-on-idle 7d --status disabled --metadata mine"
+		sending = " --fragments 2 --dedup-window 1m --max-message-size 2KiB --max-size 1MiB --key-expr key --partitioner murmur2 --keyless sticky" +
 			" --regions EU --region-by key --partition-group shop"
 		receiving = " --lock 5s --max-deliveries 3 --retry-delay 1s --retry-factor 1.5 --retry-max-delay 1m --retry-jitter 0.25" +
 			" --dead-letter-on-expiry --forward-dead-letters-to sink"
