@@ -40,7 +40,7 @@ func (b *Broker) ListLocks(ctx context.Context, request *api.ListLocksRequest) (
 	}
 	response := all.response()
 	response.Holders = firstOf(response.Holders, all.limit)
-	for index, store := range l[e.root()] {
+	for index, store := range l.stores(e) {
 		if answers[store] == nil {
 			response.UnavailableFragments = append(response.UnavailableFragments, uint32(index))
 		}

@@ -45,7 +45,7 @@ func (m *entityMetrics) Gather() ([]*dto.MetricFamily, error) {
 	var partitioned []*entity
 	budget := maxFragmentSeries
 	for _, e := range named {
-		labels, stores := entityLabels(e.name(), e.definition().Kind), here.layout[e.root()]
+		labels, stores := entityLabels(e.name(), e.definition().Kind), here.layout.stores(e)
 		if slices.ContainsFunc(stores, here.leads) {
 			out.backlog(labels, here.own[e.definition().Id])
 		}
@@ -136,7 +136,7 @@ func (b *Broker) readLed(l layout) ledHere {
 func (h ledHere) leads(store uint32) bool { return h.answered[store] != nil }
 
 func (h ledHere) addFragments(out *entitySeries, e *entity, of labels) {
-	for index, store := range h.layout[e] {
+	for index, store := range h.layout.stores(e) {
 		labels := of.with(label("fragment", strconv.Itoa(index)))
 		if h.leads(store) {
 			out.fragmentBacklog.add(labels, backlog(h.fragment(e, index)))
@@ -158,9 +158,9 @@ func (b *Broker) addSpread(out *entitySeries, entities []*entity) {
 	}
 	s, hot := b.survey(context.Background(), layoutOf(entities...)), b.hotKeys(context.Background(), ids...)
 	for i, e := range entities {
-		if skew := s.summary(e).Skew; skew > 0 {
+		if summary := s.summary(e); summary.Stats.Rates.Sent > 0 {
 			labels := entityLabels(e.name(), e.definition().Kind)
-			out.skew.add(labels, skew)
+			out.skew.add(labels, summary.Skew)
 			var share float64
 			if keys := hot[ids[i]]; len(keys) > 0 {
 				share = keys[0].Share

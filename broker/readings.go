@@ -75,22 +75,25 @@ func (b *Broker) nodes() map[string]grpc.ClientConnInterface {
 	return nodes
 }
 
-// A layout has the stores of some queues and topics, as they were at one moment.
-type layout map[*entity][]uint32
+// A layout has some queues and topics, as they were at one moment.
+type layout map[*entity]*version
 
 func layoutOf(entities ...*entity) layout {
 	l := make(layout, len(entities))
 	for _, e := range entities {
-		l[e.root()] = e.root().definition().Stores
+		l[e.root()] = e.root().current.Load()
 	}
 	return l
 }
 
+// stores has that of each of an entity's fragments.
+func (l layout) stores(e *entity) []uint32 { return l[e.root()].Stores }
+
 func (l layout) byStore() map[uint32][]*pb.Piece {
 	pieces := map[uint32][]*pb.Piece{}
-	for e, stores := range l {
-		for index, store := range stores {
-			pieces[store] = append(pieces[store], &pb.Piece{Entity: e.definition().Id, Fragment: uint32(index)})
+	for _, v := range l {
+		for index, store := range v.Stores {
+			pieces[store] = append(pieces[store], &pb.Piece{Entity: v.Id, Fragment: uint32(index)})
 		}
 	}
 	return pieces
@@ -171,7 +174,7 @@ func (b *Broker) collate(l layout, answered map[uint32]*pb.Readings) survey {
 
 func (s survey) add(e *entity, r *pb.Reading) {
 	if s.stats[e] == nil {
-		s.stats[e] = make([]*api.Stats, len(s.layout[e.root()]))
+		s.stats[e] = make([]*api.Stats, len(s.layout.stores(e)))
 	}
 	sum := &s.stats[e][r.Fragment]
 	if *sum == nil {

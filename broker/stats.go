@@ -25,7 +25,7 @@ func (b *Broker) GetStats(ctx context.Context, request *api.GetStatsRequest, wit
 	}
 	s := b.survey(ctx, layoutOf(e))
 	response := &api.GetStatsResponse{Entity: s.summary(e), HotKeysWithheld: !withKeys}
-	for index, store := range s.layout[e.root()] {
+	for index, store := range s.layout.stores(e) {
 		f := &api.FragmentStats{Id: uint32(index), Store: store, Available: s.answered[store] != nil, Stats: newStats()}
 		addStats(f.Stats, s.fragment(e, index))
 		response.Fragments = append(response.Fragments, f)
@@ -37,26 +37,38 @@ func (b *Broker) GetStats(ctx context.Context, request *api.GetStatsRequest, wit
 }
 
 func (s survey) summary(e *entity) *api.EntityStats {
-	stores := s.layout[e.root()]
+	stores := s.layout.stores(e)
 	summary := &api.EntityStats{Name: e.name(), Kind: e.definition().Kind, Fragments: uint32(len(stores)), Stats: newStats()}
 	for _, store := range stores {
 		if s.answered[store] == nil {
 			summary.UnavailableFragments++
 		}
 	}
-	var busiest, fullest float64
 	for _, f := range s.stats[e] {
 		addStats(summary.Stats, f)
-		busiest, fullest = max(busiest, f.GetRates().GetSent()), max(fullest, backlog(f))
 	}
-	available := float64(summary.Fragments - summary.UnavailableFragments)
-	if busiest > 0 {
-		summary.Skew = busiest * available / summary.Stats.Rates.Sent
-	}
-	if fullest > 0 {
-		summary.BacklogSkew = fullest * available / backlog(summary.Stats)
-	}
+	summary.Skew = s.skew(e, func(f *api.Stats) float64 { return f.GetRates().GetSent() })
+	summary.BacklogSkew = s.skew(e, backlog)
 	return summary
+}
+
+// skew compares the shared fragments that answered. A pin's are not meant to be even with them.
+func (s survey) skew(e *entity, load func(*api.Stats) float64) float64 {
+	v := s.layout[e.root()]
+	if s.stats[e] == nil || v.table == nil {
+		return 0
+	}
+	var most, sum, count float64
+	for _, index := range v.table.Shared() {
+		if s.answered[v.Stores[index]] != nil {
+			own := load(s.fragment(e, int(index)))
+			most, sum, count = max(most, own), sum+own, count+1
+		}
+	}
+	if most == 0 {
+		return 0
+	}
+	return most * count / sum
 }
 
 func backlog(s *api.Stats) float64 {

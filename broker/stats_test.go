@@ -16,7 +16,14 @@ import (
 	"github.com/busd/busd/api"
 )
 
-func (n *node) stats(name string) *api.GetStatsResponse {
+// stats waits for every fragment to answer. On a slow machine, another node's lease may lapse for a moment.
+func (n *node) stats(name string) (stats *api.GetStatsResponse) {
+	n.t.Helper()
+	n.await("every fragment answers", func() bool { stats = n.statsNow(name); return stats.Entity.UnavailableFragments == 0 })
+	return stats
+}
+
+func (n *node) statsNow(name string) *api.GetStatsResponse {
 	n.t.Helper()
 	stats, err := n.GetStats(n.t.Context(), &api.GetStatsRequest{Entity: name}, true)
 	require.NoError(n.t, err)
@@ -43,7 +50,13 @@ func (n *node) takeAs(holder string, count int) []*api.Delivery {
 	return response.Deliveries
 }
 
-func (n *node) locks(request *api.ListLocksRequest) *api.ListLocksResponse {
+func (n *node) locks(request *api.ListLocksRequest) (locks *api.ListLocksResponse) {
+	n.t.Helper()
+	n.await("every fragment answers", func() bool { locks = n.locksNow(request); return len(locks.UnavailableFragments) == 0 })
+	return locks
+}
+
+func (n *node) locksNow(request *api.ListLocksRequest) *api.ListLocksResponse {
 	n.t.Helper()
 	locks, err := n.ListLocks(n.t.Context(), request)
 	require.NoError(n.t, err)
@@ -51,7 +64,7 @@ func (n *node) locks(request *api.ListLocksRequest) *api.ListLocksResponse {
 }
 
 // scrape sums the nodes' series, by name and label values.
-func scrape(t *testing.T, nodes ...prometheus.Gatherer) map[string]float64 {
+func scrape(t require.TestingT, nodes ...prometheus.Gatherer) map[string]float64 {
 	sums := map[string]float64{}
 	for _, node := range nodes {
 		families, err := prometheus.Gatherers{node}.Gather() // which refuses a series that comes twice
@@ -71,13 +84,20 @@ func scrape(t *testing.T, nodes ...prometheus.Gatherer) map[string]float64 {
 	return sums
 }
 
-func assertSeries(t *testing.T, scraped, want map[string]float64) {
-	t.Helper()
+func assertSeries(t assert.TestingT, scraped, want map[string]float64) {
 	for name, value := range want {
 		if assert.Contains(t, scraped, name) {
 			assert.InDelta(t, value, scraped[name], 1e-6, name)
 		}
 	}
+}
+
+// awaitSeries is for the sums of both nodes, which leave out a store whose lease has lapsed.
+func (n *node) awaitSeries(want map[string]float64) {
+	n.t.Helper()
+	require.EventuallyWithT(n.t, func(t *assert.CollectT) {
+		assertSeries(t, scrape(t, n.EntityMetrics(9), n.far.EntityMetrics(9)), want)
+	}, patience, 10*time.Millisecond)
 }
 
 func TestEachEventIsCountedOnce(t *testing.T) {
@@ -120,9 +140,12 @@ func TestATopicSumsItsSubscriptions(t *testing.T) {
 		assert.Empty(t, n.stats(some).HotKeys, "they are of messages that it may not get")
 
 		list := func(request *api.ListStatsRequest) (names []string) {
-			listed, err := n.ListStats(t.Context(), request)
-			require.NoError(t, err)
-			assert.EqualValues(t, 6, listed.Total.Counts.Active)
+			var listed *api.ListStatsResponse
+			n.await("the total is whole", func() bool {
+				listed, _ = n.ListStats(t.Context(), request)
+				total := listed.GetTotal().GetCounts()
+				return total.GetActive() == 6 && total.GetDeadLetter() == 8
+			})
 			for _, e := range listed.Entities {
 				names = append(names, e.Name)
 			}
@@ -181,10 +204,25 @@ func TestSkewAndHotKeys(t *testing.T) {
 	assert.True(t, withheld.HotKeysWithheld)
 	assert.Empty(t, withheld.HotKeys)
 
-	assertSeries(t, scrape(t, n.EntityMetrics(9), n.far.EntityMetrics(9)), map[string]float64{
+	n.awaitSeries(map[string]float64{
 		"entity_messages q active": 40, "entity_sent_total q": 40, "entity_skew_ratio q": 3, "entity_hottest_key_ratio q": 0.75,
 		"fragment_backlog_messages q 0": 0, "fragment_backlog_messages q 2": 30, "fragment_sent_total q 1": 10,
 	})
+}
+
+func TestSkewLeavesPinsOut(t *testing.T) {
+	t.Parallel()
+	n := newTimedNode(t)
+	n.addQueue("q", &api.Settings{Fragments: new(uint32(2)), Pins: &api.Pins{Items: []*api.Pin{{Key: "busy"}, {Key: "idle"}}}})
+	n.post("q", slices.Repeat([]*api.Message{{PartitionKey: "busy"}}, 12)...)
+	assert.Zero(t, n.stats("q").Entity.Skew)
+	assertSeries(t, scrape(t, n.EntityMetrics(9)), map[string]float64{"entity_hottest_key_ratio q": 1})
+
+	n.post("q", &api.Message{Fragment: new(uint32(0))}, &api.Message{Fragment: new(uint32(1))})
+	stats := n.stats("q").Entity
+	assert.EqualValues(t, 14, stats.Stats.Counts.Active)
+	assert.InDelta(t, 1, stats.Skew, 1e-6)
+	assert.InDelta(t, 1, stats.BacklogSkew, 1e-6)
 }
 
 func TestAStoreThatIsDownIsLeftOutAndNamed(t *testing.T) {
@@ -194,18 +232,18 @@ func TestAStoreThatIsDownIsLeftOutAndNamed(t *testing.T) {
 	n.post("q", scattered("m", 8)...)
 	_, err := n.SetStoreEnabled(t.Context(), down, false)
 	require.NoError(t, err)
-	n.await("the store is down", func() bool { return n.stats("q").Entity.UnavailableFragments == 2 })
+	n.await("the store is down", func() bool { return n.statsNow("q").Entity.UnavailableFragments == 2 })
 
-	stats := n.stats("q")
+	stats := n.statsNow("q")
 	assert.False(t, stats.Fragments[0].Available)
 	assert.EqualValues(t, 4, stats.Entity.Stats.Counts.Active)
 	assert.InDelta(t, 1, stats.Entity.Skew, 1e-6)
-	assert.Len(t, n.locks(&api.ListLocksRequest{Entity: "q"}).UnavailableFragments, 2)
+	assert.Len(t, n.locksNow(&api.ListLocksRequest{Entity: "q"}).UnavailableFragments, 2)
 	assertSeries(t, scrape(t, n.EntityMetrics(9)), map[string]float64{"entity_messages q active": 4, "entity_sent_total q": 8})
 
 	_, err = n.SetStoreEnabled(t.Context(), down, true)
 	require.NoError(t, err)
-	n.await("the store is back", func() bool { return n.stats("q").Entity.UnavailableFragments == 0 })
+	n.await("the store is back", func() bool { return n.statsNow("q").Entity.UnavailableFragments == 0 })
 	assertSeries(t, scrape(t, n.EntityMetrics(9)), map[string]float64{"entity_messages q active": 8, "entity_sent_total q": 8})
 }
 
@@ -290,7 +328,7 @@ func TestHoldersAndSumsOutlastAHandover(t *testing.T) {
 	n.post("q", &api.Message{})
 
 	assert.EqualValues(t, 2, n.locks(&api.ListLocksRequest{Entity: "q", Holder: "bob"}).TotalMessages)
-	assertSeries(t, scrape(t, n.EntityMetrics(9), n.far.EntityMetrics(9)), map[string]float64{
+	n.awaitSeries(map[string]float64{
 		"entity_messages q active": 3, "entity_messages q locked": 3, "entity_sent_total q": 6, "entity_delivered_total q": 3,
 	})
 }
@@ -300,9 +338,12 @@ func TestConnectionsOfEveryNodeAreListed(t *testing.T) {
 	n := newRemoteNode(t)
 	n.addQueue("Orders", nil)
 	list := func(entity string) (lines []string) {
-		listed, err := n.ListConnections(t.Context(), &api.ListConnectionsRequest{Entity: entity})
-		require.NoError(t, err)
-		require.Empty(t, listed.UnreachableNodes)
+		var listed *api.ListConnectionsResponse
+		n.await("both nodes answer", func() bool {
+			var err error
+			listed, err = n.ListConnections(t.Context(), &api.ListConnectionsRequest{Entity: entity})
+			return err == nil && len(listed.UnreachableNodes) == 0
+		})
 		for _, c := range listed.Connections {
 			lines = append(lines, fmt.Sprint(c.Node, " ", c.Protocol, " ", c.Address, " ", c.SendsTo, c.ReceivesFrom))
 		}

@@ -7,15 +7,15 @@ import { Empty } from '../ui/states.js';
 import { Table } from '../ui/table.js';
 import { html } from '../view.js';
 
-/** A column of bars, in which those far above the mean stand out. */
-function bars(title, fragments, read, format) {
+/** A column of bars, in which those far above the mean stand out if there is skew. */
+function bars(title, fragments, skew, read, format) {
   const values = fragments.filter(({ available }) => available).map(({ stats }) => read(stats));
   const highest = Math.max(...values);
   const mean = values.reduce((sum, n) => sum + n, 0) / values.length;
   const cell = ({ available, stats }) => (available ? html`
     <span class="row">
       <${Figure} n=${read(stats)} format=${format} />
-      <${Meter} share=${read(stats) / highest} tone=${read(stats) >= mean * HIGH_SKEW ? 'warn' : 'accent'} />
+      <${Meter} share=${read(stats) / highest} tone=${skew >= HIGH_SKEW && read(stats) >= mean * HIGH_SKEW ? 'warn' : 'accent'} />
     </span>` : NONE);
   return { title, cell, class: 'end' };
 }
@@ -27,14 +27,14 @@ export function Fragments({ summary, fragments }) {
     { title: 'Id', cell: (f) => html`<span class="strong">${f.id}</span>` },
     { title: 'Store', cell: (f) => f.store },
     { title: 'Health', cell: (f) => html`<${Badge} dot tone=${f.available ? 'good' : 'bad'}>${f.available ? 'Up' : 'Down'}<//>` },
-    bars('Sent/s', fragments, ({ rates }) => rates.sent, rate),
-    bars('Backlog', fragments, ({ counts }) => backlog(counts), count),
+    bars('Sent/s', fragments, summary.skew, ({ rates }) => rates.sent, rate),
+    bars('Backlog', fragments, summary.backlogSkew, ({ counts }) => backlog(counts), count),
     { title: 'Oldest', class: 'end', cell: (f) => (f.stats.oldestAgeSeconds ? span(f.stats.oldestAgeSeconds) : NONE) },
     { title: 'Dead', class: 'end', cell: (f) => (f.available ? html`<${Figure} n=${deadLetters(f.stats.counts)} tone="bad" />` : NONE) },
   ];
   const several = fragments.length > 1;
   return html`
-    <${Card} title="Fragments" about=${several && 'Skew is the busiest over the mean, so 1× is even.'}
+    <${Card} title="Fragments" about=${several && 'Skew is the busiest over the mean, pins aside, so 1× is even.'}
       tools=${several && html`<span class="row">${skewBadge('Send skew', summary.skew)}${skewBadge('Backlog skew', summary.backlogSkew)}</span>`}>
       <${Table} label="Fragments" short columns=${columns} rows=${fragments} />
     <//>`;
