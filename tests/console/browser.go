@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-rod/rod"
+	"github.com/go-rod/rod/lib/cdp"
 	"github.com/go-rod/rod/lib/input"
 	"github.com/go-rod/rod/lib/launcher"
 	"github.com/go-rod/rod/lib/utils"
@@ -67,9 +68,22 @@ func (t Tab) check(step string, err error) {
 // Text is all that the page says.
 func (t Tab) Text() string { return t.MustEval(`() => document.body.innerText`).Str() }
 
-// Until waits for a JavaScript function to give true.
+// Until waits for a JavaScript function to give true. If the page is replaced under it, it asks the new one.
 func (t Tab) Until(condition string, args ...any) {
-	t.check(fmt.Sprint("waiting for ", condition, args), t.Timeout(patience).Wait(rod.Eval(condition, args...)))
+	page := t.Timeout(patience)
+	for {
+		err := page.Wait(rod.Eval(condition, args...).ByPromise())
+		if _, fromBrowser := errors.AsType[*cdp.Error](err); !fromBrowser {
+			t.check(fmt.Sprint("waiting for ", condition, args), err)
+			return
+		}
+	}
+}
+
+// settle waits for a frame and the work that follows it. Until then the
+// browser may put off what the last key set going, such as a move of the focus.
+func (t Tab) settle() {
+	t.Until(`() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve, 0, true)))`)
 }
 
 // See waits for some texts, whatever their spacing.
@@ -83,6 +97,7 @@ func (t Tab) See(texts ...string) {
 func (t Tab) Go(route string) { t.MustEval(`(route) => { location.hash = '#/' + route; }`, route) }
 
 func (t Tab) find(selector, name string) *rod.Element {
+	t.settle()
 	element, err := t.Timeout(patience).ElementByJS(rod.Eval(`(selector, name) => [...`+topmost+`.querySelectorAll(selector)].find(
 		(e) => !e.disabled && e.ariaDisabled !== 'true' && new RegExp(name).test((e.ariaLabel ?? (e.labels?.[0] ?? e).textContent).trim())) ?? null`,
 		selector, "^"+regexp.QuoteMeta(name)+"$"))

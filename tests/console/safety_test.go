@@ -43,9 +43,7 @@ func TestKeyIsAskedForAndNeverKept(t *testing.T) {
 
 	r.MustReload()
 	r.listed("orders")
-	loaded := r.MustWaitNavigation()
 	r.Press("Sign out")
-	loaded()
 	r.See("This broker needs an access key")
 	assert.NotContains(t, r.kept(), sas.Scheme)
 }
