@@ -8816,7 +8816,7 @@ type EntityStats struct {
 	Stats                *Stats `protobuf:"bytes,3,opt,name=stats,proto3" json:"stats,omitempty"`
 	Fragments            uint32 `protobuf:"varint,4,opt,name=fragments,proto3" json:"fragments,omitempty"`
 	UnavailableFragments uint32 `protobuf:"varint,5,opt,name=unavailable_fragments,json=unavailableFragments,proto3" json:"unavailable_fragments,omitempty"`
-	// The busiest fragment's rate of sends over the mean: 1 if they are even, the
+	// The busiest shared fragment's rate of sends over their mean: 1 if they are even, the
 	// number of fragments if one has them all, and 0 without sends.
 	Skew float64 `protobuf:"fixed64,6,opt,name=skew,proto3" json:"skew,omitempty"`
 	// The same, of the messages that are active or locked.
