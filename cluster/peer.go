@@ -92,7 +92,9 @@ func (c *Cluster) converse(ctx context.Context, id string, p *peer) error {
 		k.report, k.heard, p.contact, p.tried = report, time.Now(), k, true
 		c.mu.Unlock()
 		if last != nil {
-			if !alike(last, report) {
+			if len(last.Lost) != len(report.Lost) { // that may change whether this node is fit
+				c.tell(func() {})
+			} else if !alike(last, report) {
 				c.review()
 			}
 			continue

@@ -26,7 +26,7 @@ func (c *Cluster) survey() survey {
 	return c.look()
 }
 
-// look, report and isolated must be called with mu held.
+// look, and the calls below it down to unreachable, must be called with mu held.
 func (c *Cluster) look() survey {
 	s := survey{layout: c.layout, reports: map[string]*pb.Report{c.id: c.report()}}
 	for id, p := range c.peers {
@@ -39,8 +39,8 @@ func (c *Cluster) look() survey {
 
 func (c *Cluster) report() *pb.Report {
 	r := &pb.Report{
-		Node: c.opts.Node, Fit: c.loaded && !c.stopping && !c.adrift && !c.isolated(), Stopping: c.stopping,
-		LayoutVersion: c.layout.GetVersion(), Replicas: map[uint32]*pb.Replica{},
+		Node: c.opts.Node, Fit: c.loaded && !c.stopping && !c.adrift && !c.isolated() && !c.unreachable(), Stopping: c.stopping,
+		Lost: c.lost(), LayoutVersion: c.layout.GetVersion(), Replicas: map[uint32]*pb.Replica{},
 	}
 	for id, g := range c.groups {
 		if replica := g.report(); replica != nil {
@@ -50,14 +50,27 @@ func (c *Cluster) report() *pb.Report {
 	return r
 }
 
-func (c *Cluster) isolated() bool {
-	away := 0
-	for _, p := range c.peers {
+func (c *Cluster) lost() (nodes []string) {
+	for id, p := range c.peers {
 		if p.contact == nil && p.tried {
-			away++
+			nodes = append(nodes, id)
 		}
 	}
-	return away > 0 && 2*away > len(c.peers)
+	return nodes
+}
+
+func (c *Cluster) isolated() bool { return 2*len(c.lost()) > len(c.peers) }
+
+// unreachable reports whether most nodes cannot call this one, though it can call them.
+// raft would let it go on leading stores that they have no way to.
+func (c *Cluster) unreachable() bool {
+	lostBy := 0
+	for _, p := range c.peers {
+		if p.contact != nil && slices.Contains(p.contact.report.Lost, c.id) {
+			lostBy++
+		}
+	}
+	return 2*lostBy > len(c.peers)
 }
 
 var states = map[store.State]api.StoreState{

@@ -76,6 +76,11 @@ func TestClusterRidesOutALeaderThatIsCutOff(t *testing.T) {
 			} else {
 				other := c.members[(slices.Index(c.members, victim)+1)%3]
 				require.Eventually(t, func() bool { return strings.Contains(other.run("cluster status"), "unreachable") }, patience, 10*poll)
+				sdk := c.client(other, client.GivenAddressesOnly())
+				require.Eventually(t, func() bool {
+					listed, err := sdk.Stores(t.Context())
+					return err == nil && !slices.ContainsFunc(append(listed.Stores, listed.Catalog), func(s *api.Store) bool { return s.Leader == "" })
+				}, patience, 10*poll, "it hands over what it leads")
 			}
 			awaitTraffic()
 			c.mend()

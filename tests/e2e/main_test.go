@@ -42,10 +42,13 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(binaries)
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", binaries, "./cmd/busd", "./cmd/busctl")
-	build.Dir = moduleRoot
-	if output, err := build.CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("building: %v\n%s", err, output))
+	// Starting busctl is much of what these tests do, and that is several times slower under the race detector.
+	for program, raced := range map[string]bool{"./cmd/busd": race, "./cmd/busctl": false} {
+		build := exec.Command("go", "build", fmt.Sprint("-race=", raced), "-o", binaries, program)
+		build.Dir = moduleRoot
+		if output, err := build.CombinedOutput(); err != nil {
+			panic(fmt.Sprintf("building: %v\n%s", err, output))
+		}
 	}
 	m.Run()
 }
