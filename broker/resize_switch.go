@@ -114,7 +114,8 @@ const maxRounds = 1000
 func (c *recordCopy) catchUp(ctx context.Context, sealed bool) *api.Error {
 	e := c.entity
 	for rounds := 0; ctx.Err() == nil; {
-		var more, scanning atomic.Bool
+		var more, scanning, outrun atomic.Bool
+		began := time.Now()
 		err := eachOf(int(e.fragments()), func(index uint32) *api.Error {
 			request := &pb.CopyRecordsRequest{Place: e.at(index), Attempt: c.attempt, First: !c.begun, Sealed: sealed}
 			records, err := ask(e, index, cluster.OnceOnly, request, host.CopyRecords, pb.HostClient.CopyRecords)
@@ -123,12 +124,15 @@ func (c *recordCopy) catchUp(ctx context.Context, sealed bool) *api.Error {
 			}
 			more.CompareAndSwap(false, records.More || !sealed && records.Read > fragment.RecordsPerCopy/8)
 			scanning.CompareAndSwap(false, records.More)
+			outrun.CompareAndSwap(false, records.Read >= 2*fragment.RecordsPerCopy)
 			return c.deliver(records.ByFragment)
 		})
 		c.begun = true
 		e.progress.preparing.Store(&api.Handover{RecordsCopied: c.copied.Load()})
 		if !scanning.Load() {
 			rounds++
+		} else if !sealed && !outrun.Load() { // it leaves half of the time to traffic, while it can keep up with that
+			pause(ctx, min(time.Since(began), maxSwitchRest))
 		}
 		if err != nil || !more.Load() || rounds > maxRounds {
 			return err

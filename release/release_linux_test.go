@@ -72,7 +72,7 @@ func sendAndReceive(t *testing.T, programs, ctl string) {
 
 // Checking the source's types takes seconds, where compiling for another system takes minutes.
 func TestTheProgramsAreSoundOnOtherSystems(t *testing.T) {
-	for _, target := range [][]string{{"GOOS=windows", "GOARCH=amd64"}, {"GOOS=darwin", "GOARCH=arm64"}} {
+	for _, target := range [][]string{{"GOOS=windows", "GOARCH=amd64"}, {"GOOS=darwin", "GOARCH=arm64"}, {"GOOS=linux", "GOARCH=arm64"}} {
 		programs, err := packages.Load(&packages.Config{
 			Mode: packages.LoadAllSyntax &^ packages.NeedTypesInfo, Dir: "..", Env: append(append(os.Environ(), "CGO_ENABLED=0"), target...),
 		}, "./cmd/busd", "./cmd/busctl")

@@ -3,11 +3,13 @@ package compose
 import (
 	"bytes"
 	"debug/elf"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -151,8 +153,13 @@ func buildImage(t *testing.T, arch string) (root string) {
 	return root
 }
 
-func TestBothArchitectures(t *testing.T) {
+var cross = flag.Bool("cross", false, "also build the image for the other architecture, which takes over a minute")
+
+func TestTheImageNeedsNoLibraries(t *testing.T) {
 	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
+		if arch != runtime.GOARCH && !*cross {
+			continue
+		}
 		t.Run(arch, func(t *testing.T) {
 			root := buildImage(t, arch)
 			for _, name := range []string{"busd", "busctl"} {
