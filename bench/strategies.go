@@ -71,16 +71,16 @@ func baseRow(name, title string, p plan) row {
 }
 
 var strategyRows = []row{
-	baseRow("keyed", "keyed flow", byCity()),
-	strategyRow("key-prefix", "key expression: a prefix", byCity(client.KeyExpr("prefix(key, 4)")), "keyed"),
-	strategyRow("murmur2", "murmur2", byCity(client.PartitionBy(client.Murmur2)), "keyed"),
-	strategyRow("java-hashcode", "java-hashcode", byCity(client.PartitionBy(client.JavaHashCode)), "keyed"),
-	strategyRow("selector", "a selector", byCity(client.PartitionBy("number(prefix(key, 4)) % fragments")), "keyed"),
-	strategyRow("sender", "a partitioner in the sender", partitionedBySender(), "keyed"),
+	baseRow("by-city", "keyed flow", byCity()),
+	strategyRow("key-prefix", "key expression: a prefix", byCity(client.KeyExpr("prefix(key, 4)")), "by-city"),
+	strategyRow("murmur2", "murmur2", byCity(client.PartitionBy(client.Murmur2)), "by-city"),
+	strategyRow("java-hashcode", "java-hashcode", byCity(client.PartitionBy(client.JavaHashCode)), "by-city"),
+	strategyRow("selector", "a selector", byCity(client.PartitionBy("number(prefix(key, 4)) % fragments")), "by-city"),
+	strategyRow("sender", "a partitioner in the sender", partitionedBySender(), "by-city"),
 	strategyRow("pins", "two pins and a hot key", byCity(
 		client.Fragments(14), client.Pins(&client.Pin{Key: "10", Prefix: true}, &client.Pin{Key: "200", Prefix: true}),
 		client.HotKeys(&client.HotKey{Key: "0999_ORD", Fragments: 4, By: "sys.MessageId"}),
-	), "keyed"),
+	), "by-city"),
 	baseRow("keyed-described", "keyed flow with a property and JSON", described()),
 	strategyRow("key-property", "key expression: a property", described(client.KeyExpr("city")), "keyed-described"),
 	strategyRow("key-json", "key expression: a JSON field", described(client.KeyExpr("json('order.city')")), "keyed-described"),
