@@ -101,7 +101,9 @@ func TestPartitionGroupRefusesWhatWouldPartIt(t *testing.T) {
 	require.Len(t, n.get("carts").Fragments, 8)
 	next := n.entityByName("orders").definition().CloneVT()
 	next.Settings.Fragments = new(uint32(9))
+	n.admin.Lock()
 	_, err := n.planChange(next)
+	n.admin.Unlock()
 	require.Equal(t, unsettled{n.entityByName("carts")}, err)
 }
 
