@@ -72,7 +72,7 @@ func (e *entity) awaitNews(ctx context.Context, kind fragment.Kind, from *choice
 	}
 	for ctx.Err() == nil {
 		current := e.current.Load()
-		if err := cmp.Or(e.checkReceivable(kind), e.broker.CheckInTouch()); err != nil {
+		if err := cmp.Or(e.checkReceivable(kind), e.checkInTouch(from)); err != nil {
 			return err
 		}
 		if e.gather(kind, from, d); d.found() || from.refused() {
@@ -89,6 +89,23 @@ func (e *entity) awaitNews(ctx context.Context, kind fragment.Kind, from *choice
 		}
 	}
 	return nil
+}
+
+// checkInTouch fails if the chosen fragments are all down for this node, and another node may reach one.
+// Each change of a store's standing announces its fragments, so no receiver sleeps through this.
+func (e *entity) checkInTouch(from *choice) error {
+	var isolated *api.Error
+	for index := range e.fragments() {
+		if !from.has(index) {
+			continue
+		}
+		if fault := e.checkUp(index); fault == nil {
+			return nil
+		} else if fault.NodeIsolated {
+			isolated = fault
+		}
+	}
+	return api.OrNil(isolated)
 }
 
 // gather draws from the fragments that may have something, in rotation, until the

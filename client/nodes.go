@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -72,10 +73,13 @@ type view struct {
 	leaders   map[uint32]*node
 	// hopeful is set if any node is fit, or may be.
 	hopeful bool
+	// replaced is closed once calls go another way.
+	replaced chan struct{}
 }
 
 func newRouter(c *Client, addresses []string) (_ *router, err error) {
 	r := &router{client: c, kick: make(chan struct{}, 1), layouts: newInUse[string, layout]()}
+	r.view.Store(&view{replaced: make(chan struct{})})
 	if r.front, err = r.add(true, addresses...); err != nil {
 		return nil, err
 	}
@@ -101,8 +105,9 @@ func (r *router) add(given bool, addresses ...string) (n *node, err error) {
 }
 
 func (r *router) review() {
-	next := &view{clustered: r.cluster.GetNodes() > 1, usual: r.front, leaders: map[uint32]*node{}}
-	if old := r.view.Load(); old != nil && old.usual.health == fit {
+	next := &view{clustered: r.cluster.GetNodes() > 1, usual: r.front, leaders: map[uint32]*node{}, replaced: make(chan struct{})}
+	old := r.view.Load()
+	if old.usual != nil && old.usual.health == fit {
 		next.usual = old.usual
 	}
 	for _, n := range r.nodes {
@@ -118,7 +123,10 @@ func (r *router) review() {
 			}
 		}
 	}
-	r.view.Store(next)
+	if next.usual != old.usual || !maps.Equal(next.leaders, old.leaders) || next.clustered != old.clustered || next.hopeful != old.hopeful {
+		r.view.Store(next)
+		close(old.replaced)
+	}
 }
 
 func (r *router) close() {

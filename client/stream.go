@@ -82,6 +82,7 @@ func (r *Receiver) converse(from *api.FragmentChoice) (reached bool, _ *Error) {
 		if !way.to.known {
 			way.to = r.destination()
 		}
+		rerouted := r.client.router.view.Load().replaced
 		ending := closing != nil && (way.outdated() || !r.fill(credit))
 		if credit.Messages > 0 || credit.Bytes > 0 { // the first goes even so, or the broker would refuse the stream
 			_ = stream.Send(credit) // the reader gets any error
@@ -92,6 +93,7 @@ func (r *Receiver) converse(from *api.FragmentChoice) (reached bool, _ *Error) {
 		}
 		select {
 		case <-r.changed:
+		case <-rerouted:
 		case <-closing:
 		case err := <-ended:
 			if errors.Is(err, io.EOF) {

@@ -63,7 +63,7 @@ type Host struct {
 	Commit func(*catalogpb.Layout) error
 	// Mending is a machine's part in a recovery.
 	Mending func(id uint32, repairs uint64) store.Mending
-	// Rerouted is called when a group gains, changes or loses its route.
+	// Rerouted is called when a group gains, changes or loses its route, or the hope of one.
 	Rerouted func(*Group)
 	// Adopted is called after each change of the layout.
 	Adopted func()

@@ -208,8 +208,8 @@ func (c *Cluster) review() {
 	var rerouted []*Group
 	for _, g := range c.groups {
 		old, next := g.Standing(), g.assess(s)
-		if next.Route == old.Route && next.Down == old.Down && next.Replicated == old.Replicated && next.Full == old.Full &&
-			next.Fault.GetMessage() == old.Fault.GetMessage() && next.Fault.GetNodeIsolated() == old.Fault.GetNodeIsolated() {
+		sameWay := next.Route == old.Route && next.Down == old.Down && next.Fault.GetNodeIsolated() == old.Fault.GetNodeIsolated()
+		if sameWay && next.Replicated == old.Replicated && next.Full == old.Full && next.Fault.GetMessage() == old.Fault.GetMessage() {
 			continue
 		}
 		next.replaced = make(chan struct{})
@@ -218,7 +218,7 @@ func (c *Cluster) review() {
 		if next.Route != old.Route && old.Route != nil {
 			time.AfterFunc(lingerTime, old.Route.end)
 		}
-		if next.Route != old.Route || next.Down != old.Down {
+		if !sameWay {
 			rerouted, c.rerouted = append(rerouted, g), time.Now()
 		}
 	}

@@ -282,3 +282,30 @@ func TestCutOffLeaderGrantsNoLocks(t *testing.T) {
 	_, err = thin.Settle(t.Context(), &api.SettleRequest{Entity: "q", Settlements: []*api.Settlement{{LockToken: token}}})
 	require.ErrorIs(t, api.AsError(err), api.ErrLockLost)
 }
+
+// The stores are given up one after another, and the receivers of each must hear of it, whichever is the last.
+func TestWaitingReceiversAreSentAwayFromANodeThatIsCutOff(t *testing.T) {
+	const stores = 4
+	c := newCluster(t, "--stores", fmt.Sprint(stores)).found(3)
+	victim := c.busiest()
+	thin, streams := thinClient(t, victim), []api.Messaging_ReceiveStreamClient{}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for i := range stores {
+		name := fmt.Sprint("q", i)
+		victim.run("queue create " + name)
+		victim.fill(name, numbered(1, `{"id":"m%[1]d"}`))
+		stream, err := thin.ReceiveStream(ctx)
+		require.NoError(t, err)
+		require.NoError(t, stream.Send(&api.Credit{Entity: name, Messages: 2}))
+		_, err = stream.Recv()
+		require.NoError(t, err)
+		streams = append(streams, stream)
+	}
+
+	c.cut(victim, true, true)
+	for _, stream := range streams {
+		_, err := stream.Recv()
+		require.True(t, api.AsError(err).GetNodeIsolated(), "%v", err)
+	}
+}
