@@ -5578,8 +5578,8 @@ func (x *Pins) GetItems() []*Pin {
 	return nil
 }
 
-// A SpreadKey is a hot key that goes to several of the shared fragments, or of its pin's.
-type SpreadKey struct {
+// A HotKey is spread over several of the shared fragments, or of its pin's.
+type HotKey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	// 2 or more.
@@ -5590,20 +5590,20 @@ type SpreadKey struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *SpreadKey) Reset() {
-	*x = SpreadKey{}
+func (x *HotKey) Reset() {
+	*x = HotKey{}
 	mi := &file_api_busd_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *SpreadKey) String() string {
+func (x *HotKey) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*SpreadKey) ProtoMessage() {}
+func (*HotKey) ProtoMessage() {}
 
-func (x *SpreadKey) ProtoReflect() protoreflect.Message {
+func (x *HotKey) ProtoReflect() protoreflect.Message {
 	mi := &file_api_busd_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -5615,26 +5615,26 @@ func (x *SpreadKey) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use SpreadKey.ProtoReflect.Descriptor instead.
-func (*SpreadKey) Descriptor() ([]byte, []int) {
+// Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
+func (*HotKey) Descriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{62}
 }
 
-func (x *SpreadKey) GetKey() string {
+func (x *HotKey) GetKey() string {
 	if x != nil {
 		return x.Key
 	}
 	return ""
 }
 
-func (x *SpreadKey) GetFragments() uint32 {
+func (x *HotKey) GetFragments() uint32 {
 	if x != nil {
 		return x.Fragments
 	}
 	return 0
 }
 
-func (x *SpreadKey) GetBy() string {
+func (x *HotKey) GetBy() string {
 	if x != nil {
 		return x.By
 	}
@@ -5643,7 +5643,7 @@ func (x *SpreadKey) GetBy() string {
 
 type HotKeys struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Items         []*SpreadKey           `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	Items         []*HotKey              `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5678,7 +5678,7 @@ func (*HotKeys) Descriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{63}
 }
 
-func (x *HotKeys) GetItems() []*SpreadKey {
+func (x *HotKeys) GetItems() []*HotKey {
 	if x != nil {
 		return x.Items
 	}
@@ -5689,10 +5689,10 @@ func (x *HotKeys) GetItems() []*SpreadKey {
 type KeyChanges struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only key and prefix count.
-	RemovePins    []*Pin       `protobuf:"bytes,1,rep,name=remove_pins,json=removePins,proto3" json:"remove_pins,omitempty"`
-	PutPins       []*Pin       `protobuf:"bytes,2,rep,name=put_pins,json=putPins,proto3" json:"put_pins,omitempty"`
-	RemoveHotKeys []string     `protobuf:"bytes,3,rep,name=remove_hot_keys,json=removeHotKeys,proto3" json:"remove_hot_keys,omitempty"`
-	PutHotKeys    []*SpreadKey `protobuf:"bytes,4,rep,name=put_hot_keys,json=putHotKeys,proto3" json:"put_hot_keys,omitempty"`
+	RemovePins    []*Pin    `protobuf:"bytes,1,rep,name=remove_pins,json=removePins,proto3" json:"remove_pins,omitempty"`
+	PutPins       []*Pin    `protobuf:"bytes,2,rep,name=put_pins,json=putPins,proto3" json:"put_pins,omitempty"`
+	RemoveHotKeys []string  `protobuf:"bytes,3,rep,name=remove_hot_keys,json=removeHotKeys,proto3" json:"remove_hot_keys,omitempty"`
+	PutHotKeys    []*HotKey `protobuf:"bytes,4,rep,name=put_hot_keys,json=putHotKeys,proto3" json:"put_hot_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5748,7 +5748,7 @@ func (x *KeyChanges) GetRemoveHotKeys() []string {
 	return nil
 }
 
-func (x *KeyChanges) GetPutHotKeys() []*SpreadKey {
+func (x *KeyChanges) GetPutHotKeys() []*HotKey {
 	if x != nil {
 		return x.PutHotKeys
 	}
@@ -8991,8 +8991,8 @@ func (x *FragmentStats) GetStats() *Stats {
 	return nil
 }
 
-// HotKey is an estimate, from a sample of the last minute or so.
-type HotKey struct {
+// KeyShare is an estimate of one key's sends, from a sample of the last minute or so.
+type KeyShare struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The routing key, cut to 128 bytes.
 	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -9004,20 +9004,20 @@ type HotKey struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *HotKey) Reset() {
-	*x = HotKey{}
+func (x *KeyShare) Reset() {
+	*x = KeyShare{}
 	mi := &file_api_busd_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *HotKey) String() string {
+func (x *KeyShare) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*HotKey) ProtoMessage() {}
+func (*KeyShare) ProtoMessage() {}
 
-func (x *HotKey) ProtoReflect() protoreflect.Message {
+func (x *KeyShare) ProtoReflect() protoreflect.Message {
 	mi := &file_api_busd_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -9029,26 +9029,26 @@ func (x *HotKey) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
-func (*HotKey) Descriptor() ([]byte, []int) {
+// Deprecated: Use KeyShare.ProtoReflect.Descriptor instead.
+func (*KeyShare) Descriptor() ([]byte, []int) {
 	return file_api_busd_proto_rawDescGZIP(), []int{110}
 }
 
-func (x *HotKey) GetKey() string {
+func (x *KeyShare) GetKey() string {
 	if x != nil {
 		return x.Key
 	}
 	return ""
 }
 
-func (x *HotKey) GetShare() float64 {
+func (x *KeyShare) GetShare() float64 {
 	if x != nil {
 		return x.Share
 	}
 	return 0
 }
 
-func (x *HotKey) GetFragment() uint32 {
+func (x *KeyShare) GetFragment() uint32 {
 	if x != nil {
 		return x.Fragment
 	}
@@ -9112,7 +9112,7 @@ type GetStatsResponse struct {
 	Entity    *EntityStats           `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
 	Fragments []*FragmentStats       `protobuf:"bytes,2,rep,name=fragments,proto3" json:"fragments,omitempty"`
 	// Of a queue or topic: up to 10, hottest first.
-	HotKeys []*HotKey `protobuf:"bytes,3,rep,name=hot_keys,json=hotKeys,proto3" json:"hot_keys,omitempty"`
+	HotKeys []*KeyShare `protobuf:"bytes,3,rep,name=hot_keys,json=hotKeys,proto3" json:"hot_keys,omitempty"`
 	// The caller lacks the Manage right, and so gets none.
 	HotKeysWithheld bool `protobuf:"varint,4,opt,name=hot_keys_withheld,json=hotKeysWithheld,proto3" json:"hot_keys_withheld,omitempty"`
 	unknownFields   protoimpl.UnknownFields
@@ -9163,7 +9163,7 @@ func (x *GetStatsResponse) GetFragments() []*FragmentStats {
 	return nil
 }
 
-func (x *GetStatsResponse) GetHotKeys() []*HotKey {
+func (x *GetStatsResponse) GetHotKeys() []*KeyShare {
 	if x != nil {
 		return x.HotKeys
 	}
@@ -11286,7 +11286,7 @@ type isChangeClusterRequest_Change interface {
 }
 
 type ChangeClusterRequest_AddStores struct {
-	// How many. Only entities that are created later use them.
+	// How many. New entities use them, and RebalanceStores moves fragments there.
 	AddStores uint32 `protobuf:"varint,1,opt,name=add_stores,json=addStores,proto3,oneof"`
 }
 
@@ -12065,20 +12065,20 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05store\x18\x04 \x01(\rH\x00R\x05store\x88\x01\x01B\b\n" +
 	"\x06_store\"*\n" +
 	"\x04Pins\x12\"\n" +
-	"\x05items\x18\x01 \x03(\v2\f.busd.v1.PinR\x05items\"K\n" +
-	"\tSpreadKey\x12\x10\n" +
+	"\x05items\x18\x01 \x03(\v2\f.busd.v1.PinR\x05items\"H\n" +
+	"\x06HotKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1c\n" +
 	"\tfragments\x18\x02 \x01(\rR\tfragments\x12\x0e\n" +
-	"\x02by\x18\x03 \x01(\tR\x02by\"3\n" +
-	"\aHotKeys\x12(\n" +
-	"\x05items\x18\x01 \x03(\v2\x12.busd.v1.SpreadKeyR\x05items\"\xc2\x01\n" +
+	"\x02by\x18\x03 \x01(\tR\x02by\"0\n" +
+	"\aHotKeys\x12%\n" +
+	"\x05items\x18\x01 \x03(\v2\x0f.busd.v1.HotKeyR\x05items\"\xbf\x01\n" +
 	"\n" +
 	"KeyChanges\x12-\n" +
 	"\vremove_pins\x18\x01 \x03(\v2\f.busd.v1.PinR\n" +
 	"removePins\x12'\n" +
 	"\bput_pins\x18\x02 \x03(\v2\f.busd.v1.PinR\aputPins\x12&\n" +
-	"\x0fremove_hot_keys\x18\x03 \x03(\tR\rremoveHotKeys\x124\n" +
-	"\fput_hot_keys\x18\x04 \x03(\v2\x12.busd.v1.SpreadKeyR\n" +
+	"\x0fremove_hot_keys\x18\x03 \x03(\tR\rremoveHotKeys\x121\n" +
+	"\fput_hot_keys\x18\x04 \x03(\v2\x0f.busd.v1.HotKeyR\n" +
 	"putHotKeys\"\xac\x01\n" +
 	"\fRouteRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12,\n" +
@@ -12359,18 +12359,18 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\rR\x05store\x12\x1c\n" +
 	"\tavailable\x18\x03 \x01(\bR\tavailable\x12$\n" +
-	"\x05stats\x18\x04 \x01(\v2\x0e.busd.v1.StatsR\x05stats\"L\n" +
-	"\x06HotKey\x12\x10\n" +
+	"\x05stats\x18\x04 \x01(\v2\x0e.busd.v1.StatsR\x05stats\"N\n" +
+	"\bKeyShare\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05share\x18\x02 \x01(\x01R\x05share\x12\x1a\n" +
 	"\bfragment\x18\x03 \x01(\rR\bfragment\"L\n" +
 	"\x0fGetStatsRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12!\n" +
-	"\x04kind\x18\x02 \x01(\x0e2\r.busd.v1.KindR\x04kind\"\xce\x01\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\r.busd.v1.KindR\x04kind\"\xd0\x01\n" +
 	"\x10GetStatsResponse\x12,\n" +
 	"\x06entity\x18\x01 \x01(\v2\x14.busd.v1.EntityStatsR\x06entity\x124\n" +
-	"\tfragments\x18\x02 \x03(\v2\x16.busd.v1.FragmentStatsR\tfragments\x12*\n" +
-	"\bhot_keys\x18\x03 \x03(\v2\x0f.busd.v1.HotKeyR\ahotKeys\x12*\n" +
+	"\tfragments\x18\x02 \x03(\v2\x16.busd.v1.FragmentStatsR\tfragments\x12,\n" +
+	"\bhot_keys\x18\x03 \x03(\v2\x11.busd.v1.KeyShareR\ahotKeys\x12*\n" +
 	"\x11hot_keys_withheld\x18\x04 \x01(\bR\x0fhotKeysWithheld\"\xaa\x01\n" +
 	"\x10ListStatsRequest\x12)\n" +
 	"\x05order\x18\x01 \x01(\x0e2\x13.busd.v1.StatsOrderR\x05order\x12\x1a\n" +
@@ -12808,7 +12808,7 @@ var file_api_busd_proto_goTypes = []any{
 	(*Regions)(nil),                    // 73: busd.v1.Regions
 	(*Pin)(nil),                        // 74: busd.v1.Pin
 	(*Pins)(nil),                       // 75: busd.v1.Pins
-	(*SpreadKey)(nil),                  // 76: busd.v1.SpreadKey
+	(*HotKey)(nil),                     // 76: busd.v1.HotKey
 	(*HotKeys)(nil),                    // 77: busd.v1.HotKeys
 	(*KeyChanges)(nil),                 // 78: busd.v1.KeyChanges
 	(*RouteRequest)(nil),               // 79: busd.v1.RouteRequest
@@ -12856,7 +12856,7 @@ var file_api_busd_proto_goTypes = []any{
 	(*Stats)(nil),                      // 121: busd.v1.Stats
 	(*EntityStats)(nil),                // 122: busd.v1.EntityStats
 	(*FragmentStats)(nil),              // 123: busd.v1.FragmentStats
-	(*HotKey)(nil),                     // 124: busd.v1.HotKey
+	(*KeyShare)(nil),                   // 124: busd.v1.KeyShare
 	(*GetStatsRequest)(nil),            // 125: busd.v1.GetStatsRequest
 	(*GetStatsResponse)(nil),           // 126: busd.v1.GetStatsResponse
 	(*ListStatsRequest)(nil),           // 127: busd.v1.ListStatsRequest
@@ -12976,10 +12976,10 @@ var file_api_busd_proto_depIdxs = []int32{
 	77,  // 68: busd.v1.Settings.hot_keys:type_name -> busd.v1.HotKeys
 	73,  // 69: busd.v1.Settings.regions:type_name -> busd.v1.Regions
 	74,  // 70: busd.v1.Pins.items:type_name -> busd.v1.Pin
-	76,  // 71: busd.v1.HotKeys.items:type_name -> busd.v1.SpreadKey
+	76,  // 71: busd.v1.HotKeys.items:type_name -> busd.v1.HotKey
 	74,  // 72: busd.v1.KeyChanges.remove_pins:type_name -> busd.v1.Pin
 	74,  // 73: busd.v1.KeyChanges.put_pins:type_name -> busd.v1.Pin
-	76,  // 74: busd.v1.KeyChanges.put_hot_keys:type_name -> busd.v1.SpreadKey
+	76,  // 74: busd.v1.KeyChanges.put_hot_keys:type_name -> busd.v1.HotKey
 	15,  // 75: busd.v1.RouteRequest.messages:type_name -> busd.v1.Message
 	72,  // 76: busd.v1.RouteRequest.settings:type_name -> busd.v1.Settings
 	78,  // 77: busd.v1.RouteRequest.keys:type_name -> busd.v1.KeyChanges
@@ -13044,7 +13044,7 @@ var file_api_busd_proto_depIdxs = []int32{
 	4,   // 136: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
 	122, // 137: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
 	123, // 138: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
-	124, // 139: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.HotKey
+	124, // 139: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.KeyShare
 	9,   // 140: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
 	4,   // 141: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
 	122, // 142: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats

@@ -1873,11 +1873,11 @@ func (m *Pins) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *SpreadKey) CloneVT() *SpreadKey {
+func (m *HotKey) CloneVT() *HotKey {
 	if m == nil {
-		return (*SpreadKey)(nil)
+		return (*HotKey)(nil)
 	}
-	r := new(SpreadKey)
+	r := new(HotKey)
 	r.Key = m.Key
 	r.Fragments = m.Fragments
 	r.By = m.By
@@ -1888,7 +1888,7 @@ func (m *SpreadKey) CloneVT() *SpreadKey {
 	return r
 }
 
-func (m *SpreadKey) CloneMessageVT() proto.Message {
+func (m *HotKey) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
@@ -1898,7 +1898,7 @@ func (m *HotKeys) CloneVT() *HotKeys {
 	}
 	r := new(HotKeys)
 	if rhs := m.Items; rhs != nil {
-		tmpContainer := make([]*SpreadKey, len(rhs))
+		tmpContainer := make([]*HotKey, len(rhs))
 		for k, v := range rhs {
 			tmpContainer[k] = v.CloneVT()
 		}
@@ -1940,7 +1940,7 @@ func (m *KeyChanges) CloneVT() *KeyChanges {
 		r.RemoveHotKeys = tmpContainer
 	}
 	if rhs := m.PutHotKeys; rhs != nil {
-		tmpContainer := make([]*SpreadKey, len(rhs))
+		tmpContainer := make([]*HotKey, len(rhs))
 		for k, v := range rhs {
 			tmpContainer[k] = v.CloneVT()
 		}
@@ -3062,11 +3062,11 @@ func (m *FragmentStats) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *HotKey) CloneVT() *HotKey {
+func (m *KeyShare) CloneVT() *KeyShare {
 	if m == nil {
-		return (*HotKey)(nil)
+		return (*KeyShare)(nil)
 	}
-	r := new(HotKey)
+	r := new(KeyShare)
 	r.Key = m.Key
 	r.Share = m.Share
 	r.Fragment = m.Fragment
@@ -3077,7 +3077,7 @@ func (m *HotKey) CloneVT() *HotKey {
 	return r
 }
 
-func (m *HotKey) CloneMessageVT() proto.Message {
+func (m *KeyShare) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
@@ -3114,7 +3114,7 @@ func (m *GetStatsResponse) CloneVT() *GetStatsResponse {
 		r.Fragments = tmpContainer
 	}
 	if rhs := m.HotKeys; rhs != nil {
-		tmpContainer := make([]*HotKey, len(rhs))
+		tmpContainer := make([]*KeyShare, len(rhs))
 		for k, v := range rhs {
 			tmpContainer[k] = v.CloneVT()
 		}
@@ -8510,7 +8510,7 @@ func (m *Pins) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *SpreadKey) MarshalVT() (dAtA []byte, err error) {
+func (m *HotKey) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -8523,12 +8523,12 @@ func (m *SpreadKey) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *SpreadKey) MarshalToVT(dAtA []byte) (int, error) {
+func (m *HotKey) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *SpreadKey) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *HotKey) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -11800,7 +11800,7 @@ func (m *FragmentStats) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *HotKey) MarshalVT() (dAtA []byte, err error) {
+func (m *KeyShare) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -11813,12 +11813,12 @@ func (m *HotKey) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *HotKey) MarshalToVT(dAtA []byte) (int, error) {
+func (m *KeyShare) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *HotKey) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *KeyShare) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -16031,7 +16031,7 @@ func (m *Pins) SizeVT() (n int) {
 	return n
 }
 
-func (m *SpreadKey) SizeVT() (n int) {
+func (m *HotKey) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -17343,7 +17343,7 @@ func (m *FragmentStats) SizeVT() (n int) {
 	return n
 }
 
-func (m *HotKey) SizeVT() (n int) {
+func (m *KeyShare) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -29958,7 +29958,7 @@ func (m *Pins) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *SpreadKey) UnmarshalVT(dAtA []byte) error {
+func (m *HotKey) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -29981,10 +29981,10 @@ func (m *SpreadKey) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: SpreadKey: wiretype end group for non-group")
+			return fmt.Errorf("proto: HotKey: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: SpreadKey: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: HotKey: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -30150,7 +30150,7 @@ func (m *HotKeys) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Items = append(m.Items, &SpreadKey{})
+			m.Items = append(m.Items, &HotKey{})
 			if err := m.Items[len(m.Items)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
@@ -30335,7 +30335,7 @@ func (m *KeyChanges) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.PutHotKeys = append(m.PutHotKeys, &SpreadKey{})
+			m.PutHotKeys = append(m.PutHotKeys, &HotKey{})
 			if err := m.PutHotKeys[len(m.PutHotKeys)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
@@ -38491,7 +38491,7 @@ func (m *FragmentStats) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *HotKey) UnmarshalVT(dAtA []byte) error {
+func (m *KeyShare) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -38514,10 +38514,10 @@ func (m *HotKey) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: HotKey: wiretype end group for non-group")
+			return fmt.Errorf("proto: KeyShare: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: HotKey: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: KeyShare: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -38834,7 +38834,7 @@ func (m *GetStatsResponse) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.HotKeys = append(m.HotKeys, &HotKey{})
+			m.HotKeys = append(m.HotKeys, &KeyShare{})
 			if err := m.HotKeys[len(m.HotKeys)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
@@ -56316,7 +56316,7 @@ func (m *Pins) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *SpreadKey) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *HotKey) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -56339,10 +56339,10 @@ func (m *SpreadKey) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: SpreadKey: wiretype end group for non-group")
+			return fmt.Errorf("proto: HotKey: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: SpreadKey: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: HotKey: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -56516,7 +56516,7 @@ func (m *HotKeys) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Items = append(m.Items, &SpreadKey{})
+			m.Items = append(m.Items, &HotKey{})
 			if err := m.Items[len(m.Items)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
@@ -56705,7 +56705,7 @@ func (m *KeyChanges) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.PutHotKeys = append(m.PutHotKeys, &SpreadKey{})
+			m.PutHotKeys = append(m.PutHotKeys, &HotKey{})
 			if err := m.PutHotKeys[len(m.PutHotKeys)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
@@ -65118,7 +65118,7 @@ func (m *FragmentStats) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *HotKey) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *KeyShare) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -65141,10 +65141,10 @@ func (m *HotKey) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: HotKey: wiretype end group for non-group")
+			return fmt.Errorf("proto: KeyShare: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: HotKey: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: KeyShare: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -65469,7 +65469,7 @@ func (m *GetStatsResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.HotKeys = append(m.HotKeys, &HotKey{})
+			m.HotKeys = append(m.HotKeys, &KeyShare{})
 			if err := m.HotKeys[len(m.HotKeys)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}

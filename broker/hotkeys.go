@@ -17,7 +17,7 @@ import (
 const maxHotKeys, minHotShare = 10, 0.01
 
 // hotKeys joins what the nodes in reach have seen of some queues and topics, hottest first.
-func (b *Broker) hotKeys(ctx context.Context, entities ...uint64) map[uint64][]*api.HotKey {
+func (b *Broker) hotKeys(ctx context.Context, entities ...uint64) map[uint64][]*api.KeyShare {
 	request, samples := &pb.KeysRequest{Entities: entities}, map[uint64][]*pb.KeySample{}
 	for _, answer := range askEach(b.nodes(), func(_ string, node grpc.ClientConnInterface) (*pb.KeySamples, error) {
 		return askWatcher(ctx, b, node, request, watcher.GetKeys, pb.WatchClient.GetKeys)
@@ -26,26 +26,26 @@ func (b *Broker) hotKeys(ctx context.Context, entities ...uint64) map[uint64][]*
 			samples[sample.Entity] = append(samples[sample.Entity], sample)
 		}
 	}
-	hot := map[uint64][]*api.HotKey{}
+	hot := map[uint64][]*api.KeyShare{}
 	for id, all := range samples {
 		hot[id] = hottest(all)
 	}
 	return hot
 }
 
-func hottest(samples []*pb.KeySample) []*api.HotKey {
+func hottest(samples []*pb.KeySample) []*api.KeyShare {
 	var weight float64
 	for _, sample := range samples {
 		weight += sample.Weight
 	}
-	byText := map[string]*api.HotKey{}
+	byText := map[string]*api.KeyShare{}
 	for _, sample := range samples {
 		for _, k := range sample.Keys {
-			byText[k.Key] = &api.HotKey{Key: k.Key, Fragment: k.Fragment, Share: byText[k.Key].GetShare() + k.Share*sample.Weight/weight}
+			byText[k.Key] = &api.KeyShare{Key: k.Key, Fragment: k.Fragment, Share: byText[k.Key].GetShare() + k.Share*sample.Weight/weight}
 		}
 	}
-	maps.DeleteFunc(byText, func(_ string, k *api.HotKey) bool { return k.Share < minHotShare })
-	return firstOf(slices.SortedFunc(maps.Values(byText), func(a, b *api.HotKey) int {
+	maps.DeleteFunc(byText, func(_ string, k *api.KeyShare) bool { return k.Share < minHotShare })
+	return firstOf(slices.SortedFunc(maps.Values(byText), func(a, b *api.KeyShare) int {
 		return cmp.Or(cmp.Compare(b.Share, a.Share), strings.Compare(a.Key, b.Key))
 	}), maxHotKeys)
 }
@@ -60,7 +60,7 @@ func (w watcher) GetKeys(_ context.Context, request *pb.KeysRequest) (*pb.KeySam
 		if keys, weight := w.sampler.Keys(&e.traffic.keys); weight > 0 {
 			sample := &pb.KeySample{Entity: id, Weight: weight}
 			for _, k := range keys {
-				sample.Keys = append(sample.Keys, &api.HotKey{Key: strings.ToValidUTF8(k.Text, "\uFFFD"), Fragment: k.Fragment, Share: k.Weight / weight})
+				sample.Keys = append(sample.Keys, &api.KeyShare{Key: strings.ToValidUTF8(k.Text, "\uFFFD"), Fragment: k.Fragment, Share: k.Weight / weight})
 			}
 			response.Samples = append(response.Samples, sample)
 		}

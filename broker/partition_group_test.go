@@ -53,7 +53,7 @@ func TestPartitionGroupGrowsAsOneAndTakesLateMembers(t *testing.T) {
 	n.requireTogether("orders", "payments")
 	n.resize("orders", 7)
 	n.update("orders", &api.Settings{
-		Pins: &api.Pins{Items: []*api.Pin{{Key: "key1", Prefix: true, Fragments: 2}}}, HotKeys: &api.HotKeys{Items: []*api.SpreadKey{{Key: "key2", Fragments: 3, By: "user"}}},
+		Pins: &api.Pins{Items: []*api.Pin{{Key: "key1", Prefix: true, Fragments: 2}}}, HotKeys: &api.HotKeys{Items: []*api.HotKey{{Key: "key2", Fragments: 3, By: "user"}}},
 	})
 	n.requireTogether("orders", "payments")
 	require.Len(t, n.get("payments").Settings.Pins.Items, 1)
@@ -87,7 +87,7 @@ func TestPartitionGroupRefusesWhatWouldPartIt(t *testing.T) {
 		requireError(t, n.createError("other", inGroup(settings)), api.ErrInvalidArgument, `cannot join partition group "shop"`, says)
 	}
 	spread := func(by string) *api.Settings {
-		return &api.Settings{HotKeys: &api.HotKeys{Items: []*api.SpreadKey{{Key: "hot", Fragments: 2, By: by}}}}
+		return &api.Settings{HotKeys: &api.HotKeys{Items: []*api.HotKey{{Key: "hot", Fragments: 2, By: by}}}}
 	}
 	requireError(t, n.updateError("orders", spread("")), api.ErrInvalidArgument, "must be spread by an expression")
 

@@ -54,7 +54,7 @@ func TestEverySettingReachesTheBroker(t *testing.T) {
 			},
 			&api.Settings{
 				KeyExpr: new("tenant"), Partitioner: new("murmur2"), Keyless: new("sticky"),
-				Pins: &api.Pins{Items: []*api.Pin{{Key: "a"}}}, HotKeys: &api.HotKeys{Items: []*api.SpreadKey{{Key: "b", Fragments: 2}}},
+				Pins: &api.Pins{Items: []*api.Pin{{Key: "a"}}}, HotKeys: &api.HotKeys{Items: []*api.HotKey{{Key: "b", Fragments: 2}}},
 			},
 		},
 		"placed": {

@@ -40,7 +40,7 @@ type (
 	// A Pin gives a key, or all keys with a prefix, fragments of their own.
 	Pin = api.Pin
 	// A HotKey is spread over several fragments.
-	HotKey = api.SpreadKey
+	HotKey = api.HotKey
 )
 
 // Pins sets all of an entity's pins. To change one, use [AddPin] or [RemovePin].

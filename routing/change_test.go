@@ -39,8 +39,8 @@ func (s strategy) vary(r *rand.Rand, named []string) strategy {
 		case 1:
 			s.pins = append(slices.DeleteFunc(slices.Clone(s.pins), pin.Covers), pin)
 		case 2:
-			s.hot = append(slices.DeleteFunc(slices.Clone(s.hot), func(hot *api.SpreadKey) bool { return hot.Key == key }),
-				&api.SpreadKey{Key: key, Fragments: 2 + r.Uint32N(2), By: []string{"", "user", "user % 2"}[r.IntN(3)]})
+			s.hot = append(slices.DeleteFunc(slices.Clone(s.hot), func(hot *api.HotKey) bool { return hot.Key == key }),
+				&api.HotKey{Key: key, Fragments: 2 + r.Uint32N(2), By: []string{"", "user", "user % 2"}[r.IntN(3)]})
 		case 3:
 			s.pins = s.pins[min(1, len(s.pins)):]
 		case 4:
@@ -135,7 +135,7 @@ func TestOnlyWhatMovesInOrderWaits(t *testing.T) {
 	assert.Equal(t, []uint32{5}, gains)
 	assert.Equal(t, []string{"a"}, loses)
 
-	gains, loses = change(func(s *strategy) { s.hot = []*api.SpreadKey{{Key: "a", Fragments: 4}} })
+	gains, loses = change(func(s *strategy) { s.hot = []*api.HotKey{{Key: "a", Fragments: 4}} })
 	assert.Empty(t, gains)
 	assert.Empty(t, loses)
 

@@ -173,7 +173,7 @@ func ChangeKeys(settings *api.Settings, changes *api.KeyChanges) error {
 		goneKeys[hot.GetKey()] = true
 	}
 	pins := slices.DeleteFunc(settings.GetPins().GetItems(), func(pin *api.Pin) bool { return gonePins[pinned{pin.GetKey(), pin.GetPrefix()}] })
-	hotKeys := slices.DeleteFunc(settings.GetHotKeys().GetItems(), func(hot *api.SpreadKey) bool { return goneKeys[hot.GetKey()] })
+	hotKeys := slices.DeleteFunc(settings.GetHotKeys().GetItems(), func(hot *api.HotKey) bool { return goneKeys[hot.GetKey()] })
 	settings.Pins = &api.Pins{Items: append(pins, changes.PutPins...)}
 	settings.HotKeys = &api.HotKeys{Items: append(hotKeys, changes.PutHotKeys...)}
 	return nil

@@ -32,7 +32,7 @@ func TestRandomChangesKeepEachMessageInItsRegion(t *testing.T) {
 			case 2:
 				settings.Pins = &api.Pins{Items: []*api.Pin{{Key: key, Prefix: true, Fragments: 2}}}
 			default:
-				settings.HotKeys = &api.HotKeys{Items: []*api.SpreadKey{{Key: key, Fragments: 2, By: "sys.MessageId"}}}
+				settings.HotKeys = &api.HotKeys{Items: []*api.HotKey{{Key: key, Fragments: 2, By: "sys.MessageId"}}}
 			}
 			next, err := Plan(old, settings, Width(old))
 			require.NoError(t, err)

@@ -22,7 +22,7 @@ type strategy struct {
 	sessions, dedup      bool
 	ordered              bool
 	pins                 []*api.Pin
-	hot                  []*api.SpreadKey
+	hot                  []*api.HotKey
 }
 
 func (s strategy) after(old *pb.Routing) (*pb.Routing, error) {
@@ -153,7 +153,7 @@ func TestPinsReuseFragmentsOfTheStoreThatTheyAskFor(t *testing.T) {
 }
 
 func TestSpreadKeepsItsKeyAndItsOrder(t *testing.T) {
-	table := strategy{fragments: 16, hot: []*api.SpreadKey{{Key: "by", Fragments: 4, By: "user"}, {Key: "any", Fragments: 4}}}.table(t)
+	table := strategy{fragments: 16, hot: []*api.HotKey{{Key: "by", Fragments: 4, By: "user"}, {Key: "any", Fragments: 4}}}.table(t)
 	used := map[string]map[uint32]bool{"by": {}, "any": {}}
 	for i := range 100 {
 		by, loose := route(t, table, byUser("by", i, 0)), route(t, table, byUser("any", 0, i))
@@ -193,7 +193,7 @@ func TestNamedFragment(t *testing.T) {
 }
 
 func TestPlanRefuses(t *testing.T) {
-	pin, hot := []*api.Pin{{Key: "a"}}, []*api.SpreadKey{{Key: "a", Fragments: 2}}
+	pin, hot := []*api.Pin{{Key: "a"}}, []*api.HotKey{{Key: "a", Fragments: 2}}
 	for _, c := range []struct {
 		old  *strategy
 		next strategy
@@ -213,11 +213,11 @@ func TestPlanRefuses(t *testing.T) {
 		{nil, strategy{fragments: 2, sessions: true, hot: hot}, `the hot key "a" is spread`},
 		{nil, strategy{fragments: 2, sessions: true, partitioner: api.SenderChooses}, "sessions need"},
 		{nil, strategy{fragments: 2, dedup: true, partitioner: api.SenderChooses}, "duplicate detection"},
-		{nil, strategy{fragments: 2, dedup: true, hot: []*api.SpreadKey{{Key: "a", Fragments: 2, By: "user"}}}, "a duplicate with another value of user"},
+		{nil, strategy{fragments: 2, dedup: true, hot: []*api.HotKey{{Key: "a", Fragments: 2, By: "user"}}}, "a duplicate with another value of user"},
 		{nil, strategy{fragments: 2, ordered: true, hot: hot}, `the hot key "a" is spread without order`},
 		{nil, strategy{fragments: 2, ordered: true, partitioner: api.SenderChooses}, "ordering by key needs"},
 		{nil, strategy{fragments: 2, keyExpr: "'tenant'"}, "the same for every message"},
-		{nil, strategy{fragments: 2, hot: []*api.SpreadKey{{Key: "a", Fragments: 2, By: "4"}}}, "the same for every message"},
+		{nil, strategy{fragments: 2, hot: []*api.HotKey{{Key: "a", Fragments: 2, By: "4"}}}, "the same for every message"},
 		{nil, strategy{fragments: 2, partitioner: "fragments-1"}, "the same for every key"},
 		{nil, strategy{fragments: 2, pins: pin, partitioner: api.SenderChooses}, "no pins or hot keys"},
 		{nil, strategy{fragments: 2, pins: slices.Concat(pin, pin)}, "pinned twice"},
@@ -226,9 +226,9 @@ func TestPlanRefuses(t *testing.T) {
 		{nil, strategy{fragments: 2, pins: []*api.Pin{{Key: "a", Fragments: math.MaxUint32}}}, "limit is 256"},
 		{&strategy{fragments: 2, pins: []*api.Pin{{Key: "a", Fragments: 200}}}, strategy{fragments: 100}, "limit is 256"},
 		{nil, strategy{fragments: 2, pins: pin, hot: hot}, `the pin of key "a" has 1`},
-		{nil, strategy{fragments: 2, hot: []*api.SpreadKey{{Key: "a", Fragments: 3}}}, "there are 2"},
-		{nil, strategy{fragments: 2, hot: []*api.SpreadKey{{Key: "a"}}}, "2 fragments or more"},
-		{nil, strategy{fragments: 2, hot: []*api.SpreadKey{{Key: "a", Fragments: 2, By: "("}}}, `hot key "a", column 2`},
+		{nil, strategy{fragments: 2, hot: []*api.HotKey{{Key: "a", Fragments: 3}}}, "there are 2"},
+		{nil, strategy{fragments: 2, hot: []*api.HotKey{{Key: "a"}}}, "2 fragments or more"},
+		{nil, strategy{fragments: 2, hot: []*api.HotKey{{Key: "a", Fragments: 2, By: "("}}}, `hot key "a", column 2`},
 	} {
 		var old *pb.Routing
 		if c.old != nil {
@@ -242,14 +242,14 @@ func TestPlanRefuses(t *testing.T) {
 func TestChangeKeysLeavesTheOthers(t *testing.T) {
 	settings := &api.Settings{
 		Fragments: new(uint32(2)), Pins: &api.Pins{Items: []*api.Pin{{Key: "a"}, {Key: "a", Prefix: true}, {Key: "b"}}},
-		HotKeys: &api.HotKeys{Items: []*api.SpreadKey{{Key: "a"}, {Key: "b"}, {Key: "c"}}},
+		HotKeys: &api.HotKeys{Items: []*api.HotKey{{Key: "a"}, {Key: "b"}, {Key: "c"}}},
 	}
 	require.NoError(t, ChangeKeys(settings, &api.KeyChanges{
 		RemovePins: []*api.Pin{{Key: "a"}, {Key: "absent"}}, PutPins: []*api.Pin{{Key: "b", Fragments: 2}},
-		RemoveHotKeys: []string{"a"}, PutHotKeys: []*api.SpreadKey{{Key: "b", By: "user"}},
+		RemoveHotKeys: []string{"a"}, PutHotKeys: []*api.HotKey{{Key: "b", By: "user"}},
 	}))
 	assert.True(t, proto.Equal(settings, &api.Settings{
 		Fragments: new(uint32(2)), Pins: &api.Pins{Items: []*api.Pin{{Key: "a", Prefix: true}, {Key: "b", Fragments: 2}}},
-		HotKeys: &api.HotKeys{Items: []*api.SpreadKey{{Key: "c"}, {Key: "b", By: "user"}}},
+		HotKeys: &api.HotKeys{Items: []*api.HotKey{{Key: "c"}, {Key: "b", By: "user"}}},
 	}), settings)
 }

@@ -68,7 +68,7 @@ func TestSpellingsMeanTheSame(t *testing.T) {
 func TestPinsAndHotKeysReadBackAsWritten(t *testing.T) {
 	want := []*api.Entity{{Name: "q", Kind: queue, Settings: &api.Settings{
 		Pins:    &api.Pins{Items: []*api.Pin{{Key: "007", Fragments: 1, Store: new(uint32(0))}, {Key: "true", Prefix: true, Fragments: 2}}},
-		HotKeys: &api.HotKeys{Items: []*api.SpreadKey{{Key: "a: b", Fragments: 4, By: "json('a')"}, {Key: "c", Fragments: 2}}},
+		HotKeys: &api.HotKeys{Items: []*api.HotKey{{Key: "a: b", Fragments: 4, By: "json('a')"}, {Key: "c", Fragments: 2}}},
 	}}}
 	requireSame(t, want, `queues: [{name: q, pins: [{key: 007, store: 0}, {prefix: true, fragments: 2}],
   hotKeys: [{key: "a: b", fragments: 4, by: json('a')}, {key: c, fragments: 2}]}]`)

@@ -71,8 +71,8 @@ func (p *problems) pin(n *yaml.Node) *api.Pin {
 	return pin
 }
 
-func (p *problems) hotKey(n *yaml.Node) *api.SpreadKey {
-	hot := &api.SpreadKey{}
+func (p *problems) hotKey(n *yaml.Node) *api.HotKey {
+	hot := &api.HotKey{}
 	p.scalars(p.fields(n, "a hot key", "key", "fragments", "by"), hot.ProtoReflect())
 	return hot
 }

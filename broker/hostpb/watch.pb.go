@@ -397,7 +397,7 @@ type KeySample struct {
 	Entity uint64                 `protobuf:"varint,1,opt,name=entity,proto3" json:"entity,omitempty"`
 	Weight float64                `protobuf:"fixed64,2,opt,name=weight,proto3" json:"weight,omitempty"`
 	// Each share is of that weight.
-	Keys          []*api.HotKey `protobuf:"bytes,3,rep,name=keys,proto3" json:"keys,omitempty"`
+	Keys          []*api.KeyShare `protobuf:"bytes,3,rep,name=keys,proto3" json:"keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -446,7 +446,7 @@ func (x *KeySample) GetWeight() float64 {
 	return 0
 }
 
-func (x *KeySample) GetKeys() []*api.HotKey {
+func (x *KeySample) GetKeys() []*api.KeyShare {
 	if x != nil {
 		return x.Keys
 	}
@@ -479,11 +479,11 @@ const file_broker_hostpb_watch_proto_rawDesc = "" +
 	"\bentities\x18\x01 \x03(\x04R\bentities\"<\n" +
 	"\n" +
 	"KeySamples\x12.\n" +
-	"\asamples\x18\x01 \x03(\v2\x14.busd.host.KeySampleR\asamples\"`\n" +
+	"\asamples\x18\x01 \x03(\v2\x14.busd.host.KeySampleR\asamples\"b\n" +
 	"\tKeySample\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x16\n" +
-	"\x06weight\x18\x02 \x01(\x01R\x06weight\x12#\n" +
-	"\x04keys\x18\x03 \x03(\v2\x0f.busd.v1.HotKeyR\x04keys2\x8c\x02\n" +
+	"\x06weight\x18\x02 \x01(\x01R\x06weight\x12%\n" +
+	"\x04keys\x18\x03 \x03(\v2\x11.busd.v1.KeyShareR\x04keys2\x8c\x02\n" +
 	"\x05Watch\x123\n" +
 	"\x04Read\x12\x16.busd.host.ReadRequest\x1a\x13.busd.host.Readings\x12?\n" +
 	"\bGetLocks\x12\x17.busd.host.LocksRequest\x1a\x1a.busd.v1.ListLocksResponse\x128\n" +
@@ -514,7 +514,7 @@ var file_broker_hostpb_watch_proto_goTypes = []any{
 	(*KeySample)(nil),                   // 7: busd.host.KeySample
 	(*api.Stats)(nil),                   // 8: busd.v1.Stats
 	(*api.ListLocksRequest)(nil),        // 9: busd.v1.ListLocksRequest
-	(*api.HotKey)(nil),                  // 10: busd.v1.HotKey
+	(*api.KeyShare)(nil),                // 10: busd.v1.KeyShare
 	(*api.ListConnectionsRequest)(nil),  // 11: busd.v1.ListConnectionsRequest
 	(*api.ListLocksResponse)(nil),       // 12: busd.v1.ListLocksResponse
 	(*api.ListConnectionsResponse)(nil), // 13: busd.v1.ListConnectionsResponse
@@ -526,7 +526,7 @@ var file_broker_hostpb_watch_proto_depIdxs = []int32{
 	0,  // 3: busd.host.LocksRequest.pieces:type_name -> busd.host.Piece
 	9,  // 4: busd.host.LocksRequest.asked:type_name -> busd.v1.ListLocksRequest
 	7,  // 5: busd.host.KeySamples.samples:type_name -> busd.host.KeySample
-	10, // 6: busd.host.KeySample.keys:type_name -> busd.v1.HotKey
+	10, // 6: busd.host.KeySample.keys:type_name -> busd.v1.KeyShare
 	1,  // 7: busd.host.Watch.Read:input_type -> busd.host.ReadRequest
 	4,  // 8: busd.host.Watch.GetLocks:input_type -> busd.host.LocksRequest
 	5,  // 9: busd.host.Watch.GetKeys:input_type -> busd.host.KeysRequest

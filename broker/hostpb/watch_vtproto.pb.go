@@ -196,12 +196,12 @@ func (m *KeySample) CloneVT() *KeySample {
 	r.Entity = m.Entity
 	r.Weight = m.Weight
 	if rhs := m.Keys; rhs != nil {
-		tmpContainer := make([]*api.HotKey, len(rhs))
+		tmpContainer := make([]*api.KeyShare, len(rhs))
 		for k, v := range rhs {
-			if vtpb, ok := interface{}(v).(interface{ CloneVT() *api.HotKey }); ok {
+			if vtpb, ok := interface{}(v).(interface{ CloneVT() *api.KeyShare }); ok {
 				tmpContainer[k] = vtpb.CloneVT()
 			} else {
-				tmpContainer[k] = proto.Clone(v).(*api.HotKey)
+				tmpContainer[k] = proto.Clone(v).(*api.KeyShare)
 			}
 		}
 		r.Keys = tmpContainer
@@ -1711,7 +1711,7 @@ func (m *KeySample) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Keys = append(m.Keys, &api.HotKey{})
+			m.Keys = append(m.Keys, &api.KeyShare{})
 			if unmarshal, ok := interface{}(m.Keys[len(m.Keys)-1]).(interface {
 				UnmarshalVT([]byte) error
 			}); ok {
@@ -2624,7 +2624,7 @@ func (m *KeySample) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Keys = append(m.Keys, &api.HotKey{})
+			m.Keys = append(m.Keys, &api.KeyShare{})
 			if unmarshal, ok := interface{}(m.Keys[len(m.Keys)-1]).(interface {
 				UnmarshalVTUnsafe([]byte) error
 			}); ok {

@@ -52,7 +52,7 @@ type hotKeyView struct {
 	By        string `json:"by,omitzero"`
 }
 
-func viewHotKey(hot *api.SpreadKey) hotKeyView { return hotKeyView{hot.Key, hot.Fragments, hot.By} }
+func viewHotKey(hot *api.HotKey) hotKeyView { return hotKeyView{hot.Key, hot.Fragments, hot.By} }
 
 func (h hotKeyView) String() string {
 	order := "without order"
