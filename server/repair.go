@@ -50,7 +50,10 @@ type RepairedFragment struct {
 
 // A RepairReport says what a repair kept and lost.
 type RepairReport struct {
-	store.Outcome
+	// Kept is the directory that now holds the damaged files.
+	Kept string
+	// Gaps describe, for people, the writes that could not be read or replayed.
+	Gaps      []string
 	Fragments []RepairedFragment
 	// Entities are those that a repaired catalog still has.
 	Entities []string
@@ -130,9 +133,14 @@ func (r *Repair) Salvage() (RepairReport, error) { return r.replace(r.wreck.Salv
 func (r *Repair) Discard() (RepairReport, error) { return r.replace(r.wreck.Discard) }
 
 func (r *Repair) replace(with func(store.Mending) (store.Outcome, error)) (report RepairReport, err error) {
+	mend := func(mending store.Mending) error {
+		outcome, err := with(mending)
+		report.Kept, report.Gaps = outcome.Kept, outcome.Gaps
+		return err
+	}
 	if r.catalog {
 		// Its records stand alone, and the fragments restore the missing ones at the next start.
-		if report.Outcome, err = with(store.Mending{}); err != nil {
+		if err = mend(store.Mending{}); err != nil {
 			return report, err
 		}
 		entities, err := r.readCatalog()
@@ -151,7 +159,7 @@ func (r *Repair) replace(with func(store.Mending) (store.Outcome, error)) (repor
 	}
 	mended := map[fragment.ID]fragment.Mended{}
 	mending := fragment.Mending(r.dir.Repairs, func(id fragment.ID, m fragment.Mended) { mended[id] = m })
-	if report.Outcome, err = with(mending); err != nil {
+	if err = mend(mending); err != nil {
 		return report, err
 	}
 	report.Fragments = r.account(mended)
