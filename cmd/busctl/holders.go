@@ -11,7 +11,7 @@ import (
 
 type locksCommand struct {
 	Entity string `arg:"" help:"The queue, or TOPIC/subscriptions/NAME."`
-	Holder string `help:"List only this holder's."`
+	Holder string `placeholder:"NAME" help:"List only this holder's."`
 	Limit  count  `default:"20" placeholder:"N" help:"The most holders, sessions and messages to list (default ${default}, at most 10,000)."`
 }
 

@@ -47,7 +47,7 @@ type commands struct {
 	Top            topCommand              `cmd:"" help:"Watch the rates, backlogs and stores, live."`
 	Locks          locksCommand            `cmd:"" help:"List who holds which messages and sessions."`
 	Connections    connectionsCommand      `cmd:"" help:"List the clients of every node."`
-	Store          storeCommands           `cmd:"" help:"List stores, and take them out of service or back in."`
+	Store          storeCommands           `cmd:"" help:"List stores, take them out of service, and move fragments between them."`
 	Cluster        clusterCommands         `cmd:"" help:"Show and change the nodes and their replicas."`
 	Backup         backupCommand           `cmd:"" help:"Copy all messages, entities and keys to a file, for busd restore."`
 	Bench          benchCommand            `cmd:"" help:"Measure how fast messages are sent, received and completed."`

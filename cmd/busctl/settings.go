@@ -50,7 +50,7 @@ type sendingSettings struct {
 	MaxSize        *sizeOrOff     `placeholder:"SIZE" help:"Refuse sends while it holds this much (default off)."`
 	strategyFlags
 	Keyless        *string   `placeholder:"HOW" help:"How messages without a key go round: round-robin (default), or sticky, which stays on a fragment for 64 sends at least."`
-	Regions        *[]string `placeholder:"NAME" help:"Have --fragments in each of these regions, such as eu,us, and store no message outside its own. More can be added."`
+	Regions        *[]string `placeholder:"NAME,..." help:"Have --fragments in each of these regions, such as eu,us, and store no message outside its own. More can be added."`
 	RegionBy       *string   `placeholder:"PROPERTY" help:"The property, or an expression, whose value is a message's region. Fixed at creation."`
 	PartitionGroup *string   `placeholder:"NAME" help:"Keep each key on the same fragment number and store as the group's other queues and topics, whose fragments, strategy and regions it takes. An empty name leaves the group."`
 }

@@ -32,7 +32,7 @@ type entityStatsView struct {
 	Kind string `json:"kind"`
 	statsView
 	FragmentCount        uint32  `json:"fragment_count"`
-	UnavailableFragments uint32  `json:"unavailable_fragments"`
+	UnavailableFragments uint32  `json:"unavailable_fragment_count"`
 	Skew                 float64 `json:"skew"`
 	BacklogSkew          float64 `json:"backlog_skew"`
 }

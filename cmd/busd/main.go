@@ -2,6 +2,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 
 	"github.com/alecthomas/kong"
@@ -29,10 +30,23 @@ const description = `A message broker with Azure Service Bus's semantics.
 
 With no flags it runs a complete node. Manage it with busctl.`
 
+// printHelp follows the list of commands with the flags of the default one, which are what most readers came for.
+func printHelp(options kong.HelpOptions, asked *kong.Context) error {
+	if err := kong.DefaultHelpPrinter(options, asked); err != nil || asked.Selected() != nil {
+		return err
+	}
+	run, err := kong.Trace(asked.Kong, []string{"run"})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(asked.Stdout)
+	return kong.DefaultHelpPrinter(options, run)
+}
+
 func main() {
 	var cli commands
 	parser := kong.Must(&cli, kong.Name("busd"), kong.Description(description), kong.DefaultEnvars("BUSD"),
-		kong.ConfigureHelp(kong.HelpOptions{NoExpandSubcommands: false}),
+		kong.Help(printHelp),
 		kong.Vars{"listen": server.DefaultListen, "http": server.DefaultHTTP, "version": version.Line("busd")})
 	invocation, err := parser.Parse(os.Args[1:])
 	if err != nil {

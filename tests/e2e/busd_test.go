@@ -28,6 +28,14 @@ func TestNewcomer(t *testing.T) {
 	assert.Zero(t, n.queue("orders").Counts)
 }
 
+func TestHelpHasTheCommandsAndTheFlagsOfANode(t *testing.T) {
+	help := start(t, command(t, "busd", "--help")).exits(0).stdout.String()
+	for _, word := range []string{"local-cluster", "--listen", "--cluster-secret", "--root-key"} {
+		assert.Contains(t, help, word)
+	}
+	assert.NotContains(t, start(t, command(t, "busd", "check", "--help")).exits(0).stdout.String(), "--listen")
+}
+
 func TestHealthAndMetrics(t *testing.T) {
 	n := newNode(t)
 	n.run("queue create q")
