@@ -141,6 +141,19 @@ func TestDocsLinks(t *testing.T) {
 	}
 }
 
+func TestDocsReferenceHasEveryFlag(t *testing.T) {
+	reference := docPages(t)[filepath.Join(moduleRoot, "docs", "reference.md")]
+	for _, program := range []string{"busd", "busctl"} {
+		help := start(t, command(t, program, "--help")).exits(0).stdout.String()
+		flags := regexp.MustCompile(`(?m)^ +(--[a-z-]+)(?:=|  )`).FindAllStringSubmatch(help, -1)
+		require.NotEmpty(t, flags)
+		for _, flag := range flags {
+			listed := regexp.MustCompile("`" + flag[1] + "[ `]").MatchString(reference)
+			assert.True(t, listed || flag[1] == "--version", "the reference lacks %s %s", program, flag[1])
+		}
+	}
+}
+
 func TestDocsNameOnlyTestsThatExist(t *testing.T) {
 	var declared []byte
 	require.NoError(t, filepath.WalkDir(moduleRoot, func(path string, _ fs.DirEntry, err error) error {

@@ -1,5 +1,8 @@
 // Command screenshots runs a cluster with a shop's traffic, and takes a picture of
-// each page of its console: in light, in dark and on a phone.
+// each page of its console: in light, in dark and on a phone. It needs Chromium.
+//
+//	go -C tests/console run ./screenshots -out DIR
+//	cp DIR/overview.png docs/console.png
 package main
 
 import (
