@@ -120,6 +120,9 @@ func (e *entity) checkActions(next *catalogpb.Entity) error {
 		return n
 	}
 	n := actions(next)
+	if n == 0 {
+		return nil
+	}
 	for _, subscription := range e.allSubscriptions() {
 		if definition := subscription.definition(); definition.Id != next.Id {
 			n += actions(definition)

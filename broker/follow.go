@@ -132,7 +132,7 @@ func (b *Broker) load(m *store.Member) error {
 		}
 	}
 	b.mu.Unlock()
-	b.absorb(c.Entities(), true)
+	b.absorb(c.Entities()...)
 	return nil
 }
 
@@ -177,18 +177,15 @@ func (b *Broker) follow() {
 	b.queued.Unlock()
 	for _, cmd := range applied {
 		if b.catalog.Follow(cmd) {
-			b.absorb(cmd.PutEntities, cmd.PutKeys != nil || cmd.PutAuthority != nil)
+			b.absorb(cmd.PutEntities...)
 		}
 	}
 }
 
 // absorb brings the fragments and requests up to the catalog in memory.
-func (b *Broker) absorb(changed []*catalogpb.Entity, keysChanged bool) {
+func (b *Broker) absorb(changed ...*catalogpb.Entity) {
 	if b.isLoaded() {
-		keys := b.keys.Load().keys
-		if keysChanged || slices.ContainsFunc(changed, func(e *catalogpb.Entity) bool { return e.Deleted && len(keys.Of(e.Name)) > 0 }) {
-			b.publishKeys()
-		}
+		b.publishKeys()
 		b.cluster.Adopt(b.catalog.Layout())
 	}
 	b.spread(changed...)

@@ -30,7 +30,9 @@ func (b *Broker) Keys() (_ *catalog.Keys, replaced <-chan struct{}, _ error) {
 // publishKeys makes the catalog's keys those that requests see. It must be called
 // with admin held, and before loaded is first set.
 func (b *Broker) publishKeys() {
-	close(b.keys.Swap(&keysVersion{b.catalog.Keys(), make(chan struct{})}).replaced)
+	if keys := b.catalog.Keys(); keys != b.keys.Load().keys {
+		close(b.keys.Swap(&keysVersion{keys, make(chan struct{})}).replaced)
+	}
 }
 
 // keyOwner gives the id of the queue or topic with a name or, for "", of the namespace.
@@ -53,9 +55,6 @@ func changeKeys[Response any](b *Broker, entity string, change func(owner uint64
 		owner, err := b.keyOwner(entity)
 		if err == nil {
 			response, err = change(owner)
-		}
-		if err == nil {
-			b.publishKeys()
 		}
 		return err
 	})

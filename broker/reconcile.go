@@ -55,7 +55,7 @@ func (b *Broker) edited(call func() error) error {
 	before := b.catalog.Serial()
 	err := call()
 	if b.catalog.Serial() != before {
-		b.absorb(nil, false)
+		b.absorb()
 	}
 	return err
 }
@@ -101,7 +101,7 @@ func (b *Broker) put(definitions ...*catalogpb.Entity) error {
 	if err != nil {
 		return err
 	}
-	if b.absorb(recorded, false); slices.ContainsFunc(recorded, (*catalogpb.Entity).GetDeleted) {
+	if b.absorb(recorded...); slices.ContainsFunc(recorded, (*catalogpb.Entity).GetDeleted) {
 		bell.Ring(b.unforgotten)
 	}
 	if slices.ContainsFunc(recorded, func(e *catalogpb.Entity) bool { return len(jobsOf(e)) > 0 }) {

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	iradix "github.com/hashicorp/go-immutable-radix"
+
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/store"
@@ -90,14 +92,15 @@ type Catalog struct {
 	load   map[uint32]int
 	lastID uint64
 
-	layout    *pb.Layout
-	keySets   map[uint64]*pb.KeySet
-	authority *pb.Authority
+	layout   *pb.Layout
+	keySets  map[uint64]*pb.KeySet
+	keyCount int
+	keys     *Keys
 }
 
 // Load reads a catalog, as of one command.
 func Load(m *store.Member) (*Catalog, error) {
-	c := &Catalog{entities: map[uint64]*pb.Entity{}, load: map[uint32]int{}, keySets: map[uint64]*pb.KeySet{}}
+	c := &Catalog{entities: map[uint64]*pb.Entity{}, load: map[uint32]int{}, keySets: map[uint64]*pb.KeySet{}, keys: &Keys{byScope: iradix.New()}}
 	err := m.View(func(r store.Reader) {
 		for key, value := range r.Scan([]byte{0}, []byte{0xff}) {
 			cmd := &pb.Command{}
@@ -143,22 +146,28 @@ func (c *Catalog) Follow(cmd *pb.Command) bool {
 func (c *Catalog) apply(cmd *pb.Command) {
 	for _, entity := range cmd.PutEntities {
 		if c.remember(entity); entity.Deleted {
-			delete(c.keySets, entity.Id)
+			c.putKeys(entity.Id, nil)
+		} else {
+			c.fileKeys(entity.Id)
 		}
 	}
 	for _, id := range cmd.ForgetEntities {
 		delete(c.entities, id)
 	}
 	if set := cmd.PutKeys; set != nil {
-		c.keySets[set.Entity] = set
+		c.putKeys(set.Entity, set)
 	}
-	c.serial, c.layout, c.authority = max(c.serial, cmd.Serial), cmp.Or(cmd.PutLayout, c.layout), cmp.Or(cmd.PutAuthority, c.authority)
+	if cmd.PutAuthority != nil {
+		c.keys = &Keys{c.keys.byScope, cmd.PutAuthority}
+	}
+	c.serial, c.layout = max(c.serial, cmd.Serial), cmp.Or(cmd.PutLayout, c.layout)
 }
 
 // Lead has changes go through an office. The copy must have followed all that was applied before it.
 func (c *Catalog) Lead(s *Store) { c.store = s }
 
 func (c *Catalog) remember(entity *pb.Entity) {
+	entity.ShareSettings()
 	c.count(c.entities[entity.Id], -1)
 	c.count(entity, +1)
 	c.entities[entity.Id] = entity

@@ -1,10 +1,10 @@
 package catalog
 
 import (
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
+
+	iradix "github.com/hashicorp/go-immutable-radix"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/catalog/catalogpb"
@@ -13,34 +13,59 @@ import (
 // Keys are a catalog's keys and authority at one moment. They never change, and
 // neither may anything that they return.
 type Keys struct {
-	// byScope is by an entity's folded name, and has the namespace's under "".
-	byScope   map[string]*pb.KeySet
+	// byScope has a KeySet under each entity's folded name, and the namespace's under "".
+	// It shares all but what has changed with the Keys before it.
+	byScope   *iradix.Tree
 	authority *pb.Authority
 }
 
-// Keys returns the keys as they are now.
-func (c *Catalog) Keys() *Keys {
-	keys := &Keys{byScope: make(map[string]*pb.KeySet, len(c.keySets)), authority: c.authority}
-	for id, set := range c.keySets {
-		// A salvaged catalog may have kept the keys of an entity that it lost.
-		if entity := c.entities[id]; id == Namespace || entity != nil && !entity.Deleted {
-			keys.byScope[Fold(entity.GetName())] = set
-		}
+// Keys returns the keys as they are now, and the same ones until they change.
+func (c *Catalog) Keys() *Keys { return c.keys }
+
+// putKeys replaces the keys of an entity or the [Namespace]. A nil set removes them.
+func (c *Catalog) putKeys(id uint64, set *pb.KeySet) {
+	c.keyCount += len(set.GetKeys()) - len(c.keySets[id].GetKeys())
+	if c.keySets[id] = set; set == nil {
+		delete(c.keySets, id)
 	}
-	return keys
+	c.fileKeys(id)
+}
+
+// fileKeys makes an entity's keys count while it exists. A salvaged catalog may have kept those of one that it lost.
+func (c *Catalog) fileKeys(id uint64) {
+	entity, set, next := c.entities[id], c.keySets[id], *c.keys
+	scope, filed := []byte(Fold(entity.GetName())), c.keys.set(entity.GetName())
+	switch {
+	case entity == nil && id != Namespace:
+		return
+	case set != nil && set != filed && !entity.GetDeleted():
+		next.byScope, _, _ = next.byScope.Insert(scope, set)
+	case set == nil && filed != nil && filed.Entity == id: // and not a later entity of that name
+		next.byScope, _, _ = next.byScope.Delete(scope)
+	default:
+		return
+	}
+	c.keys = &next
+}
+
+func (k *Keys) set(entity string) *pb.KeySet {
+	found, _ := k.byScope.Get([]byte(Fold(entity)))
+	set, _ := found.(*pb.KeySet)
+	return set
 }
 
 // Required reports whether authentication is on.
 func (k *Keys) Required() bool { return len(k.Of("")) > 0 }
 
 // Of returns an entity's own keys or, for "", the namespace's.
-func (k *Keys) Of(entity string) []*api.Key { return k.byScope[Fold(entity)].GetKeys() }
+func (k *Keys) Of(entity string) []*api.Key { return k.set(entity).GetKeys() }
 
 // All returns the namespace's keys, and then each entity's.
 func (k *Keys) All() (all []*api.Key) {
-	for _, scope := range slices.Sorted(maps.Keys(k.byScope)) {
-		all = append(all, k.byScope[scope].Keys...)
-	}
+	k.byScope.Root().Walk(func(_ []byte, set any) (stop bool) {
+		all = append(all, set.(*pb.KeySet).Keys...)
+		return false
+	})
 	return all
 }
 
@@ -58,7 +83,7 @@ const (
 )
 
 // Root says what a secret is to the root key.
-func (k *Keys) Root(secret string) RootState { return rootState(k.byScope[""], secret) }
+func (k *Keys) Root(secret string) RootState { return rootState(k.set(""), secret) }
 
 // FindKey returns the key of a name, in any case, or nil.
 func FindKey(keys []*api.Key, name string) *api.Key {

@@ -24,10 +24,10 @@ const maxRevokedRoots = 2000
 
 // FoundAuthority records an authority unless there is one, and returns the one that counts.
 func (c *Catalog) FoundAuthority(offered *pb.Authority) (_ *pb.Authority, err error) {
-	if c.authority == nil {
+	if c.keys.authority == nil {
 		err = c.commit(&pb.Command{PutAuthority: offered.CloneVT()})
 	}
-	return c.authority, err
+	return c.keys.authority, err
 }
 
 // editKeys commits an edited copy of the keys of an entity or the [Namespace].
@@ -51,10 +51,6 @@ func (c *Catalog) CreateKey(entity uint64, request *api.CreateKeyRequest) (*api.
 	if err := cmp.Or(checkKeyName(k.Name), checkRights(k), CheckSecret(k.Primary), CheckSecret(k.Secondary)); err != nil {
 		return nil, err
 	}
-	all := 0
-	for _, set := range c.keySets {
-		all += len(set.Keys)
-	}
 	return k, c.editKeys(entity, func(set *pb.KeySet) error {
 		switch {
 		case entity == Namespace && len(set.Keys) == 0:
@@ -63,7 +59,7 @@ func (c *Catalog) CreateKey(entity uint64, request *api.CreateKeyRequest) (*api.
 			return api.ErrAlreadyExists.Withf("%s already has a key %q", Scope(k.Entity), k.Name)
 		case len(set.Keys) >= api.MaxKeysEach:
 			return api.ErrLimitExceeded.Withf("%s has %d keys, which is the limit", Scope(k.Entity), api.MaxKeysEach)
-		case all >= api.MaxKeys:
+		case c.keyCount >= api.MaxKeys:
 			return api.ErrLimitExceeded.Withf("there are %d keys, which is the limit", api.MaxKeys)
 		}
 		set.Keys = append(set.Keys, k)

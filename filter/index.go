@@ -220,7 +220,7 @@ func (x *Index) nominate() []*entry {
 	}
 	if len(x.candidates) > 1 {
 		slices.SortFunc(x.candidates, inOrder)
-		x.candidates = slices.Compact(x.candidates) // two spellings of a name nominate a rule twice
+		x.candidates = slices.Compact(x.candidates) // two spellings of a name, or two equal values of a list, nominate a rule twice
 	}
 	return x.candidates
 }

@@ -151,6 +151,30 @@ func TestRangesPatternsAndListsAreScreened(t *testing.T) {
 	}
 }
 
+// Short texts have their parts looked up, and long ones are searched for each rule's.
+func TestManyPatternsAgreeWithEachInTurn(t *testing.T) {
+	g := generator{rand.New(rand.NewPCG(1, 0))}
+	spell := func(most int, letters ...string) (word string) {
+		for range g.IntN(most + 1) {
+			word += pick(g, letters...)
+		}
+		return word
+	}
+	x, rules := NewIndex(), make([][]*Rule, 200)
+	for id := range rules {
+		rules[id] = []*Rule{compile(t, &api.Rule{Filter: &api.Rule_Sql{Sql: "k LIKE '" + spell(5, "a", "b", "é", "%", "%", "_") + "'"}})}
+		x.Set(uint64(id), rules[id])
+	}
+	for range 200 {
+		in := &Input{Message: &api.Message{Properties: map[string]*api.Value{"k": api.ValueOf(spell(pick(g, 5, 5, 80), "a", "b", "é"))}}}
+		var want []Copy
+		for id := range rules {
+			want = append(want, oneByOne(in, uint64(id), rules[id])...)
+		}
+		require.Equal(t, want, x.Match(in, nil), in.Message)
+	}
+}
+
 func TestEqualitiesAreIndexed(t *testing.T) {
 	for name, rule := range indexedRules {
 		x, inputs := oneOf(t, 500, rule)

@@ -11,11 +11,12 @@ import (
 type screen struct {
 	property *property
 	ranges   []sieve[[2]float64]
-	parts    []sieve[stretch]
-	lists    []sieve[[]uint64]
+	parts    parts
+	// lists has each rule under the hash of each value that it takes.
+	lists map[uint64][]*entry
 }
 
-// A sieve is what a rule needs: a number within bounds, text with a part in it, or one of some hashes.
+// A sieve is what a rule needs: a number within bounds, or text with a part in it.
 type sieve[T any] struct {
 	needs T
 	rule  *entry
@@ -33,15 +34,45 @@ func (s *screen) sift(v value, candidates []*entry) []*entry {
 			candidates = append(candidates, r.rule)
 		}
 	}
-	for _, p := range s.parts {
-		if v.kind != text || len(v.text) > p.needs.affordable || strings.Contains(v.text, p.needs.text) {
-			candidates = append(candidates, p.rule)
-		}
+	return append(s.parts.sift(v, candidates), s.lists[v.hash()]...)
+}
+
+// parts has the rules that need a part of a text.
+type parts struct {
+	all    []sieve[stretch]
+	byText map[string][]*entry
+	// lengths are those that the parts have, and affordable is the least of theirs.
+	lengths    []int
+	affordable int
+}
+
+func (p *parts) add(part stretch, rule *entry) {
+	if p.all == nil {
+		p.byText, p.affordable = map[string][]*entry{}, part.affordable
 	}
-	hash := v.hash()
-	for _, l := range s.lists {
-		if slices.Contains(l.needs, hash) {
-			candidates = append(candidates, l.rule)
+	p.all, p.affordable = append(p.all, sieve[stretch]{part, rule}), min(p.affordable, part.affordable)
+	p.byText[part.text] = append(p.byText[part.text], rule)
+	if !slices.Contains(p.lengths, len(part.text)) {
+		p.lengths = append(p.lengths, len(part.text))
+	}
+}
+
+// sift looks for each rule's part in the text or, if the text has fewer parts, for each of those among the rules.
+func (p *parts) sift(v value, candidates []*entry) []*entry {
+	if v.kind != text || len(v.text) > p.affordable || len(v.text)*len(p.lengths) >= len(p.all) {
+		for _, s := range p.all {
+			if v.kind != text || len(v.text) > s.needs.affordable || strings.Contains(v.text, s.needs.text) {
+				candidates = append(candidates, s.rule)
+			}
+		}
+		return candidates
+	}
+	for _, length := range p.lengths {
+		for at := 0; at+length <= len(v.text); at++ {
+			part := v.text[at : at+length]
+			if rules := p.byText[part]; rules != nil && strings.Index(v.text, part) == at { // once, however often it is there
+				candidates = append(candidates, rules...)
+			}
 		}
 	}
 	return candidates
@@ -53,7 +84,7 @@ type screens map[property]*screen
 func (all screens) of(p *property) *screen {
 	key := property{field: p.field, name: p.name}
 	if all[key] == nil {
-		all[key] = &screen{property: p}
+		all[key] = &screen{property: p, lists: map[uint64][]*entry{}}
 	}
 	return all[key]
 }
@@ -69,13 +100,14 @@ func (all screens) add(n *entry) bool {
 			return true
 		}
 		if p, part := partOf(term); p != nil {
-			s := all.of(p)
-			s.parts = append(s.parts, sieve[stretch]{part, n})
+			all.of(p).parts.add(part, n)
 			return true
 		}
 		if p, hashes := listOf(term); p != nil {
 			s := all.of(p)
-			s.lists = append(s.lists, sieve[[]uint64]{hashes, n})
+			for _, hash := range hashes {
+				s.lists[hash] = append(s.lists[hash], n)
+			}
 			return true
 		}
 	}

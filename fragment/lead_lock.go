@@ -79,7 +79,7 @@ func (l *Leader) release(s *list, k lock) {
 func (l *Leader) expireAt(f *fragment, until int64) {
 	if due := earliest(f.lockDue, until); due != f.lockDue {
 		f.lockDue = due
-		l.wakeAt(due)
+		l.agenda.wakeAt(f, due)
 	}
 }
 

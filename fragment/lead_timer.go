@@ -2,6 +2,8 @@ package fragment
 
 import (
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/busd/busd/api"
@@ -12,29 +14,55 @@ import (
 // due costs one comparison.
 const tickEvery = 50 * time.Millisecond
 
-// wakeAt has the leader look at its fragments no later than a time, unless that is 0.
-func (l *Leader) wakeAt(due int64) {
+// An agenda has the fragments with a timer or a lock, so that idle ones cost a tick nothing.
+type agenda struct {
+	// due is a time before which none has anything to do; 0 for never.
+	due atomic.Int64
+
+	mu        sync.Mutex
+	fragments []*fragment
+}
+
+// wakeAt has the leader look at a fragment no later than a time, unless that is 0. The fragment's mutex must be held.
+func (a *agenda) wakeAt(f *fragment, due int64) {
+	if due != 0 && !f.onAgenda {
+		a.mu.Lock()
+		a.fragments, f.onAgenda = append(a.fragments, f), true
+		a.mu.Unlock()
+	}
 	for {
-		old := l.due.Load()
-		if earliest(old, due) == old || l.due.CompareAndSwap(old, due) {
+		old := a.due.Load()
+		if earliest(old, due) == old || a.due.CompareAndSwap(old, due) {
 			return
 		}
 	}
 }
 
+// takeAll empties the agenda. The caller must clear each fragment's onAgenda, and put it back if need be.
+func (a *agenda) takeAll() (fragments []*fragment) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.due.Store(0)
+	fragments, a.fragments = a.fragments, nil
+	return fragments
+}
+
 func (l *Leader) tick() {
-	if due := l.due.Load(); due == 0 || due > l.store.Now() || !l.configured.Load() {
+	if due := l.agenda.due.Load(); due == 0 || due > l.store.Now() || !l.configured.Load() {
 		return
 	}
-	l.due.Store(0)
-	for _, f := range l.all() {
+	for _, f := range l.agenda.takeAll() {
+		if l.lookup(f.id) != f { // it has been dropped
+			continue
+		}
 		f.mu.Lock()
+		f.onAgenda = false
 		now := l.store.Now()
 		if f.lockDue != 0 && f.lockDue <= now && !f.away {
 			l.expireLocks(f, now)
 		}
 		l.sweepIfDue(f, now)
-		l.wakeAt(earliest(f.lockDue, f.timerDue))
+		l.agenda.wakeAt(f, earliest(f.lockDue, f.timerDue))
 		f.mu.Unlock()
 	}
 }

@@ -24,8 +24,8 @@ type fragment struct {
 	// locking has the lists that have had locks since they were last looked at.
 	locking map[*list]struct{}
 	// timerDue and lockDue are the earliest that a timer fires and a lock expires.
-	timerDue, lockDue int64
-	sweeping          bool
+	timerDue, lockDue  int64
+	sweeping, onAgenda bool
 	crossroads
 	whereabouts
 	// arrived is when a move last brought it into service here.
@@ -166,7 +166,7 @@ func (l *Leader) absorb(r *request, result *Result) {
 	} else if result.residence != nil && l.configured.Load() { // a move waits for its clearing
 		l.sweepIfDue(f, l.store.Now())
 	}
-	l.wakeAt(f.timerDue)
+	l.agenda.wakeAt(f, f.timerDue)
 }
 
 func (l *Leader) define(f *fragment, entity *catalogpb.Entity) {

@@ -41,9 +41,8 @@ type Leader struct {
 	term   uint64
 	began  int64
 	frozen atomic.Bool
-	// due is a time before which no fragment has anything to do; 0 for never.
-	due   atomic.Int64
-	bytes atomic.Int64
+	agenda agenda
+	bytes  atomic.Int64
 	// Timers wait until configured, since the stored definitions may be out of date or, after a repair, stand-ins.
 	configured atomic.Bool
 

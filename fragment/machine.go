@@ -109,6 +109,7 @@ func (known definitions) share(entity *catalogpb.Entity) *catalogpb.Entity {
 	if same := known[entity.Id]; same != nil && same.Version == entity.Version && same.Updated == entity.Updated {
 		return same
 	}
+	entity.ShareSettings()
 	if known[entity.Id] = entity; entity.Deleted {
 		delete(known, entity.Id)
 	}
