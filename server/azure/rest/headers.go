@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -26,15 +25,24 @@ const (
 	exactHeader = "ExactProperties"
 )
 
-// reserved matches the headers that mean something to HTTP, a proxy, a browser or
-// this API. None becomes a property, and no property becomes one.
-var reserved = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
-	`(accept|access-control|content|cross-origin|if|proxy|sec|upgrade|x-accel|x-content|x-forwarded|x-ms)(-.*)?`,
-	`age|allow|alt-svc|cache-control|clear-site-data|connection|cookie|date|dnt|etag|expect|expires|forwarded|host|keep-alive`,
-	`last-modified|link|location|max-forwards|nel|origin|pragma|range|referer|refresh|report-to|retry-after|server|set-cookie2?`,
-	`strict-transport-security|te|trailer|transfer-encoding|user-agent|vary|via|warning|www-authenticate|http2-settings`,
-	`x-real-ip|x-sendfile|x-frame-options|.*authorization`, fieldsHeader, exactHeader,
-}, "|") + `)$`)
+// The headers that mean something to HTTP, a proxy, a browser or this API. A family has each name that goes on after a dash.
+var (
+	reservedFamilies = strings.Fields(`accept access-control content cross-origin if proxy sec upgrade x-accel x-content x-forwarded x-ms`)
+	reservedNames    = strings.Fields(`age allow alt-svc cache-control clear-site-data connection cookie date dnt etag expect expires
+		forwarded host keep-alive last-modified link location max-forwards nel origin pragma range referer refresh report-to retry-after
+		server set-cookie set-cookie2 strict-transport-security te trailer transfer-encoding user-agent vary via warning www-authenticate
+		http2-settings x-real-ip x-sendfile x-frame-options ` + strings.ToLower(fieldsHeader+" "+exactHeader))
+)
+
+// reserved reports whether a header is one of those. None becomes a property, and no property becomes one.
+func reserved(name string) bool {
+	name = strings.ToLower(name)
+	inFamily := func(family string) bool {
+		rest, begins := strings.CutPrefix(name, family)
+		return begins && (rest == "" || rest[0] == '-')
+	}
+	return slices.ContainsFunc(reservedFamilies, inFamily) || slices.Contains(reservedNames, name) || strings.HasSuffix(name, "authorization")
+}
 
 func readJSON[T any](what string, text []byte, into *T) error {
 	if err := json.Unmarshal(text, into, json.MatchCaseInsensitiveNames(true)); err != nil {
@@ -76,7 +84,7 @@ func readProperties(h http.Header, spellings map[string]string) (map[string]*api
 		h.Del(name)
 	}
 	for name, values := range h {
-		if reserved.MatchString(name) {
+		if reserved(name) {
 			continue
 		}
 		if spelled, known := spellings[name]; known {
@@ -137,7 +145,7 @@ func writeProperties(h http.Header, properties map[string]*api.Value) {
 		alike[strings.ToLower(name)]++
 	}
 	for name, value := range properties {
-		if value.GetKind() == nil || alike[strings.ToLower(name)] > 1 || !httpguts.ValidHeaderFieldName(name) || reserved.MatchString(name) {
+		if value.GetKind() == nil || alike[strings.ToLower(name)] > 1 || !httpguts.ValidHeaderFieldName(name) || reserved(name) {
 			exact[name] = value
 			continue
 		}

@@ -3,6 +3,7 @@ package rest
 import (
 	"maps"
 	"net/http"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ type operation struct {
 
 // A route is the operations on the paths of one form. Its pattern can name the call's entity, subqueue and item.
 type route struct {
-	pattern *regexp.Regexp
+	pattern pathPattern
 	methods map[string]operation
 	// messages marks sending, receiving and settling.
 	messages bool
@@ -34,7 +35,27 @@ const (
 	messagesPath     = `(?<address>(?<entity>[^$]+)(?<subqueue>/\$DeadLetterQueue|/\$Transfer/\$DeadLetterQueue)?)/messages`
 )
 
-func pattern(text string) *regexp.Regexp { return regexp.MustCompile(`(?is)^` + text + `$`) }
+// A pathPattern looks first at a path's last segment, which rules out most routes far quicker than their expressions.
+type pathPattern struct {
+	*regexp.Regexp
+	// last is empty unless that segment is a plain word.
+	last string
+}
+
+func pattern(text string) pathPattern {
+	p := pathPattern{Regexp: regexp.MustCompile(`(?is)^` + text + `$`)}
+	if last := path.Base(text); last == regexp.QuoteMeta(last) {
+		p.last = last
+	}
+	return p
+}
+
+func (p pathPattern) match(text string) []string {
+	if p.last != "" && !strings.EqualFold(p.last, path.Base(text)) {
+		return nil
+	}
+	return p.FindStringSubmatch(text)
+}
 
 func listing(kind api.Kind, title string) map[string]operation {
 	return map[string]operation{http.MethodGet: {right: manage, run: func(c *call) error { return c.listEntities(kind, title) }}}
@@ -103,7 +124,7 @@ func (c *call) route() (operation, error) {
 	}
 	var allowed []string
 	for _, r := range routes {
-		match := r.pattern.FindStringSubmatch(c.path)
+		match := r.pattern.match(c.path)
 		if match == nil {
 			continue
 		}
