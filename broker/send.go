@@ -74,6 +74,8 @@ func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*
 		if s.recalled, s.broken = sender.follow(e, v, frame); s.broken != nil {
 			return s, nil
 		}
+	} else {
+		e.unanswered.Add(1)
 	}
 	s.ring, s.room = ringOf(v.table.Shared(), frame), e.quota()
 	s.split()
@@ -210,6 +212,9 @@ func (s *Sending) Wait() ([]*api.SendResult, error) {
 		}
 	}
 	if s.entity != nil {
+		if s.sender == nil {
+			s.entity.unanswered.Add(-1)
+		}
 		s.entity.broker.metrics.sent(stored, duplicates, len(s.results)-stored-duplicates-s.known)
 	}
 	results := make([]*api.SendResult, len(s.results))
