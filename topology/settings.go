@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -136,11 +135,10 @@ func parseSize(field protoreflect.FieldDescriptor, text string) (protoreflect.Va
 	if exact, err := parseScalar(field, text); err == nil {
 		return exact, nil
 	}
-	// The library drops commas, and would read 1,5MiB as 15MiB. Nor is 1.000 a count of bytes.
-	bytes, err := humanize.ParseBytes(text)
+	bytes, err := api.ParseSize(text)
 	switch {
-	case err != nil || strings.Contains(text, ",") || strings.Trim(text, "0123456789. ") == "":
-		return protoreflect.Value{}, fmt.Errorf("%.130q is not a size; write one such as 512, 256KiB or 10MiB", text)
+	case err != nil:
+		return protoreflect.Value{}, err
 	case field.Kind() == protoreflect.Uint32Kind && bytes > math.MaxUint32:
 		return protoreflect.Value{}, fmt.Errorf("%.130q is more than the limit, %s", text, formatSize(api.MaxMessageBytes))
 	}

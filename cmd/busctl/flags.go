@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
-	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
 	"github.com/busd/busd/api"
@@ -39,9 +38,12 @@ func (d *duration) UnmarshalText(text []byte) (err error) {
 type size int
 
 func (s *size) UnmarshalText(text []byte) error {
-	bytes, err := humanize.ParseBytes(string(text))
-	if err != nil || bytes > math.MaxInt {
-		return fmt.Errorf("%q is not a size; write one such as 512, 256KiB or 10MiB", text)
+	bytes, err := api.ParseSize(string(text))
+	if err != nil {
+		return err
+	}
+	if bytes > math.MaxInt {
+		return fmt.Errorf("%q is too large a size", text)
 	}
 	*s = size(bytes)
 	return nil

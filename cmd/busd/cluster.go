@@ -1,8 +1,7 @@
 package main
 
 import (
-	"github.com/dustin/go-humanize"
-
+	"github.com/busd/busd/api"
 	"github.com/busd/busd/cmd/internal/secretflag"
 	"github.com/busd/busd/secretfile"
 	"github.com/busd/busd/server"
@@ -25,7 +24,7 @@ type clusterFlags struct {
 type size struct{ bytes uint64 }
 
 func (s *size) UnmarshalText(text []byte) (err error) {
-	s.bytes, err = humanize.ParseBytes(string(text))
+	s.bytes, err = api.ParseSize(string(text))
 	return err
 }
 

@@ -60,7 +60,7 @@ func TestExitCodes(t *testing.T) {
 		"receive q --retry-after 1s --settle none": "--retry-after", "receive q --send-to q --settle defer": "--send-to",
 		"peek q --dlq --transfer-dlq": "together", "receive q --dlq --any-session": "no sessions", "rule list q": "TOPIC/subscriptions/NAME",
 		"rule add t/subscriptions/s r --filter 1=1 --subject a": "one filter", "session state set q s": "state or --file",
-		"queue list --\x1b[2J": `\x1b[2J`,
+		"queue list --\x1b[2J": `\x1b[2J`, "queue create q --max-size 1,5GiB": "without commas",
 	} {
 		assert.Contains(t, n.fail(2, words), cause, words)
 	}
