@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -9,9 +10,9 @@ import (
 // A BlobCursor reads many blobs, and is quicker than [Reader.Blob] while their ids
 // mostly rise.
 type BlobCursor struct {
-	reader Reader
-	it     *pebble.Iterator
-	copied []byte
+	reader        Reader
+	places, blobs *pebble.Iterator
+	buffer        []byte
 }
 
 // Blobs returns a cursor, which must be closed.
@@ -19,24 +20,41 @@ func (r Reader) Blobs() *BlobCursor { return &BlobCursor{reader: r} }
 
 // Read lends a blob until the next call, and reports whether there is one.
 func (c *BlobCursor) Read(id BlobID) (blob []byte, ok bool) {
-	var err error
-	if c.it == nil {
-		c.it, err = c.reader.from.NewIter(&pebble.IterOptions{LowerBound: []byte{blobSpace}, UpperBound: []byte{blobSpace + 1}})
-		c.reader.fence.check(err)
+	if c.places == nil {
+		c.places, c.blobs = c.open(placeSpace), c.open(blobSpace)
 	}
-	if key := blobKey(id); c.it.SeekGE(key) && bytes.Equal(c.it.Key(), key) {
-		blob, err = c.it.ValueAndErr()
-		c.reader.fence.check(err)
+	if value, packed := c.seek(c.places, placeKey(id)); packed {
+		place := c.reader.decodePlace(value)
+		if blob, err := c.reader.packs.read(place, 0, place.Size, &c.buffer); err == nil {
+			return blob, true
+		}
+	} else if blob, ok = c.seek(c.blobs, blobKey(id)); ok {
 		return blob, true
 	}
-	c.reader.fence.check(c.it.Error())
-	ok = c.reader.Blob(id, func(blob []byte) { c.copied = append(c.copied[:0], blob...) })
-	return c.copied, ok
+	// It has come, moved or gone since the cursor's view, or its pack is at fault.
+	ok = c.reader.Blob(id, func(blob []byte) { c.buffer = append(c.buffer[:0], blob...) })
+	return c.buffer, ok
+}
+
+func (c *BlobCursor) open(space byte) *pebble.Iterator {
+	it, err := c.reader.from.NewIter(&pebble.IterOptions{LowerBound: []byte{space}, UpperBound: []byte{space + 1}})
+	c.reader.fence.check(err)
+	return it
+}
+
+func (c *BlobCursor) seek(it *pebble.Iterator, key []byte) (value []byte, ok bool) {
+	if !it.SeekGE(key) || !bytes.Equal(it.Key(), key) {
+		c.reader.fence.check(it.Error())
+		return nil, false
+	}
+	value, err := it.ValueAndErr()
+	c.reader.fence.check(err)
+	return value, true
 }
 
 // Close gives up the cursor's view.
 func (c *BlobCursor) Close() {
-	if c.it != nil {
-		c.reader.fence.check(c.it.Close())
+	if c.places != nil {
+		c.reader.fence.check(errors.Join(c.places.Close(), c.blobs.Close()))
 	}
 }

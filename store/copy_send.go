@@ -148,12 +148,15 @@ func (f *frozenState) records(yield func(key, value []byte) bool) {
 			}
 		}
 	}
-	for id := range f.state.blobIDs(next) {
+	for id, kept := range f.state.blobsBelow(next) {
 		if id < entry && f.state.get(orphanKey(id), func([]byte) {}) {
 			continue
 		}
 		var more bool
-		if !f.state.Blob(id, func(blob []byte) { more = yield(blobKey(id), blob) }) {
+		give := func(blob []byte) { more = yield(blobKey(id), blob) }
+		if kept.place == nil {
+			give(kept.bytes)
+		} else if !f.state.packs.lend(kept.place, 0, kept.place.Size, give) {
 			f.state.Failf("blob %d was lost while it was being copied", id)
 		}
 		if !more {

@@ -7,6 +7,8 @@ import (
 	"math"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/busd/busd/store/storepb"
 )
 
 // A Record is a generated protobuf message.
@@ -43,22 +45,28 @@ func (r Reader) BlobPart(id BlobID, from, to uint32, use func([]byte)) bool {
 	return r.get(blobKey(id), func(blob []byte) { use(blob[from:min(to, uint32(len(blob)))]) })
 }
 
-// blobIDs yields the ids below one in order, wherever their blobs lie.
-func (r Reader) blobIDs(below BlobID) iter.Seq[BlobID] {
-	return func(yield func(BlobID) bool) {
+// A keptBlob is a blob's place in a pack, or else its bytes in Pebble.
+type keptBlob struct {
+	place *storepb.Place
+	bytes []byte
+}
+
+// blobsBelow yields the blobs below an id in order, wherever they lie.
+func (r Reader) blobsBelow(below BlobID) iter.Seq2[BlobID, keptBlob] {
+	return func(yield func(BlobID, keptBlob) bool) {
 		nextPacked, stop := iter.Pull2(r.places(0, below))
 		defer stop()
-		packed, _, more := nextPacked()
+		packed, place, more := nextPacked()
 		yieldPacked := func(before BlobID) bool {
-			for ; more && packed < before; packed, _, more = nextPacked() {
-				if !yield(packed) {
+			for ; more && packed < before; packed, place, more = nextPacked() {
+				if !yield(packed, keptBlob{place: place}) {
 					return false
 				}
 			}
 			return true
 		}
-		for key := range r.scan(blobKey(0), blobKey(below)) {
-			if id := blobOfKey(key); !yieldPacked(id) || !yield(id) {
+		for key, blob := range r.scan(blobKey(0), blobKey(below)) {
+			if id := blobOfKey(key); !yieldPacked(id) || !yield(id, keptBlob{bytes: blob}) {
 				return
 			}
 		}
