@@ -15,6 +15,7 @@ import (
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/cluster/clusterpb"
+	"github.com/busd/busd/gate"
 	"github.com/busd/busd/store"
 )
 
@@ -25,18 +26,18 @@ const (
 	MaxCallBytes = api.MaxFrameBytes + 16<<20
 )
 
-// A port takes the links that other nodes open. It is also the listener of the gRPC server that gets some of them.
+// A port takes the links that other nodes open.
 type port struct {
 	cluster *Cluster
 	grpc    *grpc.Server
-	forGRPC chan net.Conn
+	forGRPC *gate.Handover
 
 	mu        sync.Mutex
 	strangers []net.Conn
 }
 
 func openPort(c *Cluster) *port {
-	p := &port{cluster: c, forGRPC: make(chan net.Conn), grpc: grpc.NewServer(
+	p := &port{cluster: c, forGRPC: gate.NewHandover(), grpc: grpc.NewServer(
 		grpc.ForceServerCodecV2(api.Codec{}),
 		experimental.BufferPool(api.Buffers),
 		grpc.MaxRecvMsgSize(MaxCallBytes),
@@ -48,18 +49,10 @@ func openPort(c *Cluster) *port {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 	)}
 	c.tasks.Go(func() {
-		for {
-			conn, err := c.opts.Listener.Accept()
-			switch {
-			case err == nil:
-				p.admit(conn)
-				c.tasks.Go(func() { p.take(conn) })
-			case errors.Is(err, net.ErrClosed):
-				return
-			default:
-				time.Sleep(redialWait) // out of descriptors, for now
-			}
-		}
+		gate.Serve(c.opts.Listener, func(conn net.Conn) {
+			p.admit(conn)
+			c.tasks.Go(func() { p.take(conn) })
+		})
 	})
 	return p
 }
@@ -67,11 +60,12 @@ func openPort(c *Cluster) *port {
 func (p *port) serve(register func(grpc.ServiceRegistrar)) {
 	pb.RegisterPeerServer(p.grpc, service{Cluster: p.cluster})
 	register(p.grpc)
-	p.cluster.tasks.Go(func() { _ = p.grpc.Serve(p) }) // it ends only by being stopped
+	p.cluster.tasks.Go(func() { _ = p.grpc.Serve(p.forGRPC) }) // it ends only by being stopped
 }
 
 func (p *port) close() {
 	_ = p.cluster.opts.Listener.Close() // it fails only when it is closed already
+	_ = p.forGRPC.Close()               // gRPC may never have served it
 	p.grpc.Stop()
 }
 
@@ -130,7 +124,7 @@ func (p *port) answer(opening *pb.Opening) (*pb.Answer, func(net.Conn)) {
 	case !ours || opening.To != c.id:
 		return refuse(api.ErrNotFound.Withf("the node at that address is now another, %q", c.opts.Node.Name))
 	case purpose == pb.Purpose_PURPOSE_GRPC:
-		return &pb.Answer{}, p.offer
+		return &pb.Answer{}, p.forGRPC.Give
 	case g == nil:
 		return refuse(api.ErrNotFound.Withf("there is no %s", title(opening.Store)))
 	}
@@ -144,23 +138,3 @@ func (p *port) answer(opening *pb.Opening) (*pb.Answer, func(net.Conn)) {
 	}
 	return &pb.Answer{}, serve
 }
-
-func (p *port) offer(conn net.Conn) {
-	select {
-	case p.forGRPC <- conn:
-	case <-p.cluster.open.Done():
-		_ = conn.Close()
-	}
-}
-
-func (p *port) Accept() (net.Conn, error) {
-	select {
-	case conn := <-p.forGRPC:
-		return conn, nil
-	case <-p.cluster.open.Done():
-		return nil, net.ErrClosed
-	}
-}
-
-func (p *port) Close() error   { return nil }
-func (p *port) Addr() net.Addr { return p.cluster.opts.Listener.Addr() }

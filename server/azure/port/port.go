@@ -4,18 +4,13 @@ package port
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
-	"time"
 
 	"github.com/busd/busd/gate"
 )
 
-const (
-	acceptPause = 50 * time.Millisecond
-	amqpMagic   = "AMQP"
-)
+const amqpMagic = "AMQP"
 
 // A Port hands each connection, with nothing consumed, to the function for its protocol.
 // That must close it, and must trust it once it has shown a credential.
@@ -27,16 +22,7 @@ type Port struct {
 func (p Port) Serve(gated net.Listener) {
 	listening, stop := context.WithCancel(context.Background())
 	defer stop()
-	for {
-		switch conn, err := gated.Accept(); {
-		case err == nil:
-			go p.serve(listening, &Conn{conn.(*gate.Conn), make([]byte, len(amqpMagic))})
-		case errors.Is(err, net.ErrClosed):
-			return
-		default: // most likely out of files
-			time.Sleep(acceptPause)
-		}
-	}
+	gate.Serve(gated, func(conn net.Conn) { go p.serve(listening, &Conn{conn.(*gate.Conn), make([]byte, len(amqpMagic))}) })
 }
 
 func (p Port) serve(listening context.Context, conn *Conn) {

@@ -51,7 +51,7 @@ type Server struct {
 	Options
 	started time.Time
 	http    *http.Server
-	handed  *handover
+	handed  *gate.Handover
 	drain   context.CancelCauseFunc
 }
 
@@ -60,7 +60,7 @@ type connKey struct{}
 // New returns a server that takes connections until Stop.
 func New(opts Options) *Server {
 	serving, drain := context.WithCancelCause(context.Background())
-	s := &Server{Options: opts, started: opts.Clock.Now(), handed: newHandover(), drain: drain}
+	s := &Server{Options: opts, started: opts.Clock.Now(), handed: gate.NewHandover(), drain: drain}
 	s.http = &http.Server{
 		Handler: http.HandlerFunc(s.handle), MaxHeaderBytes: maxHeaderBytes,
 		ReadHeaderTimeout: headerTime, ReadTimeout: transferTime, IdleTimeout: transferTime,
@@ -82,7 +82,7 @@ func New(opts Options) *Server {
 
 // ServeConn takes over a connection.
 func (s *Server) ServeConn(conn *port.Conn) {
-	s.handed.give(&recordingConn{Conn: conn, memory: s.Broker.Memory().Connections.Claim()})
+	s.handed.Give(&recordingConn{Conn: conn, memory: s.Broker.Memory().Connections.Claim()})
 }
 
 // Stop answers the requests already taken, and closes the connections but for those that carry AMQP.
