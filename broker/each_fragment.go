@@ -2,24 +2,10 @@ package broker
 
 import (
 	"cmp"
-	"context"
 	"sync"
 
 	"github.com/busd/busd/api"
-	"github.com/busd/busd/cluster"
 )
-
-// askWithin is [ask] for a call that leaves no locks behind, and so can be cancelled.
-func askWithin[Request, Response any](
-	ctx context.Context, e *entity, index uint32, repeat cluster.Repetition,
-	request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],
-) (response *Response, _ *api.Error) {
-	err := e.do(ctx, index, repeat, func(ctx context.Context, route *cluster.Route) (err error) {
-		response, err = callHost(ctx, e.broker, route, request, local, remote)
-		return err
-	})
-	return response, err
-}
 
 // atOnce makes n calls side by side, and returns the error of each.
 func atOnce(n uint32, call func(index uint32) *api.Error) []*api.Error {

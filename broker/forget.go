@@ -5,28 +5,14 @@ import (
 	"context"
 	"slices"
 
-	"github.com/jonboulle/clockwork"
-
-	"github.com/busd/busd/api"
 	"github.com/busd/busd/fragment"
 )
 
-// leftoversEvery spaces the looks at every fragment that is led here.
-const leftoversEvery = 2 * api.MaxRetryTime
-
-// forgetLeftovers removes what fragments keep for finished imports and deleted entities, until ctx ends.
-func (b *Broker) forgetLeftovers(ctx context.Context, ticker clockwork.Ticker) {
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.Chan():
-		}
-		for _, slot := range b.slots() {
-			if leader := slot.leader.Load(); leader != nil && ctx.Err() == nil {
-				leader.Forget(b.needless(leader.Leftovers()))
-			}
+// forgetLeftovers removes what fragments keep for finished imports and deleted entities.
+func (b *Broker) forgetLeftovers(ctx context.Context) {
+	for _, slot := range b.slots() {
+		if leader := slot.leader.Load(); leader != nil && ctx.Err() == nil {
+			leader.Forget(b.needless(leader.Leftovers()))
 		}
 	}
 }

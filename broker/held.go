@@ -14,17 +14,6 @@ import (
 
 // What a session's holder can do.
 
-func (e *entity) parseSessionToken(b []byte) (fragment.Token, *api.Error) {
-	token, err := fragment.ParseToken(b)
-	if err != nil {
-		return token, err
-	}
-	if has, doubt := e.has(token.Fragment()); !has {
-		err = cmp.Or(doubt, api.ErrSessionLockLost.Withf("the session token is not from %q", e.name()))
-	}
-	return token, err
-}
-
 // A Session is a token, and where its session is.
 type Session struct {
 	entity *entity
@@ -136,10 +125,11 @@ func (s *Session) await(ctx context.Context, n int, oneByOne bool, c *catch) err
 			return err
 		}
 		call := &pb.SessionCall{Messages: uint32(n), Bytes: int64(c.Bytes), OneByOne: oneByOne, Room: c.left()}
-		response, err := askSession(s, cluster.OnceOnly, call, host.TakeFromSession, pb.HostClient.TakeFromSession)
-		if c.add(response); c.count() > 0 {
-			return err
+		taken, err := askSession(s, cluster.OnceOnly, call, host.TakeFromSession, pb.HostClient.TakeFromSession)
+		if c.add(taken.GetMessages()); c.count() > 0 {
+			return nil
 		}
+		err = cmp.Or(err, checkFitted(taken))
 		switch c.memory.Release(); {
 		case errors.Is(err, fragment.ErrCrowded) && ctx.Err() != nil:
 			return s.entity.refuseCrowded(ctx)
@@ -170,18 +160,17 @@ func (s *Session) awaitNews(ctx context.Context, current *version, call *pb.Sess
 	})
 }
 
-func (h host) TakeFromSession(ctx context.Context, call *pb.SessionCall) (*api.ReceiveResponse, error) {
-	return withSession(h, call, func(f led, token fragment.Token) (*api.ReceiveResponse, *api.Error) {
+func (h host) TakeFromSession(ctx context.Context, call *pb.SessionCall) (*pb.Taken, error) {
+	return withSession(h, call, func(f led, token fragment.Token) (*pb.Taken, *api.Error) {
 		haul := &fragment.Haul{Bytes: int(call.Bytes)}
-		err := f.TakeFromSession(f.id.Entity, f.consumer, token, int(call.Messages), call.OneByOne, haul)
-		if err := h.accommodate(ctx, f.entity, haul.Found, call.Room); err != nil {
+		if err := f.TakeFromSession(f.id.Entity, f.consumer, token, int(call.Messages), call.OneByOne, haul); err != nil {
 			return nil, err
 		}
-		response := f.entity.loaded(haul)
-		if len(response.Deliveries) < len(haul.Found) { // its store has stopped, and their locks may have been handed over
-			err = errNotLed.Unsure()
+		taken, err := h.lend(ctx, new(loan), f.entity, haul, call.Room)
+		if err.Is(errNotLed) { // their locks may have been handed over
+			err = err.Unsure()
 		}
-		return response, err
+		return taken, err
 	})
 }
 

@@ -50,11 +50,7 @@ func askGroup[Request, Response any](
 func ask[Request, Response any](
 	e *entity, index uint32, repeat cluster.Repetition, request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],
 ) (*Response, *api.Error) {
-	var response *Response
-	err := e.do(context.Background(), index, repeat, func(ctx context.Context, route *cluster.Route) (err error) {
-		response, err = callHost(ctx, e.broker, route, request, local, remote)
-		return err
-	})
+	response, err := askWithin(context.Background(), e, index, repeat, request, local, remote)
 	switch {
 	case err == nil:
 		return response, nil
@@ -62,6 +58,18 @@ func ask[Request, Response any](
 		err = e.blame(index, err)
 	}
 	return nil, err
+}
+
+// askWithin is [ask] for a call that leaves no locks behind, and so can be cancelled.
+func askWithin[Request, Response any](
+	ctx context.Context, e *entity, index uint32, repeat cluster.Repetition,
+	request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],
+) (response *Response, _ *api.Error) {
+	err := e.do(ctx, index, repeat, func(ctx context.Context, route *cluster.Route) (err error) {
+		response, err = callHost(ctx, e.broker, route, request, local, remote)
+		return err
+	})
+	return response, err
 }
 
 // askCatalog calls the host of the catalog.

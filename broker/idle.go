@@ -6,14 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jonboulle/clockwork"
-
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/catalog/catalogpb"
 )
-
-const tidyEvery = time.Second
 
 // touch notes that an entity is in use. A subscription's use is its topic's too.
 // It is kept in memory only, so a restart begins the idle time anew.
@@ -39,21 +35,6 @@ func (e *entity) wait() (done func()) {
 		e.touch()
 		e.waiting.Add(-1)
 		e.root().waiting.Add(-1)
-	}
-}
-
-// tidy deletes idle entities, rolls back old transactions and forgets silent members, until ctx ends.
-func (b *Broker) tidy(ctx context.Context, ticker clockwork.Ticker) {
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.Chan():
-		}
-		b.transactions.Expire()
-		b.groups.Expire(b.opts.Clock.Now())
-		b.deleteAllIdle()
 	}
 }
 

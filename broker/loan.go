@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"sync"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -42,12 +43,25 @@ func (l *loan) load(e *entity, found []fragment.Found, arrived []*api.Delivery) 
 	return nil
 }
 
-func (l *loan) response(e *entity, haul *fragment.Haul) *api.ReceiveResponse {
-	return &api.ReceiveResponse{Deliveries: l.load(e, haul.Found, nil), LockDuration: durationpb.New(haul.LockDuration)}
+// lend reads the messages that a host has locked for its caller, if they fit in the caller's room and in this node's.
+// It answers with all of them or none.
+func (h host) lend(call context.Context, lent *loan, e *entity, haul *fragment.Haul, room int64) (*pb.Taken, *api.Error) {
+	if size := int64(sizeOf(haul.Found)); room > 0 && size > room {
+		e.unlock(haul.Found)
+		return &pb.Taken{OutsizedBytes: size}, nil
+	}
+	if err := h.reserveFor(call, haul.Found); err != nil {
+		e.unlock(haul.Found)
+		return nil, err
+	}
+	deliveries := lent.load(e, haul.Found, nil)
+	if len(deliveries) < len(haul.Found) {
+		return nil, errNotLed
+	}
+	return &pb.Taken{Messages: &api.ReceiveResponse{Deliveries: deliveries, LockDuration: durationpb.New(haul.LockDuration)}}, nil
 }
 
-func (e *entity) loaded(haul *fragment.Haul) *api.ReceiveResponse { return new(loan).response(e, haul) }
-
+// take asks another node for messages, which then lie in the loan.
 func (l *loan) take(route *cluster.Route, request *pb.TakeRequest) (*pb.Taken, error) {
 	taken := &pb.Taken{}
 	frame := &api.Borrowed{Into: taken}

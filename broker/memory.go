@@ -3,7 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
-	"strconv"
+	"fmt"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/broker/hostpb"
@@ -67,21 +67,20 @@ func (b *Broker) largestBody(name string) int {
 	return 0
 }
 
-// A receiver reserves memory before it locks messages, so that no lock runs out during the wait.
-// It expects ordinary ones. If it meets a larger one, it lets go of all, and comes again with room for that.
-const codeOutsized = "outsized"
+// An outsizedError ends an attempt to take messages. A receiver reserves memory before it locks them, so that no lock
+// runs out during the wait. It expects ordinary ones. If it meets a larger one, it lets go of all, and comes again with room for that.
+type outsizedError struct{ bytes int }
 
-func outsized(bytes int) *api.Error {
-	return &api.Error{Code: codeOutsized, Message: strconv.Itoa(bytes)}
+func (e outsizedError) Error() string {
+	return fmt.Sprintf("there is no room for %d bytes of messages", e.bytes)
 }
 
-// roomFor reads an error from outsized.
-func roomFor(err error) (bytes int, ok bool) {
-	if e := api.AsError(err); e.GetCode() == codeOutsized {
-		bytes, _ = strconv.Atoi(e.Message) // as it was written
-		return bytes, true
+// checkFitted fails if a host has let go of messages for want of its caller's room.
+func checkFitted(taken *pb.Taken) error {
+	if bytes := taken.GetOutsizedBytes(); bytes > 0 {
+		return outsizedError{int(bytes)}
 	}
-	return 0, false
+	return nil
 }
 
 // An allowance is the memory for one attempt to take messages.
@@ -114,25 +113,4 @@ func (h host) reserveFor(call context.Context, found []fragment.Found) *api.Erro
 		return api.AsError(memory.Reserve(sizeOf(found)))
 	}
 	return nil
-}
-
-// accommodate is reserveFor, for messages that have been locked. It unlocks them if they do not fit here, or in the caller's room.
-func (h host) accommodate(call context.Context, e *entity, found []fragment.Found, room int64) (err *api.Error) {
-	if size := sizeOf(found); room > 0 && int64(size) > room {
-		err = outsized(size)
-	} else {
-		err = h.reserveFor(call, found)
-	}
-	if err != nil {
-		e.unlock(found)
-	}
-	return err
-}
-
-// unlock releases messages that have not been read, along with some that have.
-func (e *entity) unlock(found []fragment.Found, others ...*api.Delivery) {
-	for i := range found {
-		others = append(others, &api.Delivery{LockToken: found[i].Token[:]})
-	}
-	e.settleAll(others, api.Action_ACTION_RELEASE)
 }

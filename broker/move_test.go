@@ -81,6 +81,41 @@ func TestAReadThatAMoveThereAndBackOvertakesIsNoDamage(t *testing.T) {
 	require.Equal(t, []string{"m"}, n.ids(n.take("q", mainQueue, nil, 1)))
 }
 
+// A receiver locks messages, their fragment moves, and it locks more there before it has read the first.
+func TestAReadThatAMoveOvertakesLetsNoLaterMessagePass(t *testing.T) {
+	t.Parallel()
+	for _, later := range []string{"locked here", "from another node"} {
+		t.Run(later, func(t *testing.T) {
+			n := newTimedNode(t)
+			n.addQueue("q", nil)
+			sent := n.sendKeyless(4)
+			e, haul := n.entityByName("q"), &fragment.Haul{Bytes: MaxResponseBytes}
+			e.leader(0).Take(e.id(0), fragment.List{}, 2, haul)
+			require.Len(t, haul.Found, 2)
+
+			n.swapStores("q")
+			n.await("the old store has freed their bytes", func() bool {
+				read, _ := fragment.Load(haul.Found)
+				return len(read) == 0
+			})
+			var arrived []*api.Delivery
+			if later == "locked here" {
+				e.leader(0).Take(e.id(0), fragment.List{}, 2, haul)
+			} else {
+				arrived = n.receive(2)
+			}
+			require.Equal(t, 4, len(haul.Found)+len(arrived))
+
+			require.Empty(t, new(loan).load(e, haul.Found, arrived))
+			again := n.receive(4)
+			require.Equal(t, sent, n.ids(again))
+			for _, d := range again {
+				require.EqualValues(t, 1, d.DeliveryCount)
+			}
+		})
+	}
+}
+
 func TestLocksSessionsAndRecordsFollowAMove(t *testing.T) {
 	inEachShape(t, func(t *testing.T, n *node) {
 		n.addTopic("t", &api.Settings{DedupWindow: durationpb.New(time.Hour)})

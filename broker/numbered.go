@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -37,12 +38,12 @@ func (r *Receiver) ReceiveDeferred(sequences []uint64) (*api.ReceiveResponse, er
 	}
 	for a := (allowance{memory: r.Memory, room: budget.SmallBytes}); ; a.taken = 0 {
 		taken, err := r.takeDeferred(counters, &a)
-		bytes, again := roomFor(err)
+		outsized, again := errors.AsType[outsizedError](err)
 		if !again {
 			r.Memory.Shrink(a.taken)
 			return taken, err
 		}
-		a.room = a.taken + bytes + budget.OrdinaryBytes
+		a.room = a.taken + outsized.bytes + budget.OrdinaryBytes
 	}
 }
 
@@ -59,13 +60,13 @@ func (r *Receiver) takeDeferred(counters map[uint32][]uint64, a *allowance) (*ap
 				return nil, err
 			}
 		}
-		response, err := ask(e, index, cluster.OnceOnly, request, host.TakeDeferred, pb.HostClient.TakeDeferred)
-		if err != nil {
+		answer, err := ask(e, index, cluster.OnceOnly, request, host.TakeDeferred, pb.HostClient.TakeDeferred)
+		if err := cmp.Or(api.OrNil(err), checkFitted(answer)); err != nil {
 			r.Release(taken.Deliveries)
 			return nil, err
 		}
-		taken.Deliveries, taken.LockDuration = append(taken.Deliveries, response.Deliveries...), response.LockDuration
-		a.taken += response.SizeVT()
+		taken.Deliveries, taken.LockDuration = append(taken.Deliveries, answer.Messages.Deliveries...), answer.Messages.LockDuration
+		a.taken += answer.Messages.SizeVT()
 	}
 	e.broker.metrics.delivered.Add(float64(len(taken.Deliveries)))
 	return taken, nil
@@ -82,7 +83,7 @@ func (s *Session) vouch(request *pb.NumbersRequest) error {
 	return err
 }
 
-func (h host) TakeDeferred(ctx context.Context, request *pb.NumbersRequest) (*api.ReceiveResponse, error) {
+func (h host) TakeDeferred(ctx context.Context, request *pb.NumbersRequest) (*pb.Taken, error) {
 	f, err := h.lead(request.Place)
 	if err != nil {
 		return nil, err
@@ -99,14 +100,8 @@ func (h host) TakeDeferred(ctx context.Context, request *pb.NumbersRequest) (*ap
 		f.entity.unlock(haul.Found)
 		return nil, api.ErrTooLarge.Withf("the messages are %s; ask for fewer", api.OverLimit(maxDeferredBytes-haul.Bytes, maxDeferredBytes))
 	}
-	if err := h.accommodate(ctx, f.entity, haul.Found, request.Room); err != nil {
-		return nil, err
-	}
-	response := f.entity.loaded(haul)
-	if len(response.Deliveries) < len(haul.Found) {
-		return nil, errNotLed
-	}
-	return response, nil
+	taken, err := h.lend(ctx, new(loan), f.entity, haul, request.Room)
+	return taken, api.OrNil(err)
 }
 
 // checkNumber refuses one that names none of the entity's fragments.

@@ -15,6 +15,54 @@ import (
 // Peek returns the next n messages after the request's cursor, oldest first across the
 // fragments. A page is short only at the end, or at [MaxResponseBytes].
 func (b *Broker) Peek(request *api.PeekRequest, n int) (*api.PeekResponse, error) {
+	p, err := b.pager(request)
+	if err != nil {
+		return nil, err
+	}
+	p.next, err = p.parseCursor(request.Cursor)
+	if err != nil && b.catchUp() == nil { // it may be from a node that knows of more fragments
+		p.next, err = p.parseCursor(request.Cursor)
+	}
+	if err != nil {
+		return nil, err
+	}
+	response := &api.PeekResponse{Deliveries: p.page(0, uint32(len(p.next)), n)}
+	for index := range p.entity.fragments() {
+		if p.down[index] {
+			response.UnavailableFragments = append(response.UnavailableFragments, index)
+		}
+	}
+	response.Cursor = p.encodeCursor(p.next)
+	return response, nil
+}
+
+// PeekFrom is [Broker.Peek] for callers whose cursor is a sequence number. It lists
+// in order of number, and so one fragment after another, leaving out those that are down.
+func (b *Broker) PeekFrom(request *api.PeekRequest, from uint64, n int) (deliveries []*api.Delivery, _ error) {
+	p, err := b.pager(request)
+	if err != nil {
+		return nil, err
+	}
+	p.next = make([]uint64, p.entity.fragments())
+	for index, counter := api.FragmentOf(from), api.CounterOf(from); int(index) < len(p.next); index, counter = index+1, 0 {
+		p.next[index] = counter
+		deliveries = append(deliveries, p.page(index, index+1, n-len(deliveries))...)
+	}
+	return deliveries, nil
+}
+
+// A pager lists the messages of one response.
+type pager struct {
+	*Receiver
+	session *string
+	// next is, for each fragment, the first counter not yet listed.
+	next []uint64
+	down map[uint32]bool
+	// bytes is what is left of the response's size.
+	bytes int
+}
+
+func (b *Broker) pager(request *api.PeekRequest) (*pager, error) {
 	r, err := b.subqueue(request.Entity, request.Subqueue)
 	if err != nil {
 		return nil, err
@@ -23,43 +71,24 @@ func (b *Broker) Peek(request *api.PeekRequest, n int) (*api.PeekResponse, error
 		return nil, api.ErrNotAllowed.Withf("this subqueue of %q has no sessions", r.entity.name())
 	}
 	r.entity.touch()
-	from, err := r.parseCursor(request.Cursor)
-	if err != nil && b.catchUp() == nil { // it may be from a node that knows of more fragments
-		from, err = r.parseCursor(request.Cursor)
-	}
-	if err != nil {
-		return nil, err
-	}
-	p := &pager{Receiver: r, session: request.SessionId, next: from, down: map[uint32]bool{}}
-	response := &api.PeekResponse{}
-	for bytes := MaxResponseBytes; len(response.Deliveries) < n && bytes > 0; {
-		before := slices.Clone(p.next)
-		merged := p.merge(n-len(response.Deliveries), &bytes)
+	return &pager{Receiver: r, session: request.SessionId, down: map[uint32]bool{}, bytes: MaxResponseBytes}, nil
+}
+
+// page reads the oldest n messages of the fragments from one index and below another.
+func (p *pager) page(from, to uint32, n int) (page []*api.Delivery) {
+	for len(page) < n && p.bytes > 0 {
+		next, bytes := slices.Clone(p.next), p.bytes
+		merged := p.merge(from, to, n-len(page))
 		if len(merged) == 0 {
 			break
 		}
-		deliveries, whole := load(merged)
-		if !whole { // a store has just stopped, and the next merge will leave it out
-			p.next, bytes = before, MaxResponseBytes
-			continue
-		}
-		response.Deliveries = append(response.Deliveries, deliveries...)
-	}
-	for index := range r.entity.fragments() {
-		if p.down[index] {
-			response.UnavailableFragments = append(response.UnavailableFragments, index)
+		if deliveries, whole := load(merged); whole {
+			page = append(page, deliveries...)
+		} else { // a store has just stopped, and the next merge will leave it out
+			p.next, p.bytes = next, bytes
 		}
 	}
-	response.Cursor = r.encodeCursor(p.next)
-	return response, nil
-}
-
-type pager struct {
-	*Receiver
-	session *string
-	// next is, for each fragment, the first counter not yet listed.
-	next []uint64
-	down map[uint32]bool
+	return page
 }
 
 // A sighting is a message that is led here and not yet read, or one from another node.
@@ -101,15 +130,15 @@ func load(sightings []sighting) (deliveries []*api.Delivery, whole bool) {
 }
 
 // merge takes the oldest n messages, reading each fragment only as far as need be.
-func (p *pager) merge(n int, bytes *int) (merged []sighting) {
-	share, room := n/len(p.next)+1, *bytes/len(p.next)
+func (p *pager) merge(from, to uint32, n int) (merged []sighting) {
+	share, room := n/int(to-from)+1, p.bytes/int(to-from)
 	var heads [][]sighting
-	for index := range uint32(len(p.next)) {
+	for index := from; index < to; index++ {
 		if sighted := p.read(index, share, room); len(sighted) > 0 {
 			heads = append(heads, sighted)
 		}
 	}
-	for len(heads) > 0 && len(merged) < n && *bytes > 0 {
+	for len(heads) > 0 && len(merged) < n && p.bytes > 0 {
 		oldest := 0
 		for i, head := range heads {
 			if head[0].enqueued() < heads[oldest][0].enqueued() {
@@ -122,7 +151,7 @@ func (p *pager) merge(n int, bytes *int) (merged []sighting) {
 		if m.found == nil && len(m.delivery.EncodedMessage) == 0 {
 			heads[oldest] = p.read(index, 1, api.MaxFrameBytes)
 		} else {
-			merged, p.next[index], *bytes = append(merged, m), api.CounterOf(sequence)+1, *bytes-size
+			merged, p.next[index], p.bytes = append(merged, m), api.CounterOf(sequence)+1, p.bytes-size
 			if heads[oldest] = heads[oldest][1:]; len(heads[oldest]) == 0 {
 				heads[oldest] = p.read(index, max(share, (n-len(merged))/4), room)
 			}

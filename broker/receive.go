@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
-	pb "github.com/busd/busd/broker/hostpb"
 	"github.com/busd/busd/budget"
-	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/fragment"
 )
 
@@ -131,8 +128,8 @@ func (r *Receiver) receive(ctx context.Context, n, maxBytes int, lent *loan) (*a
 		} else {
 			err = (&taker{Receiver: r, wanted: n, catch: c, lent: lent}).await(ctx)
 		}
-		if bytes, again := roomFor(err); again {
-			room = maxBytes + bytes
+		if outsized, again := errors.AsType[outsizedError](err); again {
+			room = maxBytes + outsized.bytes
 			continue
 		}
 		if err != nil {
@@ -145,123 +142,6 @@ func (r *Receiver) receive(ctx context.Context, n, maxBytes int, lent *loan) (*a
 			return &api.ReceiveResponse{Deliveries: deliveries, LockDuration: durationpb.New(c.LockDuration), Ordered: ordered}, nil
 		}
 	}
-}
-
-// A taker lends its credit to one fragment at a time, in equal shares.
-type taker struct {
-	*Receiver
-	*catch
-	wanted int
-	lent   *loan
-	// drawing is set during a round of draws, and crowded if the last round was refused locks.
-	drawing, crowded bool
-	// halt ends the taking, for want of memory.
-	halt error
-}
-
-func (t *taker) await(ctx context.Context) error {
-	switch err := t.entity.await(ctx, t.list.Kind, t.from, t); {
-	case err != nil:
-		return err
-	case len(t.Found) > 0 && t.taken > t.room && !t.memory.TryReserve(t.taken):
-		t.entity.unlock(t.Found, t.arrived...)
-		return outsized(t.taken)
-	case t.count() > 0:
-		return nil
-	case t.halt == nil && t.crowded:
-		return t.entity.refuseCrowded(ctx)
-	}
-	return t.halt
-}
-
-// refuseCrowded tells a caller whose time is up why it has no message.
-func (e *entity) refuseCrowded(ctx context.Context) error {
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return api.ErrUnavailable.Withf("%q: %v", e.name(), fragment.ErrCrowded)
-	}
-	return nil
-}
-
-func (t *taker) ready() bool {
-	if !t.drawing {
-		t.drawing, t.crowded, t.halt = true, false, t.reserve()
-	}
-	return t.halt == nil
-}
-
-func (t *taker) rest() {
-	if t.drawing = false; t.count() == 0 {
-		t.memory.Release()
-	}
-}
-
-func (t *taker) found() bool { return t.count() > 0 || t.halt != nil }
-func (t *taker) sated() bool { return t.count() >= t.wanted || t.Bytes <= 0 || t.halt != nil }
-
-func (t *taker) draw(route *cluster.Route, indexes []uint32, candidates int) (visit, *api.Error) {
-	v, err := t.take(route, indexes, candidates)
-	if err.GetCode() == codeOutsized {
-		t.halt = err
-		return visit{}, nil
-	}
-	t.crowded = t.crowded || err.Is(fragment.ErrCrowded)
-	return v, err
-}
-
-func (t *taker) take(route *cluster.Route, indexes []uint32, candidates int) (visit, *api.Error) {
-	e, share := t.entity, ((t.wanted-t.count())*len(indexes)+candidates-1)/candidates
-	if route.Conn == nil {
-		leader := e.leaderOf(indexes[0], indexes)
-		if leader == nil {
-			return visit{}, errNotLed
-		}
-		defer func(before int) { t.taken += before - t.Bytes }(t.Bytes)
-		return e.take(leader, t.from.shown(), t.list, indexes, share, &t.Haul, nil)
-	}
-	request := e.takeRequest(indexes, t.from.shown())
-	request.Subqueue, request.Messages, request.Bytes = api.Subqueue(t.list.Kind), uint32(share), int64(t.Bytes)
-	request.Holder, request.Room = t.Holder, t.left()
-	taken, err := t.lent.take(route, request)
-	t.add(taken.GetMessages())
-	return visitOf(taken), api.AsError(err)
-}
-
-func (e *entity) take(
-	leader *fragment.Leader, right fragment.Right, list fragment.List, indexes []uint32, n int, haul *fragment.Haul, caller *listener,
-) (v visit, err *api.Error) {
-	before := len(haul.Found)
-	for through := before + n; v.fragments < len(indexes) && len(haul.Found) < through && haul.Bytes > 0; {
-		index, sharers := indexes[v.fragments], len(indexes)-v.fragments
-		v.add(e.hubs[list.Kind].serve(index, caller, func() bool {
-			more, refusal := leader.TakeAs(right, e.id(index), list, (through-len(haul.Found)+sharers-1)/sharers, haul)
-			err = cmp.Or(refusal, err)
-			return more
-		}))
-	}
-	if len(haul.Found) > before { // then one was crowded, since an owner has only one fragment
-		return v, nil
-	}
-	return v, err
-}
-
-func (h host) Take(request *pb.TakeRequest, call pb.Host_TakeServer) error {
-	stream := h.peerDoor().Wrap(call)
-	defer stream.Close()
-	f, err := h.reach(request.Place, request.Fragments...)
-	if err != nil {
-		return err
-	}
-	lent := borrow()
-	defer lent.end()
-	haul, list := &fragment.Haul{Bytes: int(request.Bytes), Holder: strings.Clone(request.Holder)}, f.entity.list(fragment.Kind(request.Subqueue))
-	v, err := f.entity.take(f.Leader, rightOf(request), list, request.Fragments, int(request.Messages), haul, h.listeners.of(request.Node))
-	if err == nil {
-		err = h.accommodate(stream.Context(), f.entity, haul.Found, request.Room)
-	}
-	if err != nil {
-		return err
-	}
-	return stream.SendMsg(&pb.Taken{Visited: uint32(v.fragments), More: v.more, Messages: lent.response(f.entity, haul)})
 }
 
 // Delete removes deliveries before they are handed out, for receive-and-delete,
@@ -287,6 +167,14 @@ func (r *Receiver) Delete(deliveries []*api.Delivery) (*api.ReceiveResponse, err
 // Release unlocks deliveries that never reached their receiver.
 func (r *Receiver) Release(deliveries []*api.Delivery) {
 	r.entity.settleAll(deliveries, api.Action_ACTION_RELEASE)
+}
+
+// unlock releases messages that have not been read, along with some that have.
+func (e *entity) unlock(found []fragment.Found, others ...*api.Delivery) {
+	for i := range found {
+		others = append(others, &api.Delivery{LockToken: found[i].Token[:]})
+	}
+	e.settleAll(others, api.Action_ACTION_RELEASE)
 }
 
 func (e *entity) settleAll(deliveries []*api.Delivery, action api.Action) []*api.Failure {

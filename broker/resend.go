@@ -71,45 +71,6 @@ func (r *recollection) check(frame uint64, m *api.Message) *api.Error {
 	return nil
 }
 
-// sendAlone sends a plain call's batch on a node without peers, where only a change of routing can interrupt it.
-func (b *Broker) sendAlone(name string, messages [][]byte) ([]*api.SendResult, error) {
-	results, waiting := make([]*api.SendResult, len(messages)), make([]int, len(messages))
-	for i := range waiting {
-		waiting[i] = i
-	}
-	var d detour
-	for frame := (&api.SendFrame{Messages: messages}); ; {
-		frame.BatchSizes = []uint32{uint32(len(frame.Messages))}
-		sending, err := b.startSend(name, frame, nil)
-		if err != nil && results[0] == nil {
-			return nil, err
-		} else if err != nil {
-			sending = refusedSend(len(waiting), api.AsError(err))
-		}
-		answered, _ := sending.Wait() // only a sender's can fail
-		tried := waiting
-		waiting, frame = nil, &api.SendFrame{}
-		for i, result := range answered {
-			if result.Error != nil && results[tried[i]].GetError().GetOutcomeUnknown() {
-				result.Error = result.Error.Unsure()
-			}
-			if results[tried[i]] = result; result.Error.Is(api.ErrRerouted) {
-				waiting, frame.Messages = append(waiting, tried[i]), append(frame.Messages, messages[tried[i]])
-			}
-		}
-		if len(waiting) == 0 || !d.again(sending.entity) {
-			for _, i := range waiting {
-				failure := sending.entity.detourError()
-				if results[i].Error.OutcomeUnknown {
-					failure = failure.Unsure()
-				}
-				results[i].Error = failure
-			}
-			return results, nil
-		}
-	}
-}
-
 // attempts are those that an outbox has made at some of its messages.
 type attempts struct {
 	// routedBy is the generation of the last, and nil before the first.

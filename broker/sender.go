@@ -9,44 +9,6 @@ import (
 	"github.com/busd/busd/api"
 )
 
-// Send stores one batch, and returns a result for each message. It gives an id
-// to those without one.
-func (b *Broker) Send(name string, messages []*api.Message) ([]*api.SendResult, error) {
-	if len(messages) == 0 {
-		return nil, api.ErrInvalidArgument.Withf("the batch has no messages")
-	}
-	frame := &api.SendFrame{BatchSizes: []uint32{uint32(len(messages))}}
-	for _, m := range messages {
-		encoded, err := marshal(m)
-		if err != nil {
-			return nil, err
-		}
-		frame.Messages = append(frame.Messages, encoded)
-	}
-	results, err := b.sendPlain(name, frame)
-	for i, result := range results {
-		result.Id = strings.ToValidUTF8(messages[i].Id, "\uFFFD")
-	}
-	return results, err
-}
-
-// sendPlain numbers a frame itself in a cluster, so that a change of leader neither fails nor doubles it.
-func (b *Broker) sendPlain(name string, frame *api.SendFrame) ([]*api.SendResult, error) {
-	if b.alone() {
-		return b.sendAlone(name, frame.Messages)
-	}
-	e, err := b.checkSend(name, frame)
-	if err != nil {
-		return nil, err
-	}
-	relay, _ := e.relays.Get().(*Relay)
-	if relay == nil {
-		relay = b.Relay(name)
-	}
-	defer e.relays.Put(relay)
-	return relay.Send(frame.Messages, frame.BatchSizes)(), nil
-}
-
 // A Sender is one stream of a sender's frames. It is not safe for concurrent use.
 type Sender struct {
 	broker *Broker

@@ -190,12 +190,20 @@ func (e *entity) checkSettlements(settlements []*api.Settlement) ([]fragment.Set
 }
 
 func (e *entity) parseToken(b []byte) (fragment.Token, *api.Error) {
+	return e.parseTokenOf("lock", api.ErrLockLost, b)
+}
+
+func (e *entity) parseSessionToken(b []byte) (fragment.Token, *api.Error) {
+	return e.parseTokenOf("session", api.ErrSessionLockLost, b)
+}
+
+func (e *entity) parseTokenOf(what string, lost *api.Error, b []byte) (fragment.Token, *api.Error) {
 	token, err := fragment.ParseToken(b)
 	if err != nil {
 		return token, err
 	}
 	if has, doubt := e.has(token.Fragment()); !has {
-		err = cmp.Or(doubt, api.ErrLockLost.Withf("the lock token is not from %q", e.definition().Name))
+		err = cmp.Or(doubt, lost.Withf("the %s token is not from %q", what, e.name()))
 	}
 	return token, err
 }

@@ -72,12 +72,3 @@ func (e *entity) checkSplit(frame *api.SendFrame) *api.Error {
 	}
 	return nil
 }
-
-// encodeRouted is like encode, and also refuses a message that has no place.
-func (e *entity) encodeRouted(m, decoded *api.Message) ([]byte, *api.Error) {
-	encoded, err := e.encode(m, decoded)
-	if err == nil {
-		_, err = e.root().current.Load().route(decoded)
-	}
-	return encoded, err
-}

@@ -756,10 +756,12 @@ func (x *TakeRequest) GetAfterLoss() bool {
 type Taken struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many of the fragments it came to, and a mask of those among them that may have more.
-	Visited       uint32               `protobuf:"varint,1,opt,name=visited,proto3" json:"visited,omitempty"`
-	More          uint64               `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
-	Messages      *api.ReceiveResponse `protobuf:"bytes,3,opt,name=messages,proto3" json:"messages,omitempty"`
-	Session       *api.Session         `protobuf:"bytes,4,opt,name=session,proto3" json:"session,omitempty"`
+	Visited  uint32               `protobuf:"varint,1,opt,name=visited,proto3" json:"visited,omitempty"`
+	More     uint64               `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	Messages *api.ReceiveResponse `protobuf:"bytes,3,opt,name=messages,proto3" json:"messages,omitempty"`
+	Session  *api.Session         `protobuf:"bytes,4,opt,name=session,proto3" json:"session,omitempty"`
+	// The size of messages that did not fit the caller's room, and were released. If set, nothing else is.
+	OutsizedBytes int64 `protobuf:"varint,5,opt,name=outsized_bytes,json=outsizedBytes,proto3" json:"outsized_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -820,6 +822,13 @@ func (x *Taken) GetSession() *api.Session {
 		return x.Session
 	}
 	return nil
+}
+
+func (x *Taken) GetOutsizedBytes() int64 {
+	if x != nil {
+		return x.OutsizedBytes
+	}
+	return 0
 }
 
 type NumbersRequest struct {
@@ -2829,12 +2838,13 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x04room\x18\b \x01(\x03R\x04room\x12\x14\n" +
 	"\x05epoch\x18\x14 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
-	"after_loss\x18\x15 \x01(\bR\tafterLoss\"\x97\x01\n" +
+	"after_loss\x18\x15 \x01(\bR\tafterLoss\"\xbe\x01\n" +
 	"\x05Taken\x12\x18\n" +
 	"\avisited\x18\x01 \x01(\rR\avisited\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\x04R\x04more\x124\n" +
 	"\bmessages\x18\x03 \x01(\v2\x18.busd.v1.ReceiveResponseR\bmessages\x12*\n" +
-	"\asession\x18\x04 \x01(\v2\x10.busd.v1.SessionR\asession\"\xf7\x01\n" +
+	"\asession\x18\x04 \x01(\v2\x10.busd.v1.SessionR\asession\x12%\n" +
+	"\x0eoutsized_bytes\x18\x05 \x01(\x03R\routsizedBytes\"\xf7\x01\n" +
 	"\x0eNumbersRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1a\n" +
 	"\bcounters\x18\x02 \x03(\x04R\bcounters\x12#\n" +
@@ -2988,13 +2998,13 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x14\n" +
 	"\x05fence\x18\x02 \x01(\x04R\x05fence\x123\n" +
 	"\x06states\x18\x03 \x03(\v2\x1b.busd.fragment.SessionStateR\x06states\x12\x14\n" +
-	"\x05clear\x18\x04 \x01(\bR\x05clear2\x9a\x1e\n" +
+	"\x05clear\x18\x04 \x01(\bR\x05clear2\x8a\x1e\n" +
 	"\x04Host\x129\n" +
 	"\x06Submit\x12\x15.busd.host.Submission\x1a\x14.busd.host.Submitted(\x010\x01\x125\n" +
 	"\x06Listen\x12\x18.busd.host.ListenRequest\x1a\x0f.busd.host.News0\x01\x122\n" +
 	"\x04Take\x12\x16.busd.host.TakeRequest\x1a\x10.busd.host.Taken0\x01\x12=\n" +
-	"\x11AcceptNextSession\x12\x16.busd.host.TakeRequest\x1a\x10.busd.host.Taken\x12C\n" +
-	"\fTakeDeferred\x12\x19.busd.host.NumbersRequest\x1a\x18.busd.v1.ReceiveResponse\x12<\n" +
+	"\x11AcceptNextSession\x12\x16.busd.host.TakeRequest\x1a\x10.busd.host.Taken\x12;\n" +
+	"\fTakeDeferred\x12\x19.busd.host.NumbersRequest\x1a\x10.busd.host.Taken\x12<\n" +
 	"\x06Cancel\x12\x19.busd.host.NumbersRequest\x1a\x17.busd.v1.SettleResponse\x128\n" +
 	"\x05Renew\x12\x17.busd.host.RenewRequest\x1a\x16.busd.v1.RenewResponse\x121\n" +
 	"\x04Peek\x12\x16.busd.host.PeekRequest\x1a\x11.busd.host.Peeked\x123\n" +
@@ -3013,8 +3023,8 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\fCloseSession\x12\x16.busd.host.SessionCall\x1a\x12.busd.host.Nothing\x129\n" +
 	"\bGetState\x12\x16.busd.host.SessionCall\x1a\x15.busd.v1.SessionState\x12<\n" +
 	"\tPeekState\x12\x18.busd.host.AcceptRequest\x1a\x15.busd.v1.SessionState\x126\n" +
-	"\bSetState\x12\x16.busd.host.SessionCall\x1a\x12.busd.host.Nothing\x12C\n" +
-	"\x0fTakeFromSession\x12\x16.busd.host.SessionCall\x1a\x18.busd.v1.ReceiveResponse\x12:\n" +
+	"\bSetState\x12\x16.busd.host.SessionCall\x1a\x12.busd.host.Nothing\x12;\n" +
+	"\x0fTakeFromSession\x12\x16.busd.host.SessionCall\x1a\x10.busd.host.Taken\x12:\n" +
 	"\fAwaitSession\x12\x16.busd.host.SessionCall\x1a\x12.busd.host.Nothing\x12M\n" +
 	"\fListSessions\x12\x1e.busd.host.ListSessionsRequest\x1a\x1d.busd.v1.ListSessionsResponse\x12@\n" +
 	"\vCopyRecords\x12\x1d.busd.host.CopyRecordsRequest\x1a\x12.busd.host.Records\x12B\n" +
@@ -3316,7 +3326,7 @@ var file_broker_hostpb_host_proto_depIdxs = []int32{
 	7,   // 126: busd.host.Host.Listen:output_type -> busd.host.News
 	10,  // 127: busd.host.Host.Take:output_type -> busd.host.Taken
 	10,  // 128: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
-	52,  // 129: busd.host.Host.TakeDeferred:output_type -> busd.v1.ReceiveResponse
+	10,  // 129: busd.host.Host.TakeDeferred:output_type -> busd.host.Taken
 	87,  // 130: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
 	88,  // 131: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
 	14,  // 132: busd.host.Host.Peek:output_type -> busd.host.Peeked
@@ -3334,7 +3344,7 @@ var file_broker_hostpb_host_proto_depIdxs = []int32{
 	92,  // 144: busd.host.Host.GetState:output_type -> busd.v1.SessionState
 	92,  // 145: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
 	0,   // 146: busd.host.Host.SetState:output_type -> busd.host.Nothing
-	52,  // 147: busd.host.Host.TakeFromSession:output_type -> busd.v1.ReceiveResponse
+	10,  // 147: busd.host.Host.TakeFromSession:output_type -> busd.host.Taken
 	0,   // 148: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
 	93,  // 149: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
 	35,  // 150: busd.host.Host.CopyRecords:output_type -> busd.host.Records

@@ -102,7 +102,7 @@ type HostClient interface {
 	// It answers once. As a stream, it knows when the messages' buffer is free again.
 	Take(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Taken], error)
 	AcceptNextSession(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (*Taken, error)
-	TakeDeferred(ctx context.Context, in *NumbersRequest, opts ...grpc.CallOption) (*api.ReceiveResponse, error)
+	TakeDeferred(ctx context.Context, in *NumbersRequest, opts ...grpc.CallOption) (*Taken, error)
 	Cancel(ctx context.Context, in *NumbersRequest, opts ...grpc.CallOption) (*api.SettleResponse, error)
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*api.RenewResponse, error)
 	Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*Peeked, error)
@@ -120,7 +120,7 @@ type HostClient interface {
 	GetState(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*api.SessionState, error)
 	PeekState(ctx context.Context, in *AcceptRequest, opts ...grpc.CallOption) (*api.SessionState, error)
 	SetState(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*Nothing, error)
-	TakeFromSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*api.ReceiveResponse, error)
+	TakeFromSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*Taken, error)
 	AwaitSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*Nothing, error)
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*api.ListSessionsResponse, error)
 	// For a change of routing.
@@ -239,9 +239,9 @@ func (c *hostClient) AcceptNextSession(ctx context.Context, in *TakeRequest, opt
 	return out, nil
 }
 
-func (c *hostClient) TakeDeferred(ctx context.Context, in *NumbersRequest, opts ...grpc.CallOption) (*api.ReceiveResponse, error) {
+func (c *hostClient) TakeDeferred(ctx context.Context, in *NumbersRequest, opts ...grpc.CallOption) (*Taken, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(api.ReceiveResponse)
+	out := new(Taken)
 	err := c.cc.Invoke(ctx, Host_TakeDeferred_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -419,9 +419,9 @@ func (c *hostClient) SetState(ctx context.Context, in *SessionCall, opts ...grpc
 	return out, nil
 }
 
-func (c *hostClient) TakeFromSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*api.ReceiveResponse, error) {
+func (c *hostClient) TakeFromSession(ctx context.Context, in *SessionCall, opts ...grpc.CallOption) (*Taken, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(api.ReceiveResponse)
+	out := new(Taken)
 	err := c.cc.Invoke(ctx, Host_TakeFromSession_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -842,7 +842,7 @@ type HostServer interface {
 	// It answers once. As a stream, it knows when the messages' buffer is free again.
 	Take(*TakeRequest, grpc.ServerStreamingServer[Taken]) error
 	AcceptNextSession(context.Context, *TakeRequest) (*Taken, error)
-	TakeDeferred(context.Context, *NumbersRequest) (*api.ReceiveResponse, error)
+	TakeDeferred(context.Context, *NumbersRequest) (*Taken, error)
 	Cancel(context.Context, *NumbersRequest) (*api.SettleResponse, error)
 	Renew(context.Context, *RenewRequest) (*api.RenewResponse, error)
 	Peek(context.Context, *PeekRequest) (*Peeked, error)
@@ -860,7 +860,7 @@ type HostServer interface {
 	GetState(context.Context, *SessionCall) (*api.SessionState, error)
 	PeekState(context.Context, *AcceptRequest) (*api.SessionState, error)
 	SetState(context.Context, *SessionCall) (*Nothing, error)
-	TakeFromSession(context.Context, *SessionCall) (*api.ReceiveResponse, error)
+	TakeFromSession(context.Context, *SessionCall) (*Taken, error)
 	AwaitSession(context.Context, *SessionCall) (*Nothing, error)
 	ListSessions(context.Context, *ListSessionsRequest) (*api.ListSessionsResponse, error)
 	// For a change of routing.
@@ -930,7 +930,7 @@ func (UnimplementedHostServer) Take(*TakeRequest, grpc.ServerStreamingServer[Tak
 func (UnimplementedHostServer) AcceptNextSession(context.Context, *TakeRequest) (*Taken, error) {
 	return nil, status.Error(codes.Unimplemented, "method AcceptNextSession not implemented")
 }
-func (UnimplementedHostServer) TakeDeferred(context.Context, *NumbersRequest) (*api.ReceiveResponse, error) {
+func (UnimplementedHostServer) TakeDeferred(context.Context, *NumbersRequest) (*Taken, error) {
 	return nil, status.Error(codes.Unimplemented, "method TakeDeferred not implemented")
 }
 func (UnimplementedHostServer) Cancel(context.Context, *NumbersRequest) (*api.SettleResponse, error) {
@@ -984,7 +984,7 @@ func (UnimplementedHostServer) PeekState(context.Context, *AcceptRequest) (*api.
 func (UnimplementedHostServer) SetState(context.Context, *SessionCall) (*Nothing, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetState not implemented")
 }
-func (UnimplementedHostServer) TakeFromSession(context.Context, *SessionCall) (*api.ReceiveResponse, error) {
+func (UnimplementedHostServer) TakeFromSession(context.Context, *SessionCall) (*Taken, error) {
 	return nil, status.Error(codes.Unimplemented, "method TakeFromSession not implemented")
 }
 func (UnimplementedHostServer) AwaitSession(context.Context, *SessionCall) (*Nothing, error) {

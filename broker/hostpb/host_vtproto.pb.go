@@ -340,6 +340,7 @@ func (m *Taken) CloneVT() *Taken {
 	r := new(Taken)
 	r.Visited = m.Visited
 	r.More = m.More
+	r.OutsizedBytes = m.OutsizedBytes
 	if rhs := m.Messages; rhs != nil {
 		if vtpb, ok := interface{}(rhs).(interface{ CloneVT() *api.ReceiveResponse }); ok {
 			r.Messages = vtpb.CloneVT()
@@ -2002,6 +2003,11 @@ func (m *Taken) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.OutsizedBytes != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.OutsizedBytes))
+		i--
+		dAtA[i] = 0x28
 	}
 	if m.Session != nil {
 		if vtmsg, ok := interface{}(m.Session).(interface {
@@ -4519,6 +4525,9 @@ func (m *Taken) SizeVT() (n int) {
 			l = proto.Size(m.Session)
 		}
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.OutsizedBytes != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.OutsizedBytes))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -7257,6 +7266,25 @@ func (m *Taken) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field OutsizedBytes", wireType)
+			}
+			m.OutsizedBytes = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.OutsizedBytes |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -13941,6 +13969,25 @@ func (m *Taken) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field OutsizedBytes", wireType)
+			}
+			m.OutsizedBytes = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.OutsizedBytes |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
