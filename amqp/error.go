@@ -31,7 +31,6 @@ const (
 	MessageSizeExceeded   Condition = "amqp:link:message-size-exceeded"
 	UnknownTransaction    Condition = "amqp:transaction:unknown-id"
 	TransactionRollback   Condition = "amqp:transaction:rollback"
-	TransactionTimeout    Condition = "amqp:transaction:timeout"
 )
 
 // An Error is why a delivery, link or connection failed.

@@ -20,17 +20,19 @@ const (
 // keeps alive.
 type Codec struct{}
 
-type generated interface {
+// A Decoder is a generated message, or stands in for one that is being read.
+type Decoder interface{ UnmarshalVTUnsafe([]byte) error }
+
+type encoder interface {
 	SizeVT() int
 	MarshalToSizedBufferVT([]byte) (int, error)
-	UnmarshalVTUnsafe([]byte) error
 }
 
 var standardCodec = encoding.GetCodecV2(proto.Name)
 
 // Borrowed has [Codec] decode into a buffer from [Buffers].
 type Borrowed struct {
-	Into   interface{ UnmarshalVTUnsafe([]byte) error }
+	Into   Decoder
 	buffer mem.Buffer
 }
 
@@ -52,7 +54,7 @@ func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 	if encoded, ok := v.(Encoded); ok {
 		return mem.BufferSlice(encoded), nil
 	}
-	m, ok := v.(generated)
+	m, ok := v.(encoder)
 	if !ok {
 		return standardCodec.Marshal(v)
 	}
@@ -73,7 +75,7 @@ func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
 		b.buffer = data.MaterializeToBuffer(Buffers)
 		return b.Into.UnmarshalVTUnsafe(b.buffer.ReadOnlyData())
 	}
-	m, ok := v.(generated)
+	m, ok := v.(Decoder)
 	if !ok {
 		return standardCodec.Unmarshal(data, v)
 	}

@@ -68,7 +68,7 @@ func (d *Door) unary(requests *Use, handle grpc.MethodHandler) grpc.MethodHandle
 				staying.Release()
 			}()
 			decode = func(request any) error {
-				err := d.readOnly(in, request.(decoder))
+				err := d.readOnly(in, request.(api.Decoder))
 				if _, waits := request.(interface{ GetWait() *durationpb.Duration }); waits && err == nil {
 					staying = requests.small.budget.Streams.Claim()
 					err = staying.Resize(StreamBytes + in.covers)

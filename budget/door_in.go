@@ -30,8 +30,6 @@ type wire interface {
 	RecvCompress() string
 }
 
-type decoder interface{ UnmarshalVTUnsafe([]byte) error }
-
 // A request is one that has begun to arrive.
 type request struct {
 	wire
@@ -110,7 +108,7 @@ func unreadable(err error) error {
 }
 
 // readOnly reads a plain call's request, which owns its bytes.
-func (d *Door) readOnly(h *Hold, into decoder) error {
+func (d *Door) readOnly(h *Hold, into api.Decoder) error {
 	r, err := nextRequest(h.ctx, d.MaxBytes)
 	if err != nil {
 		return unreadable(err)

@@ -79,17 +79,10 @@ func (e *enqueuer) load(m message) {
 
 func (e *enqueuer) dispatch(m message, postpone bool) {
 	e.load(m)
-	counter := e.number()
-	if at := e.decoded.ScheduledAt; at != nil && at.AsTime().UnixMicro() > e.Time {
+	switch counter, at := e.number(), e.decoded.ScheduledAt; {
+	case at != nil && at.AsTime().UnixMicro() > e.Time:
 		to := e.place(m, List{Kind: Scheduled}, counter)
 		extend(&to.run.Due, to.position, at.AsTime().UnixMicro())
-		return
-	}
-	e.activate(m, counter, postpone)
-}
-
-func (e *enqueuer) activate(m message, counter uint64, postpone bool) {
-	switch {
 	case postpone:
 		to := e.place(m, List{Kind: overflow}, counter)
 		extend(&to.run.Due, to.position, longAgo)

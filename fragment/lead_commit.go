@@ -2,7 +2,6 @@ package fragment
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/busd/busd/api"
@@ -10,13 +9,9 @@ import (
 	"github.com/busd/busd/store"
 )
 
-const (
-	// An entry takes no more once it has maxEntryBytes, or it would hold up
-	// raft's heartbeats and everything behind it.
-	maxEntryBytes = 2 << 20
-	// Senders wait while maxQueuedBytes of messages are waiting for the log.
-	maxQueuedBytes = 16 << 20
-)
+// An entry takes no more once it has maxEntryBytes, or it would hold up
+// raft's heartbeats and everything behind it.
+const maxEntryBytes = 2 << 20
 
 // A request is a command waiting for the log.
 type request struct {
@@ -42,72 +37,6 @@ func (r *request) finish(result *Result) {
 	if r.done != nil {
 		r.done(result)
 	}
-}
-
-// commitQueue holds requests in order of arrival.
-type commitQueue struct {
-	mu       sync.Mutex
-	arrived  sync.Cond
-	drained  sync.Cond
-	requests []*request
-	bytes    int
-	closed   bool
-	stopped  chan struct{}
-}
-
-func newCommitQueue() *commitQueue {
-	q := &commitQueue{stopped: make(chan struct{})}
-	q.arrived.L, q.drained.L = &q.mu, &q.mu
-	return q
-}
-
-// push never waits.
-func (q *commitQueue) push(requests ...*request) {
-	q.mu.Lock()
-	closed := q.closed
-	if !closed {
-		q.requests = append(q.requests, requests...)
-		for _, r := range requests {
-			q.bytes += r.bytes
-		}
-		q.arrived.Signal()
-	}
-	q.mu.Unlock()
-	if closed {
-		fail(requests, errStopped)
-	}
-}
-
-func (q *commitQueue) awaitRoom() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for q.bytes >= maxQueuedBytes && !q.closed {
-		q.drained.Wait()
-	}
-}
-
-// refill adds what has arrived to the requests in hand, and waits if that is
-// none. It returns none once the queue is closed and empty.
-func (q *commitQueue) refill(inHand []*request, doneBytes int) []*request {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.bytes -= doneBytes
-	q.drained.Broadcast()
-	for len(inHand)+len(q.requests) == 0 && !q.closed {
-		q.arrived.Wait()
-	}
-	inHand = append(inHand, q.requests...)
-	q.requests = nil
-	return inHand
-}
-
-func (q *commitQueue) close() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.closed = true
-	close(q.stopped)
-	q.arrived.Signal()
-	q.drained.Broadcast()
 }
 
 func fail(requests []*request, err *api.Error) {

@@ -70,3 +70,11 @@ func (l *Leader) seize(r *request, cmd *pb.Settle, s *list, m message) {
 	r.seized = true
 	r.end(cmd, s, s.locks.get(m.counter()), nil)
 }
+
+// Cancel removes scheduled messages, and returns an outcome for each.
+func (l *Leader) Cancel(id ID, counters []uint64) ([]Outcome, *api.Error) {
+	cmd := command(id)
+	cmd.Kind = &pb.Command_Cancel{Cancel: &pb.Cancel{Counters: counters}}
+	result := l.commit(&request{cmd: cmd})[0]
+	return result.outcomes, result.err
+}

@@ -187,9 +187,6 @@ func (n *Node) reportHealth() {
 // Addr is the node's gRPC address.
 func (n *Node) Addr() string { return n.addr }
 
-// AdvertisedAddr is the gRPC address that clients are told to use.
-func (n *Node) AdvertisedAddr() string { return n.advertised }
-
 // HTTPAddr is the node's HTTP address, if it has one.
 func (n *Node) HTTPAddr() string { return n.httpAddr }
 

@@ -33,9 +33,7 @@ func (c countingCodec) Unmarshal(data mem.BufferSlice, v any) error {
 
 type generated interface {
 	proto.Message
-	SizeVT() int
-	MarshalToSizedBufferVT([]byte) (int, error)
-	UnmarshalVTUnsafe([]byte) error
+	api.Decoder
 }
 
 type counted struct{ generated }

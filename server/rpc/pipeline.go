@@ -74,7 +74,7 @@ func pipeline[Request, Response any, R request[Request]](
 
 type request[T any] interface {
 	*T
-	UnmarshalVTUnsafe([]byte) error
+	api.Decoder
 }
 
 // read passes on a stream's requests, and ends it at the first error. take calls
