@@ -11,4 +11,10 @@
 // Waiting always ends. A hold gives up what it has before it waits. Work that
 // other nodes hand over has pools of its own, which wait only for the disk. And
 // a [Peer] that is too slow with what it holds is disconnected once others wait.
+//
+// Files:
+//
+//	shares                  budget.go pool.go hold.go metrics.go
+//	slow clients            peer.go read.go
+//	gRPC within the budget  door*.go
 package budget

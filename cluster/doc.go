@@ -11,5 +11,14 @@
 //
 // A [Group] routes requests to a store's leader, and holds them through an election.
 //
+// Files:
+//
+//	the node             cluster.go ready.go join.go
+//	links                link.go port.go peer.go
+//	the way to a leader  group.go office.go
+//	the layout           layout.go region.go steward.go placement.go
+//	closing the gap      survey.go tend.go succession.go keep.go
+//	for operators        describe.go recover.go
+//
 // Lock order: Cluster.stewarding, Cluster.adopting, Cluster.mu. Under mu a keeper is only asked for its status.
 package cluster

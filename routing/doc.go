@@ -3,4 +3,10 @@
 //
 // [Plan] turns settings into a routing, a [Table] applies one, and a [Change]
 // says which keys move between two. docs/partitioning.md has the rules.
+//
+// Files:
+//
+//	making a routing  plan*.go receiving.go group.go
+//	applying it       table.go pool.go slots.go partitioner.go region.go explain.go
+//	changing it       change.go
 package routing

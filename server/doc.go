@@ -6,3 +6,11 @@
 //	defer node.Close()
 //	c, err := client.New(node.Addr())
 package server
+
+// Files:
+//
+//	starting              node.go config.go datadir.go memory.go topology.go clock.go
+//	other nodes           cluster*.go
+//	credentials           security.go tls.go
+//	ports besides gRPC's  http.go console.go metrics.go azure.go
+//	a stopped node        check.go repair.go restore.go

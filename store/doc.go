@@ -20,4 +20,15 @@
 //
 // A replica whose files are damaged stays shut. It is replaced by a blank one
 // under a new id or, if it has no peers, [Inspect] gives the means to salvage or discard it.
+//
+// Files:
+//
+//	opening               options.go create.go format.go disk.go replica.go keeper*.go errors.go
+//	proposing             office.go entry.go clock.go sleep*.go
+//	the log               log*.go retention.go
+//	applying and reading  fsm.go tx.go recent.go journal.go reader.go blob_cursor.go
+//	where bytes lie       keys.go pack*.go directio_*.go segments.go islands.go reclaim.go space.go
+//	other replicas        transport.go calls*.go vote.go handover.go membership.go copy_*.go
+//	faults                fence.go fs.go witness.go presence.go tables.go files.go
+//	offline               examine.go export.go repair*.go
 package store

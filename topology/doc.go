@@ -4,4 +4,11 @@
 // [Read] gives a [File], [File.Plan] checks it and finds what differs, and
 // [Plan.Apply] makes the changes. [Export] is the reverse. The package serves busd
 // and busctl, and is not public API.
+//
+// Files:
+//
+//	reading              file.go yaml.go json.go emulator.go problems.go
+//	settings, both ways  settings.go keys.go value.go
+//	planning             check.go plan.go partitions.go
+//	acting               apply.go export.go
 package topology

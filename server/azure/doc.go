@@ -8,6 +8,12 @@
 //	ENTITY                sends (send.go), or deliveries and settlements (receive.go, settle.go)
 //	a coordinator         transactions (transaction.go)
 //
+// Under those lie:
+//
+//	connections  server.go connection.go address.go memory.go limits.go errors.go
+//	links        pipeline.go request.go session.go coordinator.go
+//	messages     message_in.go message_out.go value.go go_values.go
+//
 // A connection's reader converts what arrives and queues it in the link's pipeline,
 // which gives the broker all that has gathered in one call. Work that is part of a
 // transaction is recorded by the reader itself, so that no commit can overtake it.
