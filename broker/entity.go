@@ -2,12 +2,10 @@ package broker
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog"
@@ -41,17 +39,6 @@ type entity struct {
 	// relays number the plain sends in a cluster.
 	relays  sync.Pool
 	traffic traffic
-}
-
-// A version is one definition of an entity. latest ends when there is a newer.
-type version struct {
-	*catalogpb.Entity
-	of *entity
-	// table is nil for a subscription. previous and coming are those of a change of routing, if it has had or is having one.
-	table, previous, coming *routing.Table
-	published               time.Time
-	latest                  context.Context
-	replace                 context.CancelFunc
 }
 
 func (e *entity) definition() *catalogpb.Entity { return e.current.Load().Entity }
@@ -191,65 +178,6 @@ func (b *Broker) entityByID(id uint64) *entity {
 
 func notFound(kind api.Kind, name string) error {
 	return api.ErrNotFound.Withf("%s %q does not exist", kind.Noun(), name)
-}
-
-// publish makes a version of an entity the one that requests see. It must be called with mu held.
-func (b *Broker) publish(definition *catalogpb.Entity) {
-	e := b.byID[definition.Id]
-	next := &version{Entity: definition, published: time.Now()}
-	next.latest, next.replace = context.WithCancel(context.Background())
-	next.table, next.previous, next.coming = tableOf(definition.Routing), tableOf(definition.Previous), tableOf(definition.Handover.GetTo())
-	if e != nil {
-		for _, hub := range e.hubs {
-			hub.grow(len(definition.Stores))
-		}
-		next.of = e
-		last := e.current.Swap(next)
-		last.replace()
-		e.lookAfterMoves(last.Stores)
-	} else if !definition.Deleted {
-		e = &entity{broker: b, topic: b.byID[definition.Topic], subscriptions: map[uint64]*entity{}}
-		next.of = e
-		e.current.Store(next)
-		for kind := range e.hubs {
-			e.hubs[kind] = newHub(len(definition.Stores))
-		}
-		b.byID[definition.Id], b.byName[catalog.Fold(definition.Name)] = e, e
-		if e.topic != nil {
-			e.topic.subscriptions[definition.Id] = e
-		}
-	}
-	switch {
-	case e == nil:
-	case definition.Deleted:
-		b.withdraw(e)
-	default:
-		e.touch()
-		b.pumps.wakeForwarding(e)
-	}
-}
-
-func tableOf(stored *catalogpb.Routing) *routing.Table {
-	if stored == nil {
-		return nil
-	}
-	return routing.New(stored)
-}
-
-func (b *Broker) withdraw(e *entity) {
-	id := e.definition().Id
-	delete(b.byID, id)
-	if name := catalog.Fold(e.name()); b.byName[name] == e {
-		delete(b.byName, name)
-	}
-	if e.topic != nil {
-		delete(e.topic.subscriptions, id)
-	}
-	for _, subscription := range e.subscriptions {
-		deleted := subscription.definition().CloneVT()
-		deleted.Deleted = true
-		b.publish(deleted)
-	}
 }
 
 func (b *Broker) announce(id fragment.ID, list fragment.List) {

@@ -27,7 +27,7 @@ func (b *Broker) Import(request *api.ImportRequest) (*api.ImportResponse, error)
 		return nil, err
 	}
 	r.entity.touch()
-	v, closed := root.open()
+	v, closed := root.awaitRouting()
 	source, tried := slices.Concat([]byte("import"), request.Id), &attempts{}
 	if b.changedSince(v.Routing.Since) {
 		tried.routedBy = new(uint32(0))

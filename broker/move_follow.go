@@ -57,14 +57,7 @@ func (e *entity) stuck(index uint32) bool {
 }
 
 // awaitSwitch spares a send the breaking of its stream, for as long as a seal should last.
-func (e *entity) awaitSwitch() {
-	for v := e.current.Load(); v.Sealed() && time.Since(v.published) < maxSeal; v = e.current.Load() {
-		select {
-		case <-v.latest.Done():
-		case <-time.After(maxSeal - time.Since(v.published)):
-		}
-	}
-}
+func (e *entity) awaitSwitch() { e.outwait(maxSeal, (*version).Sealed) }
 
 // leaderOf is nil unless some fragments are all on one store, which this node leads.
 func (e *entity) leaderOf(first uint32, others []uint32) *fragment.Leader {

@@ -27,19 +27,13 @@ func (e *entity) errRerouting() *api.Error {
 	return api.ErrStoreUnavailable.Withf("%q is in the middle of a change of its fragments, which waits for a store or the catalog", e.root().name())
 }
 
-// open returns the version by which sends to the entity's queue or topic go, once that takes any.
-func (e *entity) open() (*version, *api.Error) {
-	for {
-		v := e.root().current.Load()
-		if !v.Handover.GetSealed() || v.Deleted {
-			return v, nil
-		}
-		select {
-		case <-v.latest.Done():
-		case <-time.After(maxReroute - time.Since(v.published)):
-			return v, e.errRerouting()
-		}
+// awaitRouting returns the version by which sends to the entity's queue or topic go, once that takes any.
+func (e *entity) awaitRouting() (*version, *api.Error) {
+	v, open := e.outwait(maxReroute, func(v *version) bool { return v.Handover.GetSealed() && !v.Deleted })
+	if !open {
+		return v, e.errRerouting()
 	}
+	return v, nil
 }
 
 // A detour bounds one request's attempts after [api.ErrRerouted].

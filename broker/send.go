@@ -2,13 +2,12 @@ package broker
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"sync"
 
 	"github.com/busd/busd/api"
-	"github.com/busd/busd/fragment"
 	"github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/routing"
 )
 
 // A Sending is a frame on its way to its fragments.
@@ -58,6 +57,7 @@ func (b *Broker) checkSend(name string, frame *api.SendFrame) (*entity, error) {
 	return e, api.OrNil(cmp.Or(e.checkSendable(), e.checkSplit(frame)))
 }
 
+// startSend hands a frame's messages to the leaders of their stores, and does not wait for the disk.
 func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*Sending, error) {
 	e, err := b.checkSend(name, frame)
 	if err != nil {
@@ -65,7 +65,7 @@ func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*
 	}
 	e.touch()
 	e.awaitSwitch()
-	v, closed := e.open()
+	v, closed := e.awaitRouting()
 	if closed != nil {
 		return nil, closed
 	}
@@ -97,6 +97,14 @@ func checkFrame(frame *api.SendFrame) error {
 	return api.CheckBatch(len(frame.Messages), bytes)
 }
 
+// checkSplit refuses a sender who goes by the layout of a former entity of the name.
+func (e *entity) checkSplit(frame *api.SendFrame) *api.Error {
+	if frame.SplitByKey && e.definition().Routing.GetKeyExpr() != "" {
+		return api.ErrUnavailable.Withf("%q has been made anew with a key expression, whose order this sender would not have kept; send again", e.name())
+	}
+	return nil
+}
+
 // split checks each message and gives it to a share.
 func (s *Sending) split() {
 	e, v := s.entity, s.version
@@ -108,25 +116,11 @@ func (s *Sending) split() {
 		s.admitBatches()
 	}
 	for position, turn := range s.turns() {
+		route, wanted := s.check(position, &m)
+		if !wanted {
+			continue
+		}
 		encoded := s.frame.Messages[position]
-		if first := s.recalled.result(s.frame.Number, position); first != nil {
-			s.results[position] = api.SendResult{Sequence: first.Sequence, Duplicate: first.Duplicate}
-			s.known++
-			continue
-		}
-		if s.results[position].Error != nil {
-			continue
-		}
-		route, err := e.inspect(v, encoded, &m)
-		if err == nil {
-			err = s.recalled.check(s.frame.Number, &m)
-		}
-		if err == nil && !s.whole() {
-			err = s.room.claim(len(encoded))
-		}
-		if s.results[position].Error = err; err != nil {
-			continue
-		}
 		if route.Fixed {
 			s.share(ordered, route.Fragment, true, turn).add(v, route, &m, encoded, position)
 			continue
@@ -142,6 +136,26 @@ func (s *Sending) split() {
 		}
 		rotated.add(v, route, &m, encoded, position)
 	}
+}
+
+// check decodes and routes a message. One that is not to be stored gets its result here.
+func (s *Sending) check(position int, m *api.Message) (route routing.Route, wanted bool) {
+	encoded, result := s.frame.Messages[position], &s.results[position]
+	if first := s.recalled.result(s.frame.Number, position); first != nil {
+		*result = api.SendResult{Sequence: first.Sequence, Duplicate: first.Duplicate}
+		s.known++
+		return route, false
+	}
+	if result.Error == nil {
+		route, result.Error = s.entity.inspect(s.version, encoded, m)
+	}
+	if result.Error == nil {
+		result.Error = s.recalled.check(s.frame.Number, m)
+	}
+	if result.Error == nil && !s.whole() {
+		result.Error = s.room.claim(len(encoded))
+	}
+	return route, result.Error == nil
 }
 
 func (s *Sending) share(shares []*share, index uint32, ordered bool, turn uint64) *share {
@@ -178,100 +192,4 @@ func (s *Sending) origin(p *share) *fragmentpb.Origin {
 		origin.Previous, *previous = *previous, s.frame.Number
 	}
 	return origin
-}
-
-// Wait returns a result for each message, once each is on disk or has failed.
-// After an error the sender must resend its unanswered frames on a new stream.
-func (s *Sending) Wait() ([]*api.SendResult, error) {
-	defer s.room.release()
-	for moved := true; moved; moved = s.failOver() {
-		s.pending.Wait()
-		if err := s.interruption(); err != nil {
-			return nil, err
-		}
-	}
-	var stored, duplicates int
-	for _, p := range s.shares {
-		if p.err != nil {
-			if p.err = s.entity.blame(p.Fragment.Index, p.err); p.unsure {
-				p.err = p.err.Unsure()
-			}
-		}
-		for i, position := range p.positions {
-			result := &s.results[position]
-			if result.Error = p.err; p.err != nil {
-				continue
-			}
-			outcome := p.outcomes[i]
-			result.Sequence, result.Duplicate, result.Error = outcome.Sequence, outcome.Duplicate, outcome.Err
-			if outcome.Duplicate {
-				duplicates++
-			} else if outcome.Err == nil {
-				stored++
-			}
-		}
-	}
-	if s.entity != nil {
-		if s.sender == nil {
-			s.entity.unanswered.Add(-1)
-		}
-		s.entity.broker.metrics.sent(stored, duplicates, len(s.results)-stored-duplicates-s.known)
-	}
-	results := make([]*api.SendResult, len(s.results))
-	for i := range results {
-		results[i] = &s.results[i]
-	}
-	return results, nil
-}
-
-// abandon is in place of Wait, for a frame that is about to be resent.
-func (s *Sending) abandon() {
-	s.pending.Wait()
-	s.room.release()
-}
-
-// interruption is a failure that the sender mends by resending in order: to the
-// store's next leader, which knows what the last one stored, or through another node.
-func (s *Sending) interruption() *api.Error {
-	for _, p := range s.shares {
-		if p.err.Is(api.ErrRerouted) && s.entity.stuck(p.Fragment.Index) {
-			p.err = s.entity.errRerouting()
-			continue
-		}
-		if p.err == nil || s.sender == nil {
-			continue
-		}
-		if p.err.Is(api.ErrRerouted) {
-			return errStreamRerouted
-		}
-		if p.err.Is(fragment.ErrBrokenChain) || p.err.NodeIsolated && !s.sender.relayed && (p.ordered || s.entity.checkReachable() != nil) {
-			return p.err.Unsure()
-		}
-		if slot := s.entity.slot(p.Fragment.Index); slot.expectsAnother(p.err) {
-			return api.ErrUnavailable.Withf("the leader of store %d has changed; resend from the oldest unanswered frame", slot.ID()).Unsure()
-		}
-	}
-	return s.broken
-}
-
-// failOver sends the keyless shares whose store failed them to another, and
-// reports whether there were any. If the failure left the outcome unknown, this
-// is the one case in which a message may be stored twice.
-func (s *Sending) failOver() bool {
-	var moved []*share
-	for _, p := range s.shares {
-		if p.ordered || p.err == nil || !errors.Is(p.err, api.ErrStoreUnavailable) && !errors.Is(p.err, api.ErrDiskFull) {
-			continue
-		}
-		p.unsure = p.unsure || p.err.OutcomeUnknown
-		p.failed = append(p.failed, s.entity.slot(p.Fragment.Index))
-		if index, ok := s.entity.rotate(p.ring, p.turn, p.failed); ok {
-			p.Fragment.Index = index
-			moved = append(moved, p)
-		}
-	}
-	if len(moved) > 0 {
-		s.submit(moved)
-	}
-	return len(moved) > 0
 }

@@ -64,11 +64,3 @@ func (b *Broker) placeAroundPins(definition *catalogpb.Entity, width uint32, up,
 	}
 	return nil
 }
-
-// checkSplit refuses a sender who goes by the layout of a former entity of the name.
-func (e *entity) checkSplit(frame *api.SendFrame) *api.Error {
-	if frame.SplitByKey && e.definition().Routing.GetKeyExpr() != "" {
-		return api.ErrUnavailable.Withf("%q has been made anew with a key expression, whose order this sender would not have kept; send again", e.name())
-	}
-	return nil
-}

@@ -110,7 +110,7 @@ func (all *Committing) followRouting(d *detour) bool {
 	for i := range all.commits {
 		if c := &all.commits[i]; met(*c) {
 			c.response = nil
-			if _, err := c.entity.open(); err != nil {
+			if _, err := c.entity.awaitRouting(); err != nil {
 				c.fail(err)
 			} else if c.routedBy != nil {
 				if err := c.route(true); err != nil {
@@ -201,7 +201,7 @@ func (b *Broker) locate(request *api.CommitRequest, c *commit, retry bool) *api.
 // route chooses the fragment of a transaction that holds no lock.
 func (c *commit) route(retry bool) *api.Error {
 	e := c.entity
-	v, err := e.open()
+	v, err := e.awaitRouting()
 	if err != nil {
 		return err
 	}
