@@ -39,7 +39,7 @@ func (c *Cluster) look() survey {
 
 func (c *Cluster) report() *pb.Report {
 	r := &pb.Report{
-		Node: c.opts.Node, Fit: c.loaded && !c.stopping && !c.adrift && !c.isolated() && !c.unreachable(), Stopping: c.stopping,
+		Node: c.opts.Node, Fit: c.loaded && !c.stopping && !c.adrift && !c.isolated() && !c.unreachable(),
 		Lost: c.lost(), LayoutVersion: c.layout.GetVersion(), Replicas: map[uint32]*pb.Replica{},
 	}
 	for id, g := range c.groups {

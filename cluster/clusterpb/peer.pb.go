@@ -296,8 +296,7 @@ type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  *catalogpb.Node        `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// It has the catalog, reaches most nodes and is reached by them, and is not stopping.
-	Fit      bool `protobuf:"varint,2,opt,name=fit,proto3" json:"fit,omitempty"`
-	Stopping bool `protobuf:"varint,3,opt,name=stopping,proto3" json:"stopping,omitempty"`
+	Fit bool `protobuf:"varint,2,opt,name=fit,proto3" json:"fit,omitempty"`
 	// By store.
 	Replicas      map[uint32]*Replica `protobuf:"bytes,4,rep,name=replicas,proto3" json:"replicas,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	LayoutVersion uint64              `protobuf:"varint,5,opt,name=layout_version,json=layoutVersion,proto3" json:"layout_version,omitempty"`
@@ -349,13 +348,6 @@ func (x *Report) GetNode() *catalogpb.Node {
 func (x *Report) GetFit() bool {
 	if x != nil {
 		return x.Fit
-	}
-	return false
-}
-
-func (x *Report) GetStopping() bool {
-	if x != nil {
-		return x.Stopping
 	}
 	return false
 }
@@ -912,11 +904,10 @@ const file_cluster_clusterpb_peer_proto_rawDesc = "" +
 	"\x04node\x18\x03 \x01(\v2\x12.busd.catalog.NodeR\x04node\x12,\n" +
 	"\x06layout\x18\x04 \x01(\v2\x14.busd.catalog.LayoutR\x06layout\x12\x14\n" +
 	"\x05empty\x18\x05 \x01(\bR\x05empty\"\x0e\n" +
-	"\fWatchRequest\"\xdb\x02\n" +
+	"\fWatchRequest\"\xbf\x02\n" +
 	"\x06Report\x12&\n" +
 	"\x04node\x18\x01 \x01(\v2\x12.busd.catalog.NodeR\x04node\x12\x10\n" +
-	"\x03fit\x18\x02 \x01(\bR\x03fit\x12\x1a\n" +
-	"\bstopping\x18\x03 \x01(\bR\bstopping\x12>\n" +
+	"\x03fit\x18\x02 \x01(\bR\x03fit\x12>\n" +
 	"\breplicas\x18\x04 \x03(\v2\".busd.cluster.Report.ReplicasEntryR\breplicas\x12%\n" +
 	"\x0elayout_version\x18\x05 \x01(\x04R\rlayoutVersion\x12,\n" +
 	"\x06layout\x18\x06 \x01(\v2\x14.busd.catalog.LayoutR\x06layout\x12\x12\n" +

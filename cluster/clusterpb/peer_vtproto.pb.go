@@ -112,7 +112,6 @@ func (m *Report) CloneVT() *Report {
 	}
 	r := new(Report)
 	r.Fit = m.Fit
-	r.Stopping = m.Stopping
 	r.LayoutVersion = m.LayoutVersion
 	if rhs := m.Node; rhs != nil {
 		if vtpb, ok := interface{}(rhs).(interface{ CloneVT() *catalogpb.Node }); ok {
@@ -680,16 +679,6 @@ func (m *Report) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			i--
 			dAtA[i] = 0x22
 		}
-	}
-	if m.Stopping {
-		i--
-		if m.Stopping {
-			dAtA[i] = 1
-		} else {
-			dAtA[i] = 0
-		}
-		i--
-		dAtA[i] = 0x18
 	}
 	if m.Fit {
 		i--
@@ -1346,9 +1335,6 @@ func (m *Report) SizeVT() (n int) {
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	if m.Fit {
-		n += 2
-	}
-	if m.Stopping {
 		n += 2
 	}
 	if len(m.Replicas) > 0 {
@@ -2216,26 +2202,6 @@ func (m *Report) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Fit = bool(v != 0)
-		case 3:
-			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Stopping", wireType)
-			}
-			var v int
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return protohelpers.ErrIntOverflow
-				}
-				if iNdEx >= l {
-					return io.ErrUnexpectedEOF
-				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				v |= int(b&0x7F) << shift
-				if b < 0x80 {
-					break
-				}
-			}
-			m.Stopping = bool(v != 0)
 		case 4:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Replicas", wireType)
@@ -4239,26 +4205,6 @@ func (m *Report) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.Fit = bool(v != 0)
-		case 3:
-			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Stopping", wireType)
-			}
-			var v int
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return protohelpers.ErrIntOverflow
-				}
-				if iNdEx >= l {
-					return io.ErrUnexpectedEOF
-				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				v |= int(b&0x7F) << shift
-				if b < 0x80 {
-					break
-				}
-			}
-			m.Stopping = bool(v != 0)
 		case 4:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Replicas", wireType)
