@@ -28,7 +28,7 @@ const (
 	maxQueuedBytes = 16 << 20
 	// An operation that nobody waits for gathers company for lingerTime. Each would
 	// otherwise take an fsync, behind which those who do wait would have to queue.
-	lingerTime = 2 * time.Millisecond
+	lingerTime = 10 * time.Millisecond
 	// A stream with nothing to do is closed after idleTime.
 	idleTime = time.Minute
 )
