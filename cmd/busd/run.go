@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -68,6 +69,7 @@ func (r *runCommand) Run(cli *commands) error {
 		return err
 	}
 	limitHeap(node)
+	go debug.FreeOSMemory() // an idle node would keep the garbage of its start for minutes
 	log.Info("listening", "grpc", node.Addr(), "http", node.HTTPAddr(), "data", cli.Data)
 	printAzureSetup(os.Stdout, node)
 
