@@ -24,7 +24,7 @@ const (
 	// ampleMemTables is shared among the stores. More would not make them faster.
 	ampleMemTables = 32 << 20
 	// entryBytes is a store's buffers for log entries, and replicaBytes those for its links to other nodes.
-	entryBytes, replicaBytes = 6 << 20, 8 << 20
+	entryBytes, replicaBytes = 5 << 20, 8 << 20
 
 	// minLaneBytes lets a few ordinary messages pass at once.
 	minLaneBytes = 6 << 20
@@ -87,7 +87,7 @@ func Ample() *Budget {
 }
 
 func (o Options) working() int64 {
-	each := int64(entryBytes)
+	each := entryBytes + int64(o.MemTableBytes(o.Stores)) // the latter for the newest blobs of its packs
 	if o.Clustered {
 		each += replicaBytes
 	}

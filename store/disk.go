@@ -23,6 +23,8 @@ type disk struct {
 	segments *segments
 	packs    *packs
 	db       *pebble.DB
+	// unchecked are the packs that opening has left to be checked while the store serves.
+	unchecked []*pack
 	// cache is set while Pebble runs. A fence strands its goroutines and memtables.
 	cache atomic.Pointer[pebble.Cache]
 }

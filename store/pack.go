@@ -33,6 +33,7 @@ type packs struct {
 	placing sync.Mutex
 	// highest spares later blobs the search for a place.
 	highest atomic.Uint64
+	tail    tail
 
 	// mu is shared by those who read packs.
 	mu       sync.RWMutex
@@ -112,6 +113,17 @@ func (p *packs) list() []*pack {
 	return list
 }
 
+// oldest lists the first packs that fit in so many bytes, and reports whether those are all.
+func (p *packs) oldest(bytes int64) (_ []*pack, all bool) {
+	list := p.list()
+	for i, k := range list {
+		if bytes -= k.record.Length; bytes < 0 {
+			return list[:i], false
+		}
+	}
+	return list, true
+}
+
 func (p *packs) where(wanted func(*pack) bool) (found []*pack) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
@@ -130,6 +142,7 @@ func (p *packs) free(b *pebble.Batch, id BlobID) bool {
 		return false
 	}
 	p.disk.check(b.Delete(placeKey(id), nil))
+	p.tail.free(place)
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	if k := p.byNumber[place.Pack]; k != nil && k.live.Load() > 0 {

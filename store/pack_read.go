@@ -57,6 +57,10 @@ func (p *packs) placesIn(k *pack) iter.Seq2[BlobID, *storepb.Place] {
 func (p *packs) lend(place *storepb.Place, from, to uint32, use func([]byte)) bool {
 	buffer := scratch.Get().(*[]byte)
 	defer scratch.Put(buffer)
+	if p.tail.read(place, from, to, buffer) {
+		use(*buffer)
+		return true
+	}
 	part, err := p.read(place, from, to, buffer)
 	if errors.Is(err, errPackGone) {
 		return false

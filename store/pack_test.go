@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/binary"
+	"errors"
 	"io"
 	"maps"
 	"math/rand/v2"
@@ -44,24 +45,61 @@ func sparing(tx *Tx) uint64 {
 
 func TestAnyPartOfAPackedBlobIsRead(t *testing.T) {
 	opts := testOptions(vfs.Default) // whose writes must be aligned
-	opts.Dir = t.TempDir()
+	opts.Dir, opts.MemTableBytes = t.TempDir(), 1<<20
 	s := mustCreate(t, opts)
 	const size = 3*checksumBytes + 777
 	fill(t, s, 1, 3, size)
 	require.Len(t, packFiles(opts), 1)
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
-		from, to := random.Uint32N(size+1), random.Uint32N(size+1)
-		from, to = min(from, to), max(from, to)
-		var part []byte
-		require.NoError(t, s.View(func(r Reader) {
-			for _, value := range r.Scan(itemKey(2), itemKey(3)) {
-				r.BlobPart(decodeItem(r, value).ID, from, to, func(b []byte) { part = append([]byte{}, b...) })
-			}
-		}))
-		require.Equal(t, body(2, size)[from:to], part)
+	for _, inMemory := range []int{3, 0} {
+		require.Len(t, s.disk.packs.tail.loads, inMemory)
+		for range 200 {
+			from, to := random.Uint32N(size+1), random.Uint32N(size+1)
+			from, to = min(from, to), max(from, to)
+			var part []byte
+			require.NoError(t, s.View(func(r Reader) {
+				for _, value := range r.Scan(itemKey(2), itemKey(3)) {
+					r.BlobPart(decodeItem(r, value).ID, from, to, func(b []byte) { part = append([]byte{}, b...) })
+				}
+			}))
+			require.Equal(t, body(2, size)[from:to], part)
+		}
+		require.NoError(t, s.Close())
+		s = mustOpen(t, opts)
 	}
 	require.NoError(t, s.Close())
+}
+
+func TestOnlyTheNewestLiveBlobsStayInMemory(t *testing.T) {
+	opts := testOptions(vfs.NewMem())
+	opts.MemTableBytes = 4 * loadStep
+	s := mustCreate(t, opts)
+	fill(t, s, 1, 10, loadStep/2)
+	require.Len(t, s.disk.packs.tail.loads, 4)
+	require.Equal(t, span(1, 10), items(t, s))
+	_, err := s.Propose(step(11, 10, 1))
+	require.NoError(t, err)
+	require.Len(t, s.disk.packs.tail.loads, 1)
+	require.Equal(t, span(10, 11), items(t, s))
+	require.NoError(t, s.Close())
+}
+
+func TestAStoreWithManyPacksChecksTheOldestWhileItServes(t *testing.T) {
+	opts := testOptions(vfs.NewMem())
+	s := mustCreate(t, opts)
+	fill(t, s, 1, fileCheckBytes>>20+1, 1<<20)
+	require.NoError(t, s.Close())
+	f, err := opts.FS.OpenReadWrite(opts.FS.PathJoin(opts.Dir, packName(1)), vfs.WriteCategoryUnspecified)
+	require.NoError(t, err)
+	_, err = f.WriteAt([]byte("harm"), 12<<20)
+	require.NoError(t, errors.Join(err, f.Close()))
+
+	if s, err = Open(opts, ring); err == nil { // or the check has beaten the election
+		eventually(t, func() bool { return s.Member.Err() != nil }, "the check")
+		err = s.Close()
+	}
+	require.ErrorIs(t, err, ErrDamaged)
+	require.ErrorContains(t, err, packName(1))
 }
 
 func TestStragglersLeaveTheirPacksThroughAnyPowerLoss(t *testing.T) {

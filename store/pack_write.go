@@ -18,24 +18,40 @@ var pageBytes = os.Getpagesize()
 // checksumBytes is the least that is read of a blob.
 const checksumBytes = 8 << 10
 
-// A load is blobs on their way to a pack.
+// A load is the blobs of one write to a pack.
 type load struct {
 	data   []byte
 	ids    []BlobID
 	places []*storepb.Place
+
+	// These are for the tail: where data was written, and how many of its blobs have been freed.
+	pack   uint64
+	offset int64
+	freed  int
 }
 
-var loads = sync.Pool{New: func() any { return new(load) }}
+// A load's room is a multiple of loadStep. spareLoads has a pool for each of the usual sizes.
+const loadStep = 64 << 10
 
-// newLoad has room for so many bytes, from the start of a page.
+var spareLoads [64]sync.Pool
+
+// newLoad has room for so many bytes and their padding, from the start of a page.
 func newLoad(bytes int) *load {
-	l := loads.Get().(*load)
-	if bytes += pageBytes; cap(l.data) < bytes {
-		room := make([]byte, bytes+bytes/4+pageBytes)
-		l.data = room[-uintptr(unsafe.Pointer(&room[0]))%uintptr(pageBytes):]
+	steps := (bytes+pageBytes)/loadStep + 1
+	if steps < len(spareLoads) {
+		if l, ok := spareLoads[steps].Get().(*load); ok {
+			return l
+		}
 	}
-	l.data, l.ids, l.places = l.data[:0], l.ids[:0], l.places[:0]
-	return l
+	room := make([]byte, steps*loadStep+pageBytes)
+	return &load{data: room[-uintptr(unsafe.Pointer(&room[0]))%uintptr(pageBytes):][: 0 : steps*loadStep]}
+}
+
+func (l *load) recycle() {
+	if steps := cap(l.data) / loadStep; steps < len(spareLoads) {
+		*l = load{data: l.data[:0], ids: l.ids[:0], places: l.places[:0]}
+		spareLoads[steps].Put(l)
+	}
 }
 
 func (l *load) add(id BlobID, pieces [][]byte) {
@@ -60,7 +76,6 @@ type packWriter struct {
 // write returns once a load is on disk, and adds its places to b. It must be called
 // with writing held, and that must be kept until b is committed.
 func (p *packs) write(l *load, b *pebble.Batch) {
-	defer loads.Put(l)
 	d := p.disk
 	if p.newest == nil || p.newest.record.Length >= d.space.packBytes() {
 		p.begin(l.ids[0])
@@ -72,8 +87,9 @@ func (p *packs) write(l *load, b *pebble.Batch) {
 	d.check(w.file.SyncData())
 	d.space.spend(len(l.data))
 
+	l.pack, l.offset = w.number, w.record.Length
 	for i, place := range l.places {
-		place.Pack, place.Offset = w.number, w.record.Length+place.Offset
+		place.Pack, place.Offset = l.pack, l.offset+place.Offset
 		d.put(b, placeKey(l.ids[i]), place)
 		w.add(weight(place))
 	}
@@ -82,10 +98,10 @@ func (p *packs) write(l *load, b *pebble.Batch) {
 	w.record.Length += int64(len(l.data))
 	d.put(b, packKey(w.number), w.record)
 	p.highest.Store(max(p.highest.Load(), w.record.Last))
+	p.tail.keep(l, int(d.space.memTable))
 }
 
-// begin starts a pack, if it can in the file of one that has emptied: overwriting costs
-// the disk least. If none has, a backlog is growing, which need not fill the page cache.
+// begin starts a pack, if it can in the file of one that has emptied: overwriting costs the disk least.
 func (p *packs) begin(first BlobID) {
 	p.retire()
 	d, w := p.disk, &packWriter{pack: &pack{number: p.next, record: &storepb.Pack{First: uint64(first)}}}
@@ -97,9 +113,9 @@ func (p *packs) begin(first BlobID) {
 		if room := d.space.room(); room.Free >= 2*room.Reserve {
 			_ = w.file.Preallocate(0, d.space.packBytes()) // not every file system can
 		}
-		bypassCache(w.file)
 	}
 	d.check(err)
+	bypassCache(w.file)
 	d.check(syncDir(d.fs, d.opts.Dir))
 
 	p.mu.Lock()

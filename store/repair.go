@@ -34,7 +34,7 @@ type Wreck[R any] struct {
 func Inspect[R any](opts Options, machine func() Machine[R]) (*Wreck[R], error) {
 	s, err := Open(opts, machine())
 	if err == nil {
-		_ = s.disk.guard(func() { s.disk.check(s.disk.checkFiles(math.MaxUint64)) }) // Close returns the fault
+		_ = s.disk.guard(func() { s.disk.check(s.disk.checkFiles(s.disk.packs.list(), math.MaxUint64)) }) // Close returns the fault
 		err = s.Close()
 	}
 	switch {

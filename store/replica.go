@@ -74,6 +74,7 @@ func (r Replica[R]) open(machine Machine[R]) error {
 		id, _ := f.log.Get(replicaIDName) // it returns no error
 		r.id, r.log = ReplicaID(id), f.log
 		d.check(r.join(f))
+		r.watchers.Go(func() { _ = d.guard(func() { d.check(d.checkPacks(d.unchecked)) }) }) // the fence has any fault
 		r.every(watchEvery, func() {
 			d.space.measure()
 			d.check(errors.Join(d.witness.checkPresent(), d.witness.sync(), d.space.keepBallast()))

@@ -55,21 +55,27 @@ func (d *disk) checkOpened(suspect string) error {
 			return err
 		}
 	}
-	return d.checkFiles(fileCheckBytes)
+	oldest, all := d.packs.oldest(fileCheckBytes)
+	if !all { // then the check is only a sample, and not worth waiting for
+		oldest, d.unchecked = nil, oldest
+	}
+	return d.checkFiles(oldest, fileCheckBytes)
 }
 
-// checkFiles reads so much of the tables, and as much of the packs.
-func (d *disk) checkFiles(limit uint64) error {
-	var checked uint64
-	for _, k := range d.packs.list() {
-		if checked += uint64(k.record.Length); checked > limit {
-			break
-		}
+func (d *disk) checkFiles(packs []*pack, tableBytes uint64) error {
+	if err := d.checkPacks(packs); err != nil {
+		return err
+	}
+	return d.checkTables(tableBytes)
+}
+
+func (d *disk) checkPacks(packs []*pack) error {
+	for _, k := range packs {
 		if err := d.packs.check(k); err != nil {
 			return d.suspect(packName(k.number), err)
 		}
 	}
-	return d.checkTables(limit)
+	return nil
 }
 
 func (d *disk) checkTables(limit uint64) error {
