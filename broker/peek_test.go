@@ -85,3 +85,19 @@ func FuzzPeekCursor(f *testing.F) {
 		require.Equal(t, string(cursor), string(r.encodeCursor(next)[:len(cursor)]))
 	})
 }
+
+func TestPeekFromListsOneFragmentAfterAnother(t *testing.T) {
+	inEachShape(t, func(t *testing.T, n *node) {
+		n.create(fragments(4))
+		last, first, second := n.sendTo(3, 2), n.sendTo(0, 3), n.sendTo(1, 1)
+		from := func(sequence uint64, count int) []string {
+			deliveries, err := n.PeekFrom(&api.PeekRequest{Entity: "q"}, sequence, count)
+			require.NoError(t, err)
+			return n.ids(deliveries)
+		}
+		require.Equal(t, slices.Concat(first, second, last), from(0, 9))
+		require.Equal(t, slices.Concat(first[2:], second, last[:1]), from(api.Sequence(0, 3), 3))
+		require.Equal(t, last, from(api.Sequence(1, 2), 9))
+		require.Empty(t, from(api.Sequence(4, 0), 9))
+	})
+}
