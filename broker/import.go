@@ -9,6 +9,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/fragment"
 	"github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/internal/wire"
 	"github.com/busd/busd/routing"
 )
 
@@ -109,7 +110,7 @@ func (p *part) addImported(position uint64, d *api.Delivery) {
 func (r *Receiver) inspectImport(v *version, d *api.Delivery, m *api.Message) ([]byte, routing.Route, *api.Error) {
 	encoded, err := marshal(d.GetMessage())
 	if err == nil {
-		err = cmp.Or(decodeMessage(encoded, int(v.Settings.GetMaxMessageBytes()), m), r.checkImportedState(d, m), checkImportedHistory(d))
+		err = cmp.Or(decodeMessage(encoded, int(v.Settings.GetMaxMessageBytes()), m, wire.All), r.checkImportedState(d, m), checkImportedHistory(d))
 	}
 	if err != nil {
 		return nil, routing.Route{}, err

@@ -15,26 +15,33 @@ import (
 // A loan is the memory that some deliveries lie in. They own that of a loan which is never ended.
 type loan struct {
 	// tray has those that were read here, and frames those from other nodes.
-	tray   fragment.Tray
-	frames []*api.Borrowed
+	tray     *fragment.Tray
+	frames   []*api.Borrowed
+	borrowed bool
 }
 
-var loans = sync.Pool{New: func() any { return new(loan) }}
+var trays = sync.Pool{New: func() any { return new(fragment.Tray) }}
 
-func borrow() *loan { return loans.Get().(*loan) }
+// borrow takes no memory until there are messages, since any number of receivers may be waiting for some.
+func borrow() *loan { return &loan{borrowed: true} }
 
 func (l *loan) end() {
 	for _, frame := range l.frames {
 		frame.Return()
 	}
-	if l.frames = nil; l.tray.Size() <= 2*MaxResponseBytes {
-		loans.Put(l)
+	if l.tray != nil && l.tray.Size() <= 2*MaxResponseBytes {
+		trays.Put(l.tray)
 	}
 }
 
 // load reads the messages that were locked here, and adds those from other nodes. If a move has
 // overtaken the read, the rest would pass those that it missed. Then it releases all, and returns none.
 func (l *loan) load(e *entity, found []fragment.Found, arrived []*api.Delivery) []*api.Delivery {
+	if l.borrowed {
+		l.tray = trays.Get().(*fragment.Tray)
+	} else {
+		l.tray = new(fragment.Tray)
+	}
 	deliveries, whole := l.tray.Load(found)
 	if len(deliveries) == len(found) || !whole { // a store that has stopped has lost its locks
 		return append(deliveries, arrived...)

@@ -26,9 +26,13 @@ func TestReceiveDrawsFairlyFromEveryFragment(t *testing.T) {
 	require.EqualValues(t, 8, n.queue().Counts.Locked, "a receive for one takes one")
 
 	require.Len(t, n.receive(8), 8)
-	require.Equal(t, []int{96, 2, 2, 2}, n.active())
-	require.Len(t, n.receive(50), 50, "what one fragment lacks, another makes up")
-	require.Equal(t, []int{52, 0, 0, 0}, n.active())
+	require.Equal(t, []int{90, 4, 4, 4}, n.active(), "a little credit is not split")
+	require.Len(t, n.receive(8), 8)
+	require.Equal(t, []int{90, 0, 0, 4}, n.active(), "what one fragment lacks, the next makes up")
+
+	n.sendTo(1, 200)
+	require.Len(t, n.receive(4+2*minShare), 4+2*minShare)
+	require.Equal(t, []int{90 - minShare, 200 - minShare, 0, 0}, n.active(), "more is shared")
 }
 
 func TestReceiveStopsAtTheMessageThatPassesItsBytes(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/internal/wire"
 	"github.com/busd/busd/routing"
 )
 
@@ -18,9 +19,13 @@ func (v *version) route(m *api.Message) (routing.Route, *api.Error) {
 	return route, err
 }
 
-// inspect checks a message that is sent to the entity, and routes it.
+// inspect checks a message that is sent to the entity, and routes it. m gets its properties only if routing reads any.
 func (e *entity) inspect(v *version, encoded []byte, m *api.Message) (routing.Route, *api.Error) {
-	if err := e.decode(encoded, m); err != nil {
+	wanted := wire.Wanted(wire.None)
+	if v.table.ReadsProperties() || v.previous.ReadsProperties() { // a resend is routed by both
+		wanted = wire.All
+	}
+	if err := e.decode(encoded, m, wanted); err != nil {
 		return routing.Route{}, err
 	}
 	return v.route(m)

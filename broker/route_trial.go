@@ -6,6 +6,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog"
 	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/internal/wire"
 	"github.com/busd/busd/routing"
 )
 
@@ -19,7 +20,7 @@ func (b *Broker) Route(request *api.RouteRequest) (*api.RouteResponse, error) {
 	refusals := make([]*api.Error, len(request.Messages))
 	for i, m := range request.Messages {
 		encoded, err := marshal(m)
-		refusals[i] = cmp.Or(err, decodeMessage(encoded, int(v.Settings.GetMaxMessageBytes()), &api.Message{}))
+		refusals[i] = cmp.Or(err, decodeMessage(encoded, int(v.Settings.GetMaxMessageBytes()), &api.Message{}, wire.None))
 	}
 	response.Now = tryRouting(v.Routing, request.Messages, refusals)
 	if request.Settings == nil && request.Keys == nil {

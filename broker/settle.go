@@ -8,6 +8,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/cluster"
 	"github.com/busd/busd/fragment"
+	"github.com/busd/busd/internal/wire"
 )
 
 // A Settling is a request's settlements on their way to their fragments.
@@ -213,5 +214,5 @@ func checkSettlement(s *api.Settlement, token fragment.Token) *api.Error {
 		return err
 	}
 	encoded, _ := marshal(&api.Message{Id: "-", Properties: s.Properties})
-	return decodeMessage(encoded, 0, &api.Message{})
+	return decodeMessage(encoded, 0, &api.Message{}, wire.None)
 }

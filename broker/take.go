@@ -12,7 +12,7 @@ import (
 	"github.com/busd/busd/fragment"
 )
 
-// A taker lends its credit to one fragment at a time, in equal shares.
+// A taker lends its credit to one fragment at a time, in rotation.
 type taker struct {
 	*Receiver
 	*catch
@@ -69,8 +69,16 @@ func (t *taker) draw(route *cluster.Route, indexes []uint32, candidates int) (vi
 	return v, err
 }
 
+// minShare is a run's length. Thinner shares would have each run read and settled many times over.
+const minShare = 64
+
+// shareOf is how much of some credit goes to a few of the candidate fragments.
+func shareOf(credit, few, candidates int) int {
+	return min(credit, max((credit*few+candidates-1)/candidates, few*minShare))
+}
+
 func (t *taker) take(route *cluster.Route, indexes []uint32, candidates int) (visit, *api.Error) {
-	e, share := t.entity, ((t.wanted-t.count())*len(indexes)+candidates-1)/candidates
+	e, share := t.entity, shareOf(t.wanted-t.count(), len(indexes), candidates)
 	if route.Conn == nil {
 		leader := e.leaderOf(indexes[0], indexes)
 		if leader == nil {
@@ -88,7 +96,7 @@ func (t *taker) take(route *cluster.Route, indexes []uint32, candidates int) (vi
 	return visitOf(taken), api.AsError(err)
 }
 
-// take locks up to n messages, in equal shares from some fragments that are led here.
+// take locks up to n messages, in shares from some fragments that are led here.
 func (e *entity) take(
 	leader *fragment.Leader, right fragment.Right, list fragment.List, indexes []uint32, n int, haul *fragment.Haul, caller *listener,
 ) (v visit, err *api.Error) {
@@ -96,7 +104,7 @@ func (e *entity) take(
 	for through := before + n; v.fragments < len(indexes) && len(haul.Found) < through && haul.Bytes > 0; {
 		index, sharers := indexes[v.fragments], len(indexes)-v.fragments
 		v.add(e.hubs[list.Kind].serve(index, caller, func() bool {
-			more, refusal := leader.TakeAs(right, e.id(index), list, (through-len(haul.Found)+sharers-1)/sharers, haul)
+			more, refusal := leader.TakeAs(right, e.id(index), list, shareOf(through-len(haul.Found), 1, sharers), haul)
 			err = cmp.Or(refusal, err)
 			return more
 		}))

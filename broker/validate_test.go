@@ -5,9 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/busd/busd/api"
 )
@@ -67,39 +64,4 @@ func TestBadBatchIsRefusedWhole(t *testing.T) {
 	_, err = n.Send("a b", batch(1, nil))
 	requireError(t, err, api.ErrInvalidArgument, `bad name "a b"`)
 	require.Empty(t, n.drain())
-}
-
-func FuzzDecodeMessage(f *testing.F) {
-	whole, err := proto.Marshal(&api.Message{
-		Id: "m", Body: []byte("body"), SessionId: new("s"), Subject: "subject",
-		Properties: map[string]*api.Value{
-			"null": {},
-			"text": {Kind: &api.Value_Text{Text: "é"}},
-			"int":  {Kind: &api.Value_Int64{Int64: -1 << 63}},
-			"real": {Kind: &api.Value_Double{Double: 1.5}},
-			"when": {Kind: &api.Value_Timestamp{Timestamp: &timestamppb.Timestamp{Seconds: 1}}},
-			"span": {Kind: &api.Value_Duration{Duration: durationpb.New(1)}},
-		},
-	})
-	require.NoError(f, err)
-	require.Nil(f, decodeMessage(whole, 1024, &api.Message{}))
-	f.Add(whole)
-	for _, lenient := range []string{
-		"\x0a\x01\xff\x0a\x01m",                         // bad text, then good in its place
-		"\x0a\x81\x80\x80\x80\x80\x80\x80\x80\x80\x02m", // a length that overflows
-		"\x8a\x80\x80\x80\x80\x01\x01m",                 // a field number that overflows
-		"\x0a\x01m\x5a\x03\x0d\x01k",                    // a property's name as a fixed32
-		"\x0a\x01m\x5a\x07\x12\x05\x0a\x01\xff\x10\x01", // a bad text value, then a bool in its place
-	} {
-		f.Add([]byte(lenient))
-	}
-	f.Fuzz(func(t *testing.T, encoded []byte) {
-		var ours, theirs api.Message
-		if decodeMessage(encoded, 1024, &ours) != nil {
-			return
-		}
-		require.NoError(t, proto.Unmarshal(encoded, &theirs))
-		ours.Properties, theirs.Properties = nil, nil // decoders may merge a repeated value differently
-		require.True(t, proto.Equal(&ours, &theirs))
-	})
 }

@@ -31,6 +31,9 @@ type Index struct {
 	// fields and names count the filed rules by property, the latter by its name's hash.
 	fields []fieldUse
 	names  map[uint64]int
+	// read counts all the rules likewise, and readAny those that may read any property.
+	read    map[uint64]int
+	readAny int
 	// unfiled rules are each in a screen or else in always, unless stale is set.
 	unfiled bucket
 	stale   bool
@@ -81,7 +84,7 @@ func (b bucket) without(n *entry) bucket {
 
 // NewIndex returns an index with no subscriptions.
 func NewIndex() *Index {
-	return &Index{subscriptions: map[uint64][]entry{}, buckets: map[uint64]bucket{}, names: map[uint64]int{}}
+	return &Index{subscriptions: map[uint64][]entry{}, buckets: map[uint64]bucket{}, names: map[uint64]int{}, read: map[uint64]int{}}
 }
 
 // Set replaces a subscription's rules.
@@ -92,6 +95,7 @@ func (x *Index) Set(subscription uint64, rules []*Rule) {
 	for i, rule := range rules {
 		entries[i] = entry{subscription: subscription, order: i, rule: rule}
 		x.file(&entries[i])
+		x.countReads(rule, 1)
 	}
 }
 
@@ -121,6 +125,7 @@ func (x *Index) Remove(subscription uint64) {
 	delete(x.subscriptions, subscription)
 	for i := range entries {
 		n := &entries[i]
+		x.countReads(n.rule, -1)
 		if n.property == nil {
 			x.unfiled = x.unfiled.without(n)
 			x.stale = true
@@ -136,9 +141,7 @@ func (x *Index) Remove(subscription uint64) {
 func (x *Index) count(p *property, change int) {
 	name := p.hash()
 	if p.field == nil {
-		if x.names[name] += change; x.names[name] == 0 {
-			delete(x.names, name)
-		}
+		tally(x.names, name, change)
 		return
 	}
 	i := slices.IndexFunc(x.fields, func(use fieldUse) bool { return use.field == p.field })
@@ -148,6 +151,24 @@ func (x *Index) count(p *property, change int) {
 		x.fields = slices.Delete(x.fields, i, i+1)
 	}
 }
+
+func (x *Index) countReads(rule *Rule, change int) {
+	if rule.reads.any {
+		x.readAny += change
+	}
+	for _, name := range rule.reads.hashes {
+		tally(x.read, name, change)
+	}
+}
+
+func tally(counts map[uint64]int, name uint64, change int) {
+	if counts[name] += change; counts[name] == 0 {
+		delete(counts, name)
+	}
+}
+
+// Reads reports whether a rule may read a property. [Index.Match] does the same without the others.
+func (x *Index) Reads(name []byte) bool { return x.readAny > 0 || x.read[hashName(string(name))] > 0 }
 
 // Match appends the copies that a message yields: in order of subscription id,
 // then the plain copy before those of actions, then in rule order.

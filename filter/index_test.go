@@ -119,8 +119,29 @@ func TestIndexAgreesWithEachRuleInTurn(t *testing.T) {
 		for id := range model {
 			x.Remove(id)
 		}
-		assert.Zero(t, len(x.subscriptions)+len(x.buckets)+len(x.fields)+len(x.names)+len(x.unfiled))
+		assert.Zero(t, len(x.subscriptions)+len(x.buckets)+len(x.fields)+len(x.names)+len(x.unfiled)+len(x.read)+x.readAny)
 	}
+}
+
+func TestRulesNeedOnlyThePropertiesThatTheyRead(t *testing.T) {
+	g, left := generator{rand.New(rand.NewPCG(1, 0))}, 0
+	for range 3000 {
+		x, rule := NewIndex(), g.rule()
+		if g.IntN(10) == 0 {
+			rule.Filter = &api.Rule_Sql{Sql: pick(g, "p('a' + 'b') = 1", "EXISTS(user.AB)", "k IS NULL")}
+		}
+		x.Set(1, []*Rule{compile(t, rule)})
+		in := &Input{Message: &api.Message{Properties: values()}}
+		for range g.IntN(7) {
+			in.Message.Properties[g.name()] = g.value()
+		}
+		want := describe(t, x.Match(in, nil))
+		left += len(in.Message.Properties)
+		maps.DeleteFunc(in.Message.Properties, func(name string, _ *api.Value) bool { return !x.Reads([]byte(name)) })
+		left -= len(in.Message.Properties)
+		require.Equal(t, want, describe(t, x.Match(in, nil)), rule)
+	}
+	assert.Greater(t, left, 1000, "properties left out")
 }
 
 // oneOf builds n subscriptions, and messages that each match one of them.

@@ -25,7 +25,19 @@ type parser struct {
 	consumed   int // where the previous token ends
 	depth      int
 	// keys is set for a [KeyExpr].
-	keys *keyScope
+	keys  *keyScope
+	named named
+}
+
+// named has the application properties that a rule reads.
+type named struct {
+	hashes []uint64
+	any    bool
+}
+
+func (n *named) property(as source, name string) *property {
+	n.hashes = append(n.hashes, hashName(name))
+	return &property{source: as, name: name}
 }
 
 // A refusal unwinds the parser as far as [parse].
@@ -336,6 +348,7 @@ func (p *parser) call() expression {
 	}
 	argument := p.asExpression(p.nested(p.sum))
 	p.expect(")")
+	p.named.any = true
 	return &namedProperty{p.since(name.start), argument}
 }
 
@@ -347,14 +360,14 @@ func (p *parser) property(what string) *property {
 	}
 	first := p.name(what)
 	if !p.accept(".") {
-		return &property{source: p.since(first.start), name: first.text}
+		return p.named.property(p.since(first.start), first.text)
 	}
 	if !first.is("sys", "user") {
 		p.refuse(first.start, "no scope %.40q; there are sys and user, and a name with a dot is written [a.b]", first.text)
 	}
 	name := p.name("a name")
 	if first.is("user") {
-		return &property{source: p.since(first.start), name: name.text}
+		return p.named.property(p.since(first.start), name.text)
 	}
 	f, err := fieldNamed(name.text)
 	if err != nil {

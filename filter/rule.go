@@ -52,6 +52,7 @@ type Rule struct {
 	name   string
 	filter condition // nil selects all
 	action []statement
+	reads  named
 }
 
 // Compile checks a rule, but not its name. Its error is an [*api.Error],
@@ -64,12 +65,17 @@ func Compile(rule *api.Rule) (*Rule, error) {
 	var err error
 	switch f := rule.GetFilter().(type) {
 	case *api.Rule_Sql:
-		r.filter, err = parse("filter", f.Sql, rule.GetParameters(), (*parser).filter)
+		r.filter, err = parse("filter", f.Sql, rule.GetParameters(), func(p *parser) condition {
+			filter := p.filter()
+			r.reads = p.named
+			return filter
+		})
 	case *api.Rule_Correlation:
-		r.filter, err = correlate(f.Correlation)
+		r.filter, err = correlate(f.Correlation, &r.reads)
 	}
 	if err == nil && strings.TrimSpace(rule.GetAction()) != "" {
 		r.action, err = parse("action", rule.GetAction(), rule.GetParameters(), (*parser).action)
+		r.reads.any = true // its copy is checked whole
 	}
 	if err != nil {
 		return nil, err
@@ -99,7 +105,7 @@ func alwaysTrue(filter condition) bool {
 }
 
 // correlate builds the SQL condition that a correlation filter stands for.
-func correlate(f *api.CorrelationFilter) (condition, error) {
+func correlate(f *api.CorrelationFilter, reads *named) (condition, error) {
 	if size := f.SizeVT(); size > api.MaxHeaderBytes {
 		return nil, api.ErrTooLarge.Withf("correlation filter is %s", api.OverLimit(size, api.MaxHeaderBytes))
 	} else if size == 0 {
@@ -127,7 +133,7 @@ func correlate(f *api.CorrelationFilter) (condition, error) {
 		require(&property{source: source("sys." + field.name), field: field}, v)
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Properties)) {
-		p := &property{source: source(strings.Clone(name)), name: strings.Clone(name)}
+		p := reads.property(source(strings.Clone(name)), strings.Clone(name))
 		v := load(f.Properties[name].CloneVT())
 		if v.kind == null {
 			terms = append(terms, &presence{source: "EXISTS(" + p.source + ")", operand: p})

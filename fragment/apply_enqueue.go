@@ -73,9 +73,12 @@ func (e *enqueuer) readmit(m message, consumer uint64) {
 
 func (e *enqueuer) load(m message) {
 	if e.data != nil {
-		decode(e.Reader, e.data[m.offset()-int(e.source.Offset):][:m.size()], m.edit(), &e.decoded)
+		decode(e.Reader, e.data[m.offset()-int(e.source.Offset):][:m.size()], m.edit(), &e.decoded, e.reads)
 	}
 }
+
+// reads reports whether a property can matter to where its message goes.
+func (e *enqueuer) reads(name []byte) bool { return e.topic && e.compiledRules().Reads(name) }
 
 func (e *enqueuer) dispatch(m message, postpone bool) {
 	e.load(m)

@@ -15,7 +15,7 @@ func (e *enqueuer) restore(m message, list List, as *api.Delivery) *api.Error {
 	if !e.alive(list.Consumer) {
 		return errDeleted
 	}
-	decode(e.Reader, e.data[m.offset()-int(e.source.Offset):][:m.size()], nil, &e.decoded)
+	decode(e.Reader, e.data[m.offset()-int(e.source.Offset):][:m.size()], nil, &e.decoded, e.reads)
 	if list == (List{}) && (e.topic || e.awaitsItsTime(as)) {
 		e.takeHistory(list, nil)
 		e.enqueue(m)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/internal/wire"
 	"github.com/busd/busd/store"
 )
 
@@ -68,9 +69,8 @@ func (m message) setProperties(properties map[string]*api.Value) {
 }
 
 // decode decodes a message as its edit leaves it. It was checked when it was sent.
-func decode(r store.Reader, encoded []byte, edit *pb.Edit, into *api.Message) {
-	into.Reset()
-	if err := into.UnmarshalVTUnsafe(encoded); err != nil {
+func decode(r store.Reader, encoded []byte, edit *pb.Edit, into *api.Message, wanted wire.Wanted) {
+	if err := wire.Decode(encoded, into, wanted); err != nil {
 		r.Failf("a stored message is unreadable: %v", err)
 	}
 	if fields := edit.GetFields(); fields != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/internal/wire"
 	"github.com/busd/busd/store"
 )
 
@@ -100,7 +101,7 @@ func readStretch(r store.Reader, stretch []Found, buffer []byte, encoded [][]byt
 		encoded[i], data = data[:size:size], data[size:]
 		if edit := stretch[i].edit(); edit != nil && !stretch[i].asSent {
 			var m api.Message
-			decode(r, encoded[i], edit, &m)
+			decode(r, encoded[i], edit, &m, wire.All)
 			encoded[i], _ = m.MarshalVT() // generated code that cannot fail
 		}
 	}

@@ -136,12 +136,19 @@ func (l *Leader) TakeDeferred(id ID, consumer uint64, counters []uint64, session
 	}
 	name := s.name
 	found, err := view(l, func(r store.Reader) (found []message) {
-		for _, counter := range counters {
-			if m, ok := findMessage(r, id, name, counter); ok {
-				found = append(found, m)
-			} else {
+		for i, counter := range counters {
+			var m message
+			var ok bool
+			if i > 0 { // neighbours then share one lookup, and one read when they are loaded
+				m, ok = liveIn(found[i-1].run, counter)
+			}
+			if !ok {
+				m, ok = findMessage(r, id, name, counter)
+			}
+			if !ok {
 				break
 			}
+			found = append(found, m)
 		}
 		return found
 	})
@@ -158,6 +165,11 @@ func (l *Leader) TakeDeferred(id ID, consumer uint64, counters []uint64, session
 		l.hand(s, m, k, h)
 	}
 	return nil
+}
+
+func liveIn(run *pb.Run, counter uint64) (_ message, ok bool) {
+	m := message{run, int(counter - run.First)}
+	return m, run.First <= counter && counter <= lastCounter(run) && m.in(run.Live)
 }
 
 // Peek returns up to n messages from a counter on, in any state. A queue's or

@@ -9,6 +9,7 @@ import (
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
+	"github.com/busd/busd/internal/wire"
 	"github.com/busd/busd/store"
 )
 
@@ -158,7 +159,7 @@ func (s *search) read(run *pb.Run) (data []byte) {
 }
 
 func (s *search) matches(m message, encoded []byte) bool {
-	decode(s.reader, encoded, m.edit(), &s.decoded)
+	decode(s.reader, encoded, m.edit(), &s.decoded, wire.All)
 	s.stored.Reset()
 	(&Found{message: m, id: s.id, list: s.list}).describe(&s.stored, nil)
 	ok, err := s.query.matches(&s.decoded, &s.stored)

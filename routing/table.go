@@ -79,6 +79,11 @@ func compileKey(part, text string) (*filter.KeyExpr, error) {
 	return x, err
 }
 
+// ReadsProperties reports whether a message's route may depend on them. A nil table reads none.
+func (t *Table) ReadsProperties() bool {
+	return t != nil && (t.keyExpr != nil || t.regions.by != nil || len(t.spreads) > 0)
+}
+
 // A Route is where one message may go.
 type Route struct {
 	// Key is what its duplicates and its stored hash go by, and unless it is spread its order

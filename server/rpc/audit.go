@@ -41,11 +41,10 @@ func harmless(request proto.Message) bool {
 
 // redacted words the start of a request, without the fields that the API marks as secret.
 func redacted(request proto.Message) string {
-	shown := proto.Clone(request).ProtoReflect()
-	shown.SetUnknown(nil)
-	for field := range shown.Range {
-		if field.Options().(*descriptorpb.FieldOptions).GetDebugRedact() {
-			shown.Clear(field)
+	shown := request.ProtoReflect().New()
+	for field, value := range request.ProtoReflect().Range {
+		if !field.Options().(*descriptorpb.FieldOptions).GetDebugRedact() {
+			shown.Set(field, value)
 		}
 	}
 	return fmt.Sprintf("%.1000s", prototext.MarshalOptions{}.Format(shown.Interface()))
