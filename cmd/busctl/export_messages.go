@@ -2,11 +2,14 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/client"
@@ -158,27 +161,34 @@ func (h *horizon) passed(page []*client.Stored) bool {
 	return passed
 }
 
-func (e *export) messages(ctx context.Context, entity *client.Entity, from place) error {
+func (e *export) messages(ctx context.Context, entity *client.Entity, from place) (err error) {
+	// One page is written while the next is fetched.
+	var writing errgroup.Group
+	defer func() { err = cmp.Or(writing.Wait(), err) }()
 	end := &horizon{owed: int(countIn(entity.Counts, from.subqueue)), at: time.Now()}
 	for cursor := []byte(nil); ; {
 		page, err := e.client.Peek(ctx, entity.Name, cursor, api.MaxBatchMessages, from.subqueue.options()...)
 		if err != nil {
 			return err
 		}
-		if err = checkWhole(entity.Name, page.UnavailableFragments, nil); err != nil || len(page.Messages) == 0 {
+		if err = cmp.Or(writing.Wait(), checkWhole(entity.Name, page.UnavailableFragments, nil)); err != nil || len(page.Messages) == 0 {
 			return err
 		}
-		for i := 0; i < len(page.Messages) && err == nil; i++ {
-			line := viewMessage(page.Messages[i])
-			line.Subscription, line.Subqueue = from.subscription, from.subqueue
-			err = addMessageLine(&e.text, line)
-		}
-		e.add(from.subqueue, len(page.Messages))
-		if err = e.flush(err); err != nil || end.passed(page.Messages) {
-			return err
+		if writing.Go(func() error { return e.page(page.Messages, from) }); end.passed(page.Messages) {
+			return nil
 		}
 		cursor = page.Cursor
 	}
+}
+
+func (e *export) page(messages []*client.Stored, from place) (err error) {
+	for i := 0; i < len(messages) && err == nil; i++ {
+		line := viewMessage(messages[i])
+		line.Subscription, line.Subqueue = from.subscription, from.subqueue
+		err = addMessageLine(&e.text, line)
+	}
+	e.add(from.subqueue, len(messages))
+	return e.flush(err)
 }
 
 // flush writes the lines that are waiting, unless there was an error in making them.

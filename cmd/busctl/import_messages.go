@@ -47,6 +47,8 @@ type importing struct {
 	// batch has lines for one place, which have not been stored yet.
 	batch      []exported
 	batchBytes int
+	// storing has one batch while the next is read. Until it is waited for, the bar and the counts are its own.
+	storing errgroup.Group
 	tally
 	refused int
 }
@@ -70,7 +72,7 @@ func (cmd *importMessagesCommand) Run(ctx context.Context, c *client.Client, out
 	defer stop()
 	im.bar = newFileProgress(out, "Importing", file)
 	err = im.read(im.bar, func(line exported, size int) error { return im.take(ctx, line, size) })
-	err = cmp.Or(im.flush(ctx), err) // a bad line in a pipe comes after good ones
+	err = cmp.Or(im.flush(ctx), im.storing.Wait(), err) // a bad line in a pipe comes after good ones
 	im.bar.clear()
 	if err == nil && ctx.Err() != nil { // which may also have cut the input short
 		err = errInterrupted
@@ -134,12 +136,17 @@ func (im *importing) take(ctx context.Context, line exported, size int) error {
 	return nil
 }
 
-// flush is not cancelled, so that it can say what became of each line.
+// flush begins to store the batch, unless an earlier one has failed.
 func (im *importing) flush(ctx context.Context) error {
-	batch := im.batch
-	if im.batch, im.batchBytes = nil, 0; len(batch) == 0 {
-		return nil
+	batch, err := im.batch, im.storing.Wait()
+	if im.batch, im.batchBytes = nil, 0; err == nil && len(batch) > 0 {
+		im.storing.Go(func() error { return im.store(ctx, batch) })
 	}
+	return err
+}
+
+// store is not cancelled, so that it can say what became of each line.
+func (im *importing) store(ctx context.Context, batch []exported) error {
 	entity, store := im.entity.Name, im.storeMessages
 	if batch[0].subscription != "" {
 		entity = api.SubscriptionName(entity, batch[0].subscription)
