@@ -182,6 +182,16 @@ func TestAnImportNamesWhatItCannotStore(t *testing.T) {
 	assert.Equal(t, "mine\n", mustRunOn(t, b, "session", "state", "get", "q", "s"))
 }
 
+func TestAnImportStoresNothingAfterABatchThatFails(t *testing.T) {
+	b := busdtest.Start(t)
+	b.Topic("t")
+	mustRunOn(t, b, "subscription", "create", "t", "s")
+	const good = `{"subscription":"s"}` + "\n"
+	_, _, err := runOn(t, b, "import-messages", "t", fileOf(t, good+`{"subscription":"gone"}`+"\n"+good+"{}"))
+	assert.Regexp(t, "stopped with 1 message, .*nothing is stored from line 2 on", err)
+	assert.Len(t, b.Messages("t/subscriptions/s"), 1)
+}
+
 func TestAnExportFailsWhileAFragmentIsDown(t *testing.T) {
 	b := busdtest.Start(t, func(c *server.Config) { c.Stores = 2 })
 	b.Queue("q", client.Fragments(2))
