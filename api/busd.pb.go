@@ -746,7 +746,7 @@ func (x Handover_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Handover_Stage.Descriptor instead.
 func (Handover_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{74, 0}
+	return file_api_busd_proto_rawDescGZIP(), []int{77, 0}
 }
 
 type Move_Stage int32
@@ -809,7 +809,7 @@ func (x Move_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Move_Stage.Descriptor instead.
 func (Move_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{139, 0}
+	return file_api_busd_proto_rawDescGZIP(), []int{142, 0}
 }
 
 // Error says what failed and what the caller may conclude.
@@ -3344,10 +3344,6 @@ type AcceptSessionRequest struct {
 	Wait *durationpb.Duration `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Shown in listings. Default: the caller's address.
 	Holder string `protobuf:"bytes,4,opt,name=holder,proto3" json:"holder,omitempty"`
-	// Also receives up to so many of its messages, as with one_by_one.
-	MaxMessages uint32 `protobuf:"varint,5,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
-	// As in ReceiveRequest.
-	Encoded bool `protobuf:"varint,6,opt,name=encoded,proto3" json:"encoded,omitempty"`
 	// Where the next session is looked for.
 	From          *FragmentChoice `protobuf:"bytes,7,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -3412,20 +3408,6 @@ func (x *AcceptSessionRequest) GetHolder() string {
 	return ""
 }
 
-func (x *AcceptSessionRequest) GetMaxMessages() uint32 {
-	if x != nil {
-		return x.MaxMessages
-	}
-	return 0
-}
-
-func (x *AcceptSessionRequest) GetEncoded() bool {
-	if x != nil {
-		return x.Encoded
-	}
-	return false
-}
-
 func (x *AcceptSessionRequest) GetFrom() *FragmentChoice {
 	if x != nil {
 		return x.From
@@ -3436,8 +3418,7 @@ func (x *AcceptSessionRequest) GetFrom() *FragmentChoice {
 type AcceptSessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Not set if there was none.
-	Session       *Session    `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
-	Deliveries    []*Delivery `protobuf:"bytes,2,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3479,7 +3460,193 @@ func (x *AcceptSessionResponse) GetSession() *Session {
 	return nil
 }
 
-func (x *AcceptSessionResponse) GetDeliveries() []*Delivery {
+type AcceptSessionsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Entity string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	// Default 1. A response has at most 1,024, and does not wait for more than one.
+	MaxSessions uint32 `protobuf:"varint,2,opt,name=max_sessions,json=maxSessions,proto3" json:"max_sessions,omitempty"`
+	// Receives up to so many messages of each, as with one_by_one. Default none.
+	MaxMessages uint32 `protobuf:"varint,3,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
+	// As in AcceptSessionRequest.
+	Wait   *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	Holder string               `protobuf:"bytes,5,opt,name=holder,proto3" json:"holder,omitempty"`
+	From   *FragmentChoice      `protobuf:"bytes,6,opt,name=from,proto3" json:"from,omitempty"`
+	// As in ReceiveRequest.
+	Encoded       bool `protobuf:"varint,7,opt,name=encoded,proto3" json:"encoded,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptSessionsRequest) Reset() {
+	*x = AcceptSessionsRequest{}
+	mi := &file_api_busd_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptSessionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptSessionsRequest) ProtoMessage() {}
+
+func (x *AcceptSessionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptSessionsRequest.ProtoReflect.Descriptor instead.
+func (*AcceptSessionsRequest) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *AcceptSessionsRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *AcceptSessionsRequest) GetMaxSessions() uint32 {
+	if x != nil {
+		return x.MaxSessions
+	}
+	return 0
+}
+
+func (x *AcceptSessionsRequest) GetMaxMessages() uint32 {
+	if x != nil {
+		return x.MaxMessages
+	}
+	return 0
+}
+
+func (x *AcceptSessionsRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *AcceptSessionsRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *AcceptSessionsRequest) GetFrom() *FragmentChoice {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *AcceptSessionsRequest) GetEncoded() bool {
+	if x != nil {
+		return x.Encoded
+	}
+	return false
+}
+
+type AcceptSessionsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sessions      []*AcceptedSession     `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptSessionsResponse) Reset() {
+	*x = AcceptSessionsResponse{}
+	mi := &file_api_busd_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptSessionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptSessionsResponse) ProtoMessage() {}
+
+func (x *AcceptSessionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptSessionsResponse.ProtoReflect.Descriptor instead.
+func (*AcceptSessionsResponse) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *AcceptSessionsResponse) GetSessions() []*AcceptedSession {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+type AcceptedSession struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// Messages that are large, or would take the response past 1 MiB, are left for Receive, so there may be none.
+	Deliveries    []*Delivery `protobuf:"bytes,2,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptedSession) Reset() {
+	*x = AcceptedSession{}
+	mi := &file_api_busd_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptedSession) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptedSession) ProtoMessage() {}
+
+func (x *AcceptedSession) ProtoReflect() protoreflect.Message {
+	mi := &file_api_busd_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptedSession.ProtoReflect.Descriptor instead.
+func (*AcceptedSession) Descriptor() ([]byte, []int) {
+	return file_api_busd_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *AcceptedSession) GetSession() *Session {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *AcceptedSession) GetDeliveries() []*Delivery {
 	if x != nil {
 		return x.Deliveries
 	}
@@ -3498,7 +3665,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_api_busd_proto_msgTypes[30]
+	mi := &file_api_busd_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3510,7 +3677,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[30]
+	mi := &file_api_busd_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3523,7 +3690,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{30}
+	return file_api_busd_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Session) GetId() string {
@@ -3564,7 +3731,7 @@ type SessionRequest struct {
 
 func (x *SessionRequest) Reset() {
 	*x = SessionRequest{}
-	mi := &file_api_busd_proto_msgTypes[31]
+	mi := &file_api_busd_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3576,7 +3743,7 @@ func (x *SessionRequest) String() string {
 func (*SessionRequest) ProtoMessage() {}
 
 func (x *SessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[31]
+	mi := &file_api_busd_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3589,7 +3756,7 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{31}
+	return file_api_busd_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SessionRequest) GetEntity() string {
@@ -3614,7 +3781,7 @@ type CloseSessionResponse struct {
 
 func (x *CloseSessionResponse) Reset() {
 	*x = CloseSessionResponse{}
-	mi := &file_api_busd_proto_msgTypes[32]
+	mi := &file_api_busd_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3626,7 +3793,7 @@ func (x *CloseSessionResponse) String() string {
 func (*CloseSessionResponse) ProtoMessage() {}
 
 func (x *CloseSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[32]
+	mi := &file_api_busd_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3639,7 +3806,7 @@ func (x *CloseSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseSessionResponse.ProtoReflect.Descriptor instead.
 func (*CloseSessionResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{32}
+	return file_api_busd_proto_rawDescGZIP(), []int{35}
 }
 
 type SessionState struct {
@@ -3652,7 +3819,7 @@ type SessionState struct {
 
 func (x *SessionState) Reset() {
 	*x = SessionState{}
-	mi := &file_api_busd_proto_msgTypes[33]
+	mi := &file_api_busd_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3664,7 +3831,7 @@ func (x *SessionState) String() string {
 func (*SessionState) ProtoMessage() {}
 
 func (x *SessionState) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[33]
+	mi := &file_api_busd_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3677,7 +3844,7 @@ func (x *SessionState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
 func (*SessionState) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{33}
+	return file_api_busd_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SessionState) GetData() []byte {
@@ -3697,7 +3864,7 @@ type PeekSessionStateRequest struct {
 
 func (x *PeekSessionStateRequest) Reset() {
 	*x = PeekSessionStateRequest{}
-	mi := &file_api_busd_proto_msgTypes[34]
+	mi := &file_api_busd_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3709,7 +3876,7 @@ func (x *PeekSessionStateRequest) String() string {
 func (*PeekSessionStateRequest) ProtoMessage() {}
 
 func (x *PeekSessionStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[34]
+	mi := &file_api_busd_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3722,7 +3889,7 @@ func (x *PeekSessionStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeekSessionStateRequest.ProtoReflect.Descriptor instead.
 func (*PeekSessionStateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{34}
+	return file_api_busd_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *PeekSessionStateRequest) GetEntity() string {
@@ -3750,7 +3917,7 @@ type SetSessionStateRequest struct {
 
 func (x *SetSessionStateRequest) Reset() {
 	*x = SetSessionStateRequest{}
-	mi := &file_api_busd_proto_msgTypes[35]
+	mi := &file_api_busd_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3762,7 +3929,7 @@ func (x *SetSessionStateRequest) String() string {
 func (*SetSessionStateRequest) ProtoMessage() {}
 
 func (x *SetSessionStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[35]
+	mi := &file_api_busd_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3775,7 +3942,7 @@ func (x *SetSessionStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSessionStateRequest.ProtoReflect.Descriptor instead.
 func (*SetSessionStateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{35}
+	return file_api_busd_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SetSessionStateRequest) GetEntity() string {
@@ -3807,7 +3974,7 @@ type SetSessionStateResponse struct {
 
 func (x *SetSessionStateResponse) Reset() {
 	*x = SetSessionStateResponse{}
-	mi := &file_api_busd_proto_msgTypes[36]
+	mi := &file_api_busd_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3819,7 +3986,7 @@ func (x *SetSessionStateResponse) String() string {
 func (*SetSessionStateResponse) ProtoMessage() {}
 
 func (x *SetSessionStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[36]
+	mi := &file_api_busd_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3832,7 +3999,7 @@ func (x *SetSessionStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSessionStateResponse.ProtoReflect.Descriptor instead.
 func (*SetSessionStateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{36}
+	return file_api_busd_proto_rawDescGZIP(), []int{39}
 }
 
 type ListSessionsRequest struct {
@@ -3848,7 +4015,7 @@ type ListSessionsRequest struct {
 
 func (x *ListSessionsRequest) Reset() {
 	*x = ListSessionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[37]
+	mi := &file_api_busd_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3860,7 +4027,7 @@ func (x *ListSessionsRequest) String() string {
 func (*ListSessionsRequest) ProtoMessage() {}
 
 func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[37]
+	mi := &file_api_busd_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3873,7 +4040,7 @@ func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{37}
+	return file_api_busd_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListSessionsRequest) GetEntity() string {
@@ -3910,7 +4077,7 @@ type ListSessionsResponse struct {
 
 func (x *ListSessionsResponse) Reset() {
 	*x = ListSessionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[38]
+	mi := &file_api_busd_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3922,7 +4089,7 @@ func (x *ListSessionsResponse) String() string {
 func (*ListSessionsResponse) ProtoMessage() {}
 
 func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[38]
+	mi := &file_api_busd_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3935,7 +4102,7 @@ func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{38}
+	return file_api_busd_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListSessionsResponse) GetSessions() []*SessionInfo {
@@ -3977,7 +4144,7 @@ type SessionInfo struct {
 
 func (x *SessionInfo) Reset() {
 	*x = SessionInfo{}
-	mi := &file_api_busd_proto_msgTypes[39]
+	mi := &file_api_busd_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3989,7 +4156,7 @@ func (x *SessionInfo) String() string {
 func (*SessionInfo) ProtoMessage() {}
 
 func (x *SessionInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[39]
+	mi := &file_api_busd_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4002,7 +4169,7 @@ func (x *SessionInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionInfo.ProtoReflect.Descriptor instead.
 func (*SessionInfo) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{39}
+	return file_api_busd_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SessionInfo) GetId() string {
@@ -4073,7 +4240,7 @@ type FragmentChoice struct {
 
 func (x *FragmentChoice) Reset() {
 	*x = FragmentChoice{}
-	mi := &file_api_busd_proto_msgTypes[40]
+	mi := &file_api_busd_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4085,7 +4252,7 @@ func (x *FragmentChoice) String() string {
 func (*FragmentChoice) ProtoMessage() {}
 
 func (x *FragmentChoice) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[40]
+	mi := &file_api_busd_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4098,7 +4265,7 @@ func (x *FragmentChoice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FragmentChoice.ProtoReflect.Descriptor instead.
 func (*FragmentChoice) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{40}
+	return file_api_busd_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *FragmentChoice) GetFragments() []uint32 {
@@ -4156,7 +4323,7 @@ type HeartbeatRequest struct {
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_api_busd_proto_msgTypes[41]
+	mi := &file_api_busd_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4168,7 +4335,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[41]
+	mi := &file_api_busd_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4181,7 +4348,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{41}
+	return file_api_busd_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *HeartbeatRequest) GetEntity() string {
@@ -4244,7 +4411,7 @@ type HeartbeatResponse struct {
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_api_busd_proto_msgTypes[42]
+	mi := &file_api_busd_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4256,7 +4423,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[42]
+	mi := &file_api_busd_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4269,7 +4436,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{42}
+	return file_api_busd_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *HeartbeatResponse) GetAssigned() []uint32 {
@@ -4304,7 +4471,7 @@ type OwnFragmentRequest struct {
 
 func (x *OwnFragmentRequest) Reset() {
 	*x = OwnFragmentRequest{}
-	mi := &file_api_busd_proto_msgTypes[43]
+	mi := &file_api_busd_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4316,7 +4483,7 @@ func (x *OwnFragmentRequest) String() string {
 func (*OwnFragmentRequest) ProtoMessage() {}
 
 func (x *OwnFragmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[43]
+	mi := &file_api_busd_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4329,7 +4496,7 @@ func (x *OwnFragmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnFragmentRequest.ProtoReflect.Descriptor instead.
 func (*OwnFragmentRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{43}
+	return file_api_busd_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *OwnFragmentRequest) GetEntity() string {
@@ -4385,7 +4552,7 @@ type OwnFragmentResponse struct {
 
 func (x *OwnFragmentResponse) Reset() {
 	*x = OwnFragmentResponse{}
-	mi := &file_api_busd_proto_msgTypes[44]
+	mi := &file_api_busd_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4397,7 +4564,7 @@ func (x *OwnFragmentResponse) String() string {
 func (*OwnFragmentResponse) ProtoMessage() {}
 
 func (x *OwnFragmentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[44]
+	mi := &file_api_busd_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4410,7 +4577,7 @@ func (x *OwnFragmentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnFragmentResponse.ProtoReflect.Descriptor instead.
 func (*OwnFragmentResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{44}
+	return file_api_busd_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *OwnFragmentResponse) GetEpoch() uint64 {
@@ -4429,7 +4596,7 @@ type ListMembersRequest struct {
 
 func (x *ListMembersRequest) Reset() {
 	*x = ListMembersRequest{}
-	mi := &file_api_busd_proto_msgTypes[45]
+	mi := &file_api_busd_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4441,7 +4608,7 @@ func (x *ListMembersRequest) String() string {
 func (*ListMembersRequest) ProtoMessage() {}
 
 func (x *ListMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[45]
+	mi := &file_api_busd_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4454,7 +4621,7 @@ func (x *ListMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMembersRequest.ProtoReflect.Descriptor instead.
 func (*ListMembersRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{45}
+	return file_api_busd_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ListMembersRequest) GetEntity() string {
@@ -4474,7 +4641,7 @@ type ListMembersResponse struct {
 
 func (x *ListMembersResponse) Reset() {
 	*x = ListMembersResponse{}
-	mi := &file_api_busd_proto_msgTypes[46]
+	mi := &file_api_busd_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4486,7 +4653,7 @@ func (x *ListMembersResponse) String() string {
 func (*ListMembersResponse) ProtoMessage() {}
 
 func (x *ListMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[46]
+	mi := &file_api_busd_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4499,7 +4666,7 @@ func (x *ListMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMembersResponse.ProtoReflect.Descriptor instead.
 func (*ListMembersResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{46}
+	return file_api_busd_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ListMembersResponse) GetMembers() []*Member {
@@ -4521,7 +4688,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_api_busd_proto_msgTypes[47]
+	mi := &file_api_busd_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4533,7 +4700,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[47]
+	mi := &file_api_busd_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4546,7 +4713,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{47}
+	return file_api_busd_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Member) GetName() string {
@@ -4587,7 +4754,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_api_busd_proto_msgTypes[48]
+	mi := &file_api_busd_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4599,7 +4766,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[48]
+	mi := &file_api_busd_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4612,7 +4779,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{48}
+	return file_api_busd_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Work) GetSettlements() []*Settlement {
@@ -4653,7 +4820,7 @@ type BeginTransactionRequest struct {
 
 func (x *BeginTransactionRequest) Reset() {
 	*x = BeginTransactionRequest{}
-	mi := &file_api_busd_proto_msgTypes[49]
+	mi := &file_api_busd_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4665,7 +4832,7 @@ func (x *BeginTransactionRequest) String() string {
 func (*BeginTransactionRequest) ProtoMessage() {}
 
 func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[49]
+	mi := &file_api_busd_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4678,7 +4845,7 @@ func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginTransactionRequest.ProtoReflect.Descriptor instead.
 func (*BeginTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{49}
+	return file_api_busd_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *BeginTransactionRequest) GetEntity() string {
@@ -4699,7 +4866,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_api_busd_proto_msgTypes[50]
+	mi := &file_api_busd_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4711,7 +4878,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[50]
+	mi := &file_api_busd_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4724,7 +4891,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{50}
+	return file_api_busd_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Transaction) GetToken() []byte {
@@ -4751,7 +4918,7 @@ type AddToTransactionRequest struct {
 
 func (x *AddToTransactionRequest) Reset() {
 	*x = AddToTransactionRequest{}
-	mi := &file_api_busd_proto_msgTypes[51]
+	mi := &file_api_busd_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4763,7 +4930,7 @@ func (x *AddToTransactionRequest) String() string {
 func (*AddToTransactionRequest) ProtoMessage() {}
 
 func (x *AddToTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[51]
+	mi := &file_api_busd_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4776,7 +4943,7 @@ func (x *AddToTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddToTransactionRequest.ProtoReflect.Descriptor instead.
 func (*AddToTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{51}
+	return file_api_busd_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *AddToTransactionRequest) GetToken() []byte {
@@ -4809,7 +4976,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_api_busd_proto_msgTypes[52]
+	mi := &file_api_busd_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4821,7 +4988,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[52]
+	mi := &file_api_busd_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4834,7 +5001,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{52}
+	return file_api_busd_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *CommitRequest) GetTransaction() isCommitRequest_Transaction {
@@ -4906,7 +5073,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_api_busd_proto_msgTypes[53]
+	mi := &file_api_busd_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4918,7 +5085,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[53]
+	mi := &file_api_busd_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4931,7 +5098,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{53}
+	return file_api_busd_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *CommitResponse) GetResults() []*SendResult {
@@ -4960,7 +5127,7 @@ type CommitFrame struct {
 
 func (x *CommitFrame) Reset() {
 	*x = CommitFrame{}
-	mi := &file_api_busd_proto_msgTypes[54]
+	mi := &file_api_busd_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4972,7 +5139,7 @@ func (x *CommitFrame) String() string {
 func (*CommitFrame) ProtoMessage() {}
 
 func (x *CommitFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[54]
+	mi := &file_api_busd_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4985,7 +5152,7 @@ func (x *CommitFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitFrame.ProtoReflect.Descriptor instead.
 func (*CommitFrame) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{54}
+	return file_api_busd_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *CommitFrame) GetCommits() []*CommitRequest {
@@ -5012,7 +5179,7 @@ type CommitFrameResponse struct {
 
 func (x *CommitFrameResponse) Reset() {
 	*x = CommitFrameResponse{}
-	mi := &file_api_busd_proto_msgTypes[55]
+	mi := &file_api_busd_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5024,7 +5191,7 @@ func (x *CommitFrameResponse) String() string {
 func (*CommitFrameResponse) ProtoMessage() {}
 
 func (x *CommitFrameResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[55]
+	mi := &file_api_busd_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5037,7 +5204,7 @@ func (x *CommitFrameResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitFrameResponse.ProtoReflect.Descriptor instead.
 func (*CommitFrameResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{55}
+	return file_api_busd_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *CommitFrameResponse) GetResponses() []*CommitResponse {
@@ -5056,7 +5223,7 @@ type RollbackRequest struct {
 
 func (x *RollbackRequest) Reset() {
 	*x = RollbackRequest{}
-	mi := &file_api_busd_proto_msgTypes[56]
+	mi := &file_api_busd_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5068,7 +5235,7 @@ func (x *RollbackRequest) String() string {
 func (*RollbackRequest) ProtoMessage() {}
 
 func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[56]
+	mi := &file_api_busd_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5081,7 +5248,7 @@ func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
 func (*RollbackRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{56}
+	return file_api_busd_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *RollbackRequest) GetToken() []byte {
@@ -5099,7 +5266,7 @@ type RollbackResponse struct {
 
 func (x *RollbackResponse) Reset() {
 	*x = RollbackResponse{}
-	mi := &file_api_busd_proto_msgTypes[57]
+	mi := &file_api_busd_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5111,7 +5278,7 @@ func (x *RollbackResponse) String() string {
 func (*RollbackResponse) ProtoMessage() {}
 
 func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[57]
+	mi := &file_api_busd_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5124,7 +5291,7 @@ func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
 func (*RollbackResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{57}
+	return file_api_busd_proto_rawDescGZIP(), []int{60}
 }
 
 // Settings are what a user chooses. One that is not set takes its default on
@@ -5194,7 +5361,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_api_busd_proto_msgTypes[58]
+	mi := &file_api_busd_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5206,7 +5373,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[58]
+	mi := &file_api_busd_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5219,7 +5386,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{58}
+	return file_api_busd_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *Settings) GetFragments() uint32 {
@@ -5427,7 +5594,7 @@ type Regions struct {
 
 func (x *Regions) Reset() {
 	*x = Regions{}
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5439,7 +5606,7 @@ func (x *Regions) String() string {
 func (*Regions) ProtoMessage() {}
 
 func (x *Regions) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[59]
+	mi := &file_api_busd_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5452,7 +5619,7 @@ func (x *Regions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Regions.ProtoReflect.Descriptor instead.
 func (*Regions) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{59}
+	return file_api_busd_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *Regions) GetItems() []string {
@@ -5478,7 +5645,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5490,7 +5657,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[60]
+	mi := &file_api_busd_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5503,7 +5670,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{60}
+	return file_api_busd_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *Pin) GetKey() string {
@@ -5543,7 +5710,7 @@ type Pins struct {
 
 func (x *Pins) Reset() {
 	*x = Pins{}
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5555,7 +5722,7 @@ func (x *Pins) String() string {
 func (*Pins) ProtoMessage() {}
 
 func (x *Pins) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[61]
+	mi := &file_api_busd_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5568,7 +5735,7 @@ func (x *Pins) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pins.ProtoReflect.Descriptor instead.
 func (*Pins) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{61}
+	return file_api_busd_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *Pins) GetItems() []*Pin {
@@ -5592,7 +5759,7 @@ type HotKey struct {
 
 func (x *HotKey) Reset() {
 	*x = HotKey{}
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5604,7 +5771,7 @@ func (x *HotKey) String() string {
 func (*HotKey) ProtoMessage() {}
 
 func (x *HotKey) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[62]
+	mi := &file_api_busd_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5617,7 +5784,7 @@ func (x *HotKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
 func (*HotKey) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{62}
+	return file_api_busd_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *HotKey) GetKey() string {
@@ -5650,7 +5817,7 @@ type HotKeys struct {
 
 func (x *HotKeys) Reset() {
 	*x = HotKeys{}
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5662,7 +5829,7 @@ func (x *HotKeys) String() string {
 func (*HotKeys) ProtoMessage() {}
 
 func (x *HotKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[63]
+	mi := &file_api_busd_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5675,7 +5842,7 @@ func (x *HotKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotKeys.ProtoReflect.Descriptor instead.
 func (*HotKeys) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{63}
+	return file_api_busd_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *HotKeys) GetItems() []*HotKey {
@@ -5699,7 +5866,7 @@ type KeyChanges struct {
 
 func (x *KeyChanges) Reset() {
 	*x = KeyChanges{}
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5711,7 +5878,7 @@ func (x *KeyChanges) String() string {
 func (*KeyChanges) ProtoMessage() {}
 
 func (x *KeyChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[64]
+	mi := &file_api_busd_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5724,7 +5891,7 @@ func (x *KeyChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyChanges.ProtoReflect.Descriptor instead.
 func (*KeyChanges) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{64}
+	return file_api_busd_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *KeyChanges) GetRemovePins() []*Pin {
@@ -5769,7 +5936,7 @@ type RouteRequest struct {
 
 func (x *RouteRequest) Reset() {
 	*x = RouteRequest{}
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5781,7 +5948,7 @@ func (x *RouteRequest) String() string {
 func (*RouteRequest) ProtoMessage() {}
 
 func (x *RouteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[65]
+	mi := &file_api_busd_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5794,7 +5961,7 @@ func (x *RouteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RouteRequest.ProtoReflect.Descriptor instead.
 func (*RouteRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{65}
+	return file_api_busd_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *RouteRequest) GetEntity() string {
@@ -5837,7 +6004,7 @@ type RouteResponse struct {
 
 func (x *RouteResponse) Reset() {
 	*x = RouteResponse{}
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5849,7 +6016,7 @@ func (x *RouteResponse) String() string {
 func (*RouteResponse) ProtoMessage() {}
 
 func (x *RouteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[66]
+	mi := &file_api_busd_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5862,7 +6029,7 @@ func (x *RouteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RouteResponse.ProtoReflect.Descriptor instead.
 func (*RouteResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{66}
+	return file_api_busd_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *RouteResponse) GetNow() *RouteTrial {
@@ -5900,7 +6067,7 @@ type RouteTrial struct {
 
 func (x *RouteTrial) Reset() {
 	*x = RouteTrial{}
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5912,7 +6079,7 @@ func (x *RouteTrial) String() string {
 func (*RouteTrial) ProtoMessage() {}
 
 func (x *RouteTrial) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[67]
+	mi := &file_api_busd_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5925,7 +6092,7 @@ func (x *RouteTrial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RouteTrial.ProtoReflect.Descriptor instead.
 func (*RouteTrial) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{67}
+	return file_api_busd_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *RouteTrial) GetDestinations() []*Destination {
@@ -5964,7 +6131,7 @@ type Destination struct {
 
 func (x *Destination) Reset() {
 	*x = Destination{}
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5976,7 +6143,7 @@ func (x *Destination) String() string {
 func (*Destination) ProtoMessage() {}
 
 func (x *Destination) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[68]
+	mi := &file_api_busd_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5989,7 +6156,7 @@ func (x *Destination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destination.ProtoReflect.Descriptor instead.
 func (*Destination) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{68}
+	return file_api_busd_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *Destination) GetKey() string {
@@ -6039,7 +6206,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6051,7 +6218,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[69]
+	mi := &file_api_busd_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6064,7 +6231,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{69}
+	return file_api_busd_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *Rule) GetName() string {
@@ -6147,7 +6314,7 @@ type CorrelationFilter struct {
 
 func (x *CorrelationFilter) Reset() {
 	*x = CorrelationFilter{}
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6159,7 +6326,7 @@ func (x *CorrelationFilter) String() string {
 func (*CorrelationFilter) ProtoMessage() {}
 
 func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[70]
+	mi := &file_api_busd_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6172,7 +6339,7 @@ func (x *CorrelationFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrelationFilter.ProtoReflect.Descriptor instead.
 func (*CorrelationFilter) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{70}
+	return file_api_busd_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *CorrelationFilter) GetCorrelationId() string {
@@ -6259,7 +6426,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6271,7 +6438,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[71]
+	mi := &file_api_busd_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6284,7 +6451,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{71}
+	return file_api_busd_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *Counts) GetActive() uint64 {
@@ -6367,7 +6534,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6379,7 +6546,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[72]
+	mi := &file_api_busd_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6392,7 +6559,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{72}
+	return file_api_busd_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *Fragment) GetId() uint32 {
@@ -6462,7 +6629,7 @@ type Entity struct {
 
 func (x *Entity) Reset() {
 	*x = Entity{}
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6474,7 +6641,7 @@ func (x *Entity) String() string {
 func (*Entity) ProtoMessage() {}
 
 func (x *Entity) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[73]
+	mi := &file_api_busd_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6487,7 +6654,7 @@ func (x *Entity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entity.ProtoReflect.Descriptor instead.
 func (*Entity) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{73}
+	return file_api_busd_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *Entity) GetName() string {
@@ -6589,7 +6756,7 @@ type Handover struct {
 
 func (x *Handover) Reset() {
 	*x = Handover{}
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6601,7 +6768,7 @@ func (x *Handover) String() string {
 func (*Handover) ProtoMessage() {}
 
 func (x *Handover) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[74]
+	mi := &file_api_busd_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6614,7 +6781,7 @@ func (x *Handover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handover.ProtoReflect.Descriptor instead.
 func (*Handover) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{74}
+	return file_api_busd_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *Handover) GetStage() Handover_Stage {
@@ -6662,7 +6829,7 @@ type CreateEntityRequest struct {
 
 func (x *CreateEntityRequest) Reset() {
 	*x = CreateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6674,7 +6841,7 @@ func (x *CreateEntityRequest) String() string {
 func (*CreateEntityRequest) ProtoMessage() {}
 
 func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[75]
+	mi := &file_api_busd_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6687,7 +6854,7 @@ func (x *CreateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEntityRequest.ProtoReflect.Descriptor instead.
 func (*CreateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{75}
+	return file_api_busd_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *CreateEntityRequest) GetName() string {
@@ -6742,7 +6909,7 @@ type GetEntityRequest struct {
 
 func (x *GetEntityRequest) Reset() {
 	*x = GetEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6754,7 +6921,7 @@ func (x *GetEntityRequest) String() string {
 func (*GetEntityRequest) ProtoMessage() {}
 
 func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[76]
+	mi := &file_api_busd_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6767,7 +6934,7 @@ func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityRequest.ProtoReflect.Descriptor instead.
 func (*GetEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{76}
+	return file_api_busd_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *GetEntityRequest) GetName() string {
@@ -6797,7 +6964,7 @@ type ListEntitiesRequest struct {
 
 func (x *ListEntitiesRequest) Reset() {
 	*x = ListEntitiesRequest{}
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6809,7 +6976,7 @@ func (x *ListEntitiesRequest) String() string {
 func (*ListEntitiesRequest) ProtoMessage() {}
 
 func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[77]
+	mi := &file_api_busd_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6822,7 +6989,7 @@ func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesRequest.ProtoReflect.Descriptor instead.
 func (*ListEntitiesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{77}
+	return file_api_busd_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *ListEntitiesRequest) GetPageToken() string {
@@ -6858,7 +7025,7 @@ type ListEntitiesResponse struct {
 
 func (x *ListEntitiesResponse) Reset() {
 	*x = ListEntitiesResponse{}
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6870,7 +7037,7 @@ func (x *ListEntitiesResponse) String() string {
 func (*ListEntitiesResponse) ProtoMessage() {}
 
 func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[78]
+	mi := &file_api_busd_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6883,7 +7050,7 @@ func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesResponse.ProtoReflect.Descriptor instead.
 func (*ListEntitiesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{78}
+	return file_api_busd_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *ListEntitiesResponse) GetEntities() []*Entity {
@@ -6918,7 +7085,7 @@ type UpdateEntityRequest struct {
 
 func (x *UpdateEntityRequest) Reset() {
 	*x = UpdateEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6930,7 +7097,7 @@ func (x *UpdateEntityRequest) String() string {
 func (*UpdateEntityRequest) ProtoMessage() {}
 
 func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[79]
+	mi := &file_api_busd_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6943,7 +7110,7 @@ func (x *UpdateEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateEntityRequest.ProtoReflect.Descriptor instead.
 func (*UpdateEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{79}
+	return file_api_busd_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *UpdateEntityRequest) GetName() string {
@@ -7003,7 +7170,7 @@ type PurgeEntityRequest struct {
 
 func (x *PurgeEntityRequest) Reset() {
 	*x = PurgeEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7015,7 +7182,7 @@ func (x *PurgeEntityRequest) String() string {
 func (*PurgeEntityRequest) ProtoMessage() {}
 
 func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[80]
+	mi := &file_api_busd_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7028,7 +7195,7 @@ func (x *PurgeEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityRequest.ProtoReflect.Descriptor instead.
 func (*PurgeEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{80}
+	return file_api_busd_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *PurgeEntityRequest) GetName() string {
@@ -7077,7 +7244,7 @@ type PurgeEntityResponse struct {
 
 func (x *PurgeEntityResponse) Reset() {
 	*x = PurgeEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7089,7 +7256,7 @@ func (x *PurgeEntityResponse) String() string {
 func (*PurgeEntityResponse) ProtoMessage() {}
 
 func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[81]
+	mi := &file_api_busd_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7102,7 +7269,7 @@ func (x *PurgeEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeEntityResponse.ProtoReflect.Descriptor instead.
 func (*PurgeEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{81}
+	return file_api_busd_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *PurgeEntityResponse) GetPurged() uint64 {
@@ -7129,7 +7296,7 @@ type DeleteEntityRequest struct {
 
 func (x *DeleteEntityRequest) Reset() {
 	*x = DeleteEntityRequest{}
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7141,7 +7308,7 @@ func (x *DeleteEntityRequest) String() string {
 func (*DeleteEntityRequest) ProtoMessage() {}
 
 func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[82]
+	mi := &file_api_busd_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7154,7 +7321,7 @@ func (x *DeleteEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEntityRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{82}
+	return file_api_busd_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *DeleteEntityRequest) GetName() string {
@@ -7181,7 +7348,7 @@ type DeleteEntityResponse struct {
 
 func (x *DeleteEntityResponse) Reset() {
 	*x = DeleteEntityResponse{}
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7193,7 +7360,7 @@ func (x *DeleteEntityResponse) String() string {
 func (*DeleteEntityResponse) ProtoMessage() {}
 
 func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[83]
+	mi := &file_api_busd_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7206,7 +7373,7 @@ func (x *DeleteEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEntityResponse.ProtoReflect.Descriptor instead.
 func (*DeleteEntityResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{83}
+	return file_api_busd_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *DeleteEntityResponse) GetPendingFragments() []uint32 {
@@ -7234,7 +7401,7 @@ type StartRedriveRequest struct {
 
 func (x *StartRedriveRequest) Reset() {
 	*x = StartRedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7246,7 +7413,7 @@ func (x *StartRedriveRequest) String() string {
 func (*StartRedriveRequest) ProtoMessage() {}
 
 func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[84]
+	mi := &file_api_busd_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7259,7 +7426,7 @@ func (x *StartRedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRedriveRequest.ProtoReflect.Descriptor instead.
 func (*StartRedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{84}
+	return file_api_busd_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *StartRedriveRequest) GetEntity() string {
@@ -7306,7 +7473,7 @@ type RedriveRequest struct {
 
 func (x *RedriveRequest) Reset() {
 	*x = RedriveRequest{}
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7318,7 +7485,7 @@ func (x *RedriveRequest) String() string {
 func (*RedriveRequest) ProtoMessage() {}
 
 func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[85]
+	mi := &file_api_busd_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7331,7 +7498,7 @@ func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
 func (*RedriveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{85}
+	return file_api_busd_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *RedriveRequest) GetEntity() string {
@@ -7366,7 +7533,7 @@ type Redrive struct {
 
 func (x *Redrive) Reset() {
 	*x = Redrive{}
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7378,7 +7545,7 @@ func (x *Redrive) String() string {
 func (*Redrive) ProtoMessage() {}
 
 func (x *Redrive) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[86]
+	mi := &file_api_busd_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7391,7 +7558,7 @@ func (x *Redrive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redrive.ProtoReflect.Descriptor instead.
 func (*Redrive) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{86}
+	return file_api_busd_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *Redrive) GetId() uint64 {
@@ -7491,7 +7658,7 @@ type FixMessageRequest struct {
 
 func (x *FixMessageRequest) Reset() {
 	*x = FixMessageRequest{}
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7503,7 +7670,7 @@ func (x *FixMessageRequest) String() string {
 func (*FixMessageRequest) ProtoMessage() {}
 
 func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[87]
+	mi := &file_api_busd_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7516,7 +7683,7 @@ func (x *FixMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageRequest.ProtoReflect.Descriptor instead.
 func (*FixMessageRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{87}
+	return file_api_busd_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *FixMessageRequest) GetEntity() string {
@@ -7594,7 +7761,7 @@ type FixMessageResponse struct {
 
 func (x *FixMessageResponse) Reset() {
 	*x = FixMessageResponse{}
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7606,7 +7773,7 @@ func (x *FixMessageResponse) String() string {
 func (*FixMessageResponse) ProtoMessage() {}
 
 func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[88]
+	mi := &file_api_busd_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7619,7 +7786,7 @@ func (x *FixMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixMessageResponse.ProtoReflect.Descriptor instead.
 func (*FixMessageResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{88}
+	return file_api_busd_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *FixMessageResponse) GetBefore() *Delivery {
@@ -7646,7 +7813,7 @@ type ReleaseSessionRequest struct {
 
 func (x *ReleaseSessionRequest) Reset() {
 	*x = ReleaseSessionRequest{}
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7658,7 +7825,7 @@ func (x *ReleaseSessionRequest) String() string {
 func (*ReleaseSessionRequest) ProtoMessage() {}
 
 func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[89]
+	mi := &file_api_busd_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7671,7 +7838,7 @@ func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{89}
+	return file_api_busd_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *ReleaseSessionRequest) GetEntity() string {
@@ -7699,7 +7866,7 @@ type ReleaseSessionResponse struct {
 
 func (x *ReleaseSessionResponse) Reset() {
 	*x = ReleaseSessionResponse{}
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7711,7 +7878,7 @@ func (x *ReleaseSessionResponse) String() string {
 func (*ReleaseSessionResponse) ProtoMessage() {}
 
 func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[90]
+	mi := &file_api_busd_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7724,7 +7891,7 @@ func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseSessionResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseSessionResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{90}
+	return file_api_busd_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *ReleaseSessionResponse) GetReleased() bool {
@@ -7754,7 +7921,7 @@ type ClearStaleSessionsRequest struct {
 
 func (x *ClearStaleSessionsRequest) Reset() {
 	*x = ClearStaleSessionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7766,7 +7933,7 @@ func (x *ClearStaleSessionsRequest) String() string {
 func (*ClearStaleSessionsRequest) ProtoMessage() {}
 
 func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[91]
+	mi := &file_api_busd_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7779,7 +7946,7 @@ func (x *ClearStaleSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{91}
+	return file_api_busd_proto_rawDescGZIP(), []int{94}
 }
 
 func (x *ClearStaleSessionsRequest) GetEntity() string {
@@ -7815,7 +7982,7 @@ type ClearStaleSessionsResponse struct {
 
 func (x *ClearStaleSessionsResponse) Reset() {
 	*x = ClearStaleSessionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7827,7 +7994,7 @@ func (x *ClearStaleSessionsResponse) String() string {
 func (*ClearStaleSessionsResponse) ProtoMessage() {}
 
 func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[92]
+	mi := &file_api_busd_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7840,7 +8007,7 @@ func (x *ClearStaleSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearStaleSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ClearStaleSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{92}
+	return file_api_busd_proto_rawDescGZIP(), []int{95}
 }
 
 func (x *ClearStaleSessionsResponse) GetSessions() uint64 {
@@ -7883,7 +8050,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7895,7 +8062,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[93]
+	mi := &file_api_busd_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7908,7 +8075,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{93}
+	return file_api_busd_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *ImportRequest) GetEntity() string {
@@ -7956,7 +8123,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7968,7 +8135,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[94]
+	mi := &file_api_busd_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7981,7 +8148,7 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{94}
+	return file_api_busd_proto_rawDescGZIP(), []int{97}
 }
 
 func (x *ImportResponse) GetFailures() []*Failure {
@@ -8004,7 +8171,7 @@ type ChangeRulesRequest struct {
 
 func (x *ChangeRulesRequest) Reset() {
 	*x = ChangeRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8016,7 +8183,7 @@ func (x *ChangeRulesRequest) String() string {
 func (*ChangeRulesRequest) ProtoMessage() {}
 
 func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[95]
+	mi := &file_api_busd_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8029,7 +8196,7 @@ func (x *ChangeRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRulesRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{95}
+	return file_api_busd_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *ChangeRulesRequest) GetSubscription() string {
@@ -8064,7 +8231,7 @@ type TestRulesRequest struct {
 
 func (x *TestRulesRequest) Reset() {
 	*x = TestRulesRequest{}
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8076,7 +8243,7 @@ func (x *TestRulesRequest) String() string {
 func (*TestRulesRequest) ProtoMessage() {}
 
 func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[96]
+	mi := &file_api_busd_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8089,7 +8256,7 @@ func (x *TestRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesRequest.ProtoReflect.Descriptor instead.
 func (*TestRulesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{96}
+	return file_api_busd_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *TestRulesRequest) GetEntity() string {
@@ -8115,7 +8282,7 @@ type TestRulesResponse struct {
 
 func (x *TestRulesResponse) Reset() {
 	*x = TestRulesResponse{}
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8127,7 +8294,7 @@ func (x *TestRulesResponse) String() string {
 func (*TestRulesResponse) ProtoMessage() {}
 
 func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[97]
+	mi := &file_api_busd_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8140,7 +8307,7 @@ func (x *TestRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestRulesResponse.ProtoReflect.Descriptor instead.
 func (*TestRulesResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{97}
+	return file_api_busd_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *TestRulesResponse) GetVerdicts() []*RuleVerdict {
@@ -8167,7 +8334,7 @@ type RuleVerdict struct {
 
 func (x *RuleVerdict) Reset() {
 	*x = RuleVerdict{}
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8179,7 +8346,7 @@ func (x *RuleVerdict) String() string {
 func (*RuleVerdict) ProtoMessage() {}
 
 func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[98]
+	mi := &file_api_busd_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8192,7 +8359,7 @@ func (x *RuleVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleVerdict.ProtoReflect.Descriptor instead.
 func (*RuleVerdict) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{98}
+	return file_api_busd_proto_rawDescGZIP(), []int{101}
 }
 
 func (x *RuleVerdict) GetSubscription() string {
@@ -8254,7 +8421,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[102]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8266,7 +8433,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[99]
+	mi := &file_api_busd_proto_msgTypes[102]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8279,7 +8446,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{99}
+	return file_api_busd_proto_rawDescGZIP(), []int{102}
 }
 
 func (x *Key) GetEntity() string {
@@ -8345,7 +8512,7 @@ type CreateKeyRequest struct {
 
 func (x *CreateKeyRequest) Reset() {
 	*x = CreateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[103]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8357,7 +8524,7 @@ func (x *CreateKeyRequest) String() string {
 func (*CreateKeyRequest) ProtoMessage() {}
 
 func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[100]
+	mi := &file_api_busd_proto_msgTypes[103]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8370,7 +8537,7 @@ func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
 func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{100}
+	return file_api_busd_proto_rawDescGZIP(), []int{103}
 }
 
 func (x *CreateKeyRequest) GetEntity() string {
@@ -8420,7 +8587,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[104]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8432,7 +8599,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[101]
+	mi := &file_api_busd_proto_msgTypes[104]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8445,7 +8612,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{101}
+	return file_api_busd_proto_rawDescGZIP(), []int{104}
 }
 
 func (x *ListKeysRequest) GetEntity() string {
@@ -8471,7 +8638,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[105]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8483,7 +8650,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[102]
+	mi := &file_api_busd_proto_msgTypes[105]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8496,7 +8663,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{102}
+	return file_api_busd_proto_rawDescGZIP(), []int{105}
 }
 
 func (x *ListKeysResponse) GetKeys() []*Key {
@@ -8520,7 +8687,7 @@ type RegenerateKeyRequest struct {
 
 func (x *RegenerateKeyRequest) Reset() {
 	*x = RegenerateKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[106]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8532,7 +8699,7 @@ func (x *RegenerateKeyRequest) String() string {
 func (*RegenerateKeyRequest) ProtoMessage() {}
 
 func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[103]
+	mi := &file_api_busd_proto_msgTypes[106]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8545,7 +8712,7 @@ func (x *RegenerateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegenerateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RegenerateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{103}
+	return file_api_busd_proto_rawDescGZIP(), []int{106}
 }
 
 func (x *RegenerateKeyRequest) GetEntity() string {
@@ -8586,7 +8753,7 @@ type DeleteKeyRequest struct {
 
 func (x *DeleteKeyRequest) Reset() {
 	*x = DeleteKeyRequest{}
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[107]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8598,7 +8765,7 @@ func (x *DeleteKeyRequest) String() string {
 func (*DeleteKeyRequest) ProtoMessage() {}
 
 func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[104]
+	mi := &file_api_busd_proto_msgTypes[107]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8611,7 +8778,7 @@ func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyRequest.ProtoReflect.Descriptor instead.
 func (*DeleteKeyRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{104}
+	return file_api_busd_proto_rawDescGZIP(), []int{107}
 }
 
 func (x *DeleteKeyRequest) GetEntity() string {
@@ -8636,7 +8803,7 @@ type DeleteKeyResponse struct {
 
 func (x *DeleteKeyResponse) Reset() {
 	*x = DeleteKeyResponse{}
-	mi := &file_api_busd_proto_msgTypes[105]
+	mi := &file_api_busd_proto_msgTypes[108]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8648,7 +8815,7 @@ func (x *DeleteKeyResponse) String() string {
 func (*DeleteKeyResponse) ProtoMessage() {}
 
 func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[105]
+	mi := &file_api_busd_proto_msgTypes[108]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8661,7 +8828,7 @@ func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyResponse.ProtoReflect.Descriptor instead.
 func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{105}
+	return file_api_busd_proto_rawDescGZIP(), []int{108}
 }
 
 // Rates are messages a second, over the last 10 s. They leave out what receivers
@@ -8687,7 +8854,7 @@ type Rates struct {
 
 func (x *Rates) Reset() {
 	*x = Rates{}
-	mi := &file_api_busd_proto_msgTypes[106]
+	mi := &file_api_busd_proto_msgTypes[109]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8699,7 +8866,7 @@ func (x *Rates) String() string {
 func (*Rates) ProtoMessage() {}
 
 func (x *Rates) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[106]
+	mi := &file_api_busd_proto_msgTypes[109]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8712,7 +8879,7 @@ func (x *Rates) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rates.ProtoReflect.Descriptor instead.
 func (*Rates) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{106}
+	return file_api_busd_proto_rawDescGZIP(), []int{109}
 }
 
 func (x *Rates) GetSent() float64 {
@@ -8777,7 +8944,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_api_busd_proto_msgTypes[107]
+	mi := &file_api_busd_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8789,7 +8956,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[107]
+	mi := &file_api_busd_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8802,7 +8969,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{107}
+	return file_api_busd_proto_rawDescGZIP(), []int{110}
 }
 
 func (x *Stats) GetCounts() *Counts {
@@ -8845,7 +9012,7 @@ type EntityStats struct {
 
 func (x *EntityStats) Reset() {
 	*x = EntityStats{}
-	mi := &file_api_busd_proto_msgTypes[108]
+	mi := &file_api_busd_proto_msgTypes[111]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8857,7 +9024,7 @@ func (x *EntityStats) String() string {
 func (*EntityStats) ProtoMessage() {}
 
 func (x *EntityStats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[108]
+	mi := &file_api_busd_proto_msgTypes[111]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8870,7 +9037,7 @@ func (x *EntityStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EntityStats.ProtoReflect.Descriptor instead.
 func (*EntityStats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{108}
+	return file_api_busd_proto_rawDescGZIP(), []int{111}
 }
 
 func (x *EntityStats) GetName() string {
@@ -8935,7 +9102,7 @@ type FragmentStats struct {
 
 func (x *FragmentStats) Reset() {
 	*x = FragmentStats{}
-	mi := &file_api_busd_proto_msgTypes[109]
+	mi := &file_api_busd_proto_msgTypes[112]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8947,7 +9114,7 @@ func (x *FragmentStats) String() string {
 func (*FragmentStats) ProtoMessage() {}
 
 func (x *FragmentStats) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[109]
+	mi := &file_api_busd_proto_msgTypes[112]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8960,7 +9127,7 @@ func (x *FragmentStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FragmentStats.ProtoReflect.Descriptor instead.
 func (*FragmentStats) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{109}
+	return file_api_busd_proto_rawDescGZIP(), []int{112}
 }
 
 func (x *FragmentStats) GetId() uint32 {
@@ -9006,7 +9173,7 @@ type KeyShare struct {
 
 func (x *KeyShare) Reset() {
 	*x = KeyShare{}
-	mi := &file_api_busd_proto_msgTypes[110]
+	mi := &file_api_busd_proto_msgTypes[113]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9018,7 +9185,7 @@ func (x *KeyShare) String() string {
 func (*KeyShare) ProtoMessage() {}
 
 func (x *KeyShare) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[110]
+	mi := &file_api_busd_proto_msgTypes[113]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9031,7 +9198,7 @@ func (x *KeyShare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyShare.ProtoReflect.Descriptor instead.
 func (*KeyShare) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{110}
+	return file_api_busd_proto_rawDescGZIP(), []int{113}
 }
 
 func (x *KeyShare) GetKey() string {
@@ -9065,7 +9232,7 @@ type GetStatsRequest struct {
 
 func (x *GetStatsRequest) Reset() {
 	*x = GetStatsRequest{}
-	mi := &file_api_busd_proto_msgTypes[111]
+	mi := &file_api_busd_proto_msgTypes[114]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9077,7 +9244,7 @@ func (x *GetStatsRequest) String() string {
 func (*GetStatsRequest) ProtoMessage() {}
 
 func (x *GetStatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[111]
+	mi := &file_api_busd_proto_msgTypes[114]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9090,7 +9257,7 @@ func (x *GetStatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatsRequest.ProtoReflect.Descriptor instead.
 func (*GetStatsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{111}
+	return file_api_busd_proto_rawDescGZIP(), []int{114}
 }
 
 func (x *GetStatsRequest) GetEntity() string {
@@ -9121,7 +9288,7 @@ type GetStatsResponse struct {
 
 func (x *GetStatsResponse) Reset() {
 	*x = GetStatsResponse{}
-	mi := &file_api_busd_proto_msgTypes[112]
+	mi := &file_api_busd_proto_msgTypes[115]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9133,7 +9300,7 @@ func (x *GetStatsResponse) String() string {
 func (*GetStatsResponse) ProtoMessage() {}
 
 func (x *GetStatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[112]
+	mi := &file_api_busd_proto_msgTypes[115]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9146,7 +9313,7 @@ func (x *GetStatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatsResponse.ProtoReflect.Descriptor instead.
 func (*GetStatsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{112}
+	return file_api_busd_proto_rawDescGZIP(), []int{115}
 }
 
 func (x *GetStatsResponse) GetEntity() *EntityStats {
@@ -9193,7 +9360,7 @@ type ListStatsRequest struct {
 
 func (x *ListStatsRequest) Reset() {
 	*x = ListStatsRequest{}
-	mi := &file_api_busd_proto_msgTypes[113]
+	mi := &file_api_busd_proto_msgTypes[116]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9205,7 +9372,7 @@ func (x *ListStatsRequest) String() string {
 func (*ListStatsRequest) ProtoMessage() {}
 
 func (x *ListStatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[113]
+	mi := &file_api_busd_proto_msgTypes[116]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9218,7 +9385,7 @@ func (x *ListStatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatsRequest.ProtoReflect.Descriptor instead.
 func (*ListStatsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{113}
+	return file_api_busd_proto_rawDescGZIP(), []int{116}
 }
 
 func (x *ListStatsRequest) GetOrder() StatsOrder {
@@ -9271,7 +9438,7 @@ type ListStatsResponse struct {
 
 func (x *ListStatsResponse) Reset() {
 	*x = ListStatsResponse{}
-	mi := &file_api_busd_proto_msgTypes[114]
+	mi := &file_api_busd_proto_msgTypes[117]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9283,7 +9450,7 @@ func (x *ListStatsResponse) String() string {
 func (*ListStatsResponse) ProtoMessage() {}
 
 func (x *ListStatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[114]
+	mi := &file_api_busd_proto_msgTypes[117]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9296,7 +9463,7 @@ func (x *ListStatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatsResponse.ProtoReflect.Descriptor instead.
 func (*ListStatsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{114}
+	return file_api_busd_proto_rawDescGZIP(), []int{117}
 }
 
 func (x *ListStatsResponse) GetEntities() []*EntityStats {
@@ -9348,7 +9515,7 @@ type ListLocksRequest struct {
 
 func (x *ListLocksRequest) Reset() {
 	*x = ListLocksRequest{}
-	mi := &file_api_busd_proto_msgTypes[115]
+	mi := &file_api_busd_proto_msgTypes[118]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9360,7 +9527,7 @@ func (x *ListLocksRequest) String() string {
 func (*ListLocksRequest) ProtoMessage() {}
 
 func (x *ListLocksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[115]
+	mi := &file_api_busd_proto_msgTypes[118]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9373,7 +9540,7 @@ func (x *ListLocksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLocksRequest.ProtoReflect.Descriptor instead.
 func (*ListLocksRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{115}
+	return file_api_busd_proto_rawDescGZIP(), []int{118}
 }
 
 func (x *ListLocksRequest) GetEntity() string {
@@ -9415,7 +9582,7 @@ type ListLocksResponse struct {
 
 func (x *ListLocksResponse) Reset() {
 	*x = ListLocksResponse{}
-	mi := &file_api_busd_proto_msgTypes[116]
+	mi := &file_api_busd_proto_msgTypes[119]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9427,7 +9594,7 @@ func (x *ListLocksResponse) String() string {
 func (*ListLocksResponse) ProtoMessage() {}
 
 func (x *ListLocksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[116]
+	mi := &file_api_busd_proto_msgTypes[119]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9440,7 +9607,7 @@ func (x *ListLocksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLocksResponse.ProtoReflect.Descriptor instead.
 func (*ListLocksResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{116}
+	return file_api_busd_proto_rawDescGZIP(), []int{119}
 }
 
 func (x *ListLocksResponse) GetHolders() []*LockHolder {
@@ -9498,7 +9665,7 @@ type LockHolder struct {
 
 func (x *LockHolder) Reset() {
 	*x = LockHolder{}
-	mi := &file_api_busd_proto_msgTypes[117]
+	mi := &file_api_busd_proto_msgTypes[120]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9510,7 +9677,7 @@ func (x *LockHolder) String() string {
 func (*LockHolder) ProtoMessage() {}
 
 func (x *LockHolder) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[117]
+	mi := &file_api_busd_proto_msgTypes[120]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9523,7 +9690,7 @@ func (x *LockHolder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockHolder.ProtoReflect.Descriptor instead.
 func (*LockHolder) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{117}
+	return file_api_busd_proto_rawDescGZIP(), []int{120}
 }
 
 func (x *LockHolder) GetHolder() string {
@@ -9562,7 +9729,7 @@ type MessageLock struct {
 
 func (x *MessageLock) Reset() {
 	*x = MessageLock{}
-	mi := &file_api_busd_proto_msgTypes[118]
+	mi := &file_api_busd_proto_msgTypes[121]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9574,7 +9741,7 @@ func (x *MessageLock) String() string {
 func (*MessageLock) ProtoMessage() {}
 
 func (x *MessageLock) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[118]
+	mi := &file_api_busd_proto_msgTypes[121]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9587,7 +9754,7 @@ func (x *MessageLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageLock.ProtoReflect.Descriptor instead.
 func (*MessageLock) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{118}
+	return file_api_busd_proto_rawDescGZIP(), []int{121}
 }
 
 func (x *MessageLock) GetSequence() uint64 {
@@ -9653,7 +9820,7 @@ type SessionLock struct {
 
 func (x *SessionLock) Reset() {
 	*x = SessionLock{}
-	mi := &file_api_busd_proto_msgTypes[119]
+	mi := &file_api_busd_proto_msgTypes[122]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9665,7 +9832,7 @@ func (x *SessionLock) String() string {
 func (*SessionLock) ProtoMessage() {}
 
 func (x *SessionLock) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[119]
+	mi := &file_api_busd_proto_msgTypes[122]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9678,7 +9845,7 @@ func (x *SessionLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionLock.ProtoReflect.Descriptor instead.
 func (*SessionLock) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{119}
+	return file_api_busd_proto_rawDescGZIP(), []int{122}
 }
 
 func (x *SessionLock) GetId() string {
@@ -9728,7 +9895,7 @@ type ListConnectionsRequest struct {
 
 func (x *ListConnectionsRequest) Reset() {
 	*x = ListConnectionsRequest{}
-	mi := &file_api_busd_proto_msgTypes[120]
+	mi := &file_api_busd_proto_msgTypes[123]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9740,7 +9907,7 @@ func (x *ListConnectionsRequest) String() string {
 func (*ListConnectionsRequest) ProtoMessage() {}
 
 func (x *ListConnectionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[120]
+	mi := &file_api_busd_proto_msgTypes[123]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9753,7 +9920,7 @@ func (x *ListConnectionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConnectionsRequest.ProtoReflect.Descriptor instead.
 func (*ListConnectionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{120}
+	return file_api_busd_proto_rawDescGZIP(), []int{123}
 }
 
 func (x *ListConnectionsRequest) GetEntity() string {
@@ -9784,7 +9951,7 @@ type ListConnectionsResponse struct {
 
 func (x *ListConnectionsResponse) Reset() {
 	*x = ListConnectionsResponse{}
-	mi := &file_api_busd_proto_msgTypes[121]
+	mi := &file_api_busd_proto_msgTypes[124]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9796,7 +9963,7 @@ func (x *ListConnectionsResponse) String() string {
 func (*ListConnectionsResponse) ProtoMessage() {}
 
 func (x *ListConnectionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[121]
+	mi := &file_api_busd_proto_msgTypes[124]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9809,7 +9976,7 @@ func (x *ListConnectionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConnectionsResponse.ProtoReflect.Descriptor instead.
 func (*ListConnectionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{121}
+	return file_api_busd_proto_rawDescGZIP(), []int{124}
 }
 
 func (x *ListConnectionsResponse) GetConnections() []*Connection {
@@ -9855,7 +10022,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_api_busd_proto_msgTypes[122]
+	mi := &file_api_busd_proto_msgTypes[125]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9867,7 +10034,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[122]
+	mi := &file_api_busd_proto_msgTypes[125]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9880,7 +10047,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{122}
+	return file_api_busd_proto_rawDescGZIP(), []int{125}
 }
 
 func (x *Connection) GetNode() string {
@@ -9959,7 +10126,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_api_busd_proto_msgTypes[123]
+	mi := &file_api_busd_proto_msgTypes[126]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9971,7 +10138,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[123]
+	mi := &file_api_busd_proto_msgTypes[126]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9984,7 +10151,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{123}
+	return file_api_busd_proto_rawDescGZIP(), []int{126}
 }
 
 func (x *Store) GetId() uint32 {
@@ -10067,7 +10234,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_api_busd_proto_msgTypes[124]
+	mi := &file_api_busd_proto_msgTypes[127]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10079,7 +10246,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[124]
+	mi := &file_api_busd_proto_msgTypes[127]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10092,7 +10259,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{124}
+	return file_api_busd_proto_rawDescGZIP(), []int{127}
 }
 
 func (x *Replica) GetNode() string {
@@ -10145,7 +10312,7 @@ type ListStoresRequest struct {
 
 func (x *ListStoresRequest) Reset() {
 	*x = ListStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[125]
+	mi := &file_api_busd_proto_msgTypes[128]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10157,7 +10324,7 @@ func (x *ListStoresRequest) String() string {
 func (*ListStoresRequest) ProtoMessage() {}
 
 func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[125]
+	mi := &file_api_busd_proto_msgTypes[128]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10170,7 +10337,7 @@ func (x *ListStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresRequest.ProtoReflect.Descriptor instead.
 func (*ListStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{125}
+	return file_api_busd_proto_rawDescGZIP(), []int{128}
 }
 
 type ListStoresResponse struct {
@@ -10184,7 +10351,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_api_busd_proto_msgTypes[126]
+	mi := &file_api_busd_proto_msgTypes[129]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10196,7 +10363,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[126]
+	mi := &file_api_busd_proto_msgTypes[129]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10209,7 +10376,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{126}
+	return file_api_busd_proto_rawDescGZIP(), []int{129}
 }
 
 func (x *ListStoresResponse) GetStores() []*Store {
@@ -10236,7 +10403,7 @@ type SetStoreEnabledRequest struct {
 
 func (x *SetStoreEnabledRequest) Reset() {
 	*x = SetStoreEnabledRequest{}
-	mi := &file_api_busd_proto_msgTypes[127]
+	mi := &file_api_busd_proto_msgTypes[130]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10248,7 +10415,7 @@ func (x *SetStoreEnabledRequest) String() string {
 func (*SetStoreEnabledRequest) ProtoMessage() {}
 
 func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[127]
+	mi := &file_api_busd_proto_msgTypes[130]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10261,7 +10428,7 @@ func (x *SetStoreEnabledRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStoreEnabledRequest.ProtoReflect.Descriptor instead.
 func (*SetStoreEnabledRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{127}
+	return file_api_busd_proto_rawDescGZIP(), []int{130}
 }
 
 func (x *SetStoreEnabledRequest) GetId() uint32 {
@@ -10288,7 +10455,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_api_busd_proto_msgTypes[128]
+	mi := &file_api_busd_proto_msgTypes[131]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10300,7 +10467,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[128]
+	mi := &file_api_busd_proto_msgTypes[131]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10313,7 +10480,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{128}
+	return file_api_busd_proto_rawDescGZIP(), []int{131}
 }
 
 func (x *LocateRequest) GetEntity() string {
@@ -10363,7 +10530,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_api_busd_proto_msgTypes[129]
+	mi := &file_api_busd_proto_msgTypes[132]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10375,7 +10542,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[129]
+	mi := &file_api_busd_proto_msgTypes[132]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10388,7 +10555,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{129}
+	return file_api_busd_proto_rawDescGZIP(), []int{132}
 }
 
 func (x *LocateResponse) GetAddresses() map[string]string {
@@ -10511,7 +10678,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_api_busd_proto_msgTypes[130]
+	mi := &file_api_busd_proto_msgTypes[133]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10523,7 +10690,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[130]
+	mi := &file_api_busd_proto_msgTypes[133]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10536,7 +10703,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{130}
+	return file_api_busd_proto_rawDescGZIP(), []int{133}
 }
 
 type Version struct {
@@ -10549,7 +10716,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_api_busd_proto_msgTypes[131]
+	mi := &file_api_busd_proto_msgTypes[134]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10561,7 +10728,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[131]
+	mi := &file_api_busd_proto_msgTypes[134]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10574,7 +10741,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{131}
+	return file_api_busd_proto_rawDescGZIP(), []int{134}
 }
 
 func (x *Version) GetVersion() string {
@@ -10606,7 +10773,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_api_busd_proto_msgTypes[132]
+	mi := &file_api_busd_proto_msgTypes[135]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10618,7 +10785,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[132]
+	mi := &file_api_busd_proto_msgTypes[135]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10631,7 +10798,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{132}
+	return file_api_busd_proto_rawDescGZIP(), []int{135}
 }
 
 func (x *Node) GetName() string {
@@ -10718,7 +10885,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_api_busd_proto_msgTypes[133]
+	mi := &file_api_busd_proto_msgTypes[136]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10730,7 +10897,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[133]
+	mi := &file_api_busd_proto_msgTypes[136]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10743,7 +10910,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{133}
+	return file_api_busd_proto_rawDescGZIP(), []int{136}
 }
 
 func (x *Cluster) GetId() string {
@@ -10793,7 +10960,7 @@ type MoveFragmentRequest struct {
 
 func (x *MoveFragmentRequest) Reset() {
 	*x = MoveFragmentRequest{}
-	mi := &file_api_busd_proto_msgTypes[134]
+	mi := &file_api_busd_proto_msgTypes[137]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10805,7 +10972,7 @@ func (x *MoveFragmentRequest) String() string {
 func (*MoveFragmentRequest) ProtoMessage() {}
 
 func (x *MoveFragmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[134]
+	mi := &file_api_busd_proto_msgTypes[137]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10818,7 +10985,7 @@ func (x *MoveFragmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MoveFragmentRequest.ProtoReflect.Descriptor instead.
 func (*MoveFragmentRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{134}
+	return file_api_busd_proto_rawDescGZIP(), []int{137}
 }
 
 func (x *MoveFragmentRequest) GetEntity() string {
@@ -10852,7 +11019,7 @@ type CancelMoveRequest struct {
 
 func (x *CancelMoveRequest) Reset() {
 	*x = CancelMoveRequest{}
-	mi := &file_api_busd_proto_msgTypes[135]
+	mi := &file_api_busd_proto_msgTypes[138]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10864,7 +11031,7 @@ func (x *CancelMoveRequest) String() string {
 func (*CancelMoveRequest) ProtoMessage() {}
 
 func (x *CancelMoveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[135]
+	mi := &file_api_busd_proto_msgTypes[138]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10877,7 +11044,7 @@ func (x *CancelMoveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelMoveRequest.ProtoReflect.Descriptor instead.
 func (*CancelMoveRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{135}
+	return file_api_busd_proto_rawDescGZIP(), []int{138}
 }
 
 func (x *CancelMoveRequest) GetEntity() string {
@@ -10904,7 +11071,7 @@ type ListMovesRequest struct {
 
 func (x *ListMovesRequest) Reset() {
 	*x = ListMovesRequest{}
-	mi := &file_api_busd_proto_msgTypes[136]
+	mi := &file_api_busd_proto_msgTypes[139]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10916,7 +11083,7 @@ func (x *ListMovesRequest) String() string {
 func (*ListMovesRequest) ProtoMessage() {}
 
 func (x *ListMovesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[136]
+	mi := &file_api_busd_proto_msgTypes[139]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10929,7 +11096,7 @@ func (x *ListMovesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMovesRequest.ProtoReflect.Descriptor instead.
 func (*ListMovesRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{136}
+	return file_api_busd_proto_rawDescGZIP(), []int{139}
 }
 
 func (x *ListMovesRequest) GetEntity() string {
@@ -10949,7 +11116,7 @@ type RebalanceStoresRequest struct {
 
 func (x *RebalanceStoresRequest) Reset() {
 	*x = RebalanceStoresRequest{}
-	mi := &file_api_busd_proto_msgTypes[137]
+	mi := &file_api_busd_proto_msgTypes[140]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -10961,7 +11128,7 @@ func (x *RebalanceStoresRequest) String() string {
 func (*RebalanceStoresRequest) ProtoMessage() {}
 
 func (x *RebalanceStoresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[137]
+	mi := &file_api_busd_proto_msgTypes[140]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -10974,7 +11141,7 @@ func (x *RebalanceStoresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceStoresRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceStoresRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{137}
+	return file_api_busd_proto_rawDescGZIP(), []int{140}
 }
 
 func (x *RebalanceStoresRequest) GetDryRun() bool {
@@ -10993,7 +11160,7 @@ type Moves struct {
 
 func (x *Moves) Reset() {
 	*x = Moves{}
-	mi := &file_api_busd_proto_msgTypes[138]
+	mi := &file_api_busd_proto_msgTypes[141]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11005,7 +11172,7 @@ func (x *Moves) String() string {
 func (*Moves) ProtoMessage() {}
 
 func (x *Moves) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[138]
+	mi := &file_api_busd_proto_msgTypes[141]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11018,7 +11185,7 @@ func (x *Moves) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Moves.ProtoReflect.Descriptor instead.
 func (*Moves) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{138}
+	return file_api_busd_proto_rawDescGZIP(), []int{141}
 }
 
 func (x *Moves) GetMoves() []*Move {
@@ -11049,7 +11216,7 @@ type Move struct {
 
 func (x *Move) Reset() {
 	*x = Move{}
-	mi := &file_api_busd_proto_msgTypes[139]
+	mi := &file_api_busd_proto_msgTypes[142]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11061,7 +11228,7 @@ func (x *Move) String() string {
 func (*Move) ProtoMessage() {}
 
 func (x *Move) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[139]
+	mi := &file_api_busd_proto_msgTypes[142]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11074,7 +11241,7 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{139}
+	return file_api_busd_proto_rawDescGZIP(), []int{142}
 }
 
 func (x *Move) GetEntity() string {
@@ -11148,7 +11315,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[140]
+	mi := &file_api_busd_proto_msgTypes[143]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11160,7 +11327,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[140]
+	mi := &file_api_busd_proto_msgTypes[143]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11173,7 +11340,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{140}
+	return file_api_busd_proto_rawDescGZIP(), []int{143}
 }
 
 type ChangeClusterRequest struct {
@@ -11194,7 +11361,7 @@ type ChangeClusterRequest struct {
 
 func (x *ChangeClusterRequest) Reset() {
 	*x = ChangeClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[141]
+	mi := &file_api_busd_proto_msgTypes[144]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11206,7 +11373,7 @@ func (x *ChangeClusterRequest) String() string {
 func (*ChangeClusterRequest) ProtoMessage() {}
 
 func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[141]
+	mi := &file_api_busd_proto_msgTypes[144]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11219,7 +11386,7 @@ func (x *ChangeClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeClusterRequest.ProtoReflect.Descriptor instead.
 func (*ChangeClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{141}
+	return file_api_busd_proto_rawDescGZIP(), []int{144}
 }
 
 func (x *ChangeClusterRequest) GetChange() isChangeClusterRequest_Change {
@@ -11331,7 +11498,7 @@ type RecoverClusterRequest struct {
 
 func (x *RecoverClusterRequest) Reset() {
 	*x = RecoverClusterRequest{}
-	mi := &file_api_busd_proto_msgTypes[142]
+	mi := &file_api_busd_proto_msgTypes[145]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11343,7 +11510,7 @@ func (x *RecoverClusterRequest) String() string {
 func (*RecoverClusterRequest) ProtoMessage() {}
 
 func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[142]
+	mi := &file_api_busd_proto_msgTypes[145]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11356,7 +11523,7 @@ func (x *RecoverClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterRequest.ProtoReflect.Descriptor instead.
 func (*RecoverClusterRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{142}
+	return file_api_busd_proto_rawDescGZIP(), []int{145}
 }
 
 func (x *RecoverClusterRequest) GetLostNodes() []string {
@@ -11383,7 +11550,7 @@ type RecoverClusterResponse struct {
 
 func (x *RecoverClusterResponse) Reset() {
 	*x = RecoverClusterResponse{}
-	mi := &file_api_busd_proto_msgTypes[143]
+	mi := &file_api_busd_proto_msgTypes[146]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11395,7 +11562,7 @@ func (x *RecoverClusterResponse) String() string {
 func (*RecoverClusterResponse) ProtoMessage() {}
 
 func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[143]
+	mi := &file_api_busd_proto_msgTypes[146]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11408,7 +11575,7 @@ func (x *RecoverClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverClusterResponse.ProtoReflect.Descriptor instead.
 func (*RecoverClusterResponse) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{143}
+	return file_api_busd_proto_rawDescGZIP(), []int{146}
 }
 
 func (x *RecoverClusterResponse) GetSteps() []string {
@@ -11426,7 +11593,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_api_busd_proto_msgTypes[144]
+	mi := &file_api_busd_proto_msgTypes[147]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11438,7 +11605,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[144]
+	mi := &file_api_busd_proto_msgTypes[147]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11451,7 +11618,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{144}
+	return file_api_busd_proto_rawDescGZIP(), []int{147}
 }
 
 type BackupChunk struct {
@@ -11465,7 +11632,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_api_busd_proto_msgTypes[145]
+	mi := &file_api_busd_proto_msgTypes[148]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11477,7 +11644,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[145]
+	mi := &file_api_busd_proto_msgTypes[148]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11490,7 +11657,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{145}
+	return file_api_busd_proto_rawDescGZIP(), []int{148}
 }
 
 func (x *BackupChunk) GetInfo() *BackupInfo {
@@ -11519,7 +11686,7 @@ type BackupInfo struct {
 
 func (x *BackupInfo) Reset() {
 	*x = BackupInfo{}
-	mi := &file_api_busd_proto_msgTypes[146]
+	mi := &file_api_busd_proto_msgTypes[149]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11531,7 +11698,7 @@ func (x *BackupInfo) String() string {
 func (*BackupInfo) ProtoMessage() {}
 
 func (x *BackupInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[146]
+	mi := &file_api_busd_proto_msgTypes[149]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11544,7 +11711,7 @@ func (x *BackupInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupInfo.ProtoReflect.Descriptor instead.
 func (*BackupInfo) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{146}
+	return file_api_busd_proto_rawDescGZIP(), []int{149}
 }
 
 func (x *BackupInfo) GetTakenAt() *timestamppb.Timestamp {
@@ -11584,7 +11751,7 @@ type Handover_Wait struct {
 
 func (x *Handover_Wait) Reset() {
 	*x = Handover_Wait{}
-	mi := &file_api_busd_proto_msgTypes[151]
+	mi := &file_api_busd_proto_msgTypes[154]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -11596,7 +11763,7 @@ func (x *Handover_Wait) String() string {
 func (*Handover_Wait) ProtoMessage() {}
 
 func (x *Handover_Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_api_busd_proto_msgTypes[151]
+	mi := &file_api_busd_proto_msgTypes[154]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -11609,7 +11776,7 @@ func (x *Handover_Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handover_Wait.ProtoReflect.Descriptor instead.
 func (*Handover_Wait) Descriptor() ([]byte, []int) {
-	return file_api_busd_proto_rawDescGZIP(), []int{74, 0}
+	return file_api_busd_proto_rawDescGZIP(), []int{77, 0}
 }
 
 func (x *Handover_Wait) GetEntity() string {
@@ -11880,18 +12047,28 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\x12*\n" +
 	"\x11first_unix_micros\x18\x03 \x01(\x03R\x0ffirstUnixMicros\x12(\n" +
 	"\x10last_unix_micros\x18\x04 \x01(\x03R\x0elastUnixMicros\x12 \n" +
-	"\vdescription\x18\x05 \x01(\tR\vdescription\"\x92\x02\n" +
+	"\vdescription\x18\x05 \x01(\tR\vdescription\"\xd5\x01\n" +
 	"\x14AcceptSessionRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\"\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tH\x00R\tsessionId\x88\x01\x01\x12-\n" +
 	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x16\n" +
-	"\x06holder\x18\x04 \x01(\tR\x06holder\x12!\n" +
-	"\fmax_messages\x18\x05 \x01(\rR\vmaxMessages\x12\x18\n" +
-	"\aencoded\x18\x06 \x01(\bR\aencoded\x12+\n" +
+	"\x06holder\x18\x04 \x01(\tR\x06holder\x12+\n" +
 	"\x04from\x18\a \x01(\v2\x17.busd.v1.FragmentChoiceR\x04fromB\r\n" +
-	"\v_session_id\"v\n" +
+	"\v_session_id\"C\n" +
 	"\x15AcceptSessionResponse\x12*\n" +
+	"\asession\x18\x01 \x01(\v2\x10.busd.v1.SessionR\asession\"\x83\x02\n" +
+	"\x15AcceptSessionsRequest\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12!\n" +
+	"\fmax_sessions\x18\x02 \x01(\rR\vmaxSessions\x12!\n" +
+	"\fmax_messages\x18\x03 \x01(\rR\vmaxMessages\x12-\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x16\n" +
+	"\x06holder\x18\x05 \x01(\tR\x06holder\x12+\n" +
+	"\x04from\x18\x06 \x01(\v2\x17.busd.v1.FragmentChoiceR\x04from\x12\x18\n" +
+	"\aencoded\x18\a \x01(\bR\aencoded\"N\n" +
+	"\x16AcceptSessionsResponse\x124\n" +
+	"\bsessions\x18\x01 \x03(\v2\x18.busd.v1.AcceptedSessionR\bsessions\"p\n" +
+	"\x0fAcceptedSession\x12*\n" +
 	"\asession\x18\x01 \x01(\v2\x10.busd.v1.SessionR\asession\x121\n" +
 	"\n" +
 	"deliveries\x18\x02 \x03(\v2\x11.busd.v1.DeliveryR\n" +
@@ -12643,7 +12820,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\tNodeState\x12\x15\n" +
 	"\x11NODE_STATE_ACTIVE\x10\x00\x12\x16\n" +
 	"\x12NODE_STATE_DRAINED\x10\x01\x12\x16\n" +
-	"\x12NODE_STATE_LEAVING\x10\x022\xb9\x0f\n" +
+	"\x12NODE_STATE_LEAVING\x10\x022\x8c\x10\n" +
 	"\tMessaging\x123\n" +
 	"\x04Send\x12\x14.busd.v1.SendRequest\x1a\x15.busd.v1.SendResponse\x12<\n" +
 	"\aReceive\x12\x17.busd.v1.ReceiveRequest\x1a\x18.busd.v1.ReceiveResponse\x129\n" +
@@ -12654,7 +12831,8 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rCountMessages\x12\x1d.busd.v1.CountMessagesRequest\x1a\x1e.busd.v1.CountMessagesResponse\x12L\n" +
 	"\x0fReceiveDeferred\x12\x1f.busd.v1.ReceiveDeferredRequest\x1a\x18.busd.v1.ReceiveResponse\x12K\n" +
 	"\x0fCancelScheduled\x12\x1f.busd.v1.CancelScheduledRequest\x1a\x17.busd.v1.SettleResponse\x12N\n" +
-	"\rAcceptSession\x12\x1d.busd.v1.AcceptSessionRequest\x1a\x1e.busd.v1.AcceptSessionResponse\x129\n" +
+	"\rAcceptSession\x12\x1d.busd.v1.AcceptSessionRequest\x1a\x1e.busd.v1.AcceptSessionResponse\x12Q\n" +
+	"\x0eAcceptSessions\x12\x1e.busd.v1.AcceptSessionsRequest\x1a\x1f.busd.v1.AcceptSessionsResponse\x129\n" +
 	"\fRenewSession\x12\x17.busd.v1.SessionRequest\x1a\x10.busd.v1.Session\x12F\n" +
 	"\fCloseSession\x12\x17.busd.v1.SessionRequest\x1a\x1d.busd.v1.CloseSessionResponse\x12A\n" +
 	"\x0fGetSessionState\x12\x17.busd.v1.SessionRequest\x1a\x15.busd.v1.SessionState\x12T\n" +
@@ -12730,7 +12908,7 @@ func file_api_busd_proto_rawDescGZIP() []byte {
 }
 
 var file_api_busd_proto_enumTypes = make([]protoimpl.EnumInfo, 14)
-var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 155)
+var file_api_busd_proto_msgTypes = make([]protoimpl.MessageInfo, 158)
 var file_api_busd_proto_goTypes = []any{
 	(BodyForm)(0),                      // 0: busd.v1.BodyForm
 	(Subqueue)(0),                      // 1: busd.v1.Subqueue
@@ -12776,166 +12954,169 @@ var file_api_busd_proto_goTypes = []any{
 	(*ReasonGroup)(nil),                // 41: busd.v1.ReasonGroup
 	(*AcceptSessionRequest)(nil),       // 42: busd.v1.AcceptSessionRequest
 	(*AcceptSessionResponse)(nil),      // 43: busd.v1.AcceptSessionResponse
-	(*Session)(nil),                    // 44: busd.v1.Session
-	(*SessionRequest)(nil),             // 45: busd.v1.SessionRequest
-	(*CloseSessionResponse)(nil),       // 46: busd.v1.CloseSessionResponse
-	(*SessionState)(nil),               // 47: busd.v1.SessionState
-	(*PeekSessionStateRequest)(nil),    // 48: busd.v1.PeekSessionStateRequest
-	(*SetSessionStateRequest)(nil),     // 49: busd.v1.SetSessionStateRequest
-	(*SetSessionStateResponse)(nil),    // 50: busd.v1.SetSessionStateResponse
-	(*ListSessionsRequest)(nil),        // 51: busd.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),       // 52: busd.v1.ListSessionsResponse
-	(*SessionInfo)(nil),                // 53: busd.v1.SessionInfo
-	(*FragmentChoice)(nil),             // 54: busd.v1.FragmentChoice
-	(*HeartbeatRequest)(nil),           // 55: busd.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),          // 56: busd.v1.HeartbeatResponse
-	(*OwnFragmentRequest)(nil),         // 57: busd.v1.OwnFragmentRequest
-	(*OwnFragmentResponse)(nil),        // 58: busd.v1.OwnFragmentResponse
-	(*ListMembersRequest)(nil),         // 59: busd.v1.ListMembersRequest
-	(*ListMembersResponse)(nil),        // 60: busd.v1.ListMembersResponse
-	(*Member)(nil),                     // 61: busd.v1.Member
-	(*Work)(nil),                       // 62: busd.v1.Work
-	(*BeginTransactionRequest)(nil),    // 63: busd.v1.BeginTransactionRequest
-	(*Transaction)(nil),                // 64: busd.v1.Transaction
-	(*AddToTransactionRequest)(nil),    // 65: busd.v1.AddToTransactionRequest
-	(*CommitRequest)(nil),              // 66: busd.v1.CommitRequest
-	(*CommitResponse)(nil),             // 67: busd.v1.CommitResponse
-	(*CommitFrame)(nil),                // 68: busd.v1.CommitFrame
-	(*CommitFrameResponse)(nil),        // 69: busd.v1.CommitFrameResponse
-	(*RollbackRequest)(nil),            // 70: busd.v1.RollbackRequest
-	(*RollbackResponse)(nil),           // 71: busd.v1.RollbackResponse
-	(*Settings)(nil),                   // 72: busd.v1.Settings
-	(*Regions)(nil),                    // 73: busd.v1.Regions
-	(*Pin)(nil),                        // 74: busd.v1.Pin
-	(*Pins)(nil),                       // 75: busd.v1.Pins
-	(*HotKey)(nil),                     // 76: busd.v1.HotKey
-	(*HotKeys)(nil),                    // 77: busd.v1.HotKeys
-	(*KeyChanges)(nil),                 // 78: busd.v1.KeyChanges
-	(*RouteRequest)(nil),               // 79: busd.v1.RouteRequest
-	(*RouteResponse)(nil),              // 80: busd.v1.RouteResponse
-	(*RouteTrial)(nil),                 // 81: busd.v1.RouteTrial
-	(*Destination)(nil),                // 82: busd.v1.Destination
-	(*Rule)(nil),                       // 83: busd.v1.Rule
-	(*CorrelationFilter)(nil),          // 84: busd.v1.CorrelationFilter
-	(*Counts)(nil),                     // 85: busd.v1.Counts
-	(*Fragment)(nil),                   // 86: busd.v1.Fragment
-	(*Entity)(nil),                     // 87: busd.v1.Entity
-	(*Handover)(nil),                   // 88: busd.v1.Handover
-	(*CreateEntityRequest)(nil),        // 89: busd.v1.CreateEntityRequest
-	(*GetEntityRequest)(nil),           // 90: busd.v1.GetEntityRequest
-	(*ListEntitiesRequest)(nil),        // 91: busd.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),       // 92: busd.v1.ListEntitiesResponse
-	(*UpdateEntityRequest)(nil),        // 93: busd.v1.UpdateEntityRequest
-	(*PurgeEntityRequest)(nil),         // 94: busd.v1.PurgeEntityRequest
-	(*PurgeEntityResponse)(nil),        // 95: busd.v1.PurgeEntityResponse
-	(*DeleteEntityRequest)(nil),        // 96: busd.v1.DeleteEntityRequest
-	(*DeleteEntityResponse)(nil),       // 97: busd.v1.DeleteEntityResponse
-	(*StartRedriveRequest)(nil),        // 98: busd.v1.StartRedriveRequest
-	(*RedriveRequest)(nil),             // 99: busd.v1.RedriveRequest
-	(*Redrive)(nil),                    // 100: busd.v1.Redrive
-	(*FixMessageRequest)(nil),          // 101: busd.v1.FixMessageRequest
-	(*FixMessageResponse)(nil),         // 102: busd.v1.FixMessageResponse
-	(*ReleaseSessionRequest)(nil),      // 103: busd.v1.ReleaseSessionRequest
-	(*ReleaseSessionResponse)(nil),     // 104: busd.v1.ReleaseSessionResponse
-	(*ClearStaleSessionsRequest)(nil),  // 105: busd.v1.ClearStaleSessionsRequest
-	(*ClearStaleSessionsResponse)(nil), // 106: busd.v1.ClearStaleSessionsResponse
-	(*ImportRequest)(nil),              // 107: busd.v1.ImportRequest
-	(*ImportResponse)(nil),             // 108: busd.v1.ImportResponse
-	(*ChangeRulesRequest)(nil),         // 109: busd.v1.ChangeRulesRequest
-	(*TestRulesRequest)(nil),           // 110: busd.v1.TestRulesRequest
-	(*TestRulesResponse)(nil),          // 111: busd.v1.TestRulesResponse
-	(*RuleVerdict)(nil),                // 112: busd.v1.RuleVerdict
-	(*Key)(nil),                        // 113: busd.v1.Key
-	(*CreateKeyRequest)(nil),           // 114: busd.v1.CreateKeyRequest
-	(*ListKeysRequest)(nil),            // 115: busd.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),           // 116: busd.v1.ListKeysResponse
-	(*RegenerateKeyRequest)(nil),       // 117: busd.v1.RegenerateKeyRequest
-	(*DeleteKeyRequest)(nil),           // 118: busd.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),          // 119: busd.v1.DeleteKeyResponse
-	(*Rates)(nil),                      // 120: busd.v1.Rates
-	(*Stats)(nil),                      // 121: busd.v1.Stats
-	(*EntityStats)(nil),                // 122: busd.v1.EntityStats
-	(*FragmentStats)(nil),              // 123: busd.v1.FragmentStats
-	(*KeyShare)(nil),                   // 124: busd.v1.KeyShare
-	(*GetStatsRequest)(nil),            // 125: busd.v1.GetStatsRequest
-	(*GetStatsResponse)(nil),           // 126: busd.v1.GetStatsResponse
-	(*ListStatsRequest)(nil),           // 127: busd.v1.ListStatsRequest
-	(*ListStatsResponse)(nil),          // 128: busd.v1.ListStatsResponse
-	(*ListLocksRequest)(nil),           // 129: busd.v1.ListLocksRequest
-	(*ListLocksResponse)(nil),          // 130: busd.v1.ListLocksResponse
-	(*LockHolder)(nil),                 // 131: busd.v1.LockHolder
-	(*MessageLock)(nil),                // 132: busd.v1.MessageLock
-	(*SessionLock)(nil),                // 133: busd.v1.SessionLock
-	(*ListConnectionsRequest)(nil),     // 134: busd.v1.ListConnectionsRequest
-	(*ListConnectionsResponse)(nil),    // 135: busd.v1.ListConnectionsResponse
-	(*Connection)(nil),                 // 136: busd.v1.Connection
-	(*Store)(nil),                      // 137: busd.v1.Store
-	(*Replica)(nil),                    // 138: busd.v1.Replica
-	(*ListStoresRequest)(nil),          // 139: busd.v1.ListStoresRequest
-	(*ListStoresResponse)(nil),         // 140: busd.v1.ListStoresResponse
-	(*SetStoreEnabledRequest)(nil),     // 141: busd.v1.SetStoreEnabledRequest
-	(*LocateRequest)(nil),              // 142: busd.v1.LocateRequest
-	(*LocateResponse)(nil),             // 143: busd.v1.LocateResponse
-	(*GetVersionRequest)(nil),          // 144: busd.v1.GetVersionRequest
-	(*Version)(nil),                    // 145: busd.v1.Version
-	(*Node)(nil),                       // 146: busd.v1.Node
-	(*Cluster)(nil),                    // 147: busd.v1.Cluster
-	(*MoveFragmentRequest)(nil),        // 148: busd.v1.MoveFragmentRequest
-	(*CancelMoveRequest)(nil),          // 149: busd.v1.CancelMoveRequest
-	(*ListMovesRequest)(nil),           // 150: busd.v1.ListMovesRequest
-	(*RebalanceStoresRequest)(nil),     // 151: busd.v1.RebalanceStoresRequest
-	(*Moves)(nil),                      // 152: busd.v1.Moves
-	(*Move)(nil),                       // 153: busd.v1.Move
-	(*GetClusterRequest)(nil),          // 154: busd.v1.GetClusterRequest
-	(*ChangeClusterRequest)(nil),       // 155: busd.v1.ChangeClusterRequest
-	(*RecoverClusterRequest)(nil),      // 156: busd.v1.RecoverClusterRequest
-	(*RecoverClusterResponse)(nil),     // 157: busd.v1.RecoverClusterResponse
-	(*BackupRequest)(nil),              // 158: busd.v1.BackupRequest
-	(*BackupChunk)(nil),                // 159: busd.v1.BackupChunk
-	(*BackupInfo)(nil),                 // 160: busd.v1.BackupInfo
-	nil,                                // 161: busd.v1.Message.PropertiesEntry
-	nil,                                // 162: busd.v1.Settlement.PropertiesEntry
-	nil,                                // 163: busd.v1.Rule.ParametersEntry
-	nil,                                // 164: busd.v1.CorrelationFilter.PropertiesEntry
-	(*Handover_Wait)(nil),              // 165: busd.v1.Handover.Wait
-	nil,                                // 166: busd.v1.LocateResponse.AddressesEntry
-	nil,                                // 167: busd.v1.LocateResponse.LeadersEntry
-	nil,                                // 168: busd.v1.LocateResponse.ZonesEntry
-	(*durationpb.Duration)(nil),        // 169: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 170: google.protobuf.Timestamp
+	(*AcceptSessionsRequest)(nil),      // 44: busd.v1.AcceptSessionsRequest
+	(*AcceptSessionsResponse)(nil),     // 45: busd.v1.AcceptSessionsResponse
+	(*AcceptedSession)(nil),            // 46: busd.v1.AcceptedSession
+	(*Session)(nil),                    // 47: busd.v1.Session
+	(*SessionRequest)(nil),             // 48: busd.v1.SessionRequest
+	(*CloseSessionResponse)(nil),       // 49: busd.v1.CloseSessionResponse
+	(*SessionState)(nil),               // 50: busd.v1.SessionState
+	(*PeekSessionStateRequest)(nil),    // 51: busd.v1.PeekSessionStateRequest
+	(*SetSessionStateRequest)(nil),     // 52: busd.v1.SetSessionStateRequest
+	(*SetSessionStateResponse)(nil),    // 53: busd.v1.SetSessionStateResponse
+	(*ListSessionsRequest)(nil),        // 54: busd.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),       // 55: busd.v1.ListSessionsResponse
+	(*SessionInfo)(nil),                // 56: busd.v1.SessionInfo
+	(*FragmentChoice)(nil),             // 57: busd.v1.FragmentChoice
+	(*HeartbeatRequest)(nil),           // 58: busd.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),          // 59: busd.v1.HeartbeatResponse
+	(*OwnFragmentRequest)(nil),         // 60: busd.v1.OwnFragmentRequest
+	(*OwnFragmentResponse)(nil),        // 61: busd.v1.OwnFragmentResponse
+	(*ListMembersRequest)(nil),         // 62: busd.v1.ListMembersRequest
+	(*ListMembersResponse)(nil),        // 63: busd.v1.ListMembersResponse
+	(*Member)(nil),                     // 64: busd.v1.Member
+	(*Work)(nil),                       // 65: busd.v1.Work
+	(*BeginTransactionRequest)(nil),    // 66: busd.v1.BeginTransactionRequest
+	(*Transaction)(nil),                // 67: busd.v1.Transaction
+	(*AddToTransactionRequest)(nil),    // 68: busd.v1.AddToTransactionRequest
+	(*CommitRequest)(nil),              // 69: busd.v1.CommitRequest
+	(*CommitResponse)(nil),             // 70: busd.v1.CommitResponse
+	(*CommitFrame)(nil),                // 71: busd.v1.CommitFrame
+	(*CommitFrameResponse)(nil),        // 72: busd.v1.CommitFrameResponse
+	(*RollbackRequest)(nil),            // 73: busd.v1.RollbackRequest
+	(*RollbackResponse)(nil),           // 74: busd.v1.RollbackResponse
+	(*Settings)(nil),                   // 75: busd.v1.Settings
+	(*Regions)(nil),                    // 76: busd.v1.Regions
+	(*Pin)(nil),                        // 77: busd.v1.Pin
+	(*Pins)(nil),                       // 78: busd.v1.Pins
+	(*HotKey)(nil),                     // 79: busd.v1.HotKey
+	(*HotKeys)(nil),                    // 80: busd.v1.HotKeys
+	(*KeyChanges)(nil),                 // 81: busd.v1.KeyChanges
+	(*RouteRequest)(nil),               // 82: busd.v1.RouteRequest
+	(*RouteResponse)(nil),              // 83: busd.v1.RouteResponse
+	(*RouteTrial)(nil),                 // 84: busd.v1.RouteTrial
+	(*Destination)(nil),                // 85: busd.v1.Destination
+	(*Rule)(nil),                       // 86: busd.v1.Rule
+	(*CorrelationFilter)(nil),          // 87: busd.v1.CorrelationFilter
+	(*Counts)(nil),                     // 88: busd.v1.Counts
+	(*Fragment)(nil),                   // 89: busd.v1.Fragment
+	(*Entity)(nil),                     // 90: busd.v1.Entity
+	(*Handover)(nil),                   // 91: busd.v1.Handover
+	(*CreateEntityRequest)(nil),        // 92: busd.v1.CreateEntityRequest
+	(*GetEntityRequest)(nil),           // 93: busd.v1.GetEntityRequest
+	(*ListEntitiesRequest)(nil),        // 94: busd.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),       // 95: busd.v1.ListEntitiesResponse
+	(*UpdateEntityRequest)(nil),        // 96: busd.v1.UpdateEntityRequest
+	(*PurgeEntityRequest)(nil),         // 97: busd.v1.PurgeEntityRequest
+	(*PurgeEntityResponse)(nil),        // 98: busd.v1.PurgeEntityResponse
+	(*DeleteEntityRequest)(nil),        // 99: busd.v1.DeleteEntityRequest
+	(*DeleteEntityResponse)(nil),       // 100: busd.v1.DeleteEntityResponse
+	(*StartRedriveRequest)(nil),        // 101: busd.v1.StartRedriveRequest
+	(*RedriveRequest)(nil),             // 102: busd.v1.RedriveRequest
+	(*Redrive)(nil),                    // 103: busd.v1.Redrive
+	(*FixMessageRequest)(nil),          // 104: busd.v1.FixMessageRequest
+	(*FixMessageResponse)(nil),         // 105: busd.v1.FixMessageResponse
+	(*ReleaseSessionRequest)(nil),      // 106: busd.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil),     // 107: busd.v1.ReleaseSessionResponse
+	(*ClearStaleSessionsRequest)(nil),  // 108: busd.v1.ClearStaleSessionsRequest
+	(*ClearStaleSessionsResponse)(nil), // 109: busd.v1.ClearStaleSessionsResponse
+	(*ImportRequest)(nil),              // 110: busd.v1.ImportRequest
+	(*ImportResponse)(nil),             // 111: busd.v1.ImportResponse
+	(*ChangeRulesRequest)(nil),         // 112: busd.v1.ChangeRulesRequest
+	(*TestRulesRequest)(nil),           // 113: busd.v1.TestRulesRequest
+	(*TestRulesResponse)(nil),          // 114: busd.v1.TestRulesResponse
+	(*RuleVerdict)(nil),                // 115: busd.v1.RuleVerdict
+	(*Key)(nil),                        // 116: busd.v1.Key
+	(*CreateKeyRequest)(nil),           // 117: busd.v1.CreateKeyRequest
+	(*ListKeysRequest)(nil),            // 118: busd.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),           // 119: busd.v1.ListKeysResponse
+	(*RegenerateKeyRequest)(nil),       // 120: busd.v1.RegenerateKeyRequest
+	(*DeleteKeyRequest)(nil),           // 121: busd.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),          // 122: busd.v1.DeleteKeyResponse
+	(*Rates)(nil),                      // 123: busd.v1.Rates
+	(*Stats)(nil),                      // 124: busd.v1.Stats
+	(*EntityStats)(nil),                // 125: busd.v1.EntityStats
+	(*FragmentStats)(nil),              // 126: busd.v1.FragmentStats
+	(*KeyShare)(nil),                   // 127: busd.v1.KeyShare
+	(*GetStatsRequest)(nil),            // 128: busd.v1.GetStatsRequest
+	(*GetStatsResponse)(nil),           // 129: busd.v1.GetStatsResponse
+	(*ListStatsRequest)(nil),           // 130: busd.v1.ListStatsRequest
+	(*ListStatsResponse)(nil),          // 131: busd.v1.ListStatsResponse
+	(*ListLocksRequest)(nil),           // 132: busd.v1.ListLocksRequest
+	(*ListLocksResponse)(nil),          // 133: busd.v1.ListLocksResponse
+	(*LockHolder)(nil),                 // 134: busd.v1.LockHolder
+	(*MessageLock)(nil),                // 135: busd.v1.MessageLock
+	(*SessionLock)(nil),                // 136: busd.v1.SessionLock
+	(*ListConnectionsRequest)(nil),     // 137: busd.v1.ListConnectionsRequest
+	(*ListConnectionsResponse)(nil),    // 138: busd.v1.ListConnectionsResponse
+	(*Connection)(nil),                 // 139: busd.v1.Connection
+	(*Store)(nil),                      // 140: busd.v1.Store
+	(*Replica)(nil),                    // 141: busd.v1.Replica
+	(*ListStoresRequest)(nil),          // 142: busd.v1.ListStoresRequest
+	(*ListStoresResponse)(nil),         // 143: busd.v1.ListStoresResponse
+	(*SetStoreEnabledRequest)(nil),     // 144: busd.v1.SetStoreEnabledRequest
+	(*LocateRequest)(nil),              // 145: busd.v1.LocateRequest
+	(*LocateResponse)(nil),             // 146: busd.v1.LocateResponse
+	(*GetVersionRequest)(nil),          // 147: busd.v1.GetVersionRequest
+	(*Version)(nil),                    // 148: busd.v1.Version
+	(*Node)(nil),                       // 149: busd.v1.Node
+	(*Cluster)(nil),                    // 150: busd.v1.Cluster
+	(*MoveFragmentRequest)(nil),        // 151: busd.v1.MoveFragmentRequest
+	(*CancelMoveRequest)(nil),          // 152: busd.v1.CancelMoveRequest
+	(*ListMovesRequest)(nil),           // 153: busd.v1.ListMovesRequest
+	(*RebalanceStoresRequest)(nil),     // 154: busd.v1.RebalanceStoresRequest
+	(*Moves)(nil),                      // 155: busd.v1.Moves
+	(*Move)(nil),                       // 156: busd.v1.Move
+	(*GetClusterRequest)(nil),          // 157: busd.v1.GetClusterRequest
+	(*ChangeClusterRequest)(nil),       // 158: busd.v1.ChangeClusterRequest
+	(*RecoverClusterRequest)(nil),      // 159: busd.v1.RecoverClusterRequest
+	(*RecoverClusterResponse)(nil),     // 160: busd.v1.RecoverClusterResponse
+	(*BackupRequest)(nil),              // 161: busd.v1.BackupRequest
+	(*BackupChunk)(nil),                // 162: busd.v1.BackupChunk
+	(*BackupInfo)(nil),                 // 163: busd.v1.BackupInfo
+	nil,                                // 164: busd.v1.Message.PropertiesEntry
+	nil,                                // 165: busd.v1.Settlement.PropertiesEntry
+	nil,                                // 166: busd.v1.Rule.ParametersEntry
+	nil,                                // 167: busd.v1.CorrelationFilter.PropertiesEntry
+	(*Handover_Wait)(nil),              // 168: busd.v1.Handover.Wait
+	nil,                                // 169: busd.v1.LocateResponse.AddressesEntry
+	nil,                                // 170: busd.v1.LocateResponse.LeadersEntry
+	nil,                                // 171: busd.v1.LocateResponse.ZonesEntry
+	(*durationpb.Duration)(nil),        // 172: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 173: google.protobuf.Timestamp
 }
 var file_api_busd_proto_depIdxs = []int32{
-	161, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
-	169, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
-	170, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
+	164, // 0: busd.v1.Message.properties:type_name -> busd.v1.Message.PropertiesEntry
+	172, // 1: busd.v1.Message.time_to_live:type_name -> google.protobuf.Duration
+	173, // 2: busd.v1.Message.scheduled_at:type_name -> google.protobuf.Timestamp
 	0,   // 3: busd.v1.Message.body_form:type_name -> busd.v1.BodyForm
-	170, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
-	169, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
+	173, // 4: busd.v1.Value.timestamp:type_name -> google.protobuf.Timestamp
+	172, // 5: busd.v1.Value.duration:type_name -> google.protobuf.Duration
 	15,  // 6: busd.v1.SendRequest.messages:type_name -> busd.v1.Message
 	20,  // 7: busd.v1.SendResponse.results:type_name -> busd.v1.SendResult
 	14,  // 8: busd.v1.SendResult.error:type_name -> busd.v1.Error
 	1,   // 9: busd.v1.ReceiveRequest.subqueue:type_name -> busd.v1.Subqueue
-	169, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	54,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
+	172, // 10: busd.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	57,  // 11: busd.v1.ReceiveRequest.from:type_name -> busd.v1.FragmentChoice
 	1,   // 12: busd.v1.Credit.subqueue:type_name -> busd.v1.Subqueue
-	54,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
+	57,  // 13: busd.v1.Credit.from:type_name -> busd.v1.FragmentChoice
 	26,  // 14: busd.v1.ReceiveResponse.deliveries:type_name -> busd.v1.Delivery
-	169, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
+	172, // 15: busd.v1.ReceiveResponse.lock_duration:type_name -> google.protobuf.Duration
 	15,  // 16: busd.v1.Delivery.message:type_name -> busd.v1.Message
 	2,   // 17: busd.v1.Delivery.state:type_name -> busd.v1.MessageState
 	3,   // 18: busd.v1.Settlement.action:type_name -> busd.v1.Action
-	169, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
-	162, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
+	172, // 19: busd.v1.Settlement.delay:type_name -> google.protobuf.Duration
+	165, // 20: busd.v1.Settlement.properties:type_name -> busd.v1.Settlement.PropertiesEntry
 	27,  // 21: busd.v1.SettleRequest.settlements:type_name -> busd.v1.Settlement
 	14,  // 22: busd.v1.Failure.error:type_name -> busd.v1.Error
 	29,  // 23: busd.v1.SettleResponse.failures:type_name -> busd.v1.Failure
 	29,  // 24: busd.v1.RenewResponse.failures:type_name -> busd.v1.Failure
-	169, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
+	172, // 25: busd.v1.RenewResponse.lock_duration:type_name -> google.protobuf.Duration
 	1,   // 26: busd.v1.PeekRequest.subqueue:type_name -> busd.v1.Subqueue
 	26,  // 27: busd.v1.PeekResponse.deliveries:type_name -> busd.v1.Delivery
 	2,   // 28: busd.v1.Selection.states:type_name -> busd.v1.MessageState
-	170, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
-	170, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
+	173, // 29: busd.v1.Selection.since:type_name -> google.protobuf.Timestamp
+	173, // 30: busd.v1.Selection.until:type_name -> google.protobuf.Timestamp
 	1,   // 31: busd.v1.FindRequest.subqueue:type_name -> busd.v1.Subqueue
 	35,  // 32: busd.v1.FindRequest.selection:type_name -> busd.v1.Selection
 	26,  // 33: busd.v1.FindResponse.deliveries:type_name -> busd.v1.Delivery
@@ -12944,270 +13125,276 @@ var file_api_busd_proto_depIdxs = []int32{
 	35,  // 36: busd.v1.CountMessagesRequest.selection:type_name -> busd.v1.Selection
 	38,  // 37: busd.v1.CountMessagesResponse.scan:type_name -> busd.v1.Scan
 	41,  // 38: busd.v1.CountMessagesResponse.groups:type_name -> busd.v1.ReasonGroup
-	169, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
-	54,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
-	44,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
-	26,  // 42: busd.v1.AcceptSessionResponse.deliveries:type_name -> busd.v1.Delivery
-	169, // 43: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
-	47,  // 44: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
-	170, // 45: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
-	53,  // 46: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
-	169, // 47: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
-	169, // 48: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
-	61,  // 49: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
-	27,  // 50: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
-	15,  // 51: busd.v1.Work.sends:type_name -> busd.v1.Message
-	17,  // 52: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
-	49,  // 53: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
-	62,  // 54: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
-	62,  // 55: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
-	20,  // 56: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
-	14,  // 57: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
-	66,  // 58: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
-	67,  // 59: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
-	169, // 60: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
-	169, // 61: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
-	169, // 62: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
-	169, // 63: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
-	5,   // 64: busd.v1.Settings.status:type_name -> busd.v1.Status
-	169, // 65: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
-	169, // 66: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
-	75,  // 67: busd.v1.Settings.pins:type_name -> busd.v1.Pins
-	77,  // 68: busd.v1.Settings.hot_keys:type_name -> busd.v1.HotKeys
-	73,  // 69: busd.v1.Settings.regions:type_name -> busd.v1.Regions
-	74,  // 70: busd.v1.Pins.items:type_name -> busd.v1.Pin
-	76,  // 71: busd.v1.HotKeys.items:type_name -> busd.v1.HotKey
-	74,  // 72: busd.v1.KeyChanges.remove_pins:type_name -> busd.v1.Pin
-	74,  // 73: busd.v1.KeyChanges.put_pins:type_name -> busd.v1.Pin
-	76,  // 74: busd.v1.KeyChanges.put_hot_keys:type_name -> busd.v1.HotKey
-	15,  // 75: busd.v1.RouteRequest.messages:type_name -> busd.v1.Message
-	72,  // 76: busd.v1.RouteRequest.settings:type_name -> busd.v1.Settings
-	78,  // 77: busd.v1.RouteRequest.keys:type_name -> busd.v1.KeyChanges
-	81,  // 78: busd.v1.RouteResponse.now:type_name -> busd.v1.RouteTrial
-	81,  // 79: busd.v1.RouteResponse.then:type_name -> busd.v1.RouteTrial
-	82,  // 80: busd.v1.RouteTrial.destinations:type_name -> busd.v1.Destination
-	14,  // 81: busd.v1.Destination.error:type_name -> busd.v1.Error
-	84,  // 82: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
-	163, // 83: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
-	164, // 84: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
-	85,  // 85: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
-	74,  // 86: busd.v1.Fragment.pin:type_name -> busd.v1.Pin
-	72,  // 87: busd.v1.Entity.settings:type_name -> busd.v1.Settings
-	170, // 88: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
-	170, // 89: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
-	85,  // 90: busd.v1.Entity.counts:type_name -> busd.v1.Counts
-	86,  // 91: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
-	4,   // 92: busd.v1.Entity.kind:type_name -> busd.v1.Kind
-	83,  // 93: busd.v1.Entity.rules:type_name -> busd.v1.Rule
-	88,  // 94: busd.v1.Entity.handover:type_name -> busd.v1.Handover
-	12,  // 95: busd.v1.Handover.stage:type_name -> busd.v1.Handover.Stage
-	165, // 96: busd.v1.Handover.waiting:type_name -> busd.v1.Handover.Wait
-	72,  // 97: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 98: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
-	83,  // 99: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
-	4,   // 100: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
-	4,   // 101: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
-	87,  // 102: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
-	72,  // 103: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
-	4,   // 104: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
-	78,  // 105: busd.v1.UpdateEntityRequest.keys:type_name -> busd.v1.KeyChanges
-	1,   // 106: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
-	4,   // 107: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
-	35,  // 108: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
-	4,   // 109: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
-	1,   // 110: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
-	35,  // 111: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
-	98,  // 112: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
-	6,   // 113: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
-	1,   // 114: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
-	7,   // 115: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
-	15,  // 116: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
-	26,  // 117: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
-	169, // 118: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
-	1,   // 119: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
-	26,  // 120: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
-	29,  // 121: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
-	83,  // 122: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
-	15,  // 123: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
-	112, // 124: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
-	15,  // 125: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
-	8,   // 126: busd.v1.Key.rights:type_name -> busd.v1.Right
-	170, // 127: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	170, // 128: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
-	8,   // 129: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
-	113, // 130: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
-	85,  // 131: busd.v1.Stats.counts:type_name -> busd.v1.Counts
-	120, // 132: busd.v1.Stats.rates:type_name -> busd.v1.Rates
-	4,   // 133: busd.v1.EntityStats.kind:type_name -> busd.v1.Kind
-	121, // 134: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
-	121, // 135: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
-	4,   // 136: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
-	122, // 137: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
-	123, // 138: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
-	124, // 139: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.KeyShare
-	9,   // 140: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
-	4,   // 141: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
-	122, // 142: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
-	121, // 143: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
-	137, // 144: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
-	137, // 145: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
-	131, // 146: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
-	132, // 147: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
-	133, // 148: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
-	1,   // 149: busd.v1.MessageLock.subqueue:type_name -> busd.v1.Subqueue
-	136, // 150: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
-	170, // 151: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
-	10,  // 152: busd.v1.Store.state:type_name -> busd.v1.StoreState
-	138, // 153: busd.v1.Store.replicas:type_name -> busd.v1.Replica
-	10,  // 154: busd.v1.Replica.state:type_name -> busd.v1.StoreState
-	137, // 155: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
-	137, // 156: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
-	166, // 157: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
-	167, // 158: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
-	168, // 159: busd.v1.LocateResponse.zones:type_name -> busd.v1.LocateResponse.ZonesEntry
-	11,  // 160: busd.v1.Node.state:type_name -> busd.v1.NodeState
-	146, // 161: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
-	137, // 162: busd.v1.Cluster.stores:type_name -> busd.v1.Store
-	137, // 163: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
-	153, // 164: busd.v1.Moves.moves:type_name -> busd.v1.Move
-	13,  // 165: busd.v1.Move.stage:type_name -> busd.v1.Move.Stage
-	160, // 166: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
-	170, // 167: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
-	16,  // 168: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
-	16,  // 169: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
-	16,  // 170: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
-	16,  // 171: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
-	17,  // 172: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
-	21,  // 173: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
-	28,  // 174: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
-	31,  // 175: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
-	33,  // 176: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
-	36,  // 177: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
-	39,  // 178: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
-	22,  // 179: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
-	23,  // 180: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
-	42,  // 181: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
-	45,  // 182: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
-	45,  // 183: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
-	45,  // 184: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
-	49,  // 185: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
-	51,  // 186: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
-	48,  // 187: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
-	55,  // 188: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
-	57,  // 189: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
-	59,  // 190: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
-	63,  // 191: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
-	65,  // 192: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
-	66,  // 193: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
-	70,  // 194: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
-	18,  // 195: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
-	24,  // 196: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
-	28,  // 197: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
-	68,  // 198: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
-	142, // 199: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
-	144, // 200: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
-	89,  // 201: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
-	90,  // 202: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
-	91,  // 203: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
-	93,  // 204: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
-	94,  // 205: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
-	96,  // 206: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
-	98,  // 207: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
-	99,  // 208: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
-	99,  // 209: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
-	101, // 210: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
-	103, // 211: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
-	105, // 212: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
-	107, // 213: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
-	109, // 214: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
-	110, // 215: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
-	79,  // 216: busd.v1.Admin.Route:input_type -> busd.v1.RouteRequest
-	114, // 217: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
-	115, // 218: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
-	117, // 219: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
-	118, // 220: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
-	127, // 221: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
-	125, // 222: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
-	129, // 223: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
-	134, // 224: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
-	139, // 225: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
-	141, // 226: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
-	148, // 227: busd.v1.Admin.MoveFragment:input_type -> busd.v1.MoveFragmentRequest
-	149, // 228: busd.v1.Admin.CancelMove:input_type -> busd.v1.CancelMoveRequest
-	150, // 229: busd.v1.Admin.ListMoves:input_type -> busd.v1.ListMovesRequest
-	151, // 230: busd.v1.Admin.RebalanceStores:input_type -> busd.v1.RebalanceStoresRequest
-	154, // 231: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
-	155, // 232: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
-	156, // 233: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
-	158, // 234: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
-	19,  // 235: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
-	25,  // 236: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
-	30,  // 237: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
-	32,  // 238: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
-	34,  // 239: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
-	37,  // 240: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
-	40,  // 241: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
-	25,  // 242: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
-	30,  // 243: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
-	43,  // 244: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
-	44,  // 245: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
-	46,  // 246: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
-	47,  // 247: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
-	50,  // 248: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
-	52,  // 249: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
-	47,  // 250: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
-	56,  // 251: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
-	58,  // 252: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
-	60,  // 253: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
-	64,  // 254: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
-	64,  // 255: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
-	67,  // 256: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
-	71,  // 257: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
-	19,  // 258: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
-	25,  // 259: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
-	30,  // 260: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
-	69,  // 261: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
-	143, // 262: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
-	145, // 263: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
-	87,  // 264: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
-	87,  // 265: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
-	92,  // 266: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
-	87,  // 267: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
-	95,  // 268: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
-	97,  // 269: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	100, // 270: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
-	100, // 271: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
-	100, // 272: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
-	102, // 273: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
-	104, // 274: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
-	106, // 275: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	108, // 276: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
-	87,  // 277: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
-	111, // 278: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
-	80,  // 279: busd.v1.Admin.Route:output_type -> busd.v1.RouteResponse
-	113, // 280: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
-	116, // 281: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
-	113, // 282: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
-	119, // 283: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	128, // 284: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
-	126, // 285: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
-	130, // 286: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
-	135, // 287: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
-	140, // 288: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
-	137, // 289: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
-	153, // 290: busd.v1.Admin.MoveFragment:output_type -> busd.v1.Move
-	153, // 291: busd.v1.Admin.CancelMove:output_type -> busd.v1.Move
-	152, // 292: busd.v1.Admin.ListMoves:output_type -> busd.v1.Moves
-	152, // 293: busd.v1.Admin.RebalanceStores:output_type -> busd.v1.Moves
-	147, // 294: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
-	147, // 295: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
-	157, // 296: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
-	159, // 297: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
-	235, // [235:298] is the sub-list for method output_type
-	172, // [172:235] is the sub-list for method input_type
-	172, // [172:172] is the sub-list for extension type_name
-	172, // [172:172] is the sub-list for extension extendee
-	0,   // [0:172] is the sub-list for field type_name
+	172, // 39: busd.v1.AcceptSessionRequest.wait:type_name -> google.protobuf.Duration
+	57,  // 40: busd.v1.AcceptSessionRequest.from:type_name -> busd.v1.FragmentChoice
+	47,  // 41: busd.v1.AcceptSessionResponse.session:type_name -> busd.v1.Session
+	172, // 42: busd.v1.AcceptSessionsRequest.wait:type_name -> google.protobuf.Duration
+	57,  // 43: busd.v1.AcceptSessionsRequest.from:type_name -> busd.v1.FragmentChoice
+	46,  // 44: busd.v1.AcceptSessionsResponse.sessions:type_name -> busd.v1.AcceptedSession
+	47,  // 45: busd.v1.AcceptedSession.session:type_name -> busd.v1.Session
+	26,  // 46: busd.v1.AcceptedSession.deliveries:type_name -> busd.v1.Delivery
+	172, // 47: busd.v1.Session.lock_duration:type_name -> google.protobuf.Duration
+	50,  // 48: busd.v1.SetSessionStateRequest.state:type_name -> busd.v1.SessionState
+	173, // 49: busd.v1.ListSessionsRequest.updated_after:type_name -> google.protobuf.Timestamp
+	56,  // 50: busd.v1.ListSessionsResponse.sessions:type_name -> busd.v1.SessionInfo
+	172, // 51: busd.v1.HeartbeatRequest.timeout:type_name -> google.protobuf.Duration
+	172, // 52: busd.v1.OwnFragmentRequest.timeout:type_name -> google.protobuf.Duration
+	64,  // 53: busd.v1.ListMembersResponse.members:type_name -> busd.v1.Member
+	27,  // 54: busd.v1.Work.settlements:type_name -> busd.v1.Settlement
+	15,  // 55: busd.v1.Work.sends:type_name -> busd.v1.Message
+	17,  // 56: busd.v1.Work.sends_via:type_name -> busd.v1.SendRequest
+	52,  // 57: busd.v1.Work.session_state:type_name -> busd.v1.SetSessionStateRequest
+	65,  // 58: busd.v1.AddToTransactionRequest.work:type_name -> busd.v1.Work
+	65,  // 59: busd.v1.CommitRequest.work:type_name -> busd.v1.Work
+	20,  // 60: busd.v1.CommitResponse.results:type_name -> busd.v1.SendResult
+	14,  // 61: busd.v1.CommitResponse.error:type_name -> busd.v1.Error
+	69,  // 62: busd.v1.CommitFrame.commits:type_name -> busd.v1.CommitRequest
+	70,  // 63: busd.v1.CommitFrameResponse.responses:type_name -> busd.v1.CommitResponse
+	172, // 64: busd.v1.Settings.lock_duration:type_name -> google.protobuf.Duration
+	172, // 65: busd.v1.Settings.dedup_window:type_name -> google.protobuf.Duration
+	172, // 66: busd.v1.Settings.time_to_live:type_name -> google.protobuf.Duration
+	172, // 67: busd.v1.Settings.auto_delete_on_idle:type_name -> google.protobuf.Duration
+	5,   // 68: busd.v1.Settings.status:type_name -> busd.v1.Status
+	172, // 69: busd.v1.Settings.retry_delay:type_name -> google.protobuf.Duration
+	172, // 70: busd.v1.Settings.retry_max_delay:type_name -> google.protobuf.Duration
+	78,  // 71: busd.v1.Settings.pins:type_name -> busd.v1.Pins
+	80,  // 72: busd.v1.Settings.hot_keys:type_name -> busd.v1.HotKeys
+	76,  // 73: busd.v1.Settings.regions:type_name -> busd.v1.Regions
+	77,  // 74: busd.v1.Pins.items:type_name -> busd.v1.Pin
+	79,  // 75: busd.v1.HotKeys.items:type_name -> busd.v1.HotKey
+	77,  // 76: busd.v1.KeyChanges.remove_pins:type_name -> busd.v1.Pin
+	77,  // 77: busd.v1.KeyChanges.put_pins:type_name -> busd.v1.Pin
+	79,  // 78: busd.v1.KeyChanges.put_hot_keys:type_name -> busd.v1.HotKey
+	15,  // 79: busd.v1.RouteRequest.messages:type_name -> busd.v1.Message
+	75,  // 80: busd.v1.RouteRequest.settings:type_name -> busd.v1.Settings
+	81,  // 81: busd.v1.RouteRequest.keys:type_name -> busd.v1.KeyChanges
+	84,  // 82: busd.v1.RouteResponse.now:type_name -> busd.v1.RouteTrial
+	84,  // 83: busd.v1.RouteResponse.then:type_name -> busd.v1.RouteTrial
+	85,  // 84: busd.v1.RouteTrial.destinations:type_name -> busd.v1.Destination
+	14,  // 85: busd.v1.Destination.error:type_name -> busd.v1.Error
+	87,  // 86: busd.v1.Rule.correlation:type_name -> busd.v1.CorrelationFilter
+	166, // 87: busd.v1.Rule.parameters:type_name -> busd.v1.Rule.ParametersEntry
+	167, // 88: busd.v1.CorrelationFilter.properties:type_name -> busd.v1.CorrelationFilter.PropertiesEntry
+	88,  // 89: busd.v1.Fragment.counts:type_name -> busd.v1.Counts
+	77,  // 90: busd.v1.Fragment.pin:type_name -> busd.v1.Pin
+	75,  // 91: busd.v1.Entity.settings:type_name -> busd.v1.Settings
+	173, // 92: busd.v1.Entity.created_at:type_name -> google.protobuf.Timestamp
+	173, // 93: busd.v1.Entity.updated_at:type_name -> google.protobuf.Timestamp
+	88,  // 94: busd.v1.Entity.counts:type_name -> busd.v1.Counts
+	89,  // 95: busd.v1.Entity.fragments:type_name -> busd.v1.Fragment
+	4,   // 96: busd.v1.Entity.kind:type_name -> busd.v1.Kind
+	86,  // 97: busd.v1.Entity.rules:type_name -> busd.v1.Rule
+	91,  // 98: busd.v1.Entity.handover:type_name -> busd.v1.Handover
+	12,  // 99: busd.v1.Handover.stage:type_name -> busd.v1.Handover.Stage
+	168, // 100: busd.v1.Handover.waiting:type_name -> busd.v1.Handover.Wait
+	75,  // 101: busd.v1.CreateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 102: busd.v1.CreateEntityRequest.kind:type_name -> busd.v1.Kind
+	86,  // 103: busd.v1.CreateEntityRequest.rules:type_name -> busd.v1.Rule
+	4,   // 104: busd.v1.GetEntityRequest.kind:type_name -> busd.v1.Kind
+	4,   // 105: busd.v1.ListEntitiesRequest.kind:type_name -> busd.v1.Kind
+	90,  // 106: busd.v1.ListEntitiesResponse.entities:type_name -> busd.v1.Entity
+	75,  // 107: busd.v1.UpdateEntityRequest.settings:type_name -> busd.v1.Settings
+	4,   // 108: busd.v1.UpdateEntityRequest.kind:type_name -> busd.v1.Kind
+	81,  // 109: busd.v1.UpdateEntityRequest.keys:type_name -> busd.v1.KeyChanges
+	1,   // 110: busd.v1.PurgeEntityRequest.subqueue:type_name -> busd.v1.Subqueue
+	4,   // 111: busd.v1.PurgeEntityRequest.kind:type_name -> busd.v1.Kind
+	35,  // 112: busd.v1.PurgeEntityRequest.selection:type_name -> busd.v1.Selection
+	4,   // 113: busd.v1.DeleteEntityRequest.kind:type_name -> busd.v1.Kind
+	1,   // 114: busd.v1.StartRedriveRequest.subqueue:type_name -> busd.v1.Subqueue
+	35,  // 115: busd.v1.StartRedriveRequest.selection:type_name -> busd.v1.Selection
+	101, // 116: busd.v1.Redrive.request:type_name -> busd.v1.StartRedriveRequest
+	6,   // 117: busd.v1.Redrive.state:type_name -> busd.v1.RedriveState
+	1,   // 118: busd.v1.FixMessageRequest.subqueue:type_name -> busd.v1.Subqueue
+	7,   // 119: busd.v1.FixMessageRequest.fix:type_name -> busd.v1.Fix
+	15,  // 120: busd.v1.FixMessageRequest.replacement:type_name -> busd.v1.Message
+	26,  // 121: busd.v1.FixMessageResponse.before:type_name -> busd.v1.Delivery
+	172, // 122: busd.v1.ClearStaleSessionsRequest.older_than:type_name -> google.protobuf.Duration
+	1,   // 123: busd.v1.ImportRequest.subqueue:type_name -> busd.v1.Subqueue
+	26,  // 124: busd.v1.ImportRequest.deliveries:type_name -> busd.v1.Delivery
+	29,  // 125: busd.v1.ImportResponse.failures:type_name -> busd.v1.Failure
+	86,  // 126: busd.v1.ChangeRulesRequest.add:type_name -> busd.v1.Rule
+	15,  // 127: busd.v1.TestRulesRequest.message:type_name -> busd.v1.Message
+	115, // 128: busd.v1.TestRulesResponse.verdicts:type_name -> busd.v1.RuleVerdict
+	15,  // 129: busd.v1.RuleVerdict.copy:type_name -> busd.v1.Message
+	8,   // 130: busd.v1.Key.rights:type_name -> busd.v1.Right
+	173, // 131: busd.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	173, // 132: busd.v1.Key.updated_at:type_name -> google.protobuf.Timestamp
+	8,   // 133: busd.v1.CreateKeyRequest.rights:type_name -> busd.v1.Right
+	116, // 134: busd.v1.ListKeysResponse.keys:type_name -> busd.v1.Key
+	88,  // 135: busd.v1.Stats.counts:type_name -> busd.v1.Counts
+	123, // 136: busd.v1.Stats.rates:type_name -> busd.v1.Rates
+	4,   // 137: busd.v1.EntityStats.kind:type_name -> busd.v1.Kind
+	124, // 138: busd.v1.EntityStats.stats:type_name -> busd.v1.Stats
+	124, // 139: busd.v1.FragmentStats.stats:type_name -> busd.v1.Stats
+	4,   // 140: busd.v1.GetStatsRequest.kind:type_name -> busd.v1.Kind
+	125, // 141: busd.v1.GetStatsResponse.entity:type_name -> busd.v1.EntityStats
+	126, // 142: busd.v1.GetStatsResponse.fragments:type_name -> busd.v1.FragmentStats
+	127, // 143: busd.v1.GetStatsResponse.hot_keys:type_name -> busd.v1.KeyShare
+	9,   // 144: busd.v1.ListStatsRequest.order:type_name -> busd.v1.StatsOrder
+	4,   // 145: busd.v1.ListStatsRequest.kind:type_name -> busd.v1.Kind
+	125, // 146: busd.v1.ListStatsResponse.entities:type_name -> busd.v1.EntityStats
+	124, // 147: busd.v1.ListStatsResponse.total:type_name -> busd.v1.Stats
+	140, // 148: busd.v1.ListStatsResponse.stores:type_name -> busd.v1.Store
+	140, // 149: busd.v1.ListStatsResponse.catalog:type_name -> busd.v1.Store
+	134, // 150: busd.v1.ListLocksResponse.holders:type_name -> busd.v1.LockHolder
+	135, // 151: busd.v1.ListLocksResponse.messages:type_name -> busd.v1.MessageLock
+	136, // 152: busd.v1.ListLocksResponse.sessions:type_name -> busd.v1.SessionLock
+	1,   // 153: busd.v1.MessageLock.subqueue:type_name -> busd.v1.Subqueue
+	139, // 154: busd.v1.ListConnectionsResponse.connections:type_name -> busd.v1.Connection
+	173, // 155: busd.v1.Connection.connected_at:type_name -> google.protobuf.Timestamp
+	10,  // 156: busd.v1.Store.state:type_name -> busd.v1.StoreState
+	141, // 157: busd.v1.Store.replicas:type_name -> busd.v1.Replica
+	10,  // 158: busd.v1.Replica.state:type_name -> busd.v1.StoreState
+	140, // 159: busd.v1.ListStoresResponse.stores:type_name -> busd.v1.Store
+	140, // 160: busd.v1.ListStoresResponse.catalog:type_name -> busd.v1.Store
+	169, // 161: busd.v1.LocateResponse.addresses:type_name -> busd.v1.LocateResponse.AddressesEntry
+	170, // 162: busd.v1.LocateResponse.leaders:type_name -> busd.v1.LocateResponse.LeadersEntry
+	171, // 163: busd.v1.LocateResponse.zones:type_name -> busd.v1.LocateResponse.ZonesEntry
+	11,  // 164: busd.v1.Node.state:type_name -> busd.v1.NodeState
+	149, // 165: busd.v1.Cluster.nodes:type_name -> busd.v1.Node
+	140, // 166: busd.v1.Cluster.stores:type_name -> busd.v1.Store
+	140, // 167: busd.v1.Cluster.catalog:type_name -> busd.v1.Store
+	156, // 168: busd.v1.Moves.moves:type_name -> busd.v1.Move
+	13,  // 169: busd.v1.Move.stage:type_name -> busd.v1.Move.Stage
+	163, // 170: busd.v1.BackupChunk.info:type_name -> busd.v1.BackupInfo
+	173, // 171: busd.v1.BackupInfo.taken_at:type_name -> google.protobuf.Timestamp
+	16,  // 172: busd.v1.Message.PropertiesEntry.value:type_name -> busd.v1.Value
+	16,  // 173: busd.v1.Settlement.PropertiesEntry.value:type_name -> busd.v1.Value
+	16,  // 174: busd.v1.Rule.ParametersEntry.value:type_name -> busd.v1.Value
+	16,  // 175: busd.v1.CorrelationFilter.PropertiesEntry.value:type_name -> busd.v1.Value
+	17,  // 176: busd.v1.Messaging.Send:input_type -> busd.v1.SendRequest
+	21,  // 177: busd.v1.Messaging.Receive:input_type -> busd.v1.ReceiveRequest
+	28,  // 178: busd.v1.Messaging.Settle:input_type -> busd.v1.SettleRequest
+	31,  // 179: busd.v1.Messaging.Renew:input_type -> busd.v1.RenewRequest
+	33,  // 180: busd.v1.Messaging.Peek:input_type -> busd.v1.PeekRequest
+	36,  // 181: busd.v1.Messaging.Find:input_type -> busd.v1.FindRequest
+	39,  // 182: busd.v1.Messaging.CountMessages:input_type -> busd.v1.CountMessagesRequest
+	22,  // 183: busd.v1.Messaging.ReceiveDeferred:input_type -> busd.v1.ReceiveDeferredRequest
+	23,  // 184: busd.v1.Messaging.CancelScheduled:input_type -> busd.v1.CancelScheduledRequest
+	42,  // 185: busd.v1.Messaging.AcceptSession:input_type -> busd.v1.AcceptSessionRequest
+	44,  // 186: busd.v1.Messaging.AcceptSessions:input_type -> busd.v1.AcceptSessionsRequest
+	48,  // 187: busd.v1.Messaging.RenewSession:input_type -> busd.v1.SessionRequest
+	48,  // 188: busd.v1.Messaging.CloseSession:input_type -> busd.v1.SessionRequest
+	48,  // 189: busd.v1.Messaging.GetSessionState:input_type -> busd.v1.SessionRequest
+	52,  // 190: busd.v1.Messaging.SetSessionState:input_type -> busd.v1.SetSessionStateRequest
+	54,  // 191: busd.v1.Messaging.ListSessions:input_type -> busd.v1.ListSessionsRequest
+	51,  // 192: busd.v1.Messaging.PeekSessionState:input_type -> busd.v1.PeekSessionStateRequest
+	58,  // 193: busd.v1.Messaging.Heartbeat:input_type -> busd.v1.HeartbeatRequest
+	60,  // 194: busd.v1.Messaging.OwnFragment:input_type -> busd.v1.OwnFragmentRequest
+	62,  // 195: busd.v1.Messaging.ListMembers:input_type -> busd.v1.ListMembersRequest
+	66,  // 196: busd.v1.Messaging.BeginTransaction:input_type -> busd.v1.BeginTransactionRequest
+	68,  // 197: busd.v1.Messaging.AddToTransaction:input_type -> busd.v1.AddToTransactionRequest
+	69,  // 198: busd.v1.Messaging.Commit:input_type -> busd.v1.CommitRequest
+	73,  // 199: busd.v1.Messaging.Rollback:input_type -> busd.v1.RollbackRequest
+	18,  // 200: busd.v1.Messaging.SendStream:input_type -> busd.v1.SendFrame
+	24,  // 201: busd.v1.Messaging.ReceiveStream:input_type -> busd.v1.Credit
+	28,  // 202: busd.v1.Messaging.SettleStream:input_type -> busd.v1.SettleRequest
+	71,  // 203: busd.v1.Messaging.CommitStream:input_type -> busd.v1.CommitFrame
+	145, // 204: busd.v1.Messaging.Locate:input_type -> busd.v1.LocateRequest
+	147, // 205: busd.v1.Messaging.GetVersion:input_type -> busd.v1.GetVersionRequest
+	92,  // 206: busd.v1.Admin.CreateEntity:input_type -> busd.v1.CreateEntityRequest
+	93,  // 207: busd.v1.Admin.GetEntity:input_type -> busd.v1.GetEntityRequest
+	94,  // 208: busd.v1.Admin.ListEntities:input_type -> busd.v1.ListEntitiesRequest
+	96,  // 209: busd.v1.Admin.UpdateEntity:input_type -> busd.v1.UpdateEntityRequest
+	97,  // 210: busd.v1.Admin.PurgeEntity:input_type -> busd.v1.PurgeEntityRequest
+	99,  // 211: busd.v1.Admin.DeleteEntity:input_type -> busd.v1.DeleteEntityRequest
+	101, // 212: busd.v1.Admin.StartRedrive:input_type -> busd.v1.StartRedriveRequest
+	102, // 213: busd.v1.Admin.GetRedrive:input_type -> busd.v1.RedriveRequest
+	102, // 214: busd.v1.Admin.CancelRedrive:input_type -> busd.v1.RedriveRequest
+	104, // 215: busd.v1.Admin.FixMessage:input_type -> busd.v1.FixMessageRequest
+	106, // 216: busd.v1.Admin.ReleaseSession:input_type -> busd.v1.ReleaseSessionRequest
+	108, // 217: busd.v1.Admin.ClearStaleSessions:input_type -> busd.v1.ClearStaleSessionsRequest
+	110, // 218: busd.v1.Admin.Import:input_type -> busd.v1.ImportRequest
+	112, // 219: busd.v1.Admin.ChangeRules:input_type -> busd.v1.ChangeRulesRequest
+	113, // 220: busd.v1.Admin.TestRules:input_type -> busd.v1.TestRulesRequest
+	82,  // 221: busd.v1.Admin.Route:input_type -> busd.v1.RouteRequest
+	117, // 222: busd.v1.Admin.CreateKey:input_type -> busd.v1.CreateKeyRequest
+	118, // 223: busd.v1.Admin.ListKeys:input_type -> busd.v1.ListKeysRequest
+	120, // 224: busd.v1.Admin.RegenerateKey:input_type -> busd.v1.RegenerateKeyRequest
+	121, // 225: busd.v1.Admin.DeleteKey:input_type -> busd.v1.DeleteKeyRequest
+	130, // 226: busd.v1.Admin.ListStats:input_type -> busd.v1.ListStatsRequest
+	128, // 227: busd.v1.Admin.GetStats:input_type -> busd.v1.GetStatsRequest
+	132, // 228: busd.v1.Admin.ListLocks:input_type -> busd.v1.ListLocksRequest
+	137, // 229: busd.v1.Admin.ListConnections:input_type -> busd.v1.ListConnectionsRequest
+	142, // 230: busd.v1.Admin.ListStores:input_type -> busd.v1.ListStoresRequest
+	144, // 231: busd.v1.Admin.SetStoreEnabled:input_type -> busd.v1.SetStoreEnabledRequest
+	151, // 232: busd.v1.Admin.MoveFragment:input_type -> busd.v1.MoveFragmentRequest
+	152, // 233: busd.v1.Admin.CancelMove:input_type -> busd.v1.CancelMoveRequest
+	153, // 234: busd.v1.Admin.ListMoves:input_type -> busd.v1.ListMovesRequest
+	154, // 235: busd.v1.Admin.RebalanceStores:input_type -> busd.v1.RebalanceStoresRequest
+	157, // 236: busd.v1.Admin.GetCluster:input_type -> busd.v1.GetClusterRequest
+	158, // 237: busd.v1.Admin.ChangeCluster:input_type -> busd.v1.ChangeClusterRequest
+	159, // 238: busd.v1.Admin.RecoverCluster:input_type -> busd.v1.RecoverClusterRequest
+	161, // 239: busd.v1.Admin.Backup:input_type -> busd.v1.BackupRequest
+	19,  // 240: busd.v1.Messaging.Send:output_type -> busd.v1.SendResponse
+	25,  // 241: busd.v1.Messaging.Receive:output_type -> busd.v1.ReceiveResponse
+	30,  // 242: busd.v1.Messaging.Settle:output_type -> busd.v1.SettleResponse
+	32,  // 243: busd.v1.Messaging.Renew:output_type -> busd.v1.RenewResponse
+	34,  // 244: busd.v1.Messaging.Peek:output_type -> busd.v1.PeekResponse
+	37,  // 245: busd.v1.Messaging.Find:output_type -> busd.v1.FindResponse
+	40,  // 246: busd.v1.Messaging.CountMessages:output_type -> busd.v1.CountMessagesResponse
+	25,  // 247: busd.v1.Messaging.ReceiveDeferred:output_type -> busd.v1.ReceiveResponse
+	30,  // 248: busd.v1.Messaging.CancelScheduled:output_type -> busd.v1.SettleResponse
+	43,  // 249: busd.v1.Messaging.AcceptSession:output_type -> busd.v1.AcceptSessionResponse
+	45,  // 250: busd.v1.Messaging.AcceptSessions:output_type -> busd.v1.AcceptSessionsResponse
+	47,  // 251: busd.v1.Messaging.RenewSession:output_type -> busd.v1.Session
+	49,  // 252: busd.v1.Messaging.CloseSession:output_type -> busd.v1.CloseSessionResponse
+	50,  // 253: busd.v1.Messaging.GetSessionState:output_type -> busd.v1.SessionState
+	53,  // 254: busd.v1.Messaging.SetSessionState:output_type -> busd.v1.SetSessionStateResponse
+	55,  // 255: busd.v1.Messaging.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	50,  // 256: busd.v1.Messaging.PeekSessionState:output_type -> busd.v1.SessionState
+	59,  // 257: busd.v1.Messaging.Heartbeat:output_type -> busd.v1.HeartbeatResponse
+	61,  // 258: busd.v1.Messaging.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
+	63,  // 259: busd.v1.Messaging.ListMembers:output_type -> busd.v1.ListMembersResponse
+	67,  // 260: busd.v1.Messaging.BeginTransaction:output_type -> busd.v1.Transaction
+	67,  // 261: busd.v1.Messaging.AddToTransaction:output_type -> busd.v1.Transaction
+	70,  // 262: busd.v1.Messaging.Commit:output_type -> busd.v1.CommitResponse
+	74,  // 263: busd.v1.Messaging.Rollback:output_type -> busd.v1.RollbackResponse
+	19,  // 264: busd.v1.Messaging.SendStream:output_type -> busd.v1.SendResponse
+	25,  // 265: busd.v1.Messaging.ReceiveStream:output_type -> busd.v1.ReceiveResponse
+	30,  // 266: busd.v1.Messaging.SettleStream:output_type -> busd.v1.SettleResponse
+	72,  // 267: busd.v1.Messaging.CommitStream:output_type -> busd.v1.CommitFrameResponse
+	146, // 268: busd.v1.Messaging.Locate:output_type -> busd.v1.LocateResponse
+	148, // 269: busd.v1.Messaging.GetVersion:output_type -> busd.v1.Version
+	90,  // 270: busd.v1.Admin.CreateEntity:output_type -> busd.v1.Entity
+	90,  // 271: busd.v1.Admin.GetEntity:output_type -> busd.v1.Entity
+	95,  // 272: busd.v1.Admin.ListEntities:output_type -> busd.v1.ListEntitiesResponse
+	90,  // 273: busd.v1.Admin.UpdateEntity:output_type -> busd.v1.Entity
+	98,  // 274: busd.v1.Admin.PurgeEntity:output_type -> busd.v1.PurgeEntityResponse
+	100, // 275: busd.v1.Admin.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	103, // 276: busd.v1.Admin.StartRedrive:output_type -> busd.v1.Redrive
+	103, // 277: busd.v1.Admin.GetRedrive:output_type -> busd.v1.Redrive
+	103, // 278: busd.v1.Admin.CancelRedrive:output_type -> busd.v1.Redrive
+	105, // 279: busd.v1.Admin.FixMessage:output_type -> busd.v1.FixMessageResponse
+	107, // 280: busd.v1.Admin.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
+	109, // 281: busd.v1.Admin.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
+	111, // 282: busd.v1.Admin.Import:output_type -> busd.v1.ImportResponse
+	90,  // 283: busd.v1.Admin.ChangeRules:output_type -> busd.v1.Entity
+	114, // 284: busd.v1.Admin.TestRules:output_type -> busd.v1.TestRulesResponse
+	83,  // 285: busd.v1.Admin.Route:output_type -> busd.v1.RouteResponse
+	116, // 286: busd.v1.Admin.CreateKey:output_type -> busd.v1.Key
+	119, // 287: busd.v1.Admin.ListKeys:output_type -> busd.v1.ListKeysResponse
+	116, // 288: busd.v1.Admin.RegenerateKey:output_type -> busd.v1.Key
+	122, // 289: busd.v1.Admin.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	131, // 290: busd.v1.Admin.ListStats:output_type -> busd.v1.ListStatsResponse
+	129, // 291: busd.v1.Admin.GetStats:output_type -> busd.v1.GetStatsResponse
+	133, // 292: busd.v1.Admin.ListLocks:output_type -> busd.v1.ListLocksResponse
+	138, // 293: busd.v1.Admin.ListConnections:output_type -> busd.v1.ListConnectionsResponse
+	143, // 294: busd.v1.Admin.ListStores:output_type -> busd.v1.ListStoresResponse
+	140, // 295: busd.v1.Admin.SetStoreEnabled:output_type -> busd.v1.Store
+	156, // 296: busd.v1.Admin.MoveFragment:output_type -> busd.v1.Move
+	156, // 297: busd.v1.Admin.CancelMove:output_type -> busd.v1.Move
+	155, // 298: busd.v1.Admin.ListMoves:output_type -> busd.v1.Moves
+	155, // 299: busd.v1.Admin.RebalanceStores:output_type -> busd.v1.Moves
+	150, // 300: busd.v1.Admin.GetCluster:output_type -> busd.v1.Cluster
+	150, // 301: busd.v1.Admin.ChangeCluster:output_type -> busd.v1.Cluster
+	160, // 302: busd.v1.Admin.RecoverCluster:output_type -> busd.v1.RecoverClusterResponse
+	162, // 303: busd.v1.Admin.Backup:output_type -> busd.v1.BackupChunk
+	240, // [240:304] is the sub-list for method output_type
+	176, // [176:240] is the sub-list for method input_type
+	176, // [176:176] is the sub-list for extension type_name
+	176, // [176:176] is the sub-list for extension extendee
+	0,   // [0:176] is the sub-list for field type_name
 }
 
 func init() { file_api_busd_proto_init() }
@@ -13240,21 +13427,21 @@ func file_api_busd_proto_init() {
 	file_api_busd_proto_msgTypes[19].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[21].OneofWrappers = []any{}
 	file_api_busd_proto_msgTypes[28].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[33].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[52].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[36].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[55].OneofWrappers = []any{
 		(*CommitRequest_Token)(nil),
 		(*CommitRequest_Id)(nil),
 	}
-	file_api_busd_proto_msgTypes[58].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[60].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[68].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[69].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[61].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[63].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[71].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[72].OneofWrappers = []any{
 		(*Rule_Sql)(nil),
 		(*Rule_Correlation)(nil),
 	}
-	file_api_busd_proto_msgTypes[70].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[118].OneofWrappers = []any{}
-	file_api_busd_proto_msgTypes[141].OneofWrappers = []any{
+	file_api_busd_proto_msgTypes[73].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[121].OneofWrappers = []any{}
+	file_api_busd_proto_msgTypes[144].OneofWrappers = []any{
 		(*ChangeClusterRequest_AddStores)(nil),
 		(*ChangeClusterRequest_DrainNode)(nil),
 		(*ChangeClusterRequest_ResumeNode)(nil),
@@ -13267,7 +13454,7 @@ func file_api_busd_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_busd_proto_rawDesc), len(file_api_busd_proto_rawDesc)),
 			NumEnums:      14,
-			NumMessages:   155,
+			NumMessages:   158,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -32,6 +32,7 @@ const (
 	Messaging_ReceiveDeferred_FullMethodName  = "/busd.v1.Messaging/ReceiveDeferred"
 	Messaging_CancelScheduled_FullMethodName  = "/busd.v1.Messaging/CancelScheduled"
 	Messaging_AcceptSession_FullMethodName    = "/busd.v1.Messaging/AcceptSession"
+	Messaging_AcceptSessions_FullMethodName   = "/busd.v1.Messaging/AcceptSessions"
 	Messaging_RenewSession_FullMethodName     = "/busd.v1.Messaging/RenewSession"
 	Messaging_CloseSession_FullMethodName     = "/busd.v1.Messaging/CloseSession"
 	Messaging_GetSessionState_FullMethodName  = "/busd.v1.Messaging/GetSessionState"
@@ -82,6 +83,8 @@ type MessagingClient interface {
 	CancelScheduled(ctx context.Context, in *CancelScheduledRequest, opts ...grpc.CallOption) (*SettleResponse, error)
 	// AcceptSession locks a session. Its token works on any connection.
 	AcceptSession(ctx context.Context, in *AcceptSessionRequest, opts ...grpc.CallOption) (*AcceptSessionResponse, error)
+	// AcceptSessions locks the next sessions that have a message and no holder, and receives the first messages of each.
+	AcceptSessions(ctx context.Context, in *AcceptSessionsRequest, opts ...grpc.CallOption) (*AcceptSessionsResponse, error)
 	RenewSession(ctx context.Context, in *SessionRequest, opts ...grpc.CallOption) (*Session, error)
 	// CloseSession unlocks a session and its messages, and counts no delivery.
 	CloseSession(ctx context.Context, in *SessionRequest, opts ...grpc.CallOption) (*CloseSessionResponse, error)
@@ -224,6 +227,16 @@ func (c *messagingClient) AcceptSession(ctx context.Context, in *AcceptSessionRe
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AcceptSessionResponse)
 	err := c.cc.Invoke(ctx, Messaging_AcceptSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingClient) AcceptSessions(ctx context.Context, in *AcceptSessionsRequest, opts ...grpc.CallOption) (*AcceptSessionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AcceptSessionsResponse)
+	err := c.cc.Invoke(ctx, Messaging_AcceptSessions_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -461,6 +474,8 @@ type MessagingServer interface {
 	CancelScheduled(context.Context, *CancelScheduledRequest) (*SettleResponse, error)
 	// AcceptSession locks a session. Its token works on any connection.
 	AcceptSession(context.Context, *AcceptSessionRequest) (*AcceptSessionResponse, error)
+	// AcceptSessions locks the next sessions that have a message and no holder, and receives the first messages of each.
+	AcceptSessions(context.Context, *AcceptSessionsRequest) (*AcceptSessionsResponse, error)
 	RenewSession(context.Context, *SessionRequest) (*Session, error)
 	// CloseSession unlocks a session and its messages, and counts no delivery.
 	CloseSession(context.Context, *SessionRequest) (*CloseSessionResponse, error)
@@ -538,6 +553,9 @@ func (UnimplementedMessagingServer) CancelScheduled(context.Context, *CancelSche
 }
 func (UnimplementedMessagingServer) AcceptSession(context.Context, *AcceptSessionRequest) (*AcceptSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AcceptSession not implemented")
+}
+func (UnimplementedMessagingServer) AcceptSessions(context.Context, *AcceptSessionsRequest) (*AcceptSessionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AcceptSessions not implemented")
 }
 func (UnimplementedMessagingServer) RenewSession(context.Context, *SessionRequest) (*Session, error) {
 	return nil, status.Error(codes.Unimplemented, "method RenewSession not implemented")
@@ -793,6 +811,24 @@ func _Messaging_AcceptSession_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(MessagingServer).AcceptSession(ctx, req.(*AcceptSessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Messaging_AcceptSessions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcceptSessionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServer).AcceptSessions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messaging_AcceptSessions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServer).AcceptSessions(ctx, req.(*AcceptSessionsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1141,6 +1177,10 @@ var Messaging_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "AcceptSession",
 			Handler:    _Messaging_AcceptSession_Handler,
+		},
+		{
+			MethodName: "AcceptSessions",
+			Handler:    _Messaging_AcceptSessions_Handler,
 		},
 		{
 			MethodName: "RenewSession",

@@ -34,65 +34,29 @@ func (b *Broker) AcceptSession(ctx context.Context, name string, id *string, hol
 
 // AcceptSessionFrom is like AcceptSession, and looks for the next in some fragments only.
 func (b *Broker) AcceptSessionFrom(ctx context.Context, name string, id *string, holder string, from *api.FragmentChoice) (*api.Session, error) {
-	if id != nil && from.SizeVT() > 0 {
+	if id == nil {
+		next, err := b.AcceptSessions(ctx, &api.AcceptSessionsRequest{Entity: name, Holder: holder, From: from}, nil)
+		if len(next) == 0 {
+			return nil, err
+		}
+		return next[0].Session, nil
+	}
+	if from.SizeVT() > 0 {
 		return nil, errChoiceOfSession
 	}
+	e, err := b.entityToAccept(name, holder)
+	if err != nil {
+		return nil, err
+	}
+	return e.acceptNamed(*id, holder)
+}
+
+func (b *Broker) entityToAccept(name, holder string) (*entity, error) {
 	e, err := b.sessionEntity(name)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkText("holder", holder, maxHolderChars); err != nil {
-		return nil, err
-	}
-	if id != nil {
-		return e.acceptNamed(*id, holder)
-	}
-	if err := e.checkReachable(); err != nil {
-		return nil, err
-	}
-	next := &accepter{entity: e, holder: holder}
-	if next.from, err = e.choose(fragment.Main, from); err == nil {
-		err = e.await(ctx, fragment.Main, next.from, next)
-	}
-	return next.granted, err
-}
-
-// An accepter looks for one session.
-type accepter struct {
-	entity  *entity
-	holder  string
-	from    *choice
-	granted *api.Session
-}
-
-func (*accepter) ready() bool   { return true }
-func (*accepter) rest()         {}
-func (a *accepter) found() bool { return a.granted != nil }
-func (a *accepter) sated() bool { return a.found() }
-
-func (a *accepter) draw(route *cluster.Route, indexes []uint32, _ int) (visit, *api.Error) {
-	request := a.entity.takeRequest(indexes, a.from.shown())
-	request.Holder = a.holder
-	taken, err := callHost(route.Context, a.entity.broker, route, request, host.AcceptNextSession, pb.HostClient.AcceptNextSession)
-	a.granted = taken.GetSession()
-	return visitOf(taken), api.AsError(err)
-}
-
-func (h host) AcceptNextSession(_ context.Context, request *pb.TakeRequest) (*pb.Taken, error) {
-	f, err := h.reach(request.Place, request.Fragments...)
-	if err != nil {
-		return nil, err
-	}
-	var granted *api.Session
-	var v visit
-	for caller := h.listeners.of(request.Node); granted == nil && v.fragments < len(request.Fragments); {
-		index := request.Fragments[v.fragments]
-		v.add(f.entity.hubs[fragment.Main].serve(index, caller, func() bool {
-			granted, err = f.AcceptNextSession(f.entity.id(index), f.consumer, request.Holder, rightOf(request))
-			return granted != nil
-		}))
-	}
-	return &pb.Taken{Visited: uint32(v.fragments), More: v.more, Session: granted}, api.OrNil(err)
+	return e, api.OrNil(checkText("holder", holder, maxHolderChars))
 }
 
 func (e *entity) acceptNamed(id, holder string) (*api.Session, error) {

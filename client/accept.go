@@ -3,9 +3,11 @@ package client
 import (
 	"bytes"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
@@ -25,8 +27,9 @@ var ErrNoSession = &Error{Code: "no_session", Message: "no session has a message
 // AcceptSession locks a session by its id, whether or not it has messages. It
 // returns [ErrSessionLocked] if another receiver holds it.
 func (c *Client) AcceptSession(ctx context.Context, entity, id string, options ...ReceiveOption) (*Session, error) {
-	s, _, err := c.accept(ctx, c.source(entity, options), &api.AcceptSessionRequest{SessionId: &id})
-	return s, api.OrNil(err)
+	from := c.source(entity, options)
+	from.home = c.router.likelyHome(entity, id)
+	return from.acceptOne(ctx, &api.AcceptSessionRequest{SessionId: &id})
 }
 
 // AcceptNextSession locks a session that has a message and no holder. If there is
@@ -35,53 +38,75 @@ func (c *Client) AcceptSession(ctx context.Context, entity, id string, options .
 func (c *Client) AcceptNextSession(ctx context.Context, entity string, wait time.Duration, options ...ReceiveOption) (*Session, error) {
 	for from, began := c.source(entity, options), time.Now(); ; {
 		left := max(wait-time.Since(began), 0)
-		s, _, err := c.accept(ctx, from, &api.AcceptSessionRequest{Wait: durationpb.New(min(left, acceptWait))})
-		if err != ErrNoSession || left <= acceptWait {
-			return s, api.OrNil(err)
+		s, err := from.acceptOne(ctx, &api.AcceptSessionRequest{From: from.from, Wait: durationpb.New(min(left, acceptWait))})
+		if !errors.Is(err, ErrNoSession) || left <= acceptWait {
+			return s, err
 		}
 	}
 }
 
-func (c *Client) accept(ctx context.Context, from source, request *api.AcceptSessionRequest) (*Session, []*Received, *Error) {
+func (s *source) acceptOne(ctx context.Context, request *api.AcceptSessionRequest) (accepted *Session, _ error) {
+	request.Entity, request.Holder = s.entity, s.holder
+	err := accept(ctx, s, s.client.messaging.AcceptSession, request, func(response *api.AcceptSessionResponse) *Error {
+		if response.Session == nil {
+			return ErrNoSession
+		}
+		accepted = newSession(*s, response.Session)
+		return nil
+	})
+	return accepted, api.OrNil(err)
+}
+
+// acceptTurns waits briefly for up to n sessions, with up to so many messages of each.
+func (s *source) acceptTurns(ctx context.Context, n, messages int) (turns []turn, _ *Error) {
+	request := &api.AcceptSessionsRequest{
+		Entity: s.entity, Holder: s.holder, From: s.from, Wait: durationpb.New(acceptWait),
+		MaxSessions: uint32(n), MaxMessages: uint32(messages), Encoded: true,
+	}
+	err := accept(ctx, s, s.client.messaging.AcceptSessions, request, func(response *api.AcceptSessionsResponse) *Error {
+		for _, accepted := range response.Sessions {
+			t := turn{session: newSession(*s, accepted.Session), asked: messages}
+			t.messages, t.err = t.session.decode(&api.ReceiveResponse{Deliveries: accepted.Deliveries, LockDuration: accepted.Session.LockDuration})
+			turns = append(turns, t)
+		}
+		return nil
+	})
+	return turns, err
+}
+
+// accept makes a call that locks sessions. The client does not close until keep has made them known to it.
+func accept[Request, Response any](
+	ctx context.Context, from *source,
+	method func(context.Context, *Request, ...grpc.CallOption) (*Response, error),
+	request *Request, keep func(*Response) *Error,
+) *Error {
+	c := from.client
 	c.accepting.RLock()
 	defer c.accepting.RUnlock()
 	switch {
 	case from.subqueue != api.Subqueue_SUBQUEUE_MAIN:
-		return nil, nil, ErrNotAllowed.Withf("dead letters have no sessions; take them with Process or a Receiver")
+		return ErrNotAllowed.Withf("dead letters have no sessions; take them with Process or a Receiver")
 	case c.closing.Err() != nil:
-		return nil, nil, errClientClosed
+		return errClientClosed
 	case ctx.Err() != nil:
-		return nil, nil, withOutcome(ctx.Err(), false)
+		return withOutcome(ctx.Err(), false)
 	}
 	call, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer cancelAfter(ctx, acceptGrace, cancel)()
 	defer cancelAfter(c.closing, acceptGrace, cancel)()
 
-	request.Entity, request.Holder = from.entity, from.holder
-	if request.SessionId != nil {
-		from.home = c.router.likelyHome(from.entity, *request.SessionId)
-	} else {
-		request.From = from.from
-	}
-	response, err := invoke(from.destination().on(call), c, c.messaging.AcceptSession, request, repeatable)
+	response, err := invoke(from.destination().on(call), c, method, request, repeatable)
 	switch failure := api.AsError(err); {
-	case failure != nil && ctx.Err() != nil:
-		return nil, nil, withOutcome(ctx.Err(), failure.OutcomeUnknown)
-	case failure != nil && c.closing.Err() != nil:
-		return nil, nil, withOutcome(errClientClosed, failure.OutcomeUnknown)
-	case failure != nil:
-		return nil, nil, failure
-	case response.Session == nil:
-		return nil, nil, ErrNoSession
+	case failure == nil:
+		return keep(response)
+	case ctx.Err() != nil:
+		return withOutcome(ctx.Err(), failure.OutcomeUnknown)
+	case c.closing.Err() != nil:
+		return withOutcome(errClientClosed, failure.OutcomeUnknown)
+	default:
+		return failure
 	}
-	s := newSession(from, response.Session)
-	first, failure := s.decode(&api.ReceiveResponse{Deliveries: response.Deliveries, LockDuration: response.Session.LockDuration})
-	if failure != nil {
-		_ = s.Close(call) // or it expires
-		return nil, nil, failure
-	}
-	return s, first, nil
 }
 
 func newSession(from source, granted *api.Session) *Session {

@@ -4,18 +4,12 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
-
-	"google.golang.org/protobuf/types/known/durationpb"
-
-	"github.com/busd/busd/api"
 )
 
 const (
 	defaultSessions = 8
 	// A session that still has messages after sessionTurn goes to the back of the queue.
 	sessionTurn = 250 * time.Millisecond
-	// A worker waits so long for a session by itself, before it leaves the asking to the lookout.
-	firstWait = 50 * time.Millisecond
 	// maxSessionBatch bounds the messages taken ahead from one session.
 	maxSessionBatch = 256
 )
@@ -31,7 +25,8 @@ const (
 // [MaxPrefetch] is 0: then each is settled before the next is handled.
 func (c *Client) ProcessSessions(ctx context.Context, entity string, handle Handler, options ...ReceiveOption) error {
 	from := c.source(entity, append([]ReceiveOption{Concurrency(defaultSessions)}, options...))
-	p := &sessionProcessor{crew: &crew{source: &from, handler: handle}, lookout: make(chan struct{}, 1)}
+	p := &sessionProcessor{crew: &crew{source: &from, handler: handle}}
+	p.turns.accept = func(ctx context.Context, n int) ([]turn, *Error) { return from.acceptTurns(ctx, n, p.limit()) }
 	p.batch.Store(1)
 	return p.run(ctx, p.work, p.settler.flush)
 }
@@ -40,8 +35,7 @@ type sessionProcessor struct {
 	*crew
 	// batch follows how many messages the handlers get through in a turn.
 	batch atomic.Int64
-	// lookout is held by the one idle worker that asks the broker for a session.
-	lookout chan struct{}
+	turns turnstile
 }
 
 func (p *sessionProcessor) limit() int {
@@ -51,32 +45,19 @@ func (p *sessionProcessor) limit() int {
 	return max(min(int(p.batch.Load()), p.maxPrefetch), 1)
 }
 
-// next waits for a session, and takes its first messages.
-func (p *sessionProcessor) next(taking context.Context, limit int) (*Session, []*Received, *Error) {
-	request := &api.AcceptSessionRequest{MaxMessages: uint32(limit), Encoded: true, Wait: durationpb.New(firstWait)}
-	s, messages, err := p.client.accept(taking, *p.source, request)
-	if err != ErrNoSession {
-		return s, messages, err
-	}
-	p.lookout <- struct{}{}
-	defer func() { <-p.lookout }()
-	for request.Wait = durationpb.New(acceptWait); err == ErrNoSession; {
-		s, messages, err = p.client.accept(taking, *p.source, request)
-	}
-	return s, messages, err
-}
-
 // work gives the next session its turn.
 func (p *sessionProcessor) work(taking, handling context.Context) *Error {
-	asked := p.limit()
-	s, messages, err := p.next(taking, asked)
-	if err != nil {
-		if err.Is(ErrSessionLockLost) {
-			return nil
-		}
-		return err
+	t := p.turns.next(taking)
+	if t.session != nil {
+		defer t.session.closeBehindSettlements()
 	}
-	defer s.closeBehindSettlements()
+	if t.err != nil {
+		return t.err
+	}
+	s, messages, asked := t.session, t.messages, t.asked
+	if len(messages) == 0 && taking.Err() == nil { // the answer had no room for them
+		messages = p.fetch(handling, s, asked)
+	}
 
 	began, handled, careful := time.Now(), 0, p.maxPrefetch == 0
 	for len(messages) > 0 && taking.Err() == nil {
@@ -97,13 +78,19 @@ func (p *sessionProcessor) work(taking, handling context.Context) *Error {
 		}
 		p.batch.Store(int64(min(2*asked, maxSessionBatch)))
 		asked = p.limit()
-		request := s.request(asked, 0)
-		request.OneByOne = true
-		if messages, err = s.fetch(handling, request); err != nil {
-			p.report(nil, err)
-		}
+		messages = p.fetch(handling, s, asked)
 	}
 	return nil
+}
+
+func (p *sessionProcessor) fetch(ctx context.Context, s *Session, limit int) []*Received {
+	request := s.request(limit, 0)
+	request.OneByOne = true
+	messages, err := s.fetch(ctx, request)
+	if err != nil {
+		p.report(nil, err)
+	}
+	return messages
 }
 
 // handleOne reports whether the session's next message may follow. Unless it is

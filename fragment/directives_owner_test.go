@@ -16,9 +16,13 @@ func init() {
 
 // AcceptNextSession is that of a receiver outside any group.
 func (r *rig) AcceptNextSession(id ID, consumer uint64, holder string) *api.Session {
-	granted, err := r.Leader.AcceptNextSession(id, consumer, holder, Right{})
+	haul := &SessionHaul{Haul: Haul{Holder: holder}, Sessions: 1}
+	_, err := r.AcceptNextSessions(Right{}, id, consumer, haul)
 	require.Nil(r.t, err)
-	return granted
+	if len(haul.Accepted) == 0 {
+		return nil
+	}
+	return haul.Accepted[0].Session
 }
 
 func (c *call) member() (id []byte, epoch uint64) {

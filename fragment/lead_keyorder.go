@@ -164,7 +164,7 @@ func (p *keyPicker) firstOfKey(o *keyOrder, hash uint32, known message) (first m
 	if first = known; first.run != nil {
 		at.more = slices.ContainsFunc(s.window[:min(len(s.window), lookAhead)], func(m message) bool { return m.hash() == hash })
 	} else {
-		p.deliverable(s, lineName(hash), at.from, 2, func(m message) bool {
+		p.deliverable(s, lineName(hash), at.from, 2, sharedRuns{}, func(m message) bool {
 			if at.more = first.run != nil; !at.more {
 				first = m
 			}

@@ -5,9 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/fragment/fragmentpb"
@@ -19,105 +16,44 @@ var errSessionLost = api.ErrSessionLockLost.Withf("the session's lock has expire
 
 var errSessionMoved = api.ErrSessionLockLost.Withf("the session has moved to another fragment, with its state; accept it again")
 
-// AcceptSession locks a session by name, whether or not it has messages.
-func (l *Leader) AcceptSession(id ID, consumer uint64, name, holder string) (*api.Session, *api.Error) {
-	c, err := l.acquire(id, consumer)
-	if err != nil {
-		return nil, err
-	}
-	defer c.release()
-	if h := c.sessions.Holder(name); h != nil {
-		return nil, api.ErrSessionLocked.Withf("session %q is held by %q", name, h.Holder)
-	}
-	s := c.list(List{Consumer: consumer})
-	if err := l.checkKeeps(s, name); err != nil {
-		return nil, err
-	}
-	return l.grant(s, strings.Clone(name), holder), nil
-}
-
-// AcceptNextSession locks the next session that has a message to deliver and no
-// holder. If there is none it returns nil, and the next is announced.
-func (l *Leader) AcceptNextSession(id ID, consumer uint64, holder string, right Right) (*api.Session, *api.Error) {
-	c, err := l.acquire(id, consumer)
-	if err != nil {
-		return nil, nil
-	}
-	defer c.release()
-	s := c.list(List{Consumer: consumer})
-	if admitted, err := l.admits(s, right, l.store.Now()); !admitted {
-		return nil, err
-	}
-	for {
-		name, ok := c.sessions.Next(l.scanIndex(s))
-		if !ok {
-			return nil, nil
-		}
-		if s.withholdsSession(name) {
-			continue
-		}
-		var head message
-		l.deliverable(s, name, 0, 1, func(m message) bool { head = m; return false })
-		if head.run != nil {
-			granted := l.grant(s, name, holder)
-			c.sessions.Holder(name).From = head.counter()
-			return granted, nil
-		}
-	}
-}
-
-func (l *Leader) scanIndex(s *list) session.Scan {
-	return func(from []byte, n int) []string {
-		index := s.fragment.id.sessions(s.name.Consumer)
-		ids, _ := view(l, func(r store.Reader) []string { return index.WithMessages(r, from, n) }) // a new leader scans again
-		return ids
-	}
-}
-
-func (l *Leader) grant(s *list, name, holder string) *api.Session {
-	return l.describeHold(s.consumer, l.hold(s, name, strings.Clone(holder), l.locks.issue()&nonceMask, l.store.Now()+s.lockDuration().Microseconds()))
-}
-
-func (l *Leader) hold(s *list, name, holder string, nonce uint64, until int64) *session.Hold {
-	s.fragment.locking[s] = struct{}{}
-	l.expireAt(s.fragment, until)
-	return s.sessions.Grant(name, holder, nonce, until)
-}
-
-func (l *Leader) describeHold(c *consumer, h *session.Hold) *api.Session {
-	token := newToken(c.entity.Id, sessionLock, api.Sequence(c.fragment.id.Index, 0), l.term, h.Nonce)
-	return &api.Session{Id: h.ID, Token: token[:], LockedUntilUnixMicros: h.Until, LockDuration: durationpb.New(c.lockDuration())}
-}
+// sharedRuns are those that have been read since a fragment's mutex was taken, by their last counter.
+type sharedRuns map[uint64]*pb.Run
 
 // deliverable yields a session's messages in order, from a counter on, until one
 // that the rest must wait for: it is on its way back, or waiting to be retried.
-// It reads them n at a time.
-func (l *Leader) deliverable(s *list, name string, from uint64, n int, yield func(message) bool) {
+// It reads them n at a time, and reports whether yield took all.
+func (l *Leader) deliverable(s *list, name string, from uint64, n int, runs sharedRuns, yield func(message) bool) (drained bool) {
 	id, list, now := s.fragment.id, s.name, l.store.Now()
 	for from = max(from, 1); ; n *= 2 {
 		start, want := from, n
-		read, _ := view(l, func(r store.Reader) []message { return readSession(r, id, list, name, start, want) })
+		read, _ := view(l, func(r store.Reader) []message { return runs.readSession(r, id, list, name, start, want) })
 		for _, m := range read {
 			k := s.locks.get(m.counter())
 			switch from = m.counter() + 1; {
 			case k.returning:
-				return
+				return true
 			case k.exists() || m.expired(now):
-			case m.in(m.run.Retrying) || !yield(m):
-				return
+			case m.in(m.run.Retrying):
+				return true
+			case !yield(m):
+				return false
 			}
 		}
 		if len(read) < n {
-			return
+			return true
 		}
 	}
 }
 
-func readSession(r store.Reader, id ID, list List, name string, from uint64, n int) (read []message) {
+func (runs sharedRuns) readSession(r store.Reader, id ID, list List, name string, from uint64, n int) (read []message) {
 	for last, mask := range id.sessions(list.Consumer).Members(r, name, from) {
-		// The run may have changed since the scan began.
-		run := &pb.Run{}
-		r.Get(id.runKey(list, last), run)
+		run := runs[last]
+		if run == nil {
+			run = &pb.Run{}
+			r.Get(id.runKey(list, last), run)
+			runs[last] = run
+		}
+		// The run may have changed before or after the scan began.
 		for m := range each(run, mask&run.Live&^run.Deferred) {
 			if m.counter() >= from {
 				read = append(read, m)
@@ -128,6 +64,13 @@ func readSession(r store.Reader, id ID, list List, name string, from uint64, n i
 		}
 	}
 	return read
+}
+
+// handToHolder reports whether the haul has room for another, of n in all.
+func (l *Leader) handToHolder(s *list, h *session.Hold, m message, n int, haul *Haul) bool {
+	l.hand(s, m, lock{until: forever, hold: h}, haul)
+	h.From = m.counter() + 1
+	return len(haul.Found) < n && haul.Bytes > 0
 }
 
 // holding returns the hold that a token names, if that is still good.
@@ -168,12 +111,7 @@ func (l *Leader) TakeFromSession(entity, consumer uint64, token Token, n int, on
 			return
 		}
 		h.OneByOne, haul.LockDuration = oneByOne, s.lockDuration()
-		l.deliverable(s, h.ID, h.From, n, func(m message) bool {
-			l.hand(s, m, lock{until: forever, hold: h}, haul)
-			h.From = m.counter() + 1
-			return len(haul.Found) < n && haul.Bytes > 0
-		})
-		h.Drained = len(haul.Found) < n && haul.Bytes > 0
+		h.Drained = l.deliverable(s, h.ID, h.From, n, sharedRuns{}, func(m message) bool { return l.handToHolder(s, h, m, n, haul) })
 	})
 	return cmp.Or(lost, err)
 }

@@ -2,7 +2,6 @@ package fragment
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -140,24 +139,40 @@ func (m *model) accept(c *modelConsumer) {
 	if !c.Settings.GetSessions() {
 		return
 	}
-	var granted *api.Session
 	if m.chance(2) {
-		name := m.sessionAmong(4)
-		var err *api.Error
-		granted, err = m.AcceptSession(c.id, c.consumer, name, "")
-		require.Equal(m.t, slices.ContainsFunc(c.holds, func(h *modelHold) bool { return h.session == name }), err != nil)
-	} else {
-		waiting := c.unheld()
-		if granted = m.AcceptNextSession(c.id, c.consumer, ""); granted == nil {
-			require.Empty(m.t, slices.Collect(maps.Keys(waiting)))
-			m.awaited.Store(listID{c.id, c.list(Main)}, true)
-		} else {
-			require.NotEmpty(m.t, waiting[granted.Id])
-		}
+		m.acceptNext(c)
+		return
 	}
+	name := m.sessionAmong(4)
+	granted, err := m.AcceptSession(c.id, c.consumer, name, "")
+	require.Equal(m.t, slices.ContainsFunc(c.holds, func(h *modelHold) bool { return h.session == name }), err != nil)
 	if granted != nil {
-		c.holds = append(c.holds, &modelHold{session: granted.Id, token: Token(granted.Token), until: m.now() + modelLock.Microseconds()})
+		m.noteHold(c, granted)
 	}
+}
+
+func (m *model) acceptNext(c *modelConsumer) {
+	waiting, haul := c.unheld(), &SessionHaul{Haul: *newHaul(), Sessions: pick(m, []int{1, 2, 5}), Each: pick(m, []int{0, 1, 3})}
+	more, err := m.AcceptNextSessions(Right{}, c.id, c.consumer, haul)
+	require.Nil(m.t, err)
+	require.Len(m.t, haul.Accepted, min(haul.Sessions, len(waiting)))
+	if !more {
+		m.awaited.Store(listID{c.id, c.list(Main)}, true)
+	}
+	for _, accepted := range haul.Accepted {
+		h, want := m.noteHold(c, accepted.Session), waiting[accepted.Session.Id]
+		require.NotEmpty(m.t, want)
+		h.oneByOne = haul.Each > 0
+		m.lockAll(want[:min(haul.Each, len(want))], m.loadAll(haul.Found[:accepted.Messages]), h)
+		haul.Found = haul.Found[accepted.Messages:]
+	}
+	require.Empty(m.t, haul.Found)
+}
+
+func (m *model) noteHold(c *modelConsumer, granted *api.Session) *modelHold {
+	h := &modelHold{session: granted.Id, token: Token(granted.Token), until: m.now() + modelLock.Microseconds()}
+	c.holds = append(c.holds, h)
+	return h
 }
 
 func (m *model) closeHold(c *modelConsumer) {

@@ -646,6 +646,8 @@ type TakeRequest struct {
 	Holder string `protobuf:"bytes,7,opt,name=holder,proto3" json:"holder,omitempty"`
 	// The most bytes that the caller has memory for, or 0 for any.
 	Room int64 `protobuf:"varint,8,opt,name=room,proto3" json:"room,omitempty"`
+	// How many sessions to accept. messages is then for each of them.
+	Sessions uint32 `protobuf:"varint,9,opt,name=sessions,proto3" json:"sessions,omitempty"`
 	// As in busd.v1.FragmentChoice.
 	Epoch         uint64 `protobuf:"varint,20,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	AfterLoss     bool   `protobuf:"varint,21,opt,name=after_loss,json=afterLoss,proto3" json:"after_loss,omitempty"`
@@ -739,6 +741,13 @@ func (x *TakeRequest) GetRoom() int64 {
 	return 0
 }
 
+func (x *TakeRequest) GetSessions() uint32 {
+	if x != nil {
+		return x.Sessions
+	}
+	return 0
+}
+
 func (x *TakeRequest) GetEpoch() uint64 {
 	if x != nil {
 		return x.Epoch
@@ -756,10 +765,10 @@ func (x *TakeRequest) GetAfterLoss() bool {
 type Taken struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many of the fragments it came to, and a mask of those among them that may have more.
-	Visited  uint32               `protobuf:"varint,1,opt,name=visited,proto3" json:"visited,omitempty"`
-	More     uint64               `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
-	Messages *api.ReceiveResponse `protobuf:"bytes,3,opt,name=messages,proto3" json:"messages,omitempty"`
-	Session  *api.Session         `protobuf:"bytes,4,opt,name=session,proto3" json:"session,omitempty"`
+	Visited  uint32                 `protobuf:"varint,1,opt,name=visited,proto3" json:"visited,omitempty"`
+	More     uint64                 `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	Messages *api.ReceiveResponse   `protobuf:"bytes,3,opt,name=messages,proto3" json:"messages,omitempty"`
+	Sessions []*api.AcceptedSession `protobuf:"bytes,4,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	// The size of messages that did not fit the caller's room, and were released. If set, nothing else is.
 	OutsizedBytes int64 `protobuf:"varint,5,opt,name=outsized_bytes,json=outsizedBytes,proto3" json:"outsized_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -817,9 +826,9 @@ func (x *Taken) GetMessages() *api.ReceiveResponse {
 	return nil
 }
 
-func (x *Taken) GetSession() *api.Session {
+func (x *Taken) GetSessions() []*api.AcceptedSession {
 	if x != nil {
-		return x.Session
+		return x.Sessions
 	}
 	return nil
 }
@@ -2826,7 +2835,7 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\fAnnouncement\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\x04R\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12-\n" +
-	"\bsubqueue\x18\x03 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\"\xa9\x02\n" +
+	"\bsubqueue\x18\x03 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\"\xc5\x02\n" +
 	"\vTakeRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1c\n" +
 	"\tfragments\x18\x02 \x03(\rR\tfragments\x12-\n" +
@@ -2835,15 +2844,16 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x12\n" +
 	"\x04node\x18\x06 \x01(\tR\x04node\x12\x16\n" +
 	"\x06holder\x18\a \x01(\tR\x06holder\x12\x12\n" +
-	"\x04room\x18\b \x01(\x03R\x04room\x12\x14\n" +
+	"\x04room\x18\b \x01(\x03R\x04room\x12\x1a\n" +
+	"\bsessions\x18\t \x01(\rR\bsessions\x12\x14\n" +
 	"\x05epoch\x18\x14 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
-	"after_loss\x18\x15 \x01(\bR\tafterLoss\"\xbe\x01\n" +
+	"after_loss\x18\x15 \x01(\bR\tafterLoss\"\xc8\x01\n" +
 	"\x05Taken\x12\x18\n" +
 	"\avisited\x18\x01 \x01(\rR\avisited\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\x04R\x04more\x124\n" +
-	"\bmessages\x18\x03 \x01(\v2\x18.busd.v1.ReceiveResponseR\bmessages\x12*\n" +
-	"\asession\x18\x04 \x01(\v2\x10.busd.v1.SessionR\asession\x12%\n" +
+	"\bmessages\x18\x03 \x01(\v2\x18.busd.v1.ReceiveResponseR\bmessages\x124\n" +
+	"\bsessions\x18\x04 \x03(\v2\x18.busd.v1.AcceptedSessionR\bsessions\x12%\n" +
 	"\x0eoutsized_bytes\x18\x05 \x01(\x03R\routsizedBytes\"\xf7\x01\n" +
 	"\x0eNumbersRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x1a\n" +
@@ -2998,12 +3008,12 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12\x14\n" +
 	"\x05fence\x18\x02 \x01(\x04R\x05fence\x123\n" +
 	"\x06states\x18\x03 \x03(\v2\x1b.busd.fragment.SessionStateR\x06states\x12\x14\n" +
-	"\x05clear\x18\x04 \x01(\bR\x05clear2\x8a\x1e\n" +
+	"\x05clear\x18\x04 \x01(\bR\x05clear2\x8b\x1e\n" +
 	"\x04Host\x129\n" +
 	"\x06Submit\x12\x15.busd.host.Submission\x1a\x14.busd.host.Submitted(\x010\x01\x125\n" +
 	"\x06Listen\x12\x18.busd.host.ListenRequest\x1a\x0f.busd.host.News0\x01\x122\n" +
-	"\x04Take\x12\x16.busd.host.TakeRequest\x1a\x10.busd.host.Taken0\x01\x12=\n" +
-	"\x11AcceptNextSession\x12\x16.busd.host.TakeRequest\x1a\x10.busd.host.Taken\x12;\n" +
+	"\x04Take\x12\x16.busd.host.TakeRequest\x1a\x10.busd.host.Taken0\x01\x12>\n" +
+	"\x12AcceptNextSessions\x12\x16.busd.host.TakeRequest\x1a\x10.busd.host.Taken\x12;\n" +
 	"\fTakeDeferred\x12\x19.busd.host.NumbersRequest\x1a\x10.busd.host.Taken\x12<\n" +
 	"\x06Cancel\x12\x19.busd.host.NumbersRequest\x1a\x17.busd.v1.SettleResponse\x128\n" +
 	"\x05Renew\x12\x17.busd.host.RenewRequest\x1a\x16.busd.v1.RenewResponse\x121\n" +
@@ -3138,7 +3148,7 @@ var file_broker_hostpb_host_proto_goTypes = []any{
 	(*api.Failure)(nil),                    // 50: busd.v1.Failure
 	(api.Subqueue)(0),                      // 51: busd.v1.Subqueue
 	(*api.ReceiveResponse)(nil),            // 52: busd.v1.ReceiveResponse
-	(*api.Session)(nil),                    // 53: busd.v1.Session
+	(*api.AcceptedSession)(nil),            // 53: busd.v1.AcceptedSession
 	(*api.Delivery)(nil),                   // 54: busd.v1.Delivery
 	(*api.Selection)(nil),                  // 55: busd.v1.Selection
 	(*fragmentpb.Position)(nil),            // 56: busd.fragment.Position
@@ -3177,24 +3187,25 @@ var file_broker_hostpb_host_proto_goTypes = []any{
 	(*api.FixMessageResponse)(nil),         // 89: busd.v1.FixMessageResponse
 	(*api.ReleaseSessionResponse)(nil),     // 90: busd.v1.ReleaseSessionResponse
 	(*api.ClearStaleSessionsResponse)(nil), // 91: busd.v1.ClearStaleSessionsResponse
-	(*api.SessionState)(nil),               // 92: busd.v1.SessionState
-	(*api.ListSessionsResponse)(nil),       // 93: busd.v1.ListSessionsResponse
-	(*fragmentpb.Recollection)(nil),        // 94: busd.fragment.Recollection
-	(*api.OwnFragmentResponse)(nil),        // 95: busd.v1.OwnFragmentResponse
-	(*fragmentpb.Export)(nil),              // 96: busd.fragment.Export
-	(*fragmentpb.Blobs)(nil),               // 97: busd.fragment.Blobs
-	(*fragmentpb.Residence)(nil),           // 98: busd.fragment.Residence
-	(*api.Transaction)(nil),                // 99: busd.v1.Transaction
-	(*api.HeartbeatResponse)(nil),          // 100: busd.v1.HeartbeatResponse
-	(*api.ListMembersResponse)(nil),        // 101: busd.v1.ListMembersResponse
-	(*api.Handover)(nil),                   // 102: busd.v1.Handover
-	(*api.Entity)(nil),                     // 103: busd.v1.Entity
-	(*api.DeleteEntityResponse)(nil),       // 104: busd.v1.DeleteEntityResponse
-	(*api.Move)(nil),                       // 105: busd.v1.Move
-	(*api.Moves)(nil),                      // 106: busd.v1.Moves
-	(*api.Key)(nil),                        // 107: busd.v1.Key
-	(*api.DeleteKeyResponse)(nil),          // 108: busd.v1.DeleteKeyResponse
-	(*catalogpb.SetRootKeyResponse)(nil),   // 109: busd.catalog.SetRootKeyResponse
+	(*api.Session)(nil),                    // 92: busd.v1.Session
+	(*api.SessionState)(nil),               // 93: busd.v1.SessionState
+	(*api.ListSessionsResponse)(nil),       // 94: busd.v1.ListSessionsResponse
+	(*fragmentpb.Recollection)(nil),        // 95: busd.fragment.Recollection
+	(*api.OwnFragmentResponse)(nil),        // 96: busd.v1.OwnFragmentResponse
+	(*fragmentpb.Export)(nil),              // 97: busd.fragment.Export
+	(*fragmentpb.Blobs)(nil),               // 98: busd.fragment.Blobs
+	(*fragmentpb.Residence)(nil),           // 99: busd.fragment.Residence
+	(*api.Transaction)(nil),                // 100: busd.v1.Transaction
+	(*api.HeartbeatResponse)(nil),          // 101: busd.v1.HeartbeatResponse
+	(*api.ListMembersResponse)(nil),        // 102: busd.v1.ListMembersResponse
+	(*api.Handover)(nil),                   // 103: busd.v1.Handover
+	(*api.Entity)(nil),                     // 104: busd.v1.Entity
+	(*api.DeleteEntityResponse)(nil),       // 105: busd.v1.DeleteEntityResponse
+	(*api.Move)(nil),                       // 106: busd.v1.Move
+	(*api.Moves)(nil),                      // 107: busd.v1.Moves
+	(*api.Key)(nil),                        // 108: busd.v1.Key
+	(*api.DeleteKeyResponse)(nil),          // 109: busd.v1.DeleteKeyResponse
+	(*catalogpb.SetRootKeyResponse)(nil),   // 110: busd.catalog.SetRootKeyResponse
 }
 var file_broker_hostpb_host_proto_depIdxs = []int32{
 	3,   // 0: busd.host.Submission.batches:type_name -> busd.host.Batch
@@ -3212,7 +3223,7 @@ var file_broker_hostpb_host_proto_depIdxs = []int32{
 	1,   // 12: busd.host.TakeRequest.place:type_name -> busd.host.Place
 	51,  // 13: busd.host.TakeRequest.subqueue:type_name -> busd.v1.Subqueue
 	52,  // 14: busd.host.Taken.messages:type_name -> busd.v1.ReceiveResponse
-	53,  // 15: busd.host.Taken.session:type_name -> busd.v1.Session
+	53,  // 15: busd.host.Taken.sessions:type_name -> busd.v1.AcceptedSession
 	1,   // 16: busd.host.NumbersRequest.place:type_name -> busd.host.Place
 	1,   // 17: busd.host.RenewRequest.place:type_name -> busd.host.Place
 	1,   // 18: busd.host.PeekRequest.place:type_name -> busd.host.Place
@@ -3262,7 +3273,7 @@ var file_broker_hostpb_host_proto_depIdxs = []int32{
 	2,   // 62: busd.host.Host.Submit:input_type -> busd.host.Submission
 	6,   // 63: busd.host.Host.Listen:input_type -> busd.host.ListenRequest
 	9,   // 64: busd.host.Host.Take:input_type -> busd.host.TakeRequest
-	9,   // 65: busd.host.Host.AcceptNextSession:input_type -> busd.host.TakeRequest
+	9,   // 65: busd.host.Host.AcceptNextSessions:input_type -> busd.host.TakeRequest
 	11,  // 66: busd.host.Host.TakeDeferred:input_type -> busd.host.NumbersRequest
 	11,  // 67: busd.host.Host.Cancel:input_type -> busd.host.NumbersRequest
 	12,  // 68: busd.host.Host.Renew:input_type -> busd.host.RenewRequest
@@ -3325,7 +3336,7 @@ var file_broker_hostpb_host_proto_depIdxs = []int32{
 	5,   // 125: busd.host.Host.Submit:output_type -> busd.host.Submitted
 	7,   // 126: busd.host.Host.Listen:output_type -> busd.host.News
 	10,  // 127: busd.host.Host.Take:output_type -> busd.host.Taken
-	10,  // 128: busd.host.Host.AcceptNextSession:output_type -> busd.host.Taken
+	10,  // 128: busd.host.Host.AcceptNextSessions:output_type -> busd.host.Taken
 	10,  // 129: busd.host.Host.TakeDeferred:output_type -> busd.host.Taken
 	87,  // 130: busd.host.Host.Cancel:output_type -> busd.v1.SettleResponse
 	88,  // 131: busd.host.Host.Renew:output_type -> busd.v1.RenewResponse
@@ -3338,52 +3349,52 @@ var file_broker_hostpb_host_proto_depIdxs = []int32{
 	89,  // 138: busd.host.Host.Fix:output_type -> busd.v1.FixMessageResponse
 	90,  // 139: busd.host.Host.ReleaseSession:output_type -> busd.v1.ReleaseSessionResponse
 	91,  // 140: busd.host.Host.ClearStaleSessions:output_type -> busd.v1.ClearStaleSessionsResponse
-	53,  // 141: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
-	53,  // 142: busd.host.Host.RenewSession:output_type -> busd.v1.Session
+	92,  // 141: busd.host.Host.AcceptSession:output_type -> busd.v1.Session
+	92,  // 142: busd.host.Host.RenewSession:output_type -> busd.v1.Session
 	0,   // 143: busd.host.Host.CloseSession:output_type -> busd.host.Nothing
-	92,  // 144: busd.host.Host.GetState:output_type -> busd.v1.SessionState
-	92,  // 145: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
+	93,  // 144: busd.host.Host.GetState:output_type -> busd.v1.SessionState
+	93,  // 145: busd.host.Host.PeekState:output_type -> busd.v1.SessionState
 	0,   // 146: busd.host.Host.SetState:output_type -> busd.host.Nothing
 	10,  // 147: busd.host.Host.TakeFromSession:output_type -> busd.host.Taken
 	0,   // 148: busd.host.Host.AwaitSession:output_type -> busd.host.Nothing
-	93,  // 149: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
+	94,  // 149: busd.host.Host.ListSessions:output_type -> busd.v1.ListSessionsResponse
 	35,  // 150: busd.host.Host.CopyRecords:output_type -> busd.host.Records
 	0,   // 151: busd.host.Host.AdoptRecords:output_type -> busd.host.Nothing
-	94,  // 152: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
+	95,  // 152: busd.host.Host.Recall:output_type -> busd.fragment.Recollection
 	39,  // 153: busd.host.Host.GetRemains:output_type -> busd.host.AllRemains
 	0,   // 154: busd.host.Host.Await:output_type -> busd.host.Nothing
 	41,  // 155: busd.host.Host.GetIdleStates:output_type -> busd.host.States
 	0,   // 156: busd.host.Host.PutStates:output_type -> busd.host.Nothing
-	95,  // 157: busd.host.Host.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
+	96,  // 157: busd.host.Host.OwnFragment:output_type -> busd.v1.OwnFragmentResponse
 	0,   // 158: busd.host.Host.CheckHome:output_type -> busd.host.Nothing
-	96,  // 159: busd.host.Host.ExportFragment:output_type -> busd.fragment.Export
+	97,  // 159: busd.host.Host.ExportFragment:output_type -> busd.fragment.Export
 	69,  // 160: busd.host.Host.ListLacking:output_type -> busd.host.BlobList
-	97,  // 161: busd.host.Host.ReadBlobs:output_type -> busd.fragment.Blobs
+	98,  // 161: busd.host.Host.ReadBlobs:output_type -> busd.fragment.Blobs
 	0,   // 162: busd.host.Host.TakeParcel:output_type -> busd.host.Nothing
-	98,  // 163: busd.host.Host.GetResidence:output_type -> busd.fragment.Residence
-	99,  // 164: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
+	99,  // 163: busd.host.Host.GetResidence:output_type -> busd.fragment.Residence
+	100, // 164: busd.host.Host.AddToTransaction:output_type -> busd.v1.Transaction
 	49,  // 165: busd.host.Host.CommitOpen:output_type -> busd.v1.CommitResponse
 	0,   // 166: busd.host.Host.Rollback:output_type -> busd.host.Nothing
 	31,  // 167: busd.host.Host.Follow:output_type -> busd.host.Followed
 	32,  // 168: busd.host.Host.GetUse:output_type -> busd.host.Use
 	30,  // 169: busd.host.Host.GetSerial:output_type -> busd.host.Serial
-	100, // 170: busd.host.Host.Heartbeat:output_type -> busd.v1.HeartbeatResponse
-	101, // 171: busd.host.Host.ListMembers:output_type -> busd.v1.ListMembersResponse
+	101, // 170: busd.host.Host.Heartbeat:output_type -> busd.v1.HeartbeatResponse
+	102, // 171: busd.host.Host.ListMembers:output_type -> busd.v1.ListMembersResponse
 	0,   // 172: busd.host.Host.Adopt:output_type -> busd.host.Nothing
-	102, // 173: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
+	103, // 173: busd.host.Host.GetProgress:output_type -> busd.v1.Handover
 	0,   // 174: busd.host.Host.Hasten:output_type -> busd.host.Nothing
-	103, // 175: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
-	103, // 176: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
-	103, // 177: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
-	104, // 178: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
-	105, // 179: busd.host.Host.MoveFragment:output_type -> busd.v1.Move
-	105, // 180: busd.host.Host.CancelMove:output_type -> busd.v1.Move
-	106, // 181: busd.host.Host.ListMoves:output_type -> busd.v1.Moves
-	106, // 182: busd.host.Host.RebalanceStores:output_type -> busd.v1.Moves
-	107, // 183: busd.host.Host.CreateKey:output_type -> busd.v1.Key
-	107, // 184: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
-	108, // 185: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
-	109, // 186: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
+	104, // 175: busd.host.Host.CreateEntity:output_type -> busd.v1.Entity
+	104, // 176: busd.host.Host.UpdateEntity:output_type -> busd.v1.Entity
+	104, // 177: busd.host.Host.ChangeRules:output_type -> busd.v1.Entity
+	105, // 178: busd.host.Host.DeleteEntity:output_type -> busd.v1.DeleteEntityResponse
+	106, // 179: busd.host.Host.MoveFragment:output_type -> busd.v1.Move
+	106, // 180: busd.host.Host.CancelMove:output_type -> busd.v1.Move
+	107, // 181: busd.host.Host.ListMoves:output_type -> busd.v1.Moves
+	107, // 182: busd.host.Host.RebalanceStores:output_type -> busd.v1.Moves
+	108, // 183: busd.host.Host.CreateKey:output_type -> busd.v1.Key
+	108, // 184: busd.host.Host.RegenerateKey:output_type -> busd.v1.Key
+	109, // 185: busd.host.Host.DeleteKey:output_type -> busd.v1.DeleteKeyResponse
+	110, // 186: busd.host.Host.SetRootKey:output_type -> busd.catalog.SetRootKeyResponse
 	86,  // 187: busd.host.Host.FoundAuthority:output_type -> busd.catalog.Authority
 	125, // [125:188] is the sub-list for method output_type
 	62,  // [62:125] is the sub-list for method input_type

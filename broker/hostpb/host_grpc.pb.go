@@ -27,7 +27,7 @@ const (
 	Host_Submit_FullMethodName             = "/busd.host.Host/Submit"
 	Host_Listen_FullMethodName             = "/busd.host.Host/Listen"
 	Host_Take_FullMethodName               = "/busd.host.Host/Take"
-	Host_AcceptNextSession_FullMethodName  = "/busd.host.Host/AcceptNextSession"
+	Host_AcceptNextSessions_FullMethodName = "/busd.host.Host/AcceptNextSessions"
 	Host_TakeDeferred_FullMethodName       = "/busd.host.Host/TakeDeferred"
 	Host_Cancel_FullMethodName             = "/busd.host.Host/Cancel"
 	Host_Renew_FullMethodName              = "/busd.host.Host/Renew"
@@ -101,7 +101,7 @@ type HostClient interface {
 	Listen(ctx context.Context, in *ListenRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[News], error)
 	// It answers once. As a stream, it knows when the messages' buffer is free again.
 	Take(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Taken], error)
-	AcceptNextSession(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (*Taken, error)
+	AcceptNextSessions(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (*Taken, error)
 	TakeDeferred(ctx context.Context, in *NumbersRequest, opts ...grpc.CallOption) (*Taken, error)
 	Cancel(ctx context.Context, in *NumbersRequest, opts ...grpc.CallOption) (*api.SettleResponse, error)
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*api.RenewResponse, error)
@@ -229,10 +229,10 @@ func (c *hostClient) Take(ctx context.Context, in *TakeRequest, opts ...grpc.Cal
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Host_TakeClient = grpc.ServerStreamingClient[Taken]
 
-func (c *hostClient) AcceptNextSession(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (*Taken, error) {
+func (c *hostClient) AcceptNextSessions(ctx context.Context, in *TakeRequest, opts ...grpc.CallOption) (*Taken, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Taken)
-	err := c.cc.Invoke(ctx, Host_AcceptNextSession_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Host_AcceptNextSessions_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -841,7 +841,7 @@ type HostServer interface {
 	Listen(*ListenRequest, grpc.ServerStreamingServer[News]) error
 	// It answers once. As a stream, it knows when the messages' buffer is free again.
 	Take(*TakeRequest, grpc.ServerStreamingServer[Taken]) error
-	AcceptNextSession(context.Context, *TakeRequest) (*Taken, error)
+	AcceptNextSessions(context.Context, *TakeRequest) (*Taken, error)
 	TakeDeferred(context.Context, *NumbersRequest) (*Taken, error)
 	Cancel(context.Context, *NumbersRequest) (*api.SettleResponse, error)
 	Renew(context.Context, *RenewRequest) (*api.RenewResponse, error)
@@ -927,8 +927,8 @@ func (UnimplementedHostServer) Listen(*ListenRequest, grpc.ServerStreamingServer
 func (UnimplementedHostServer) Take(*TakeRequest, grpc.ServerStreamingServer[Taken]) error {
 	return status.Error(codes.Unimplemented, "method Take not implemented")
 }
-func (UnimplementedHostServer) AcceptNextSession(context.Context, *TakeRequest) (*Taken, error) {
-	return nil, status.Error(codes.Unimplemented, "method AcceptNextSession not implemented")
+func (UnimplementedHostServer) AcceptNextSessions(context.Context, *TakeRequest) (*Taken, error) {
+	return nil, status.Error(codes.Unimplemented, "method AcceptNextSessions not implemented")
 }
 func (UnimplementedHostServer) TakeDeferred(context.Context, *NumbersRequest) (*Taken, error) {
 	return nil, status.Error(codes.Unimplemented, "method TakeDeferred not implemented")
@@ -1157,20 +1157,20 @@ func _Host_Take_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Host_TakeServer = grpc.ServerStreamingServer[Taken]
 
-func _Host_AcceptNextSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+func _Host_AcceptNextSessions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(TakeRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(HostServer).AcceptNextSession(ctx, in)
+		return srv.(HostServer).AcceptNextSessions(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Host_AcceptNextSession_FullMethodName,
+		FullMethod: Host_AcceptNextSessions_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(HostServer).AcceptNextSession(ctx, req.(*TakeRequest))
+		return srv.(HostServer).AcceptNextSessions(ctx, req.(*TakeRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -2245,8 +2245,8 @@ var Host_ServiceDesc = grpc.ServiceDesc{
 	HandlerType: (*HostServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
-			MethodName: "AcceptNextSession",
-			Handler:    _Host_AcceptNextSession_Handler,
+			MethodName: "AcceptNextSessions",
+			Handler:    _Host_AcceptNextSessions_Handler,
 		},
 		{
 			MethodName: "TakeDeferred",

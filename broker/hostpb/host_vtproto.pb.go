@@ -315,6 +315,7 @@ func (m *TakeRequest) CloneVT() *TakeRequest {
 	r.Node = m.Node
 	r.Holder = m.Holder
 	r.Room = m.Room
+	r.Sessions = m.Sessions
 	r.Epoch = m.Epoch
 	r.AfterLoss = m.AfterLoss
 	if rhs := m.Fragments; rhs != nil {
@@ -348,12 +349,16 @@ func (m *Taken) CloneVT() *Taken {
 			r.Messages = proto.Clone(rhs).(*api.ReceiveResponse)
 		}
 	}
-	if rhs := m.Session; rhs != nil {
-		if vtpb, ok := interface{}(rhs).(interface{ CloneVT() *api.Session }); ok {
-			r.Session = vtpb.CloneVT()
-		} else {
-			r.Session = proto.Clone(rhs).(*api.Session)
+	if rhs := m.Sessions; rhs != nil {
+		tmpContainer := make([]*api.AcceptedSession, len(rhs))
+		for k, v := range rhs {
+			if vtpb, ok := interface{}(v).(interface{ CloneVT() *api.AcceptedSession }); ok {
+				tmpContainer[k] = vtpb.CloneVT()
+			} else {
+				tmpContainer[k] = proto.Clone(v).(*api.AcceptedSession)
+			}
 		}
+		r.Sessions = tmpContainer
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
@@ -1907,6 +1912,11 @@ func (m *TakeRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0xa0
 	}
+	if m.Sessions != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Sessions))
+		i--
+		dAtA[i] = 0x48
+	}
 	if m.Room != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Room))
 		i--
@@ -2009,27 +2019,29 @@ func (m *Taken) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x28
 	}
-	if m.Session != nil {
-		if vtmsg, ok := interface{}(m.Session).(interface {
-			MarshalToSizedBufferVT([]byte) (int, error)
-		}); ok {
-			size, err := vtmsg.MarshalToSizedBufferVT(dAtA[:i])
-			if err != nil {
-				return 0, err
+	if len(m.Sessions) > 0 {
+		for iNdEx := len(m.Sessions) - 1; iNdEx >= 0; iNdEx-- {
+			if vtmsg, ok := interface{}(m.Sessions[iNdEx]).(interface {
+				MarshalToSizedBufferVT([]byte) (int, error)
+			}); ok {
+				size, err := vtmsg.MarshalToSizedBufferVT(dAtA[:i])
+				if err != nil {
+					return 0, err
+				}
+				i -= size
+				i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+			} else {
+				encoded, err := proto.Marshal(m.Sessions[iNdEx])
+				if err != nil {
+					return 0, err
+				}
+				i -= len(encoded)
+				copy(dAtA[i:], encoded)
+				i = protohelpers.EncodeVarint(dAtA, i, uint64(len(encoded)))
 			}
-			i -= size
-			i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
-		} else {
-			encoded, err := proto.Marshal(m.Session)
-			if err != nil {
-				return 0, err
-			}
-			i -= len(encoded)
-			copy(dAtA[i:], encoded)
-			i = protohelpers.EncodeVarint(dAtA, i, uint64(len(encoded)))
+			i--
+			dAtA[i] = 0x22
 		}
-		i--
-		dAtA[i] = 0x22
 	}
 	if m.Messages != nil {
 		if vtmsg, ok := interface{}(m.Messages).(interface {
@@ -4484,6 +4496,9 @@ func (m *TakeRequest) SizeVT() (n int) {
 	if m.Room != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Room))
 	}
+	if m.Sessions != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Sessions))
+	}
 	if m.Epoch != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.Epoch))
 	}
@@ -4516,15 +4531,17 @@ func (m *Taken) SizeVT() (n int) {
 		}
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
-	if m.Session != nil {
-		if size, ok := interface{}(m.Session).(interface {
-			SizeVT() int
-		}); ok {
-			l = size.SizeVT()
-		} else {
-			l = proto.Size(m.Session)
+	if len(m.Sessions) > 0 {
+		for _, e := range m.Sessions {
+			if size, ok := interface{}(e).(interface {
+				SizeVT() int
+			}); ok {
+				l = size.SizeVT()
+			} else {
+				l = proto.Size(e)
+			}
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
-		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	if m.OutsizedBytes != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.OutsizedBytes))
@@ -7050,6 +7067,25 @@ func (m *TakeRequest) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Sessions", wireType)
+			}
+			m.Sessions = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Sessions |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		case 20:
 			if wireType != 0 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Epoch", wireType)
@@ -7224,7 +7260,7 @@ func (m *Taken) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 4:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Session", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Sessions", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -7251,17 +7287,15 @@ func (m *Taken) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if m.Session == nil {
-				m.Session = &api.Session{}
-			}
-			if unmarshal, ok := interface{}(m.Session).(interface {
+			m.Sessions = append(m.Sessions, &api.AcceptedSession{})
+			if unmarshal, ok := interface{}(m.Sessions[len(m.Sessions)-1]).(interface {
 				UnmarshalVT([]byte) error
 			}); ok {
 				if err := unmarshal.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
-				if err := proto.Unmarshal(dAtA[iNdEx:postIndex], m.Session); err != nil {
+				if err := proto.Unmarshal(dAtA[iNdEx:postIndex], m.Sessions[len(m.Sessions)-1]); err != nil {
 					return err
 				}
 			}
@@ -13753,6 +13787,25 @@ func (m *TakeRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 					break
 				}
 			}
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Sessions", wireType)
+			}
+			m.Sessions = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Sessions |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		case 20:
 			if wireType != 0 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Epoch", wireType)
@@ -13927,7 +13980,7 @@ func (m *Taken) UnmarshalVTUnsafe(dAtA []byte) error {
 			iNdEx = postIndex
 		case 4:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Session", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Sessions", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -13954,17 +14007,15 @@ func (m *Taken) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if m.Session == nil {
-				m.Session = &api.Session{}
-			}
-			if unmarshal, ok := interface{}(m.Session).(interface {
+			m.Sessions = append(m.Sessions, &api.AcceptedSession{})
+			if unmarshal, ok := interface{}(m.Sessions[len(m.Sessions)-1]).(interface {
 				UnmarshalVTUnsafe([]byte) error
 			}); ok {
 				if err := unmarshal.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
-				if err := proto.Unmarshal(dAtA[iNdEx:postIndex], m.Session); err != nil {
+				if err := proto.Unmarshal(dAtA[iNdEx:postIndex], m.Sessions[len(m.Sessions)-1]); err != nil {
 					return err
 				}
 			}

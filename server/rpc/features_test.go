@@ -40,8 +40,9 @@ func TestPlainCallsCarryASessionAndATransactionThrough(t *testing.T) {
 	assert.Nil(t, must(r.AcceptSession(r.ctx, &api.AcceptSessionRequest{Entity: subscription})).Session)
 	must(r.Send(r.ctx, &api.SendRequest{Entity: "t", Messages: []*api.Message{message, message}}))
 
-	accepted := must(r.AcceptSession(r.ctx, &api.AcceptSessionRequest{Entity: subscription, Wait: durationpb.New(time.Hour), MaxMessages: 1}))
+	accepted := must(r.AcceptSessions(r.ctx, &api.AcceptSessionsRequest{Entity: subscription, Wait: durationpb.New(time.Hour), MaxMessages: 1})).Sessions[0]
 	require.Len(t, accepted.Deliveries, 1)
+	assert.Equal(t, "yes", accepted.Deliveries[0].Message.GetSubject())
 	token := accepted.Session.Token
 	session := &api.SessionRequest{Entity: subscription, SessionToken: token}
 	assert.Greater(t, must(r.RenewSession(r.ctx, session)).LockedUntilUnixMicros, accepted.Session.LockedUntilUnixMicros)

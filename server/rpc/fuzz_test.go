@@ -40,7 +40,7 @@ func FuzzRequests(f *testing.F) {
 	seed(&api.CreateEntityRequest{Name: "new", Settings: strategy})
 	seed(&api.RouteRequest{Entity: "q", Messages: []*api.Message{message}, Settings: strategy})
 	seed(&api.FindRequest{Entity: subscription, Selection: &api.Selection{Where: "p = 1"}})
-	seed(&api.AcceptSessionRequest{Entity: subscription, Holder: "me", MaxMessages: 1})
+	seed(&api.AcceptSessionsRequest{Entity: subscription, Holder: "me", MaxSessions: 2, MaxMessages: 1})
 
 	r := newRig(f)
 	r.addSubscription()

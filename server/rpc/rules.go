@@ -36,6 +36,7 @@ var rules = map[string]rule{
 	api.Messaging_Find_FullMethodName:            onEntity(access.Listen),
 	api.Messaging_CountMessages_FullMethodName:   onEntity(access.Listen),
 	api.Messaging_AcceptSession_FullMethodName:   onEntity(access.Listen),
+	api.Messaging_AcceptSessions_FullMethodName:  onEntity(access.Listen),
 	api.Messaging_RenewSession_FullMethodName:    onEntity(access.Listen),
 	api.Messaging_CloseSession_FullMethodName:    onEntity(access.Listen),
 	api.Messaging_GetSessionState_FullMethodName: onEntity(access.Listen),

@@ -12,30 +12,44 @@ import (
 func (m *messaging) AcceptSession(call context.Context, r *api.AcceptSessionRequest) (*api.AcceptSessionResponse, error) {
 	ctx, cancel := m.within(call, r.Wait)
 	defer cancel()
-	caller, _ := peer.FromContext(call)
-	session, err := m.broker.AcceptSessionFrom(ctx, r.Entity, r.SessionId, cmp.Or(r.Holder, caller.Addr.String()), r.From)
-	switch {
-	case err != nil:
-		return nil, err
-	case session == nil && m.serving.Err() != nil:
-		return nil, errStopping
-	case session == nil && call.Err() != nil:
-		return nil, api.AsError(context.Cause(call))
-	case session == nil:
-		return &api.AcceptSessionResponse{}, nil
+	session, err := m.broker.AcceptSessionFrom(ctx, r.Entity, r.SessionId, holderOf(call, r.Holder), r.From)
+	var accepted []*api.AcceptedSession
+	if session != nil {
+		accepted = append(accepted, &api.AcceptedSession{Session: session})
 	}
+	return &api.AcceptSessionResponse{Session: session}, cmp.Or(err, m.checkTakes(call, r.Entity, accepted))
+}
 
-	var first *api.ReceiveResponse
-	if err = context.Cause(call); err == nil && r.MaxMessages > 0 {
-		first, err = m.Receive(call, &api.ReceiveRequest{
-			Entity: r.Entity, SessionToken: session.Token, MaxMessages: r.MaxMessages, OneByOne: true, Encoded: r.Encoded,
-		})
+func (m *messaging) AcceptSessions(call context.Context, r *api.AcceptSessionsRequest) (*api.AcceptSessionsResponse, error) {
+	ctx, cancel := m.within(call, r.Wait)
+	defer cancel()
+	r.Holder = holderOf(call, r.Holder)
+	accepted, err := m.broker.AcceptSessions(ctx, r, responseHold(call, m.broker))
+	err = cmp.Or(err, m.checkTakes(call, r.Entity, accepted))
+	for i := 0; i < len(accepted) && err == nil && !r.Encoded; i++ {
+		err = decode(accepted[i].Deliveries)
 	}
-	if err != nil {
-		_, _ = m.CloseSession(call, &api.SessionRequest{Entity: r.Entity, SessionToken: session.Token}) // or it expires
-		return nil, api.AsError(err)
+	return &api.AcceptSessionsResponse{Sessions: accepted}, err
+}
+
+func holderOf(call context.Context, named string) string {
+	if named != "" {
+		return named
 	}
-	return &api.AcceptSessionResponse{Session: session, Deliveries: first.GetDeliveries()}, nil
+	caller, _ := peer.FromContext(call)
+	return caller.Addr.String()
+}
+
+// checkTakes releases the sessions of a caller who has gone, and says why one who has none was not left to wait.
+func (m *messaging) checkTakes(call context.Context, entity string, accepted []*api.AcceptedSession) error {
+	switch {
+	case len(accepted) == 0 && m.serving.Err() != nil:
+		return errStopping
+	case call.Err() != nil:
+		m.broker.ReleaseSessions(entity, accepted)
+		return api.AsError(context.Cause(call))
+	}
+	return nil
 }
 
 func (m *messaging) RenewSession(_ context.Context, r *api.SessionRequest) (*api.Session, error) {

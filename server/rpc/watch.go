@@ -36,7 +36,7 @@ func (l *link) noteUse(request any) {
 	switch r := request.(type) {
 	case *api.SendRequest, *api.SendFrame:
 		l.listed.SendsTo(r.(namesEntity).GetEntity())
-	case *api.ReceiveRequest, *api.Credit, *api.AcceptSessionRequest, *api.ReceiveDeferredRequest:
+	case *api.ReceiveRequest, *api.Credit, *api.AcceptSessionRequest, *api.AcceptSessionsRequest, *api.ReceiveDeferredRequest:
 		l.listed.ReceivesFrom(r.(namesEntity).GetEntity())
 	}
 }

@@ -74,6 +74,7 @@ func attempts(openTransaction []byte) map[protoreflect.Name][]attempt {
 		"Renew":            {try(listeners, &api.RenewRequest{Entity: q})},
 		"Peek":             {try(listeners, &api.PeekRequest{Entity: q})},
 		"AcceptSession":    {try(listeners, &api.AcceptSessionRequest{Entity: q})},
+		"AcceptSessions":   {try(listeners, &api.AcceptSessionsRequest{Entity: q})},
 		"RenewSession":     {try(listeners, &api.SessionRequest{Entity: q})},
 		"CloseSession":     {try(listeners, &api.SessionRequest{Entity: q})},
 		"GetSessionState":  {try(listeners, &api.SessionRequest{Entity: q})},
