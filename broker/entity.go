@@ -23,10 +23,8 @@ type entity struct {
 	subscriptions map[uint64]*entity
 
 	hubs [fragment.TransferDeadLetters + 1]*hub
-	// turn rotates the keyless sends that have no sender to number them, and unanswered counts such sends.
-	// Those that overlap are numbered apart, or pairs would leave every other fragment short.
-	turn, overlapping atomic.Uint64
-	unanswered        atomic.Int64
+	// turn rotates the keyless sends that have no sender to number them.
+	turn atomic.Uint64
 	// claimed is the size of all the messages that have set out for an entity with a
 	// maximum size, and released that of those that have arrived or failed.
 	claimed, released atomic.Int64

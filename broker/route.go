@@ -48,13 +48,10 @@ func ringOf(among []uint32, frame *api.SendFrame) ring {
 // covers reports whether the ring was made of these fragments, which a table never copies.
 func (r ring) covers(among []uint32) bool { return len(r.all) == len(among) && &r.all[0] == &among[0] }
 
-// A plain call with more than smallSendBytes gains more from a store to itself than from sharing an fsync.
-const smallSendBytes = 16 << 10
-
-// turns yields each message's position and its turn in the rotation, which for a sender
-// is a pure function of the frame. A batch takes one turn, and so does a send that comes
-// alone. Sends that come fast enough to share frames, or plain calls that overlap, also
-// share turns, and so fsyncs.
+// turns yields each message's position and its turn in the rotation, as a pure
+// function of the frame. A batch takes one turn, and so does a send that comes
+// alone. Sends that come fast enough to share frames also share turns, and so runs
+// and fsyncs.
 func (s *Sending) turns() iter.Seq2[int, uint64] {
 	stride := uint64(1)
 	if cmp.Or(len(s.frame.BatchSizes), len(s.frame.Messages)) > 1 {
@@ -71,9 +68,6 @@ func (s *Sending) turns() iter.Seq2[int, uint64] {
 			first = s.sender.offset + s.frame.Number/stride
 		case sticky:
 			first = (s.entity.turn.Add(1) - 1) / api.StickySends
-		case s.entity.unanswered.Load() > 1 && len(s.frame.Messages) == 1 && len(s.frame.Messages[0]) <= smallSendBytes:
-			sent := s.entity.overlapping.Add(1) - 1
-			first = sent / api.Stride(sent, uint32(len(s.ring.home)))
 		default:
 			first = s.entity.turn.Add(1) - 1
 		}

@@ -74,8 +74,6 @@ func (b *Broker) startSend(name string, frame *api.SendFrame, sender *Sender) (*
 		if s.recalled, s.broken = sender.follow(e, v, frame); s.broken != nil {
 			return s, nil
 		}
-	} else {
-		e.unanswered.Add(1)
 	}
 	s.ring, s.room = ringOf(v.table.Shared(), frame), e.quota()
 	s.split()

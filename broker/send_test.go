@@ -45,41 +45,6 @@ func TestKeylessSendsTakeTurns(t *testing.T) {
 	require.Equal(t, []int{6, 3, 3, 3}, n.active(), "a batch stays together")
 }
 
-func TestSmallPlainSendsThatOverlapShareTurns(t *testing.T) {
-	const sends = 1024
-	// changes counts the sends that went to another fragment than the one before.
-	changes := func(bodyBytes, overlapping int) (changed int) {
-		n := newNode(t, 2)
-		n.create(fragments(4))
-		encoded, refusal := marshal(&api.Message{Body: make([]byte, bodyBytes)})
-		require.Nil(t, refusal)
-		last := uint32(3)
-		for range sends / overlapping {
-			var started []*Sending
-			for range overlapping {
-				s, err := n.startSend("q", &api.SendFrame{Messages: [][]byte{encoded}}, nil)
-				require.NoError(t, err)
-				started = append(started, s)
-			}
-			for _, s := range started {
-				results, err := s.Wait()
-				require.NoError(t, err)
-				if index := api.FragmentOf(results[0].Sequence); index != last {
-					last, changed = index, changed+1
-				}
-			}
-		}
-		for _, active := range n.active() {
-			require.InDelta(t, sends/4, active, sends/4/16)
-		}
-		return changed
-	}
-	require.Less(t, changes(1, 128), sends/2)
-	require.Equal(t, sends, changes(1, 1))
-	require.Equal(t, sends, changes(smallSendBytes, 128))
-	changes(1, 2) // for the spread
-}
-
 func TestMixedBatchIsSplitWithAResultForEach(t *testing.T) {
 	n := newNode(t, 2)
 	n.create(fragments(4))

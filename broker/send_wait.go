@@ -39,9 +39,6 @@ func (s *Sending) Wait() ([]*api.SendResult, error) {
 		}
 	}
 	if s.entity != nil {
-		if s.sender == nil {
-			s.entity.unanswered.Add(-1)
-		}
 		s.entity.broker.metrics.sent(stored, duplicates, len(s.results)-stored-duplicates-s.known)
 	}
 	results := make([]*api.SendResult, len(s.results))
