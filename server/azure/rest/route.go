@@ -3,7 +3,6 @@ package rest
 import (
 	"maps"
 	"net/http"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +21,7 @@ type operation struct {
 
 // A route is the operations on the paths of one form. Its pattern can name the call's entity, subqueue and item.
 type route struct {
-	pattern pathPattern
+	pattern *regexp.Regexp
 	methods map[string]operation
 	// messages marks sending, receiving and settling.
 	messages bool
@@ -35,27 +34,7 @@ const (
 	messagesPath     = `(?<address>(?<entity>[^$]+)(?<subqueue>/\$DeadLetterQueue|/\$Transfer/\$DeadLetterQueue)?)/messages`
 )
 
-// A pathPattern looks first at a path's last segment, which rules out most routes far quicker than their expressions.
-type pathPattern struct {
-	*regexp.Regexp
-	// last is empty unless that segment is a plain word.
-	last string
-}
-
-func pattern(text string) pathPattern {
-	p := pathPattern{Regexp: regexp.MustCompile(`(?is)^` + text + `$`)}
-	if last := path.Base(text); last == regexp.QuoteMeta(last) {
-		p.last = last
-	}
-	return p
-}
-
-func (p pathPattern) match(text string) []string {
-	if p.last != "" && !strings.EqualFold(p.last, path.Base(text)) {
-		return nil
-	}
-	return p.FindStringSubmatch(text)
-}
+func pattern(text string) *regexp.Regexp { return regexp.MustCompile(`(?is)^` + text + `$`) }
 
 func listing(kind api.Kind, title string) map[string]operation {
 	return map[string]operation{http.MethodGet: {right: manage, run: func(c *call) error { return c.listEntities(kind, title) }}}
@@ -124,7 +103,7 @@ func (c *call) route() (operation, error) {
 	}
 	var allowed []string
 	for _, r := range routes {
-		match := r.pattern.match(c.path)
+		match := r.pattern.FindStringSubmatch(c.path)
 		if match == nil {
 			continue
 		}
