@@ -87,7 +87,7 @@ func (r *router) probe(n *node) {
 func (r *router) dropSilent() {
 	for _, n := range r.nodes {
 		_, listed := r.cluster.GetAddresses()[n.name]
-		if socket := n.socket.Load(); socket != nil && n.health == fit && !listed && !n.silent.IsZero() && time.Since(n.silent) > probeEvery/2 {
+		if socket := n.socket.Load(); socket != nil && n.name != "" && !listed && !n.silent.IsZero() && time.Since(n.silent) > probeEvery/2 {
 			n.health = failed
 			_ = (*socket).Close() // it fails only when it is closed already
 		}

@@ -14,11 +14,16 @@ import (
 	"github.com/busd/busd/tests/faults/history"
 )
 
-// describe gives a line on a trial and, if it failed, the first violations of each check and how to look into them.
+// describe gives a line on a trial, one on each slow wait and, if it failed, the first violations of each check and how to look into them.
 func (t trial) describe(r result, dir string) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "seed %d: %d nodes, %d faults, %d operations in %.0f s, %d violations\n",
 		t.seed, t.nodes, len(r.Of(history.Fault)), len(r.Ops), r.Ops[len(r.Ops)-1].End.Seconds(), len(r.violations))
+	for _, op := range r.Of(history.Wait) {
+		if took := op.End - op.Start; op.Outcome == history.OK && took > t.bound/2 {
+			fmt.Fprintf(&text, "  from %.0f s it waited %.0f s for %s: %s\n", op.Start.Seconds(), took.Seconds(), op.Name, op.Obstacle)
+		}
+	}
 	if len(r.violations) == 0 {
 		return text.String()
 	}

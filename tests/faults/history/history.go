@@ -65,6 +65,8 @@ type Op struct {
 	Outcome    Outcome
 	Code       string `json:",omitzero"`
 	Error      string `json:",omitzero"`
+	// Obstacle is the last thing that held a wait up.
+	Obstacle string `json:",omitzero"`
 
 	Entity string `json:",omitzero"`
 	// To is where a send must be delivered.

@@ -27,6 +27,7 @@ func (c *Cluster) Await(name string, try func(context.Context) error) (err error
 		if err == nil {
 			break
 		}
+		op.Obstacle = err.Error()
 	}
 	c.Record.Add(op, err)
 	return err
