@@ -120,13 +120,14 @@ func (h *hub) candidatesOf(c *choice, n uint32, into []uint32) []uint32 {
 	return into
 }
 
-// awaitChosen waits until a chosen fragment may have messages, the entity changes, or ctx ends.
+// awaitChosen waits until a chosen fragment may have messages or be out of reach, the entity changes, or ctx ends.
 func (h *hub) awaitChosen(ctx context.Context, c *choice, current *version) {
 	news, n := make(chan struct{}, 1), uint32(len(current.Stores))
 	for _, index := range c.fragments.Below(n) {
 		defer h.signal(index).watch(news)()
 	}
-	if len(h.candidatesOf(c, n, nil)) > 0 {
+	// A draw may have used up the announcement of their loss, before it was watched for.
+	if len(h.candidatesOf(c, n, nil)) > 0 || current.of.checkInTouch(c) != nil {
 		return
 	}
 	select {

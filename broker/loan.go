@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -46,20 +47,21 @@ func (l *loan) load(e *entity, found []fragment.Found, arrived []*api.Delivery) 
 	if len(deliveries) == len(found) || !whole { // a store that has stopped has lost its locks
 		return append(deliveries, arrived...)
 	}
-	e.unlock(found, arrived...)
+	_ = e.unlock(found, arrived...) // a host answers errNotLed either way
 	return nil
 }
 
 // lend reads the messages that a host has locked for its caller, if they fit in the caller's room and in this node's.
-// It answers with all of them or none.
+// It answers with all of them or none. After errNotLed, they may still be locked.
 func (h host) lend(call context.Context, lent *loan, e *entity, haul *fragment.Haul, room int64) (*pb.Taken, *api.Error) {
 	if size := int64(sizeOf(haul.Found)); room > 0 && size > room {
-		e.unlock(haul.Found)
+		if err := e.unlock(haul.Found); err != nil {
+			return nil, err
+		}
 		return &pb.Taken{OutsizedBytes: size}, nil
 	}
 	if err := h.reserveFor(call, haul.Found); err != nil {
-		e.unlock(haul.Found)
-		return nil, err
+		return nil, cmp.Or(e.unlock(haul.Found), err)
 	}
 	deliveries := lent.load(e, haul.Found, nil)
 	if len(deliveries) < len(haul.Found) {

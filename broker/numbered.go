@@ -97,7 +97,7 @@ func (h host) TakeDeferred(ctx context.Context, request *pb.NumbersRequest) (*pb
 		return nil, err
 	}
 	if haul.Bytes < 0 {
-		f.entity.unlock(haul.Found)
+		_ = f.entity.unlock(haul.Found) // or they expire
 		return nil, api.ErrTooLarge.Withf("the messages are %s; ask for fewer", api.OverLimit(maxDeferredBytes-haul.Bytes, maxDeferredBytes))
 	}
 	taken, err := h.lend(ctx, new(loan), f.entity, haul, request.Room)

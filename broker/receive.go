@@ -23,6 +23,8 @@ type Receiver struct {
 	list    fragment.List
 	session *Session
 	from    *choice
+	// stranded is set once a release has failed, since a session's next messages would pass those.
+	stranded bool
 	// OneByOne says that the caller works on a session's messages one at a time, so
 	// that its death counts against the oldest only.
 	OneByOne bool
@@ -118,6 +120,9 @@ func (c *catch) add(response *api.ReceiveResponse) {
 }
 
 func (r *Receiver) receive(ctx context.Context, n, maxBytes int, lent *loan) (*api.ReceiveResponse, error) {
+	if r.stranded {
+		return nil, r.entity.blame(r.session.token.Fragment(), errNotLed.Unsure())
+	}
 	maxBytes = min(maxBytes, MaxResponseBytes)
 	// Between attempts it holds nothing, since it queues behind receivers that may be waiting for memory.
 	for room := maxBytes + budget.OrdinaryBytes; ; r.Memory.Release() {
@@ -166,15 +171,22 @@ func (r *Receiver) Delete(deliveries []*api.Delivery) (*api.ReceiveResponse, err
 
 // Release unlocks deliveries that never reached their receiver.
 func (r *Receiver) Release(deliveries []*api.Delivery) {
-	r.entity.settleAll(deliveries, api.Action_ACTION_RELEASE)
+	if r.entity.unlock(nil, deliveries...) != nil && r.session != nil {
+		r.stranded = true
+	}
 }
 
-// unlock releases messages that have not been read, along with some that have.
-func (e *entity) unlock(found []fragment.Found, others ...*api.Delivery) {
+// unlock releases messages that have not been read, along with some that have. It fails if any may still be locked.
+func (e *entity) unlock(found []fragment.Found, others ...*api.Delivery) *api.Error {
 	for i := range found {
 		others = append(others, &api.Delivery{LockToken: found[i].Token[:]})
 	}
-	e.settleAll(others, api.Action_ACTION_RELEASE)
+	for _, failure := range e.settleAll(others, api.Action_ACTION_RELEASE) {
+		if failure.Error.Retryable {
+			return errNotLed
+		}
+	}
+	return nil
 }
 
 func (e *entity) settleAll(deliveries []*api.Delivery, action api.Action) []*api.Failure {

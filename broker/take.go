@@ -29,7 +29,7 @@ func (t *taker) await(ctx context.Context) error {
 	case err != nil:
 		return err
 	case len(t.Found) > 0 && t.taken > t.room && !t.memory.TryReserve(t.taken):
-		t.entity.unlock(t.Found, t.arrived...)
+		_ = t.entity.unlock(t.Found, t.arrived...) // or they expire
 		return outsizedError{t.taken}
 	case t.count() > 0:
 		return nil

@@ -1,0 +1,77 @@
+package broker
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/busd/busd/api"
+	"github.com/busd/busd/fragment"
+)
+
+// Messages whose release fails may stay locked, and the session's next receive would pass them.
+func TestFailedReleaseEndsASessionsReceiving(t *testing.T) {
+	n := newNode(t, 2)
+	n.create(withSessions())
+	n.send(inSession("s", 3)...)
+	e, granted := n.entityByName("q"), n.accept("q", nil)
+	r, err := n.Receiver("q", api.Subqueue_SUBQUEUE_MAIN, granted.Token)
+	require.NoError(t, err)
+	first, err := r.Receive(ended(), 1, MaxResponseBytes)
+	require.NoError(t, err)
+	require.Len(t, first.Deliveries, 1)
+	second := &fragment.Haul{Bytes: MaxResponseBytes}
+	require.Nil(t, e.leader(0).TakeFromSession(e.id(0).Entity, 0, fragment.Token(granted.Token), 1, false, second))
+	require.Len(t, second.Found, 1)
+
+	n.setEnabled(e.slot(0).ID(), false)
+	n.await("the store is down", func() bool { return !e.up(0) && e.leader(0) == nil })
+
+	t.Run("on its host", func(t *testing.T) {
+		_, err := host{Broker: n.Broker}.lend(t.Context(), new(loan), e, second, 1)
+		require.Equal(t, errNotLed, err, "the caller is told to come again with more room")
+	})
+	t.Run("by its receiver", func(t *testing.T) {
+		r.Release(first.Deliveries)
+		_, err := r.Receive(ended(), 1, MaxResponseBytes)
+		require.True(t, api.AsError(err).GetOutcomeUnknown(), "%v", err)
+	})
+}
+
+// A delayedDrawer is a taker with something to do before each draw.
+type delayedDrawer struct {
+	*taker
+	delay func()
+}
+
+func (d delayedDrawer) ready() bool {
+	d.delay()
+	return d.taker.ready()
+}
+
+// The draw then uses up the announcement that was to wake the receiver.
+func TestChoosingReceiverLeavesANodeThatIsCutOffDuringItsDraw(t *testing.T) {
+	t.Parallel()
+	s := foundThree(t)
+	m := s.members[0].Load()
+	b := m.broker.Load()
+	require.NoError(t, s.log.explain(s.until("the node has an empty queue", func() error {
+		_, _ = b.CreateEntity(&api.CreateEntityRequest{Name: "chosen"}) // the lookup says whether any attempt made it
+		_, err := b.entity("chosen")
+		return err
+	})))
+	n, e := &node{Broker: b, t: t}, b.entityByName("chosen")
+	from := &choice{fragments: api.FragmentSetOf(0)}
+	r := &Receiver{entity: e, list: e.list(fragment.Main), from: from}
+	d := delayedDrawer{&taker{Receiver: r, catch: &catch{Haul: fragment.Haul{Bytes: 1}}, wanted: 1, lent: new(loan)}, func() {
+		m.plug.pull()
+		n.await("the node is cut off", func() bool { return b.CheckInTouch() != nil })
+	}}
+
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	e.hubs[fragment.Main].announce(0)
+	err := e.awaitNews(ctx, fragment.Main, from, d)
+	require.True(t, api.AsError(err).GetNodeIsolated(), "%v", err)
+}
