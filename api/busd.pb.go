@@ -3603,7 +3603,7 @@ func (x *AcceptSessionsResponse) GetSessions() []*AcceptedSession {
 type AcceptedSession struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
-	// Messages that are large, or would take the response past 1 MiB, are left for Receive, so there may be none.
+	// Large messages, and all after the one that takes the response past 1 MiB, are left for Receive, so there may be none.
 	Deliveries    []*Delivery `protobuf:"bytes,2,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

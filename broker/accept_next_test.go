@@ -3,6 +3,7 @@ package broker
 import (
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/busd/busd/api"
@@ -72,4 +73,24 @@ func TestMessagesThatAnAcceptHasNoRoomForAreLeftForReceive(t *testing.T) {
 		}
 		require.Equal(t, 3, drain(4))
 	})
+}
+
+func TestASessionGetsOneMessageWhileLocksHaveNoRoom(t *testing.T) {
+	t.Parallel()
+	memory := budget.Ample()
+	memory.Locks.Claim().Report(memory.Bytes)
+	n := foundNode(t, Options{Stores: 1, FS: vfs.NewMem(), Memory: memory})
+	n.addQueue("q", withSessions())
+	const each = 3000 // more than any list may lock
+	for _, id := range []string{"a", "b", "c"} {
+		n.post("q", inSession(id, each)...)
+	}
+	accepted := n.acceptMany(2, each)
+	require.Equal(t, []int{each, 1}, []int{len(accepted[0].Deliveries), len(accepted[1].Deliveries)})
+	last := n.accept("q", nil)
+	require.Equal(t, []string{last.Id + "-0"}, n.ids(n.take("q", mainQueue, last, each)))
+	require.Empty(t, n.take("q", mainQueue, last, each))
+
+	n.ReleaseSessions("q", accepted)
+	require.Equal(t, idsOf(inSession(last.Id, each))[1:], n.ids(n.take("q", mainQueue, last, each)))
 }

@@ -49,6 +49,7 @@ func (h *SessionHaul) Full() bool { return len(h.Accepted) >= h.Sessions }
 // AcceptNextSessions locks the next sessions that have a message to deliver and no
 // holder. It reports whether there may be more; when not, the next is announced.
 func (l *Leader) AcceptNextSessions(right Right, id ID, consumer uint64, haul *SessionHaul) (more bool, _ *api.Error) {
+	share := l.lockShare()
 	c, err := l.acquire(id, consumer)
 	if err != nil {
 		return false, nil
@@ -63,16 +64,19 @@ func (l *Leader) AcceptNextSessions(right Right, id ID, consumer uint64, haul *S
 		if !ok {
 			return false, nil
 		}
+		if len(runs) > maxSharedRuns { // any number of sessions may be passed over
+			clear(runs)
+		}
 		if !s.withholdsSession(name) {
-			l.acceptIfReady(s, name, runs, haul)
+			l.acceptIfReady(s, name, s.sessionRation(haul.Each, share), runs, haul)
 		}
 	}
 	return true, nil
 }
 
-func (l *Leader) acceptIfReady(s *list, name string, runs sharedRuns, haul *SessionHaul) {
+func (l *Leader) acceptIfReady(s *list, name string, wanted int, runs sharedRuns, haul *SessionHaul) {
 	var h *session.Hold
-	first, wanted := len(haul.Found), haul.Each
+	first := len(haul.Found)
 	if haul.Bytes <= 0 {
 		wanted = 0
 	}

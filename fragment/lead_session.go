@@ -19,6 +19,17 @@ var errSessionMoved = api.ErrSessionLockLost.Withf("the session has moved to ano
 // sharedRuns are those that have been read since a fragment's mutex was taken, by their last counter.
 type sharedRuns map[uint64]*pb.Run
 
+const maxSharedRuns = 256
+
+// sessionRation is how many of n messages a session's holder may take. It gets one even
+// while the list has its share of locks, so that the other sessions cannot stop it.
+func (s *list) sessionRation(n int, share int64) int {
+	if s.locks.bytes >= share {
+		return min(n, 1)
+	}
+	return n
+}
+
 // deliverable yields a session's messages in order, from a counter on, until one
 // that the rest must wait for: it is on its way back, or waiting to be retried.
 // It reads them n at a time, and reports whether yield took all.
@@ -110,7 +121,7 @@ func (l *Leader) TakeFromSession(entity, consumer uint64, token Token, n int, on
 			err = ErrCrowded
 			return
 		}
-		h.OneByOne, haul.LockDuration = oneByOne, s.lockDuration()
+		n, h.OneByOne, haul.LockDuration = s.sessionRation(n, share), oneByOne, s.lockDuration()
 		h.Drained = l.deliverable(s, h.ID, h.From, n, sharedRuns{}, func(m message) bool { return l.handToHolder(s, h, m, n, haul) })
 	})
 	return cmp.Or(lost, err)
