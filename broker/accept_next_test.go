@@ -8,10 +8,16 @@ import (
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/budget"
+	"github.com/busd/busd/fragment"
 )
 
 func (n *node) acceptMany(sessions, each uint32) []*api.AcceptedSession {
 	n.t.Helper()
+	// A call that finds some sessions does not wait for another node's announcement of the rest.
+	e := n.entityByName("q")
+	for index := range e.fragments() {
+		e.hubs[fragment.Main].announce(index)
+	}
 	accepted, err := n.AcceptSessions(ended(), &api.AcceptSessionsRequest{Entity: "q", MaxSessions: sessions, MaxMessages: each}, nil)
 	require.NoError(n.t, err)
 	return accepted
