@@ -23,7 +23,7 @@ type Receiver struct {
 	list    fragment.List
 	session *Session
 	from    *choice
-	// stranded is set once a release has failed, since a session's next messages would pass those.
+	// stranded is set once a release or a deletion has failed, since a session's next messages would pass those.
 	stranded bool
 	// OneByOne says that the caller works on a session's messages one at a time, so
 	// that its death counts against the oldest only.
@@ -152,7 +152,7 @@ func (r *Receiver) receive(ctx context.Context, n, maxBytes int, lent *loan) (*a
 // Delete removes deliveries before they are handed out, for receive-and-delete,
 // and returns those that are to be. It fails only if there are none.
 func (r *Receiver) Delete(deliveries []*api.Delivery) (*api.ReceiveResponse, error) {
-	var err error
+	var err *api.Error
 	for _, failure := range r.entity.settleAll(deliveries, api.Action_ACTION_COMPLETE) {
 		// One that may be gone is handed out: better twice than never.
 		if !failure.Error.OutcomeUnknown {
@@ -160,6 +160,9 @@ func (r *Receiver) Delete(deliveries []*api.Delivery) (*api.ReceiveResponse, err
 		}
 	}
 	deleted := slices.DeleteFunc(deliveries, func(d *api.Delivery) bool { return d == nil })
+	if r.session != nil && err.GetRetryable() {
+		r.stranded, err = true, err.Unsure()
+	}
 	if len(deleted) == 0 && err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,6 +32,12 @@ func TestFailedReleaseEndsASessionsReceiving(t *testing.T) {
 	t.Run("on its host", func(t *testing.T) {
 		_, err := host{Broker: n.Broker}.lend(t.Context(), new(loan), e, second, 1)
 		require.Equal(t, errNotLed, err, "the caller is told to come again with more room")
+	})
+	t.Run("as does a failed deletion", func(t *testing.T) {
+		deleter := *r
+		_, err := deleter.Delete(slices.Clone(first.Deliveries))
+		require.True(t, api.AsError(err).GetOutcomeUnknown(), "%v", err)
+		require.True(t, deleter.stranded)
 	})
 	t.Run("by its receiver", func(t *testing.T) {
 		r.Release(first.Deliveries)
