@@ -4,4 +4,4 @@ package store
 
 import "github.com/cockroachdb/pebble/v2/vfs"
 
-func bypassCache(vfs.File) {}
+func bypassCache(vfs.File) bool { return false }

@@ -7,8 +7,8 @@ import (
 	"github.com/busd/busd/store/storepb"
 )
 
-// A tail keeps the newest loads in memory until their blobs are freed. Packs are written
-// past the page cache, and most blobs are read within moments: by a receiver, or for a follower.
+// A tail keeps the newest loads in memory until their blobs are freed. It stands in for the page
+// cache where packs bypass that, since most blobs are read within moments: by a receiver, or for a follower.
 type tail struct {
 	mu sync.RWMutex
 	// loads are in the order of writing, and bytes is the memory that they take.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"sync/atomic"
 	"testing"
@@ -51,8 +52,7 @@ func TestAnyPartOfAPackedBlobIsRead(t *testing.T) {
 	fill(t, s, 1, 3, size)
 	require.Len(t, packFiles(opts), 1)
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, inMemory := range []int{3, 0} {
-		require.Len(t, s.disk.packs.tail.loads, inMemory)
+	for range 2 { // from the tail, where there is one, and then from the disk
 		for range 200 {
 			from, to := random.Uint32N(size+1), random.Uint32N(size+1)
 			from, to = min(from, to), max(from, to)
@@ -71,17 +71,34 @@ func TestAnyPartOfAPackedBlobIsRead(t *testing.T) {
 }
 
 func TestOnlyTheNewestLiveBlobsStayInMemory(t *testing.T) {
-	opts := testOptions(vfs.NewMem())
-	opts.MemTableBytes = 4 * loadStep
-	s := mustCreate(t, opts)
-	fill(t, s, 1, 10, loadStep/2)
-	require.Len(t, s.disk.packs.tail.loads, 4)
-	require.Equal(t, span(1, 10), items(t, s))
-	_, err := s.Propose(step(11, 10, 1))
-	require.NoError(t, err)
-	require.Len(t, s.disk.packs.tail.loads, 1)
-	require.Equal(t, span(10, 11), items(t, s))
-	require.NoError(t, s.Close())
+	const size = loadStep / 4
+	var newest tail
+	var places []*storepb.Place
+	for n := range uint64(6) {
+		l := newLoad(2 * size)
+		l.pack, l.offset = 1+n/3, int64(n%3*2*size)
+		for i := range uint64(2) {
+			l.add(0, [][]byte{body(2*n+i, size)})
+			l.places[i].Pack, l.places[i].Offset = l.pack, l.offset+l.places[i].Offset
+		}
+		places = append(places, l.places...)
+		newest.keep(l, 4*loadStep)
+	}
+	kept := func() (blobs []uint64) {
+		for n, place := range places {
+			var part []byte
+			if newest.read(place, 5, math.MaxUint32, &part) {
+				require.Equal(t, body(uint64(n), size)[5:], part)
+				blobs = append(blobs, uint64(n))
+			}
+		}
+		return blobs
+	}
+	require.Equal(t, span(4, 11), kept())
+	for _, place := range places[:9] {
+		newest.free(place)
+	}
+	require.Equal(t, span(8, 11), kept(), "a load stays until its last blob is freed")
 }
 
 func TestAStoreWithManyPacksChecksTheOldestWhileItServes(t *testing.T) {

@@ -71,6 +71,8 @@ func (l *load) add(id BlobID, pieces [][]byte) {
 type packWriter struct {
 	*pack
 	file vfs.File
+	// direct is set if the file is the system's own, and bypasses its cache. Others may change the bytes that they write.
+	direct bool
 }
 
 // write returns once a load is on disk, and adds its places to b. It must be called
@@ -98,7 +100,11 @@ func (p *packs) write(l *load, b *pebble.Batch) {
 	w.record.Length += int64(len(l.data))
 	d.put(b, packKey(w.number), w.record)
 	p.highest.Store(max(p.highest.Load(), w.record.Last))
-	p.tail.keep(l, int(d.space.memTable))
+	if w.direct {
+		p.tail.keep(l, int(d.space.memTable))
+	} else {
+		l.recycle()
+	}
 }
 
 // begin starts a pack, if it can in the file of one that has emptied: overwriting costs the disk least.
@@ -115,7 +121,7 @@ func (p *packs) begin(first BlobID) {
 		}
 	}
 	d.check(err)
-	bypassCache(w.file)
+	w.direct = bypassCache(w.file)
 	d.check(syncDir(d.fs, d.opts.Dir))
 
 	p.mu.Lock()
