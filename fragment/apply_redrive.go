@@ -18,6 +18,16 @@ func running(r *pb.Redrive) bool {
 	return r.GetTask() != nil && r.Task.State == api.RedriveState_REDRIVE_STATE_RUNNING
 }
 
+// pauseOf is how long a redrive's next step must wait. A time further off than any
+// step could have set is by the clock of a store that the fragment has left.
+func pauseOf(r *pb.Redrive, now int64) time.Duration {
+	pause := time.Duration(r.GetDue()-now) * time.Microsecond
+	if r.GetRate() == 0 || pause.Seconds() > redriveBeat.Seconds()+1/r.Rate {
+		return 0
+	}
+	return pause
+}
+
 func (a *applier) setRedrive(cmd *pb.SetRedrive) {
 	key, r := a.id.redriveKey(cmd.Consumer), &pb.Redrive{}
 	a.Get(key, r)
@@ -47,7 +57,7 @@ func (a *applier) redriveStep(cmd *pb.Revive) {
 		moved += count(change.Mask)
 	}
 	if r.Rate > 0 {
-		r.Due = max(r.Due, a.Time-redriveBeat.Microseconds()) + int64(float64(moved*1e6)/r.Rate)
+		r.Due = max(min(r.Due, a.Time), a.Time-redriveBeat.Microseconds()) + int64(float64(moved*1e6)/r.Rate)
 	}
 	r.Task.Moved, r.Position.From, r.Posted = r.Task.Moved+moved, cmd.Step.Next, a.header.OutboxCounter
 	a.saveRedrive(key, r)

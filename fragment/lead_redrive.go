@@ -159,13 +159,13 @@ func (l *Leader) RedriveStep(id ID, consumer, task uint64) (more bool, pause tim
 	defer l.redriving.Unlock()
 	defer l.redriving.giveWay(time.Now())
 	r, _ := l.Redrive(id, consumer)
-	switch now := l.store.Now(); {
+	switch pause := pauseOf(r, l.store.Now()); {
 	case !running(r) || r.Task.Id != task:
 		return false, 0
 	case r.Task.Waiting != "":
 		return true, redriveRecheck
-	case r.Due > now:
-		return true, time.Duration(r.Due-now) * time.Microsecond
+	case pause > 0:
+		return true, pause
 	}
 	q, err := NewQuery(r.Task.Request.Selection)
 	if err != nil { // it was checked when it began, by a busd with other rules

@@ -293,6 +293,23 @@ func TestADeadLetterIsFoundOnAStoreWhoseClockIsBehind(t *testing.T) {
 	require.Len(t, matches.Found(), 1)
 }
 
+func TestARedriveKeepsItsPaceOnAStoreWhoseClockIsBehind(t *testing.T) {
+	for rate, movedAtOnce := range map[float64]uint64{0: 3, 1: 1} {
+		j := newLoadedJourney(t)
+		j.source().advance(2 * time.Hour)
+		for _, d := range j.source().take(j.site.id, List{}, 3) {
+			require.Nil(t, j.source().settle(j.site, &api.Settlement{Action: api.Action_ACTION_DEAD_LETTER}, false, Token(d.LockToken))[0].Err)
+		}
+		require.Nil(t, j.source().startRedrive(j.site, DeadLetters, &api.Selection{}, 0, rate))
+		j.seal()
+		j.enter(catalogpb.Move_STAGE_SWITCHED)
+
+		require.Equal(t, movedAtOnce, j.target().driveOn(j.site).Moved)
+		j.target().advance(time.Second)
+		require.Equal(t, min(2*movedAtOnce, 3), j.target().driveOn(j.site).Moved)
+	}
+}
+
 func TestDeletionFreesBothCopies(t *testing.T) {
 	for name, reach := range map[string]func(*journey){
 		"copying":  func(j *journey) { j.round(wholeRound) },
