@@ -178,8 +178,17 @@ func notFound(kind api.Kind, name string) error {
 	return api.ErrNotFound.Withf("%s %q does not exist", kind.Noun(), name)
 }
 
+// entityToWake is nil if the catalog here has yet to tell of it. The stores then announce again at its next change.
+func (b *Broker) entityToWake(id fragment.ID, consumer uint64) *entity {
+	if e := b.entityByID(cmp.Or(consumer, id.Entity)); e != nil {
+		return e
+	}
+	b.unheeded.Store(true)
+	return b.entityByID(cmp.Or(consumer, id.Entity)) // that change may have come meanwhile
+}
+
 func (b *Broker) announce(id fragment.ID, list fragment.List) {
-	switch e := b.entityByID(cmp.Or(list.Consumer, id.Entity)); {
+	switch e := b.entityToWake(id, list.Consumer); {
 	case e == nil || list.Kind != fragment.Outbox && int(list.Kind) >= len(e.hubs):
 	case list.Kind == fragment.Outbox:
 		b.pumps.wake(e, id.Index, list)

@@ -145,7 +145,20 @@ func (b *Broker) spread(definitions ...*catalogpb.Entity) {
 			e.wakeFragment(index)
 		}
 	}
+	if b.unheeded.Swap(false) {
+		for _, slot := range b.slots() {
+			if leader := slot.leader.Load(); leader != nil {
+				b.resumeWork(leader)
+			}
+		}
+	}
 	b.announceMoves(definitions)
+}
+
+// resumeWork wakes the receivers, transfers and redrives of a store's fragments.
+func (b *Broker) resumeWork(leader *fragment.Leader) {
+	leader.AnnounceAll()
+	leader.Redriving(b.resumeRedrive)
 }
 
 // widthsOf gives the fragments that requests see, of those queues and topics that definitions add some to.
@@ -221,8 +234,7 @@ func (b *Broker) admitStore(slot *storeSlot, leader *fragment.Leader) error {
 		return err
 	}
 	slot.leader.Store(leader)
-	leader.AnnounceAll()
-	leader.Redriving(b.resumeRedrive)
+	b.resumeWork(leader)
 	return nil
 }
 

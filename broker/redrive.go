@@ -228,7 +228,7 @@ const redriving fragment.Kind = math.MaxUint64
 const maxRedrivePause = 200 * time.Millisecond
 
 func (b *Broker) resumeRedrive(id fragment.ID, consumer uint64) {
-	if e := b.entityByID(cmp.Or(consumer, id.Entity)); e != nil {
+	if e := b.entityToWake(id, consumer); e != nil {
 		b.pumps.wake(e, id.Index, e.list(redriving))
 	}
 }

@@ -82,3 +82,27 @@ func TestChoosingReceiverLeavesANodeThatIsCutOffDuringItsDraw(t *testing.T) {
 	err := e.awaitNews(ctx, fragment.Main, from, d)
 	require.True(t, api.AsError(err).GetNodeIsolated(), "%v", err)
 }
+
+// After a power loss, a node can lead a store before its catalog has caught up with that store's entities.
+func TestTransfersResumeWhenTheCatalogTellsOfTheirSourceLate(t *testing.T) {
+	n := newNode(t, 2)
+	n.addQueue("end", nil)
+	n.addQueue("feed", &api.Settings{ForwardTo: new("end")})
+	source, target := n.storesOf("feed")[0], n.storesOf("end")[0]
+	require.NotEqual(t, source, target)
+	n.setEnabled(target, false)
+	n.post("feed", numbered("m", 2)...)
+	n.awaitCounts("feed", &api.Counts{Transfer: 2})
+
+	feed := n.entityByName("feed")
+	n.setEnabled(source, false)
+	n.mu.Lock()
+	n.withdraw(feed)
+	n.mu.Unlock()
+	n.setEnabled(source, true)
+	n.setEnabled(target, true)
+	n.admin.Lock()
+	n.spread(feed.definition())
+	n.admin.Unlock()
+	n.awaitCounts("end", &api.Counts{Active: 2})
+}
