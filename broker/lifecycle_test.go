@@ -156,6 +156,7 @@ func TestUseKeepsAnEntityFromBeingDeleted(t *testing.T) {
 
 func TestEntityWithAStoreDownIsNotIdle(t *testing.T) {
 	n := newTimedNode(t)
+	n.stopTidying() // a look that began while the store was down could end, and count as use, after the clock's second step
 	n.addQueue("q", &api.Settings{Fragments: new(uint32(2)), AutoDeleteOnIdle: durationpb.New(time.Hour)})
 	n.setEnabled(1, false)
 	require.Len(t, n.idleFor(2*time.Hour), 1)
