@@ -136,6 +136,17 @@ func (g *team) awaitShares(want map[string]int) {
 	})
 }
 
+func (g *team) ownedBy(name string) (fragments []uint32) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for fragment := range uint32(4) {
+		if g.owners[int(fragment)] == name {
+			fragments = append(fragments, fragment)
+		}
+	}
+	return fragments
+}
+
 func (g *team) awaitHandled(n int) {
 	g.t.Helper()
 	g.await("all are handled", func() bool {
@@ -167,7 +178,7 @@ func TestFragmentsFollowMembersAsTheyComeAndGo(t *testing.T) {
 			g.await("the listing agrees", func() bool {
 				members, err := g.Members(g.ctx, "q")
 				require.NoError(t, err)
-				return len(members) == 2 && members[1].Name == "second" && slices.Equal(members[1].Owned, []uint32{2, 3})
+				return len(members) == 2 && members[1].Name == "second" && slices.Equal(members[1].Owned, g.ownedBy("second"))
 			})
 			g.fillFragments(200, 400)
 			leave()
