@@ -56,13 +56,13 @@ func (r *Receiver) takeDeferred(counters map[uint32][]uint64, a *allowance) (*ap
 		request := &pb.NumbersRequest{Place: e.at(index), Counters: counters[index], Bytes: int64(maxDeferredBytes - a.taken), Room: a.left(), Holder: r.Holder}
 		if r.session != nil {
 			if err := r.session.vouch(request); err != nil {
-				r.Release(taken.Deliveries)
+				_ = e.unlock(nil, taken.Deliveries...) // or they expire
 				return nil, err
 			}
 		}
 		answer, err := ask(e, index, cluster.OnceOnly, request, host.TakeDeferred, pb.HostClient.TakeDeferred)
 		if err := cmp.Or(api.OrNil(err), checkFitted(answer)); err != nil {
-			r.Release(taken.Deliveries)
+			_ = e.unlock(nil, taken.Deliveries...) // or they expire
 			return nil, err
 		}
 		taken.Deliveries, taken.LockDuration = append(taken.Deliveries, answer.Messages.Deliveries...), answer.Messages.LockDuration

@@ -18,13 +18,14 @@ import (
 const MaxResponseBytes = 1 << 20
 
 // A Receiver draws messages from every fragment of one subqueue, or from one session. It holds nothing.
+//
+// An error with an unknown outcome may leave a session's messages locked, and a later receive through any
+// node would pass them. So whoever holds the session must then give it up, as after an answer that is lost.
 type Receiver struct {
 	entity  *entity
 	list    fragment.List
 	session *Session
 	from    *choice
-	// stranded is set once a release or a deletion has failed, since a session's next messages would pass those.
-	stranded bool
 	// OneByOne says that the caller works on a session's messages one at a time, so
 	// that its death counts against the oldest only.
 	OneByOne bool
@@ -120,9 +121,6 @@ func (c *catch) add(response *api.ReceiveResponse) {
 }
 
 func (r *Receiver) receive(ctx context.Context, n, maxBytes int, lent *loan) (*api.ReceiveResponse, error) {
-	if r.stranded {
-		return nil, r.entity.blame(r.session.token.Fragment(), errNotLed.Unsure())
-	}
 	maxBytes = min(maxBytes, MaxResponseBytes)
 	// Between attempts it holds nothing, since it queues behind receivers that may be waiting for memory.
 	for room := maxBytes + budget.OrdinaryBytes; ; r.Memory.Release() {
@@ -149,34 +147,35 @@ func (r *Receiver) receive(ctx context.Context, n, maxBytes int, lent *loan) (*a
 	}
 }
 
-// Delete removes deliveries before they are handed out, for receive-and-delete,
-// and returns those that are to be. It fails only if there are none.
+// Delete removes deliveries before they are handed out, for receive-and-delete, and returns those that are
+// to be. It fails only if there are none. Better twice than never, or than out of order: it hands out one
+// that may be gone, and one that its session would pass if no error can say so.
 func (r *Receiver) Delete(deliveries []*api.Delivery) (*api.ReceiveResponse, error) {
-	var err *api.Error
-	for _, failure := range r.entity.settleAll(deliveries, api.Action_ACTION_COMPLETE) {
-		// One that may be gone is handed out: better twice than never.
-		if !failure.Error.OutcomeUnknown {
-			deliveries[failure.Index], err = nil, failure.Error
+	kept := slices.DeleteFunc(r.entity.settleAll(deliveries, api.Action_ACTION_COMPLETE), func(f *api.Failure) bool { return f.Error.OutcomeUnknown })
+	for _, failure := range kept {
+		stranded := r.session != nil && failure.Error.Retryable && deliveries[failure.Index].State != api.MessageState_MESSAGE_STATE_DEFERRED
+		switch all := len(kept) == len(deliveries); {
+		case all && stranded:
+			return nil, failure.Error.Unsure()
+		case all:
+			return nil, failure.Error
+		case !stranded:
+			deliveries[failure.Index] = nil
 		}
 	}
 	deleted := slices.DeleteFunc(deliveries, func(d *api.Delivery) bool { return d == nil })
-	if r.session != nil && err.GetRetryable() {
-		r.stranded, err = true, err.Unsure()
-	}
-	if len(deleted) == 0 && err != nil {
-		return nil, err
-	}
 	for _, d := range deleted {
 		d.LockToken, d.LockedUntilUnixMicros = nil, 0
 	}
 	return &api.ReceiveResponse{Deliveries: deleted}, nil
 }
 
-// Release unlocks deliveries that never reached their receiver.
-func (r *Receiver) Release(deliveries []*api.Delivery) {
-	if r.entity.unlock(nil, deliveries...) != nil && r.session != nil {
-		r.stranded = true
+// Release unlocks deliveries that never reached their receiver. It fails only for a session, since other locks can be left to expire.
+func (r *Receiver) Release(deliveries []*api.Delivery) error {
+	if err := r.entity.unlock(nil, deliveries...); err != nil && r.session != nil {
+		return r.entity.blame(r.session.token.Fragment(), err.Unsure())
 	}
+	return nil
 }
 
 // unlock releases messages that have not been read, along with some that have. It fails if any may still be locked.

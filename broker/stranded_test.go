@@ -34,16 +34,72 @@ func TestFailedReleaseEndsASessionsReceiving(t *testing.T) {
 		require.Equal(t, errNotLed, err, "the caller is told to come again with more room")
 	})
 	t.Run("as does a failed deletion", func(t *testing.T) {
-		deleter := *r
-		_, err := deleter.Delete(slices.Clone(first.Deliveries))
+		_, err := r.Delete(slices.Clone(first.Deliveries))
 		require.True(t, api.AsError(err).GetOutcomeUnknown(), "%v", err)
-		require.True(t, deleter.stranded)
 	})
 	t.Run("by its receiver", func(t *testing.T) {
-		r.Release(first.Deliveries)
-		_, err := r.Receive(ended(), 1, MaxResponseBytes)
+		err := r.Release(first.Deliveries)
 		require.True(t, api.AsError(err).GetOutcomeUnknown(), "%v", err)
 	})
+}
+
+// The next call has a receiver of its own, and perhaps another node, so nothing can be remembered for it.
+func TestPartlyFailedDeletionKeepsASessionsOrder(t *testing.T) {
+	n := newNode(t, 2)
+	n.create(&api.Settings{Sessions: new(true), Fragments: new(uint32(2))})
+	id, e := keyIn(0, 0), n.entityByName("q")
+	n.send(inSession(id, 3)...)
+	granted := n.accept("q", &id)
+	require.NotEqual(t, e.slot(0), e.slot(1))
+	n.setEnabled(e.slot(1).ID(), false)
+	n.await("the other store is down", func() bool { return !e.up(1) })
+
+	var got []string
+	for _, count := range []int{2, 1} {
+		r, err := n.Receiver("q", api.Subqueue_SUBQUEUE_MAIN, granted.Token)
+		require.NoError(t, err)
+		taken, err := r.Receive(ended(), count, MaxResponseBytes)
+		require.NoError(t, err)
+		if count == 2 {
+			taken.Deliveries[1].LockToken[1] = 1 // its deletion goes to the fragment that is down, and its lock stays
+		}
+		deleted, err := r.Delete(taken.Deliveries)
+		require.NoError(t, err)
+		got = append(got, n.ids(deleted.Deliveries)...)
+	}
+	require.Equal(t, []string{id + "-0", id + "-1", id + "-2"}, got)
+	require.EqualValues(t, 1, n.queue().Counts.Locked)
+}
+
+// After a power loss, a store's log may also have more of an entity's fragments than the catalog here.
+func TestTransfersResumeWhenTheCatalogTellsOfTheirFragmentLate(t *testing.T) {
+	n := newNode(t, 3)
+	n.addQueue("end", nil)
+	n.create(&api.Settings{ForwardTo: new("end"), Fragments: new(uint32(2))})
+	source, target := n.storesOf("q")[1], n.storesOf("end")[0]
+	require.NotContains(t, n.storesOf("q"), target)
+	n.setEnabled(target, false)
+	n.sendTo(1, 2)
+	n.awaitCounts("q", &api.Counts{Transfer: 2})
+
+	wide := n.entityByName("q").definition()
+	narrow := wide.CloneVT()
+	narrow.Stores = narrow.Stores[:1]
+	n.setEnabled(source, false)
+	n.await("the transfer has stopped", func() bool {
+		n.pumps.mu.Lock()
+		defer n.pumps.mu.Unlock()
+		return len(n.pumps.woken) == 0
+	})
+	n.mu.Lock()
+	n.publish(narrow)
+	n.mu.Unlock()
+	n.setEnabled(source, true)
+	n.setEnabled(target, true)
+	n.admin.Lock()
+	n.spread(wide)
+	n.admin.Unlock()
+	n.awaitCounts("end", &api.Counts{Active: 2})
 }
 
 // A delayedDrawer is a taker with something to do before each draw.

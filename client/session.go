@@ -97,18 +97,29 @@ func (s *Session) extend(ctx context.Context, _ *Received) (time.Time, error) {
 //
 // If ctx ends or the connection breaks during the call, messages may be lost in
 // transit. To keep their order the session is then given up, and must be accepted again.
+// So it is if [ReceiveAndDelete] fails to delete one.
 func (s *Session) Fetch(ctx context.Context, limit int, wait time.Duration) ([]*Received, error) {
 	if limit < 1 {
 		return nil, ErrInvalidArgument.Withf("cannot receive %d messages", limit)
 	}
-	messages, err := s.fetch(ctx, s.request(limit, wait))
-	if err == nil {
-		messages, err = s.handOut(messages)
+	fetched, err := s.fetch(ctx, s.request(limit, wait))
+	if err != nil {
+		return nil, err
+	}
+	messages, err := s.handOut(fetched)
+	if len(messages) < len(fetched) {
+		s.giveUp()
 	}
 	return messages, api.OrNil(err)
 }
 
-var errGivenUp = ErrSessionLockLost.Withf("the session was given up, since a receive from it had no answer")
+var errGivenUp = ErrSessionLockLost.Withf("the session was given up, since a receive from it may have left messages behind")
+
+func (s *Session) giveUp() {
+	if s.end(errGivenUp) {
+		go func() { _ = s.Close(s.client.open) }() // or it expires
+	}
+}
 
 func (s *Session) fetch(ctx context.Context, request *api.ReceiveRequest) ([]*Received, *Error) {
 	if err := s.err(); err != nil {
@@ -117,8 +128,8 @@ func (s *Session) fetch(ctx context.Context, request *api.ReceiveRequest) ([]*Re
 	request.SessionToken, request.Encoded = s.token, true
 	response, err := invoke(s.destination().on(ctx), s.client, s.client.messaging.Receive, request, onceOnly)
 	if failure := api.AsError(err); failure != nil {
-		if failure.OutcomeUnknown && s.end(errGivenUp) {
-			go func() { _ = s.Close(s.client.open) }() // or it expires
+		if failure.OutcomeUnknown {
+			s.giveUp()
 		}
 		return nil, failure
 	}

@@ -205,11 +205,12 @@ func (c *call) deleteBatch() (reply, error) {
 			return nil
 		})
 	}
-	if source.Release(newer); len(older) == 0 {
+	if err = cmp.Or(source.Release(newer), err); c.holds.giveUpAfter(err, session) || len(older) == 0 {
 		return noContent, err
 	}
 	deleted, err := source.Delete(older)
 	if err != nil {
+		c.holds.giveUpAfter(err, session)
 		return reply{}, err
 	}
 	return result("message-count", func(e *amqp.Encoder) { e.Int(int32(len(deleted.Deliveries))) })

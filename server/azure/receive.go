@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -90,9 +91,10 @@ func (r *receiver) pump(cost *budget.Claim) error {
 	}
 }
 
+// push delivers what it can, even if its error is to end the link.
 func (r *receiver) push(deliveries []*api.Delivery) error {
-	n, bytes, tooLarge := r.fit(deliveries)
-	if tooLarge != nil {
+	n, bytes, ending := r.fit(deliveries)
+	if ending != nil {
 		r.abandon(deliveries[n])
 		deliveries = slices.Delete(deliveries, n, n+1)
 	}
@@ -102,7 +104,7 @@ func (r *receiver) push(deliveries []*api.Delivery) error {
 	}
 	defer r.heldBytes.Add(-bytes)
 	if n < len(deliveries) {
-		r.source.Release(deliveries[n:])
+		ending = cmp.Or(ending, r.source.Release(deliveries[n:]))
 	}
 	if deliveries = deliveries[:n]; n > 0 && r.link.Presettled {
 		deleted, err := r.source.Delete(deliveries)
@@ -122,12 +124,12 @@ func (r *receiver) push(deliveries []*api.Delivery) error {
 		copy(token[:], d.LockToken)
 		if !r.link.Send(dotNetOrder(token), r.link.Presettled, out.render(d, pushed)) {
 			if !r.link.Presettled {
-				r.source.Release(deliveries[i:])
+				ending = cmp.Or(ending, r.source.Release(deliveries[i:]))
 			}
 			break
 		}
 	}
-	return tooLarge
+	return ending
 }
 
 // fit says how many of some deliveries the client takes now, which may be fewer than when they were asked for.

@@ -35,7 +35,7 @@ func (m *messaging) ReceiveStream(stream api.Messaging_ReceiveStreamServer) erro
 		c.add(-int64(len(response.Deliveries)), -sent)
 		err := stream.Send(response)
 		if err != nil {
-			receiver.Release(response.Deliveries)
+			_ = receiver.Release(response.Deliveries) // the stream ends either way
 		}
 		return err
 	}

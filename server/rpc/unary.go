@@ -83,7 +83,7 @@ func (m *messaging) ReceiveDeferred(call context.Context, r *api.ReceiveDeferred
 // handOut readies locked messages for a caller who is still there.
 func handOut(call context.Context, receiver *broker.Receiver, response *api.ReceiveResponse, remove, encoded bool) (_ *api.ReceiveResponse, err error) {
 	if call.Err() != nil {
-		receiver.Release(response.Deliveries)
+		_ = receiver.Release(response.Deliveries) // the caller has no answer either way
 		return nil, api.AsError(context.Cause(call))
 	}
 	if remove {

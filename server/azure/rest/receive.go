@@ -47,7 +47,7 @@ func (c *call) receive(remove bool) error {
 		return err
 	}
 	if err := cmp.Or(context.Cause(held), c.grant.Revoked()); err != nil {
-		receiver.Release(response.Deliveries)
+		_ = receiver.Release(response.Deliveries) // it has no session
 		return err
 	}
 	status := http.StatusCreated
