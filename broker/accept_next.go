@@ -55,7 +55,7 @@ func (e *entity) releaseSessions(accepted []*api.AcceptedSession) {
 	for i, s := range accepted {
 		locks[i] = &api.Delivery{LockToken: s.Session.Token}
 	}
-	e.settleAll(locks, api.Action_ACTION_RELEASE) // or they expire
+	_ = e.unlock(nil, locks...) // or they expire
 }
 
 // An accepter takes all that it can from one fragment before it turns to the next,

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/broker/hostpb"
@@ -42,11 +41,7 @@ func (e *entity) choose(kind fragment.Kind, from *api.FragmentChoice) (*choice, 
 	if c.owns() { // so that its first draw shows its epoch
 		e.hubs[kind].announce(from.Fragments[0])
 	}
-	// If all of them are down, "no messages" would mislead.
-	if chosen := c.fragments.Below(e.fragments()); len(chosen) > 0 && !slices.ContainsFunc(chosen, e.up) {
-		return c, api.OrNil(e.checkUp(chosen[0]))
-	}
-	return c, nil
+	return c, api.OrNil(e.outage(c))
 }
 
 func (e *entity) checkFragments(indexes ...uint32) error {

@@ -94,18 +94,10 @@ func (e *entity) awaitNews(ctx context.Context, kind fragment.Kind, from *choice
 // checkInTouch fails if the chosen fragments are all down for this node, and another node may reach one.
 // Each change of a store's standing announces its fragments, so no receiver sleeps through this.
 func (e *entity) checkInTouch(from *choice) error {
-	var isolated *api.Error
-	for index := range e.fragments() {
-		if !from.has(index) {
-			continue
-		}
-		if fault := e.checkUp(index); fault == nil {
-			return nil
-		} else if fault.NodeIsolated {
-			isolated = fault
-		}
+	if fault := e.outage(from); fault.GetNodeIsolated() {
+		return fault
 	}
-	return api.OrNil(isolated)
+	return nil
 }
 
 // gather draws from the fragments that may have something, in rotation, until the

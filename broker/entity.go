@@ -124,13 +124,27 @@ func (e *entity) opening() bool {
 }
 
 // checkReachable fails if every fragment is down, when "no messages" would mislead.
-func (e *entity) checkReachable() error {
+func (e *entity) checkReachable() error { return api.OrNil(e.outage(nil)) }
+
+// outage says why, if the chosen fragments are all down. It prefers to tell of one that another node may reach.
+func (e *entity) outage(from *choice) *api.Error {
+	var blamed uint32
+	var fault *api.Error
 	for index := range e.fragments() {
-		if e.up(index) {
+		if !from.has(index) {
+			continue
+		}
+		switch standing := e.slot(index).Standing(); {
+		case standing.Expected():
 			return nil
+		case fault == nil || standing.Fault.NodeIsolated && !fault.NodeIsolated:
+			blamed, fault = index, standing.Fault
 		}
 	}
-	return api.OrNil(e.checkUp(0))
+	if fault == nil {
+		return nil
+	}
+	return e.blame(blamed, fault)
 }
 
 func (b *Broker) entity(name string) (*entity, error) {
@@ -178,13 +192,19 @@ func notFound(kind api.Kind, name string) error {
 	return api.ErrNotFound.Withf("%s %q does not exist", kind.Noun(), name)
 }
 
-// entityToWake is nil if the catalog here has yet to tell of it. The stores then announce again at its next change.
+// entityToWake is nil if the catalog here has yet to tell of it, or of the fragment. The stores then announce again at its next change.
 func (b *Broker) entityToWake(id fragment.ID, consumer uint64) *entity {
-	if e := b.entityByID(cmp.Or(consumer, id.Entity)); e != nil {
+	known := func() *entity {
+		if e := b.entityByID(cmp.Or(consumer, id.Entity)); e != nil && id.Index < e.root().fragments() {
+			return e
+		}
+		return nil
+	}
+	if e := known(); e != nil {
 		return e
 	}
 	b.unheeded.Store(true)
-	return b.entityByID(cmp.Or(consumer, id.Entity)) // that change may have come meanwhile
+	return known() // that change may have come meanwhile
 }
 
 func (b *Broker) announce(id fragment.ID, list fragment.List) {

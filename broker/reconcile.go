@@ -137,14 +137,8 @@ func (b *Broker) spread(definitions ...*catalogpb.Entity) {
 		}
 	}
 	spreading.Wait()
-	known := b.widthsOf(definitions)
 	publish(false)
 	// A store's log may have brought this node their messages before the catalog's told of them.
-	for e, width := range known {
-		for index := width; index < e.fragments(); index++ {
-			e.wakeFragment(index)
-		}
-	}
 	if b.unheeded.Swap(false) {
 		for _, slot := range b.slots() {
 			if leader := slot.leader.Load(); leader != nil {
@@ -159,17 +153,6 @@ func (b *Broker) spread(definitions ...*catalogpb.Entity) {
 func (b *Broker) resumeWork(leader *fragment.Leader) {
 	leader.AnnounceAll()
 	leader.Redriving(b.resumeRedrive)
-}
-
-// widthsOf gives the fragments that requests see, of those queues and topics that definitions add some to.
-func (b *Broker) widthsOf(definitions []*catalogpb.Entity) map[*entity]uint32 {
-	widths := map[*entity]uint32{}
-	for _, definition := range definitions {
-		if e := b.entityByID(definition.Id); e != nil && e.topic == nil && int(e.fragments()) < len(definition.Stores) {
-			widths[e] = e.fragments()
-		}
-	}
-	return widths
 }
 
 func fragmentsOn(slot *storeSlot, definitions []*catalogpb.Entity) (fragments []fragment.Placement) {
