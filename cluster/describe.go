@@ -3,8 +3,10 @@ package cluster
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/catalog/catalogpb"
 	pb "github.com/busd/busd/cluster/clusterpb"
 	"github.com/busd/busd/store"
 )
@@ -18,7 +20,7 @@ func (c *Cluster) Describe() *api.Cluster {
 		d.Stores = append(d.Stores, c.Group(uint32(id)).describe(s))
 	}
 	leads, load := s.leads(), s.load()
-	for _, node := range s.layout.GetNodes() {
+	for _, node := range s.nodesByName() {
 		n := &api.Node{
 			Name: node.Name, Zone: node.Zone, Regions: node.Regions, Address: node.Address, PeerAddress: node.PeerAddress, State: node.State,
 			Reachable: s.reports[node.Id] != nil, Leaders: uint32(leads[node.Id]), Replicas: uint32(load[node.Id]),
@@ -31,6 +33,11 @@ func (c *Cluster) Describe() *api.Cluster {
 		d.Nodes = append(d.Nodes, n)
 	}
 	return d
+}
+
+// nodesByName is for listings, since the layout has them in the order in which they happened to join.
+func (s survey) nodesByName() []*catalogpb.Node {
+	return slices.SortedFunc(slices.Values(s.layout.GetNodes()), func(a, b *catalogpb.Node) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // Describe says how one group stands.
@@ -61,7 +68,7 @@ func (g *Group) describe(s survey) *api.Store {
 	}
 
 	voters := s.voters(g.id)
-	for _, node := range s.layout.GetNodes() {
+	for _, node := range s.nodesByName() {
 		r, voter := s.replica(node.Id, g.id), slices.ContainsFunc(voters, func(v string) bool { return nodeOf(v) == node.Id })
 		if r == nil && !voter && s.roleOf(node.Id, g.id) == store.Outsider {
 			continue
