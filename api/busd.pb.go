@@ -355,9 +355,9 @@ func (Status) EnumDescriptor() ([]byte, []int) {
 type RedriveState int32
 
 const (
-	RedriveState_REDRIVE_STATE_RUNNING   RedriveState = 0
-	RedriveState_REDRIVE_STATE_DONE      RedriveState = 1
-	RedriveState_REDRIVE_STATE_CANCELLED RedriveState = 2
+	RedriveState_REDRIVE_STATE_RUNNING  RedriveState = 0
+	RedriveState_REDRIVE_STATE_DONE     RedriveState = 1
+	RedriveState_REDRIVE_STATE_CANCELED RedriveState = 2
 )
 
 // Enum value maps for RedriveState.
@@ -365,12 +365,12 @@ var (
 	RedriveState_name = map[int32]string{
 		0: "REDRIVE_STATE_RUNNING",
 		1: "REDRIVE_STATE_DONE",
-		2: "REDRIVE_STATE_CANCELLED",
+		2: "REDRIVE_STATE_CANCELED",
 	}
 	RedriveState_value = map[string]int32{
-		"REDRIVE_STATE_RUNNING":   0,
-		"REDRIVE_STATE_DONE":      1,
-		"REDRIVE_STATE_CANCELLED": 2,
+		"REDRIVE_STATE_RUNNING":  0,
+		"REDRIVE_STATE_DONE":     1,
+		"REDRIVE_STATE_CANCELED": 2,
 	}
 )
 
@@ -760,7 +760,7 @@ const (
 	// It serves on its new store, and the old one is removing its copy.
 	Move_STAGE_CLEARING Move_Stage = 3
 	// It stays, and the other store is removing its copy.
-	Move_STAGE_CANCELLING Move_Stage = 4
+	Move_STAGE_CANCELING Move_Stage = 4
 	// It was on that store already.
 	Move_STAGE_DONE Move_Stage = 5
 )
@@ -772,16 +772,16 @@ var (
 		1: "STAGE_COPYING",
 		2: "STAGE_SWITCHING",
 		3: "STAGE_CLEARING",
-		4: "STAGE_CANCELLING",
+		4: "STAGE_CANCELING",
 		5: "STAGE_DONE",
 	}
 	Move_Stage_value = map[string]int32{
-		"STAGE_WAITING":    0,
-		"STAGE_COPYING":    1,
-		"STAGE_SWITCHING":  2,
-		"STAGE_CLEARING":   3,
-		"STAGE_CANCELLING": 4,
-		"STAGE_DONE":       5,
+		"STAGE_WAITING":   0,
+		"STAGE_COPYING":   1,
+		"STAGE_SWITCHING": 2,
+		"STAGE_CLEARING":  3,
+		"STAGE_CANCELING": 4,
+		"STAGE_DONE":      5,
 	}
 )
 
@@ -1739,8 +1739,9 @@ type ReceiveRequest struct {
 	// Receive-and-delete: the messages are removed before the response is sent,
 	// and are lost if it is.
 	Delete bool `protobuf:"varint,5,opt,name=delete,proto3" json:"delete,omitempty"`
-	// Needed on an entity with sessions. If the response is lost, close the session:
-	// its messages are locked, and the next receive would pass them.
+	// Needed on an entity with sessions. If the response is lost, or is an error with
+	// outcome_unknown, close the session: its messages may be locked, and the next
+	// receive would pass them.
 	SessionToken []byte `protobuf:"bytes,6,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
 	// The caller works on the session's messages one at a time. If it dies, only
 	// the oldest that it holds counts a delivery.
@@ -12699,7 +12700,7 @@ const file_api_busd_proto_rawDesc = "" +
 	"\x16RebalanceStoresRequest\x12\x17\n" +
 	"\adry_run\x18\x01 \x01(\bR\x06dryRun\",\n" +
 	"\x05Moves\x12#\n" +
-	"\x05moves\x18\x01 \x03(\v2\r.busd.v1.MoveR\x05moves\"\x83\x03\n" +
+	"\x05moves\x18\x01 \x03(\v2\r.busd.v1.MoveR\x05moves\"\x82\x03\n" +
 	"\x04Move\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x1a\n" +
 	"\bfragment\x18\x02 \x01(\rR\bfragment\x12\x12\n" +
@@ -12710,13 +12711,13 @@ const file_api_busd_proto_rawDesc = "" +
 	"\vtotal_bytes\x18\a \x01(\x04R\n" +
 	"totalBytes\x12\x1a\n" +
 	"\bobstacle\x18\b \x01(\tR\bobstacle\x12\x1a\n" +
-	"\bpartners\x18\t \x03(\tR\bpartners\"|\n" +
+	"\bpartners\x18\t \x03(\tR\bpartners\"{\n" +
 	"\x05Stage\x12\x11\n" +
 	"\rSTAGE_WAITING\x10\x00\x12\x11\n" +
 	"\rSTAGE_COPYING\x10\x01\x12\x13\n" +
 	"\x0fSTAGE_SWITCHING\x10\x02\x12\x12\n" +
-	"\x0eSTAGE_CLEARING\x10\x03\x12\x14\n" +
-	"\x10STAGE_CANCELLING\x10\x04\x12\x0e\n" +
+	"\x0eSTAGE_CLEARING\x10\x03\x12\x13\n" +
+	"\x0fSTAGE_CANCELING\x10\x04\x12\x0e\n" +
 	"\n" +
 	"STAGE_DONE\x10\x05\"\x13\n" +
 	"\x11GetClusterRequest\"\xe0\x01\n" +
@@ -12778,11 +12779,11 @@ const file_api_busd_proto_rawDesc = "" +
 	"\rSTATUS_ACTIVE\x10\x00\x12\x13\n" +
 	"\x0fSTATUS_DISABLED\x10\x01\x12\x18\n" +
 	"\x14STATUS_SEND_DISABLED\x10\x02\x12\x1b\n" +
-	"\x17STATUS_RECEIVE_DISABLED\x10\x03*^\n" +
+	"\x17STATUS_RECEIVE_DISABLED\x10\x03*]\n" +
 	"\fRedriveState\x12\x19\n" +
 	"\x15REDRIVE_STATE_RUNNING\x10\x00\x12\x16\n" +
-	"\x12REDRIVE_STATE_DONE\x10\x01\x12\x1b\n" +
-	"\x17REDRIVE_STATE_CANCELLED\x10\x02*q\n" +
+	"\x12REDRIVE_STATE_DONE\x10\x01\x12\x1a\n" +
+	"\x16REDRIVE_STATE_CANCELED\x10\x02*q\n" +
 	"\x03Fix\x12\x13\n" +
 	"\x0fFIX_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +

@@ -33,7 +33,7 @@ func callHost[Request, Response any](
 	return remote(pb.NewHostClient(route.Conn), ctx, request)
 }
 
-// askGroup is never cancelled by its caller, since an answer that was dropped could leave locks behind.
+// askGroup is never canceled by its caller, since an answer that was dropped could leave locks behind.
 func askGroup[Request, Response any](
 	b *Broker, g *cluster.Group, repeat cluster.Repetition, request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],
 ) (response *Response, _ *api.Error) {
@@ -60,7 +60,7 @@ func ask[Request, Response any](
 	return nil, err
 }
 
-// askWithin is [ask] for a call that leaves no locks behind, and so can be cancelled.
+// askWithin is [ask] for a call that leaves no locks behind, and so can be canceled.
 func askWithin[Request, Response any](
 	ctx context.Context, e *entity, index uint32, repeat cluster.Repetition,
 	request *Request, local localCall[Request, Response], remote remoteCall[Request, Response],

@@ -35,7 +35,7 @@ func (h host) MoveFragment(_ context.Context, request *api.MoveFragmentRequest) 
 		partners := h.partners(definition)
 		defer func() { described.Partners = namesOf(partners) }()
 		switch described = describeRelocation(r); {
-		case move != nil && move.To == r.To && !cancelled(definition, move):
+		case move != nil && move.To == r.To && !canceled(definition, move):
 			described = h.describeMove(definition, move)
 		case move == nil && from == r.To:
 			described.Stage = api.Move_STAGE_DONE
@@ -164,7 +164,7 @@ func (h host) CancelMove(_ context.Context, request *api.CancelMoveRequest) (des
 	return described, err
 }
 
-func cancelled(definition *catalogpb.Entity, move *catalogpb.Move) bool {
+func canceled(definition *catalogpb.Entity, move *catalogpb.Move) bool {
 	return move.Stage == catalogpb.Move_STAGE_CLEARING && definition.Stores[move.Fragment] == move.From
 }
 
@@ -209,8 +209,8 @@ func (b *Broker) describeMove(definition *catalogpb.Entity, move *catalogpb.Move
 	}
 	described.Entity, described.Fragment, described.From, described.To = definition.Name, move.Fragment, move.From, move.To
 	switch {
-	case cancelled(definition, move):
-		described.Stage = api.Move_STAGE_CANCELLING
+	case canceled(definition, move):
+		described.Stage = api.Move_STAGE_CANCELING
 	case move.Stage == catalogpb.Move_STAGE_CLEARING:
 		described.Stage = api.Move_STAGE_CLEARING
 	case move.Stage != catalogpb.Move_STAGE_COPYING:

@@ -99,7 +99,7 @@ func (m *mover) advance(ctx context.Context, v *version, move *catalogpb.Move) e
 	}
 	err := m.copy(ctx)
 	if errors.Is(err, api.ErrDiskFull) { // to wait would keep it full for its own fragments
-		m.opts.Logger.Warn("cancelling a move, since its target's disk is nearly full", "entity", v.Name, "fragment", m.index, "store", m.to)
+		m.opts.Logger.Warn("canceling a move, since its target's disk is nearly full", "entity", v.Name, "fragment", m.index, "store", m.to)
 		return m.record(ctx, catalogpb.Move_STAGE_COPYING, func(_ *catalogpb.Entity, move *catalogpb.Move) {
 			move.Stage = catalogpb.Move_STAGE_CLEARING
 		})
@@ -145,7 +145,7 @@ func (m *mover) confirmArrival(ctx context.Context, move *catalogpb.Move) error 
 
 func (m *mover) confirmCleared(ctx context.Context, definition *catalogpb.Entity, move *catalogpb.Move) error {
 	leftover := m.from
-	if cancelled(definition, move) {
+	if canceled(definition, move) {
 		leftover = m.to
 		if err := m.recallPartners(ctx); err != nil {
 			return err

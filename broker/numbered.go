@@ -132,9 +132,9 @@ func (b *Broker) CancelScheduled(name string, sequences []uint64) ([]*api.Failur
 			positions[index] = append(positions[index], i)
 		}
 	}
-	var cancelling sync.WaitGroup
+	var canceling sync.WaitGroup
 	for index, positions := range positions {
-		cancelling.Go(func() {
+		canceling.Go(func() {
 			counters := make([]uint64, len(positions))
 			for i, position := range positions {
 				counters[i] = api.CounterOf(sequences[position])
@@ -143,7 +143,7 @@ func (b *Broker) CancelScheduled(name string, sequences []uint64) ([]*api.Failur
 			spreadErrors(errs, positions, err, response.GetFailures())
 		})
 	}
-	cancelling.Wait()
+	canceling.Wait()
 	return failuresOf(errs), nil
 }
 

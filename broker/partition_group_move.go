@@ -9,7 +9,7 @@ import (
 )
 
 // A group's moves begin together, and each then goes at its own pace. One that
-// is cancelled does not end until the others are staying, or on their way back.
+// is canceled does not end until the others are staying, or on their way back.
 
 // withPartners adds those of a group's members whose fragment must go along.
 func withPartners(r catalog.Relocation, partners []*catalogpb.Entity) []catalog.Relocation {
@@ -41,7 +41,7 @@ func (b *Broker) planBalance(stores []uint32) (plan []catalog.Relocation) {
 	return plan
 }
 
-// recallPartners is for a move that is cancelled, and fails until the rest of its group will end up where it stays.
+// recallPartners is for a move that is canceled, and fails until the rest of its group will end up where it stays.
 func (m *mover) recallPartners(ctx context.Context) error {
 	if m.moving.settings().GetPartitionGroup() == "" {
 		return nil
@@ -63,9 +63,9 @@ func (m *mover) recall(astray catalog.Relocation) (err error) {
 	switch move := partner.MoveOf(m.index); {
 	case move == nil:
 		err = m.beginMoves(astray)
-	case cancelled(partner, move) && partner.Id < m.moveJob.entity:
+	case canceled(partner, move) && partner.Id < m.moveJob.entity:
 		return nil // each would wait for the other, so the older member has its way
-	case !cancelled(partner, move) && partner.Stores[m.index] == move.From:
+	case !canceled(partner, move) && partner.Stores[m.index] == move.From:
 		move.Stage = catalogpb.Move_STAGE_CLEARING
 		err = m.put(partner)
 	}

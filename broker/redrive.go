@@ -192,22 +192,22 @@ func (e *entity) redrive(ctx context.Context) (*api.Redrive, *api.Error) {
 	sum.UnavailableFragments = slices.DeleteFunc(down, func(index uint32) bool {
 		return index >= latest.Fragments || slices.Contains(sum.SkippedFragments, index)
 	})
-	var running, cancelled bool
+	var running, canceled bool
 	for _, part := range parts {
 		task := part.Task
-		// An earlier redrive goes on in a fragment that was down when that was cancelled.
+		// An earlier redrive goes on in a fragment that was down when that was canceled.
 		running, sum.Waiting = running || task.State == api.RedriveState_REDRIVE_STATE_RUNNING, cmp.Or(sum.Waiting, task.Waiting)
 		if task.Id == sum.Id {
-			cancelled = cancelled || task.State == api.RedriveState_REDRIVE_STATE_CANCELLED
+			canceled = canceled || task.State == api.RedriveState_REDRIVE_STATE_CANCELED
 			sum.Moved, sum.EndedUnixMicros = sum.Moved+task.Moved, max(sum.EndedUnixMicros, task.EndedUnixMicros)
 			sum.Refused, sum.StartedUnixMicros = sum.Refused+task.Refused, min(sum.StartedUnixMicros, task.StartedUnixMicros)
 		}
 	}
 	switch {
-	case running || !cancelled && len(sum.UnavailableFragments) > 0:
+	case running || !canceled && len(sum.UnavailableFragments) > 0:
 		sum.State, sum.EndedUnixMicros = api.RedriveState_REDRIVE_STATE_RUNNING, 0
-	case cancelled:
-		sum.State = api.RedriveState_REDRIVE_STATE_CANCELLED
+	case canceled:
+		sum.State = api.RedriveState_REDRIVE_STATE_CANCELED
 	}
 	return sum, nil
 }
@@ -224,7 +224,7 @@ func (h host) GetRedrive(_ context.Context, place *pb.Place) (*fragmentpb.Redriv
 // redriving stands for a kind of list, in the name of the pump that carries out a redrive.
 const redriving fragment.Kind = math.MaxUint64
 
-// maxRedrivePause is how long a slow redrive that was cancelled can hold up the next.
+// maxRedrivePause is how long a slow redrive that was canceled can hold up the next.
 const maxRedrivePause = 200 * time.Millisecond
 
 func (b *Broker) resumeRedrive(id fragment.ID, consumer uint64) {
@@ -253,7 +253,7 @@ func (p pump) redrive(leader *fragment.Leader) bool {
 // turnRecheck is how often a part asks after the others.
 const turnRecheck = 50 * time.Millisecond
 
-// awaitsTurn reports whether a part must still wait for another, whose cancelling it follows.
+// awaitsTurn reports whether a part must still wait for another, whose canceling it follows.
 // Turns go by generation of routing, and then by fragment.
 func (p pump) awaitsTurn(leader *fragment.Leader, own *fragmentpb.Redrive) bool {
 	e := p.source
@@ -262,8 +262,8 @@ func (p pump) awaitsTurn(leader *fragment.Leader, own *fragmentpb.Redrive) bool 
 		index := own.Turns[(at+len(own.Turns)-back)%len(own.Turns)]
 		other, _ := ask(e, index, cluster.Repeatable, e.at(index), host.GetRedrive, pb.HostClient.GetRedrive) // or it is asked again
 		task := other.GetTask()
-		if task.GetId() > own.Task.Id || task.GetId() == own.Task.Id && task.State == api.RedriveState_REDRIVE_STATE_CANCELLED {
-			own.Task.State = api.RedriveState_REDRIVE_STATE_CANCELLED
+		if task.GetId() > own.Task.Id || task.GetId() == own.Task.Id && task.State == api.RedriveState_REDRIVE_STATE_CANCELED {
+			own.Task.State = api.RedriveState_REDRIVE_STATE_CANCELED
 			_ = leader.SetRedrive(e.id(p.index), p.list.Consumer, own) // or the next leader does
 			return true
 		}

@@ -73,7 +73,7 @@ func TestRedriveGoesToOneSubscriptionOrAnotherEntity(t *testing.T) {
 	})
 }
 
-func TestRedriveLastsThroughARestartAndCanBeCancelled(t *testing.T) {
+func TestRedriveLastsThroughARestartAndCanBeCanceled(t *testing.T) {
 	inEachShape(t, func(t *testing.T, n *node) {
 		n.addQueue("q", nil)
 		_, err := n.GetRedrive(t.Context(), "q")
@@ -92,7 +92,7 @@ func TestRedriveLastsThroughARestartAndCanBeCancelled(t *testing.T) {
 		n.awaitRedrive("q", redriveRunning, 2*step)
 		task, err := n.CancelRedrive(t.Context(), "q")
 		require.NoError(t, err)
-		require.Equal(t, api.RedriveState_REDRIVE_STATE_CANCELLED, task.State)
+		require.Equal(t, api.RedriveState_REDRIVE_STATE_CANCELED, task.State)
 		n.awaitCounts("q", &api.Counts{Active: 2 * step, DeadLetter: 16 - 2*step})
 
 		n.startRedrive(&api.StartRedriveRequest{Entity: "q", Subqueue: deadLetters})

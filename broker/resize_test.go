@@ -153,7 +153,7 @@ func TestSessionMovesWithItsStateOnceItIsDrained(t *testing.T) {
 			require.NoError(t, err)
 			deferred, err := r.ReceiveDeferred([]uint64{taken[0].Sequence})
 			require.Equal(t, found, err == nil, "%v", err)
-			r.Release(deferred.GetDeliveries())
+			require.NoError(t, r.Release(deferred.GetDeliveries()))
 		}
 	})
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/busd/busd/api"
 )
 
-// An accept that is cancelled with its answer in transit leaves a session locked
+// An accept that is canceled with its answer in transit leaves a session locked
 // until it expires, which counts as a delivery. So each call waits only briefly,
 // and is cut short only if the broker has not answered within acceptGrace.
 const (

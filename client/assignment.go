@@ -107,7 +107,7 @@ func (l *lease) call(ctx context.Context, release bool) (epoch uint64, _ *Error)
 func (l *lease) acquire(ctx context.Context) bool {
 	rand.Read(l.id[:])
 	for failing := false; ctx.Err() == nil; {
-		// It is not cancelled, or it might overtake the release that follows.
+		// It is not canceled, or it might overtake the release that follows.
 		epoch, err := l.call(context.WithoutCancel(ctx), false)
 		switch {
 		case epoch != 0:

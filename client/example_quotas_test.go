@@ -15,7 +15,7 @@ func Example_status() {
 	defer stop()
 	_, err := c.Sender("orders").Send(ctx, &client.Message{ID: "early"})
 	check(err)
-	_, err = c.Queues().Update(ctx, "orders", client.Status(client.SendDisabled))
+	_, err = c.Queues().Update(ctx, "orders", client.Status(client.StatusSendDisabled))
 	check(err)
 
 	_, err = c.Sender("orders").Send(ctx, &client.Message{ID: "late"})

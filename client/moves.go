@@ -96,7 +96,7 @@ func (m Moves) checkArrived(ctx context.Context, moves []*Move) error {
 			return err
 		}
 		if int(move.Fragment) >= len(entity.Fragments) || entity.Fragments[move.Fragment].Store != move.To {
-			return ErrCanceled.Withf("fragment %d of %q is not on store %d: its move was cancelled, or that store's disk is nearly full", move.Fragment, move.Entity, move.To)
+			return ErrCanceled.Withf("fragment %d of %q is not on store %d: its move was canceled, or that store's disk is nearly full", move.Fragment, move.Entity, move.To)
 		}
 	}
 	return nil

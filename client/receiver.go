@@ -79,7 +79,7 @@ func (r *Receiver) Receive(ctx context.Context, limit int) ([]*Received, error) 
 	}
 }
 
-// fetchGrace is how long closing lets a Fetch go on, since one that is cancelled
+// fetchGrace is how long closing lets a Fetch go on, since one that is canceled
 // with its answer in transit leaves those messages locked.
 const fetchGrace = 250 * time.Millisecond
 

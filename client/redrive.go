@@ -14,9 +14,9 @@ type Redrive = api.Redrive
 
 // The states of a redrive.
 const (
-	RedriveRunning   = api.RedriveState_REDRIVE_STATE_RUNNING
-	RedriveDone      = api.RedriveState_REDRIVE_STATE_DONE
-	RedriveCancelled = api.RedriveState_REDRIVE_STATE_CANCELLED
+	RedriveRunning  = api.RedriveState_REDRIVE_STATE_RUNNING
+	RedriveDone     = api.RedriveState_REDRIVE_STATE_DONE
+	RedriveCanceled = api.RedriveState_REDRIVE_STATE_CANCELED
 )
 
 // A RedrivePlan says which dead letters go where. The zero value puts them all back, at full speed.
@@ -56,7 +56,7 @@ func (c *Client) CancelRedrive(ctx context.Context, entity string) (*Redrive, er
 	return invoke(ctx, c, c.admin.CancelRedrive, &api.RedriveRequest{Entity: entity}, repeatable)
 }
 
-// AwaitRedrive follows a redrive until it is cancelled, or its messages have all arrived.
+// AwaitRedrive follows a redrive until it is canceled, or its messages have all arrived.
 // It tells progress, which may be nil, of each look. If ctx ends, the redrive goes on.
 func (c *Client) AwaitRedrive(ctx context.Context, task *Redrive, progress func(*Redrive)) (*Redrive, error) {
 	for began := time.Now(); task.State == RedriveRunning || task.State == RedriveDone && task.Waiting != ""; {

@@ -117,7 +117,7 @@ func (s *Sender) SendAsync(ctx context.Context, m *Message) *Pending {
 
 // CancelScheduled removes messages that are still waiting for their time, by the
 // sequence numbers of their sends. It tries them all, and returns the first error:
-// [ErrMessageNotFound] for one that has become active or was cancelled before.
+// [ErrMessageNotFound] for one that has become active or was canceled before.
 func (s *Sender) CancelScheduled(ctx context.Context, sequences ...uint64) error {
 	request := &api.CancelScheduledRequest{Entity: s.entity, Sequences: sequences}
 	response, err := invoke(ctx, s.client, s.client.messaging.CancelScheduled, request, onceOnly)

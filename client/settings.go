@@ -96,10 +96,10 @@ func ForwardDeadLettersTo(entity string) Setting {
 
 // The statuses of an entity.
 const (
-	Enabled         = api.Status_STATUS_ACTIVE
-	Disabled        = api.Status_STATUS_DISABLED
-	SendDisabled    = api.Status_STATUS_SEND_DISABLED
-	ReceiveDisabled = api.Status_STATUS_RECEIVE_DISABLED
+	StatusActive          = api.Status_STATUS_ACTIVE
+	StatusDisabled        = api.Status_STATUS_DISABLED
+	StatusSendDisabled    = api.Status_STATUS_SEND_DISABLED
+	StatusReceiveDisabled = api.Status_STATUS_RECEIVE_DISABLED
 )
 
 // Status stops or resumes sending and receiving. Messages are kept.

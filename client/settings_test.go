@@ -31,14 +31,14 @@ func TestEverySettingReachesTheBroker(t *testing.T) {
 			[]client.Setting{
 				client.Fragments(3), client.LockDuration(2 * time.Second), client.MaxDeliveries(4), client.DedupWindow(5 * time.Minute),
 				client.MaxMessageSize(6 << 10), client.Sessions(), client.TimeToLive(7 * time.Hour), client.DeadLetterOnExpiry(true),
-				client.MaxSize(8 << 20), client.AutoDeleteOnIdle(9 * time.Hour), client.Status(client.SendDisabled), client.Metadata("ours"),
+				client.MaxSize(8 << 20), client.AutoDeleteOnIdle(9 * time.Hour), client.Status(client.StatusSendDisabled), client.Metadata("ours"),
 				client.RetryDelay(10 * time.Second), client.RetryBackoff(1.5, 11*time.Minute, 0.25),
 			},
 			&api.Settings{
 				Fragments: new(uint32(3)), LockDuration: durationpb.New(2 * time.Second), MaxDeliveries: new(uint32(4)),
 				DedupWindow: durationpb.New(5 * time.Minute), MaxMessageBytes: new(uint32(6 << 10)), Sessions: new(true),
 				TimeToLive: durationpb.New(7 * time.Hour), DeadLetterOnExpiry: new(true), MaxSizeBytes: new(uint64(8 << 20)),
-				AutoDeleteOnIdle: durationpb.New(9 * time.Hour), Status: new(client.SendDisabled), Metadata: new("ours"),
+				AutoDeleteOnIdle: durationpb.New(9 * time.Hour), Status: new(client.StatusSendDisabled), Metadata: new("ours"),
 				RetryDelay: durationpb.New(10 * time.Second), RetryFactor: new(1.5), RetryMaxDelay: durationpb.New(11 * time.Minute), RetryJitter: new(0.25),
 			},
 		},

@@ -102,7 +102,7 @@ func (s *source) settle(ctx context.Context, outcome Outcome, messages []*Receiv
 }
 
 // handOut completes messages first, if the receiver deletes. That is not
-// cancelled: the caller must get every message that may be gone.
+// canceled: the caller must get every message that may be gone.
 func (s *source) handOut(messages []*Received) ([]*Received, *Error) {
 	if s.assignment != nil && s.assignment.Lost() {
 		return nil, s.assignment.lostError() // closing releases them

@@ -33,7 +33,7 @@ func (a *applier) setRedrive(cmd *pb.SetRedrive) {
 	a.Get(key, r)
 	switch next := cmd.Redrive; {
 	case running(r) && (next == nil || next.Task.Id == r.Task.Id && !running(next)):
-		r.Task.State, r.Task.EndedUnixMicros = api.RedriveState_REDRIVE_STATE_CANCELLED, a.Time
+		r.Task.State, r.Task.EndedUnixMicros = api.RedriveState_REDRIVE_STATE_CANCELED, a.Time
 		a.Put(key, r)
 	case !running(next) || next.Task.Id == r.Task.GetId():
 	case running(r) || next.Task.Id < r.Task.GetId():
@@ -44,7 +44,7 @@ func (a *applier) setRedrive(cmd *pb.SetRedrive) {
 	}
 }
 
-// redriveStep moves dead letters, unless their redrive has been cancelled meanwhile.
+// redriveStep moves dead letters, unless their redrive has been canceled meanwhile.
 func (a *applier) redriveStep(cmd *pb.Revive) {
 	key, r := a.id.redriveKey(cmd.Messages.List.Consumer), &pb.Redrive{}
 	if a.Get(key, r); !running(r) || r.Task.Id != cmd.Step.Id {

@@ -120,7 +120,7 @@ func (a *applier) cancel(cmd *pb.Cancel) {
 		m, found := findMessage(a.Reader, a.id, list, counter)
 		if !found {
 			a.result.outcomes[i].Err = api.ErrMessageNotFound.Withf(
-				"no message %d is scheduled; it may have become active, or been cancelled", api.Sequence(a.id.Index, counter))
+				"no message %d is scheduled; it may have become active, or been canceled", api.Sequence(a.id.Index, counter))
 			continue
 		}
 		r := a.open(list, m.run)

@@ -55,7 +55,7 @@ func (l *Leader) purgeStep(matches *Matches, q *Query, dryRun bool) (purged int,
 }
 
 // cancelAll removes scheduled messages, and counts those that had not become active meanwhile.
-func (l *Leader) cancelAll(id ID, scheduled []message) (cancelled int, _ *api.Error) {
+func (l *Leader) cancelAll(id ID, scheduled []message) (canceled int, _ *api.Error) {
 	counters := make([]uint64, len(scheduled))
 	for i, m := range scheduled {
 		counters[i] = m.counter()

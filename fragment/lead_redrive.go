@@ -20,7 +20,7 @@ const (
 	redriveStepMessages = 4096
 	// redriveStepBytes bounds what applying a step reads, where it needs the messages' sessions.
 	redriveStepBytes = 8 << 20
-	// A redrive waits while its outbox has so many, so that cancelling it leaves the rest where they are.
+	// A redrive waits while its outbox has so many, so that canceling it leaves the rest where they are.
 	maxRedriveOutbox = 2 * redriveStepMessages
 	// redriveRecheck is how soon a redrive that is held up looks again.
 	redriveRecheck = 20 * time.Millisecond

@@ -13,7 +13,7 @@ import (
 	"github.com/busd/busd/store"
 )
 
-// One step of a search ends at any of these, so that it holds little memory, and can be cancelled.
+// One step of a search ends at any of these, so that it holds little memory, and can be canceled.
 const (
 	searchStepRuns = 1024
 	searchStepTime = 50 * time.Millisecond

@@ -32,7 +32,7 @@ type Store = store.Store[[]Result]
 // A Result is what one command did.
 type Result struct {
 	err *api.Error
-	// outcomes has one item for each message that was sent or cancelled.
+	// outcomes has one item for each message that was sent or canceled.
 	outcomes []Outcome
 	// undone is set for a transaction whose steps were not applied this time.
 	undone bool

@@ -14,7 +14,7 @@ type cancelCommand struct {
 }
 
 func (cancelCommand) Help() string {
-	return `It tries them all, and fails if one has become active or was cancelled before. Examples:
+	return `It tries them all, and fails if one has become active or was canceled before. Examples:
 
 	busctl cancel orders 562949953421313
 	busctl cancel orders $(busctl send orders 'remind me' --delay 1h --json | jq -r .sequence)`
@@ -24,11 +24,11 @@ func (cmd *cancelCommand) Run(ctx context.Context, c *client.Client, out *output
 	numbers := slices.Compact(slices.Sorted(slices.Values(numbersOf(cmd.Sequences))))
 	if err := c.Sender(cmd.Entity).CancelScheduled(ctx, numbers...); err != nil {
 		if len(numbers) > 1 {
-			return fmt.Errorf("not all were cancelled: %w", err)
+			return fmt.Errorf("not all were canceled: %w", err)
 		}
 		return err
 	}
 	return out.result(struct {
-		Cancelled int `json:"cancelled"`
-	}{len(numbers)}, linef("Cancelled %s.", plural(len(numbers), "scheduled message")))
+		Canceled int `json:"canceled"`
+	}{len(numbers)}, linef("Canceled %s.", plural(len(numbers), "scheduled message")))
 }

@@ -118,7 +118,7 @@ func reportRedrive(ctx context.Context, c *client.Client, out *output, task *cli
 	if len(task.SkippedFragments) > 0 {
 		out.notef("fragments that were down when it began keep their dead letters: %s", strings.Trim(fmt.Sprint(task.SkippedFragments), "[]"))
 	}
-	if follow && (task.State == client.RedriveCancelled || task.Refused > 0 || len(task.SkippedFragments) > 0) {
+	if follow && (task.State == client.RedriveCanceled || task.Refused > 0 || len(task.SkippedFragments) > 0) {
 		return errors.New("not all were moved")
 	}
 	return nil

@@ -145,7 +145,7 @@ func (im *importing) flush(ctx context.Context) error {
 	return err
 }
 
-// store is not cancelled, so that it can say what became of each line.
+// store is not canceled, so that it can say what became of each line.
 func (im *importing) store(ctx context.Context, batch []exported) error {
 	entity, store := im.entity.Name, im.storeMessages
 	if batch[0].subscription != "" {

@@ -84,7 +84,7 @@ func (in *intake) fetch(ctx context.Context, limit int, wait time.Duration) batc
 	return batch{in.locks.add(fetched), len(fetched) > 0, err}
 }
 
-// fetchAhead takes what is there while the last batch is printed. It is not cancelled, which could
+// fetchAhead takes what is there while the last batch is printed. It is not canceled, which could
 // leave messages locked. Nor does it read a session, which a failed fetch gives up with all that it holds.
 func (in *intake) fetchAhead(ctx context.Context, limit int) <-chan batch {
 	ahead := make(chan batch, 1)

@@ -48,7 +48,7 @@ func (f fragmentFlags) choice() []client.ReceiveOption {
 const (
 	// minGroupWait gives the other members time to hand fragments over.
 	minGroupWait = 3 * time.Second
-	// A fetch is never cancelled, which could leave messages locked, and so waits only briefly.
+	// A fetch is never canceled, which could leave messages locked, and so waits only briefly.
 	groupFetchWait = 250 * time.Millisecond
 )
 

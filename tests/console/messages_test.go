@@ -112,7 +112,7 @@ func TestResendChangesOnlyWhatWasEdited(t *testing.T) {
 	}
 }
 
-func TestRedriveMovesWhatWasConfirmedAndCanBeCancelled(t *testing.T) {
+func TestRedriveMovesWhatWasConfirmedAndCanBeCanceled(t *testing.T) {
 	r := start(t)
 	r.Queue("orders")
 	r.failOrders("Declined", orders(300)...)
@@ -132,6 +132,6 @@ func TestRedriveMovesWhatWasConfirmedAndCanBeCancelled(t *testing.T) {
 	r.Fill("Messages a second", "1")
 	r.Press("Redrive 301 messages")
 	r.Press("Cancel the redrive")
-	r.See("Cancelled")
+	r.See("Canceled")
 	assert.NotEmpty(t, r.Messages("orders", client.DeadLetters()))
 }

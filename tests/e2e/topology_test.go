@@ -202,7 +202,7 @@ func TestTopologyExportReproducesEverything(t *testing.T) {
 	require.NoError(t, err)
 	_, err = c.Queues().Create(t.Context(), "1e3", client.MaxSize(1<<60+1), client.MaxMessageSize(1025), client.Metadata("~"),
 		client.TimeToLive(49*time.Hour+time.Nanosecond), client.AutoDeleteOnIdle(time.Hour), client.DeadLetterOnExpiry(true),
-		client.RetryDelay(2*time.Hour), client.RetryBackoff(1.1, 3*time.Hour, 1.0/3), client.Status(client.ReceiveDisabled), client.ForwardTo("events"))
+		client.RetryDelay(2*time.Hour), client.RetryBackoff(1.1, 3*time.Hour, 1.0/3), client.Status(client.StatusReceiveDisabled), client.ForwardTo("events"))
 	require.NoError(t, err)
 
 	want := n.definitions()

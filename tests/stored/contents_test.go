@@ -92,7 +92,7 @@ func (r *rig) populate() {
 	r.queue("relay", client.ForwardTo("narrow"))
 	r.send("relay", named("forwarded", "in-outbox")...)
 	r.await("one is forwarded", func() bool { return r.get("narrow").Counts.Active == 1 && r.get("relay").Counts.Transfer == 1 })
-	r.queue("shut", client.Status(client.SendDisabled))
+	r.queue("shut", client.Status(client.StatusSendDisabled))
 	r.queue("astray", client.ForwardTo("shut"))
 	r.send("astray", named("refused")...)
 	r.await("one is refused", func() bool { return r.get("astray").Counts.TransferDeadLetter == 1 })

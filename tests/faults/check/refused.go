@@ -15,7 +15,7 @@ func refused(f *facts, report report) {
 			case !slices.ContainsFunc(m.sends, func(op history.Op) bool { return op.Outcome != history.Failed }):
 				report("%s was delivered, though no send of it can have taken effect: %s", m, m.sends)
 			case slices.ContainsFunc(m.cancels, f.surely):
-				report("%s was delivered, though it was cancelled: %s", m, m.cancels)
+				report("%s was delivered, though it was canceled: %s", m, m.cancels)
 			case d.Checksum != m.sends[0].Checksum:
 				report("%s was delivered with another body: %s", m, d)
 			}

@@ -1,4 +1,4 @@
-// Hooks that tie calls to a view. Whatever is under way is cancelled when the view goes.
+// Hooks that tie calls to a view. Whatever is under way is canceled when the view goes.
 import { call } from './api.js';
 import { useEffect, useLayoutEffect, useRef, useState } from './view.js';
 

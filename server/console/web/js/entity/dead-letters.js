@@ -69,7 +69,7 @@ export function DeadLetters({ entity, params: { list = 'DEAD_LETTER' }, onChange
     <${Empty} icon="check" tone="good" title="No dead letters">Messages that fail for good are kept here, grouped by reason.<//>`;
 
   return html`
-    ${redrive.data && html`<${RedriveProgress} redrive=${redrive.data} error=${redrive.error} onCancelled=${redrive.reload} />`}
+    ${redrive.data && html`<${RedriveProgress} redrive=${redrive.data} error=${redrive.error} onCanceled=${redrive.reload} />`}
     <${ScanProblems} scan=${scan} />
     <${Card} title="By reason" tools=${tools}>
       <${Table} label="Dead letters by reason" columns=${columns} rows=${groups} rowKey=${(group) => group.reason} empty=${empty} />

@@ -1,4 +1,4 @@
-// Beginning, following and cancelling a redrive.
+// Beginning, following and canceling a redrive.
 import { call } from '../api.js';
 import { useCaller } from '../caller.js';
 import { useAction, useScan } from '../calls.js';
@@ -43,13 +43,13 @@ export function RedriveDialog({ place, selection, ...ends }) {
     <//>`;
 }
 
-const TONES = { REDRIVE_STATE_RUNNING: 'accent', REDRIVE_STATE_DONE: 'good', REDRIVE_STATE_CANCELLED: 'plain' };
+const TONES = { REDRIVE_STATE_RUNNING: 'accent', REDRIVE_STATE_DONE: 'good', REDRIVE_STATE_CANCELED: 'plain' };
 
-export function RedriveProgress({ redrive, error, onCancelled }) {
+export function RedriveProgress({ redrive, error, onCanceled }) {
   const { request, state, moved, refused, total, waiting } = redrive;
   const manages = useCaller().can('manage');
   const running = state === 'REDRIVE_STATE_RUNNING';
-  const cancel = useAction(() => call('CancelRedrive', { entity: request.entity }).then(onCancelled));
+  const cancel = useAction(() => call('CancelRedrive', { entity: request.entity }).then(onCanceled));
   const tools = html`
     <span class="row">
       <span role="status"><${Badge} dot tone=${TONES[state]}>${words(state, 'REDRIVE_STATE')}<//></span>
