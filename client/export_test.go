@@ -1,5 +1,7 @@
 package client
 
+const FetchGrace = fetchGrace
+
 // GoStale has the receiver end its current or next stream, as it does when it should move to another node.
 func (r *Receiver) GoStale() {
 	r.mu.Lock()

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -176,7 +177,7 @@ func TestStalledSessionHoldsUpNoOther(t *testing.T) {
 }
 
 func TestDeadHolderCountsADeliveryOnlyForThePoisonMessage(t *testing.T) {
-	eachLayout(t, func(t *testing.T, r *rig) {
+	eachTimedLayout(t, func(t *testing.T, r *rig, clock *clockwork.FakeClock) {
 		const total, poison = 20, 4
 		r.fillSessions(total, "a")
 		for range 2 {
@@ -192,9 +193,10 @@ func TestDeadHolderCountsADeliveryOnlyForThePoisonMessage(t *testing.T) {
 				}
 				reached.Store(true)
 				return hang(ctx, m)
-			})
+			}, client.Concurrency(1)) // an idle worker's accept could get the session as it lapses
 			r.await("it has reached the poison", func() bool { return reached.Load() && len(r.stored()) == total-poison })
 			network.sever()
+			clock.Advance(2 * time.Minute)
 			r.await("its lock has run out", func() bool { return len(r.heldSessions()) == 0 && r.counts().Locked == 0 })
 			p.stop()
 			letGo()
@@ -209,7 +211,7 @@ func TestDeadHolderCountsADeliveryOnlyForThePoisonMessage(t *testing.T) {
 		r.awaitEmpty()
 		p.drain(t)
 		assert.Equal(t, numbered(total)[poison+1:], numbersIn("a", p.ids))
-	}, client.Sessions(), client.LockDuration(time.Second), client.MaxDeliveries(2))
+	}, client.Sessions(), client.MaxDeliveries(2))
 }
 
 func TestMessagesAreSettledOneByOneAfterARedeliveryOrWithoutPrefetch(t *testing.T) {

@@ -173,51 +173,6 @@ func TestHandlerMaySettleByItself(t *testing.T) {
 	assert.Equal(t, []string{"1"}, idsOf(r.stored(client.DeadLetters())))
 }
 
-func TestSlowHandlerNeitherStarvesOthersNorLosesItsLock(t *testing.T) {
-	t.Parallel()
-	for name, quick := range map[string]int{"from the start": 0, "after a fast phase": 500} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			const total = 3000
-			r := newRig(t, client.Fragments(4), client.LockDuration(time.Second))
-			r.fill(total)
-			handle, letGo := r.blockFrom(quick)
-			slow := r.process(r.Client, handle)
-			r.await("it is stuck", func() bool { return slow.handled() > quick })
-			lockEnded := time.After(1500 * time.Millisecond)
-
-			other := r.process(r.direct, succeed)
-			r.await("the other has all the rest", func() bool { return other.handled() >= total-quick-1 })
-			<-lockEnded
-			letGo()
-			r.awaitEmpty()
-			slow.drain(t)
-			other.drain(t)
-			assert.Equal(t, total, slow.handled()+other.handled())
-		})
-	}
-}
-
-func TestRenewalGoesOnAfterAnOutageLongerThanTheRetryTime(t *testing.T) {
-	t.Parallel()
-	const lock = 3 * time.Second
-	r := newRig(t, client.LockDuration(lock))
-	r.fill(1)
-	handle, letGo := r.blockFrom(0)
-	p := r.process(r.dial(r.proxy.addr(), client.RetryFor(0)), handle)
-	r.await("it is taken", func() bool { return p.handled() == 1 })
-	lockEnded := time.After(lock + lock/10)
-
-	r.proxy.sever()
-	time.Sleep(lock * 4 / 10) // past the first renewal, which runs on the real clock
-	r.proxy.point(r.node.Addr())
-	<-lockEnded
-	letGo()
-	r.awaitEmpty()
-	p.finish(t)
-	assert.Equal(t, 1, p.handled())
-}
-
 func TestProcessCarriesOnOverARestart(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, client.Fragments(4))

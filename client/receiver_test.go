@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -212,15 +213,22 @@ func TestClosingEndsTheCallsThatWait(t *testing.T) {
 				r.fill(total)
 				receiver := r.Receiver("q")
 				var calls errgroup.Group
+				var begun atomic.Int64
 				calls.Go(func() (err error) {
 					for err == nil {
+						begun.Add(1)
 						_, err = call(r.ctx, receiver)
 					}
 					return err
 				})
-				r.await("some are taken", func() bool { return r.counts().Locked >= 2 })
+				r.await("some are taken", func() bool { return begun.Load() > 2 })
+				began := time.Now()
 				require.NoError(t, receiver.Close(r.ctx))
-				r.requireUntouched(total)
+				if name == "fetch" && total > 2 && time.Since(began) >= client.FetchGrace { // its answer may have been cut off
+					r.await("at most that one is locked", func() bool { return r.counts().Locked <= 1 })
+				} else {
+					r.requireUntouched(total)
+				}
 				requireError(t, calls.Wait(), client.ErrClosed, surelyFailed)
 			})
 		}

@@ -196,7 +196,6 @@ func TestCallsGiveUpAfterTheRetryTime(t *testing.T) {
 }
 
 func TestReceiverRetriesAfreshAfterAnOutageThatNobodyWaitedOut(t *testing.T) {
-	t.Parallel()
 	const retryFor = 300 * time.Millisecond
 	r := newEmptyRig(t)
 	receiver := r.dial(r.proxy.addr(), client.RetryFor(retryFor)).Receiver("q")

@@ -20,8 +20,8 @@ import (
 	"github.com/busd/busd/server"
 )
 
-// patience is how long a test waits for something that must happen.
-const patience = 20 * time.Second
+// patience is how long a test waits for something that must happen. No default lock runs out in that time.
+const patience = 45 * time.Second
 
 // Most tests spend their time waiting for locks and timers, so more run at once than there are cores.
 func TestMain(m *testing.M) {

@@ -54,7 +54,7 @@ func TestEveryFieldAndPropertyComesBack(t *testing.T) {
 		assert.Equal(t, sent, got.Message)
 	}
 	assert.Equal(t, 1, received.DeliveryCount)
-	assert.WithinDuration(t, time.Now().Add(time.Minute), received.LockedUntil, patience)
+	assert.WithinDuration(t, time.Now().Add(time.Minute), received.LockedUntil, 20*time.Second)
 }
 
 func TestSendGivesAnIDAndReportsADuplicate(t *testing.T) {

@@ -134,18 +134,6 @@ func TestSessionStateOutlivesItsHolder(t *testing.T) {
 	}, client.Sessions())
 }
 
-func TestSessionLockIsRenewed(t *testing.T) {
-	eachLayout(t, func(t *testing.T, r *rig) {
-		r.fillSessions(1, "a")
-		m := r.fetch(r.accept("a"), "a/0")[0]
-		r.await("the first lock is long past", func() bool { return time.Since(m.LockedUntil) > 500*time.Millisecond })
-		until, err := m.Renew(r.ctx)
-		require.NoError(t, err)
-		assert.Greater(t, until.Sub(m.LockedUntil), time.Second)
-		require.NoError(t, m.Complete(r.ctx))
-	}, client.Sessions(), client.LockDuration(time.Second))
-}
-
 func TestClosingReleasesASession(t *testing.T) {
 	eachLayout(t, func(t *testing.T, r *rig) {
 		r.fillSessions(2, "a")

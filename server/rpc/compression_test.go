@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/internal/race"
 )
 
 func TestCompressedRequestExpandsOnlyToTheFrameLimit(t *testing.T) {
@@ -20,7 +21,7 @@ func TestCompressedRequestExpandsOnlyToTheFrameLimit(t *testing.T) {
 		return err
 	}
 	require.NoError(t, send(1<<20))
-	if !testing.Short() {
+	if !testing.Short() && !race.Enabled() { // the detector makes gzip many times slower
 		require.Equal(t, codes.ResourceExhausted, status.Code(send(api.MaxFrameBytes)))
 	}
 	require.EqualValues(t, 1, r.counts().Active)
