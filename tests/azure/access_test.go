@@ -62,12 +62,13 @@ func TestEachOperationNeedsItsRight(t *testing.T) {
 func TestLinksEndWithTheirCredential(t *testing.T) {
 	r := newRig(t, withRootKey)
 	r.queue("q")
-	token := sas.Sign("RootManageSharedAccessKey", r.config.RootKey, sas.Resource("q"), time.Now().Add(4*time.Second))
-	expiring := r.receiver(r.connect("Endpoint=sb://"+r.address+";SharedAccessSignature="+token+";UseDevelopmentEmulator=true", noRetries), "q")
 	revoked := r.receiver(r.withKey("", "listen", api.Right_RIGHT_LISTEN), "q")
 	r.send(r.sender(r.sdk(), "q"), "a", "b")
-	r.receiveOne(expiring)
 	r.receiveOne(revoked)
+	// It expires by the real clock, so all else is done first.
+	token := sas.Sign("RootManageSharedAccessKey", r.config.RootKey, sas.Resource("q"), time.Now().Add(10*time.Second))
+	expiring := r.receiver(r.connect("Endpoint=sb://"+r.address+";SharedAccessSignature="+token+";UseDevelopmentEmulator=true", noRetries), "q")
+	r.receiveOne(expiring)
 
 	r.ok(r.own.Keys("").Delete(r.ctx, "listen"))
 	_, err := revoked.ReceiveMessages(r.ctx, 1, nil)

@@ -23,8 +23,8 @@ import (
 
 // A member is a busd process in a cluster.
 type member struct {
-	grpc, azure, peer string
-	process           *exec.Cmd
+	grpc, http, azure, peer string
+	process                 *exec.Cmd
 }
 
 func (r *rig) listen() net.Listener {
@@ -33,11 +33,9 @@ func (r *rig) listen() net.Listener {
 	return l
 }
 
-func (r *rig) startCluster() (members [3]member) {
+// startCluster chooses every port first, or one member might be given another's.
+func (r *rig) startCluster(busd string) (members [3]member) {
 	dir := r.TempDir()
-	busd := filepath.Join(dir, "busd")
-	output, err := exec.Command("go", "build", "-C", "../..", "-o", busd, "./cmd/busd").CombinedOutput()
-	require.NoError(r, err, "%s", output)
 
 	var reserved []net.Listener
 	reserve := func() string {
@@ -46,7 +44,7 @@ func (r *rig) startCluster() (members [3]member) {
 	}
 	var founders []string
 	for i := range members {
-		members[i] = member{grpc: reserve(), azure: reserve(), peer: reserve()}
+		members[i] = member{grpc: reserve(), http: reserve(), azure: reserve(), peer: reserve()}
 		founders = append(founders, fmt.Sprintf("n%d=%s", i, members[i].peer))
 	}
 	for _, l := range reserved {
@@ -55,7 +53,7 @@ func (r *rig) startCluster() (members [3]member) {
 	for i := range members {
 		m, name := &members[i], fmt.Sprint("n", i)
 		m.process = exec.CommandContext(r.Context(), busd, "--data", filepath.Join(dir, name), "--node", name, "--stores", "3",
-			"--listen", m.grpc, "--http", "127.0.0.1:0", "--azure", m.azure, "--peer", m.peer,
+			"--listen", m.grpc, "--http", m.http, "--azure", m.azure, "--peer", m.peer,
 			"--cluster", strings.Join(founders, ","), "--cluster-secret", "the-secret-of-this-test-0123456789")
 		m.process.Env, m.process.Stderr = []string{}, r.Output()
 		r.ok(m.process.Start())
@@ -89,10 +87,14 @@ func balance(l net.Listener, members []member) {
 
 // The node that is killed may be the client's own, or only lead some of its messages.
 func TestAReceiverRidesOutTheLossOfANode(t *testing.T) {
+	busd := filepath.Join(t.TempDir(), "busd")
+	output, err := exec.Command("go", "build", "-C", "../..", "-ldflags=-w", "-o", busd, "./cmd/busd").CombinedOutput()
+	require.NoError(t, err, "%s", output)
+
 	for name, victim := range map[string]int{"its own": 0, "another": 1} {
 		t.Run(name, func(t *testing.T) {
 			r := &rig{T: t, fragments: 16}
-			members := r.startCluster()
+			members := r.startCluster(busd)
 			var cancel context.CancelFunc
 			r.ctx, cancel = context.WithTimeout(context.Background(), 90*time.Second)
 			t.Cleanup(cancel)

@@ -117,7 +117,7 @@ func TestABatchIsRefusedWhole(t *testing.T) {
 }
 
 func TestClientsRideOutARestart(t *testing.T) {
-	r := newRig(t)
+	r := newSerialRig(t)
 	r.queue("q")
 	c := r.connect(r.connectionString(), quickRetries)
 	sender, receiver := r.sender(c, "q"), r.receiver(c, "q")

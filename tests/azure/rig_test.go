@@ -32,6 +32,11 @@ type rig struct {
 
 func newRig(t *testing.T, adjust ...func(*server.Config)) *rig {
 	t.Parallel()
+	return newSerialRig(t, adjust...)
+}
+
+// newSerialRig runs beside no other, which might take its ports while it restarts.
+func newSerialRig(t *testing.T, adjust ...func(*server.Config)) *rig {
 	ctx, cancel := context.WithTimeout(context.Background(), 90*time.Second)
 	t.Cleanup(cancel)
 	r := &rig{T: t, ctx: ctx, clock: clockwork.NewFakeClockAt(time.Now()), fragments: 1}

@@ -3,6 +3,7 @@ package azure
 import (
 	"context"
 	"errors"
+	"time"
 
 	sb "github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	"github.com/Azure/go-amqp"
@@ -31,10 +32,11 @@ type source interface {
 	ReceiveMessages(context.Context, int, *sb.ReceiveMessagesOptions) ([]*sb.ReceivedMessage, error)
 }
 
+// receive waits for them all in one call. Between two, the SDK releases what arrives, which changes the order.
 func (r *rig) receive(from source, n int) (all []*sb.ReceivedMessage) {
 	r.Helper()
 	for len(all) < n {
-		all = append(all, must(from.ReceiveMessages(r.ctx, n-len(all), nil))(r)...)
+		all = append(all, must(from.ReceiveMessages(r.ctx, n-len(all), &sb.ReceiveMessagesOptions{TimeAfterFirstMessage: time.Minute}))(r)...)
 	}
 	return all
 }
