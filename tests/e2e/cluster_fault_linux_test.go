@@ -141,7 +141,7 @@ func TestNodeWithoutItsCatalogStandsAside(t *testing.T) {
 }
 
 func TestAbsentNodeCatchesUpByLogOrByCopy(t *testing.T) {
-	c := newCluster(t, "--stores", "1", "--catch-up-log", "4MiB").found(3)
+	c := newCluster(t, "--stores", "1", "--catch-up-log", "4MiB").patient().found(3)
 	first, away := c.members[0], c.members[2]
 	first.run("queue create q")
 	fill := func(lines int) {
@@ -201,6 +201,7 @@ func TestRollingRestartRedeliversNothing(t *testing.T) {
 	for _, m := range held {
 		require.NoError(t, m.Session().SetState(t.Context(), []byte("done")))
 		require.NoError(t, m.Complete(t.Context()))
+		require.NoError(t, m.Session().Close(t.Context()))
 	}
 	l.account()
 	assert.Zero(t, l.redelivered)

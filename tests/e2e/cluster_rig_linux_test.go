@@ -210,7 +210,7 @@ func (c *cluster) forward(listener net.Listener, to *member) {
 				return
 			}
 			defer far.Close()
-			pair := [2]*member{c.caller(near), to}
+			pair := sync.OnceValue(func() [2]*member { return [2]*member{c.caller(near), to} })
 			go func() {
 				defer near.Close()
 				_, _ = io.Copy(cuttable{near, c, pair}, far) // either end's closing ends both
@@ -223,16 +223,29 @@ func (c *cluster) forward(listener net.Listener, to *member) {
 type cuttable struct {
 	io.Writer
 	cluster *cluster
-	pair    [2]*member
+	// pair is costly to find, and is needed only once something is cut.
+	pair func() [2]*member
 }
 
 func (w cuttable) Write(p []byte) (int, error) {
-	w.cluster.mu.Lock()
-	for w.cluster.cuts[w.pair] {
-		w.cluster.mending.Wait()
+	if w.cluster.hasCuts() {
+		w.cluster.awaitMending(w.pair())
 	}
-	w.cluster.mu.Unlock()
 	return w.Writer.Write(p)
+}
+
+func (c *cluster) hasCuts() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.cuts) > 0
+}
+
+func (c *cluster) awaitMending(pair [2]*member) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.cuts[pair] {
+		c.mending.Wait()
+	}
 }
 
 // caller finds the process that has the other end of a connection.

@@ -32,7 +32,7 @@ func reaches(t *testing.T, sdk *client.Client, m *member) bool {
 }
 
 func TestSDKFollowsTheLeader(t *testing.T) {
-	c := newCluster(t, "--stores", "1").found(3)
+	c := newCluster(t, "--stores", "1").patient().found(3)
 	leader := c.busiest()
 	given := c.members[(slices.Index(c.members, leader)+1)%3]
 	given.run("queue create q")
@@ -47,7 +47,7 @@ func TestSDKFollowsTheLeader(t *testing.T) {
 }
 
 func TestSDKSpreadsKeylessSendsAndSplitsBatches(t *testing.T) {
-	c := newCluster(t).found(3)
+	c := newCluster(t).patient().found(3)
 	first := c.members[0]
 	first.run("queue create q --fragments 8")
 	sdk := c.client(first)

@@ -1,12 +1,16 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -26,21 +30,40 @@ const (
 	binariesVariable = "BUSD_E2E_BINARIES"
 )
 
-var binaries string
+var (
+	binaries string
+	// racedTests, if there are any, are those that run by default under the race detector.
+	racedTests []func(*testing.T)
+)
+
+// chooseDefaults sets flags that the command line can still change.
+func chooseDefaults() error {
+	if !race.Enabled() {
+		return flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+1)) // they spend half their time waiting
+	}
+	var patterns []string
+	for _, test := range racedTests {
+		patterns = append(patterns, "^"+strings.TrimPrefix(filepath.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()), ".")+"$")
+	}
+	return flag.Set("test.run", strings.Join(patterns, "|"))
+}
 
 func TestMain(m *testing.M) {
 	if binaries = os.Getenv(binariesVariable); binaries != "" {
 		m.Run()
 		return
 	}
-	var err error
+	err := chooseDefaults()
+	if err != nil {
+		panic(err)
+	}
 	if binaries, err = os.MkdirTemp("", "busd-e2e-"); err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binaries)
 	// Starting busctl is much of what these tests do, and that is several times slower under the race detector.
 	for program, raced := range map[string]bool{"./cmd/busd": race.Enabled(), "./cmd/busctl": false} {
-		build := exec.Command("go", "build", fmt.Sprint("-race=", raced), "-o", binaries, program)
+		build := exec.Command("go", "build", fmt.Sprint("-race=", raced), "-ldflags=-w", "-o", binaries, program)
 		build.Dir = moduleRoot
 		if output, err := build.CombinedOutput(); err != nil {
 			panic(fmt.Sprintf("building: %v\n%s", err, output))

@@ -98,6 +98,7 @@ func TestWhoMaySeeKeysAndHolders(t *testing.T) {
 	assert.Contains(t, scraped, `busd_entity_messages{entity="(others)",kind="queue",state="active"} 1`)
 
 	c := n.client()
+	defer c.Close() // while there is a node to take the lock back
 	_, err := c.Receiver("q").Fetch(t.Context(), 1, 0)
 	require.NoError(t, err)
 	type connection struct {

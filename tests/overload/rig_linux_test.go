@@ -58,7 +58,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	busd = filepath.Join(dir, "busd")
-	if output, err := exec.Command("go", "build", "-o", busd, moduleRoot+"/cmd/busd").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-ldflags=-w", "-o", busd, moduleRoot+"/cmd/busd").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building: %v\n%s", err, output))
 	}
 	m.Run()
