@@ -57,10 +57,6 @@ func (p *packs) placesIn(k *pack) iter.Seq2[BlobID, *storepb.Place] {
 func (p *packs) lend(place *storepb.Place, from, to uint32, use func([]byte)) bool {
 	buffer := scratch.Get().(*[]byte)
 	defer scratch.Put(buffer)
-	if p.tail.read(place, from, to, buffer) {
-		use(*buffer)
-		return true
-	}
 	part, err := p.read(place, from, to, buffer)
 	if errors.Is(err, errPackGone) {
 		return false
@@ -74,7 +70,14 @@ func (p *packs) lend(place *storepb.Place, from, to uint32, use func([]byte)) bo
 
 var errPackGone = errors.New("the pack has been emptied")
 
-func (p *packs) read(place *storepb.Place, from, to uint32, buffer *[]byte) (part []byte, err error) {
+func (p *packs) read(place *storepb.Place, from, to uint32, buffer *[]byte) ([]byte, error) {
+	if p.tail.read(place, from, to, buffer) {
+		return *buffer, nil
+	}
+	return p.readFile(place, from, to, buffer)
+}
+
+func (p *packs) readFile(place *storepb.Place, from, to uint32, buffer *[]byte) (part []byte, err error) {
 	for opened := false; !opened && err == nil; {
 		if part, opened, err = p.readOpen(place, from, to, buffer); !opened {
 			err = p.openReader(place.Pack)
@@ -143,11 +146,11 @@ func readPlace(file vfs.File, place *storepb.Place, from, to uint32, buffer *[]b
 	return data[from-start : to-start], nil
 }
 
-// check reads all of a pack's blobs.
+// check reads all of a pack's blobs from its file.
 func (p *packs) check(k *pack) error {
 	var buffer []byte
 	for _, place := range p.placesIn(k) {
-		if _, err := p.read(place, 0, place.Size, &buffer); err != nil && !errors.Is(err, errPackGone) {
+		if _, err := p.readFile(place, 0, place.Size, &buffer); err != nil && !errors.Is(err, errPackGone) {
 			return err
 		}
 	}
