@@ -13,11 +13,7 @@ import (
 
 func (n *node) acceptMany(sessions, each uint32) []*api.AcceptedSession {
 	n.t.Helper()
-	// A call that finds some sessions does not wait for another node's announcement of the rest.
-	e := n.entityByName("q")
-	for index := range e.fragments() {
-		e.hubs[fragment.Main].announce(index)
-	}
+	n.hearFromFar(n.entityByName("q"), fragment.Main)
 	accepted, err := n.AcceptSessions(ended(), &api.AcceptSessionsRequest{Entity: "q", MaxSessions: sessions, MaxMessages: each}, nil)
 	require.NoError(n.t, err)
 	return accepted

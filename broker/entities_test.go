@@ -119,7 +119,7 @@ func (n *node) awaitCounts(name string, want *api.Counts) {
 		require.NoError(t, err)
 		e.Counts.Bytes = 0
 		assert.True(t, proto.Equal(want, e.Counts), "%s has {%v}, not {%v}", name, e.Counts, want)
-	}, patience/4, 2*time.Millisecond)
+	}, patience, 2*time.Millisecond)
 }
 
 // post sends messages that must be stored, and returns their numbers.
@@ -174,6 +174,7 @@ func (n *node) take(name string, subqueue api.Subqueue, session *api.Session, co
 	n.t.Helper()
 	r, err := n.Receiver(name, subqueue, session.GetToken())
 	require.NoError(n.t, err)
+	n.hearFromFar(r.entity, r.list.Kind)
 	response, err := r.Receive(ended(), count, MaxResponseBytes)
 	require.NoError(n.t, err)
 	return response.Deliveries

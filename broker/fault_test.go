@@ -13,8 +13,13 @@ import (
 
 // newFaultyNode has a queue with fragment i on store i of 3, and a directory that can go wrong.
 func newFaultyNode(t *testing.T, dir string) (*node, *faultyDisk) {
+	return newWatchfulNode(t, dir, sitePatience)
+}
+
+// newWatchfulNode is a faulty node that fails any store whose disk is silent for so long.
+func newWatchfulNode(t *testing.T, dir string, stall time.Duration) (*node, *faultyDisk) {
 	disk := newFaultyDisk(dir)
-	n := foundNode(t, Options{Stores: 3, FS: disk, StallTimeout: time.Second})
+	n := foundNode(t, Options{Stores: 3, FS: disk, StallTimeout: stall})
 	n.create(fragments(3))
 	return n, disk
 }
@@ -23,6 +28,9 @@ func (n *node) setEnabled(id uint32, enabled bool) {
 	n.t.Helper()
 	_, err := n.SetStoreEnabled(n.t.Context(), id, enabled)
 	require.NoError(n.t, err)
+	if enabled && n.far != nil { // either node may win the election
+		n.awaitFarLeads()
+	}
 }
 
 // awaitState waits on store 1, the one that goes wrong.
@@ -33,19 +41,19 @@ func (n *node) awaitState(state api.StoreState) {
 
 // withEachFault runs a test for each way in which store 1 can go down and return.
 func withEachFault(t *testing.T, test func(t *testing.T, n *node, breakStore func() (mend func()), state api.StoreState)) {
-	run := func(name string, state api.StoreState, breakStore func(*node, *faultyDisk) (mend func())) {
+	run := func(name string, state api.StoreState, stall time.Duration, breakStore func(*node, *faultyDisk) (mend func())) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			n, disk := newFaultyNode(t, "/data/stores/1")
+			n, disk := newWatchfulNode(t, "/data/stores/1", stall)
 			test(t, n, func() func() { return breakStore(n, disk) }, state)
 		})
 	}
-	run("disabled", api.StoreState_STORE_STATE_DISABLED, func(n *node, _ *faultyDisk) func() {
+	run("disabled", api.StoreState_STORE_STATE_DISABLED, sitePatience, func(n *node, _ *faultyDisk) func() {
 		n.setEnabled(1, false)
 		return func() { n.setEnabled(1, true) }
 	})
-	run("failing", api.StoreState_STORE_STATE_FAILED, func(_ *node, d *faultyDisk) func() { return d.fail() })
-	run("hanging", api.StoreState_STORE_STATE_FAILED, func(n *node, d *faultyDisk) func() { return d.hang(n.t) })
+	run("failing", api.StoreState_STORE_STATE_FAILED, sitePatience, func(_ *node, d *faultyDisk) func() { return d.fail() })
+	run("hanging", api.StoreState_STORE_STATE_FAILED, hangTimeout, func(n *node, d *faultyDisk) func() { return d.hang(n.t) })
 }
 
 func TestStoreThatIsDownStopsOnlyItsFragments(t *testing.T) {

@@ -112,10 +112,12 @@ func TestFullEntityRefusesSendsUntilItHasRoom(t *testing.T) {
 	})
 }
 
-// idleFor lets time pass, and returns the entities that are left.
+// idleFor lets time pass, and returns the entities that are left. It ends the periodic look for
+// idle ones, since one that outlasted the clock's next step would note their use at the later time.
 func (n *node) idleFor(d time.Duration) []string {
-	n.pass(d)
 	leader := cmp.Or(n.far, n)
+	leader.stopTidying()
+	n.pass(d)
 	leader.deleteAllIdle()
 	return leader.names(&api.ListEntitiesRequest{})
 }
@@ -149,6 +151,8 @@ func TestUseKeepsAnEntityFromBeingDeleted(t *testing.T) {
 		require.Equal(t, []string{"forwarding", "q", "scheduled"}, n.idleFor(time.Minute))
 		n.post("q", &api.Message{})
 		n.end("q", api.Action_ACTION_COMPLETE, (<-waiting).GetDeliveries()...)
+		leader := cmp.Or(n.far, n)
+		leader.stopTidying = leader.startTidying()
 		n.pass(time.Hour)
 		n.await("the clock alone deletes them", func() bool { return !n.exists("q") && !n.exists("scheduled") })
 	})
@@ -156,7 +160,6 @@ func TestUseKeepsAnEntityFromBeingDeleted(t *testing.T) {
 
 func TestEntityWithAStoreDownIsNotIdle(t *testing.T) {
 	n := newTimedNode(t)
-	n.stopTidying() // a look that began while the store was down could end, and count as use, after the clock's second step
 	n.addQueue("q", &api.Settings{Fragments: new(uint32(2)), AutoDeleteOnIdle: durationpb.New(time.Hour)})
 	n.setEnabled(1, false)
 	require.Len(t, n.idleFor(2*time.Hour), 1)

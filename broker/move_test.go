@@ -243,8 +243,9 @@ func TestTargetThatFailsHoldsUpOnlyTheMove(t *testing.T) {
 		n.beginMove("q", 0, 1)
 		mend := breakStore()
 		release()
-		n.await("the move says what it waits for", func() bool { return n.moves()[0].Obstacle != "" })
-		require.Contains(t, n.moves()[0].Obstacle, "store 1")
+		var obstacle string // each new attempt clears it
+		n.await("the move says what it waits for", func() bool { obstacle = n.moves()[0].Obstacle; return obstacle != "" })
+		require.Contains(t, obstacle, "store 1")
 		sent = append(sent, n.sendTo(0, 3)...)
 		locked := n.receive(2)
 

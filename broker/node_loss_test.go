@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
 	pb "github.com/busd/busd/broker/hostpb"
@@ -141,6 +143,7 @@ func TestRecoveryFromADamagedReplicaOrNone(t *testing.T) {
 				e, err := n.GetEntity(api.Kind_KIND_QUEUE, "q")
 				return err == nil && e.Fragments[0].Available && e.Fragments[1].Available && n.cluster.Group(cluster.Catalog).Standing().Route.Usable()
 			})
+			n.update("q", &api.Settings{LockDuration: durationpb.New(time.Hour)}) // a site's locks are brief
 			require.ElementsMatch(t, kept, n.drain())
 			require.ElementsMatch(t, append(n.sendTo(0, 1), n.sendTo(1, 1)...), n.drain())
 		})

@@ -32,6 +32,7 @@ func newNode(t *testing.T, stores int) *node {
 
 func foundNode(t *testing.T, opts Options) *node {
 	opts.Dir, opts.NodeID = cmp.Or(opts.Dir, "/data"), "test"
+	opts.StallTimeout = cmp.Or(opts.StallTimeout, sitePatience)
 	require.NoError(t, Found(opts))
 	return openNode(t, opts)
 }
@@ -138,9 +139,7 @@ func (n *node) receiver() *Receiver {
 // receive locks up to count messages without waiting.
 func (n *node) receive(count int) []*api.Delivery {
 	n.t.Helper()
-	response, err := n.receiver().Receive(ended(), count, MaxResponseBytes)
-	require.NoError(n.t, err)
-	return response.Deliveries
+	return n.take("q", mainQueue, nil, count)
 }
 
 func ended() context.Context {

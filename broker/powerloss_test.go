@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/internal/race"
 	"github.com/busd/busd/internal/simdisk"
 )
 
@@ -137,7 +138,7 @@ func atEachSync(t *testing.T, setup func(*node), work func(*recorder, *node), ch
 		}
 		return nil
 	})
-	opts := Options{Dir: "/data", NodeID: "test", Stores: 2, FS: watched}
+	opts := Options{Dir: "/data", NodeID: "test", Stores: 2, FS: watched, StallTimeout: sitePatience}
 	n := foundNode(t, opts)
 	setup(n)
 	r.locked(func() { r.random = rand.New(rand.NewPCG(1, 2)) })
@@ -146,6 +147,9 @@ func atEachSync(t *testing.T, setup func(*node), work func(*recorder, *node), ch
 	require.Greater(t, len(r.outages), 20)
 
 	for i, o := range r.outages {
+		if race.Enabled() && i%5 != 0 { // the run without the detector starts from them all
+			continue
+		}
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			opts.FS = o.fs
 			check(o, t, openNode(t, opts))

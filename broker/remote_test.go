@@ -15,6 +15,7 @@ import (
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog/catalogpb"
 	"github.com/busd/busd/cluster"
+	"github.com/busd/busd/fragment"
 	"github.com/busd/busd/pki"
 )
 
@@ -23,12 +24,12 @@ var peerTLS = sync.OnceValues(func() (*tls.Config, error) { return pki.PeerConfi
 // newRemoteNode returns one of two nodes. It is drained, so each of its calls crosses to the other.
 func newRemoteNode(t *testing.T) *node {
 	clock := clockwork.NewFakeClock()
-	founding := Options{Dir: "/data", NodeID: "far", Stores: 2, FS: vfs.NewMem(), Clock: clock}
+	founding := Options{Dir: "/data", NodeID: "far", Stores: 2, FS: vfs.NewMem(), Clock: clock, StallTimeout: sitePatience}
 	require.NoError(t, Found(founding))
 	n := &node{t: t, far: &node{t: t}}
 	seed := n.far.openPeer(founding)
 	t.Cleanup(func() { n.far.Close() })
-	n.openPeer(Options{Dir: "/data", NodeID: "near", FS: vfs.NewMem(), Clock: clock}, seed)
+	n.openPeer(Options{Dir: "/data", NodeID: "near", FS: vfs.NewMem(), Clock: clock, StallTimeout: sitePatience}, seed)
 	t.Cleanup(func() { n.Close() })
 	require.NoError(t, n.AwaitStores(t.Context()))
 	_, err := n.ChangeCluster(t.Context(), &api.ChangeClusterRequest{Change: &api.ChangeClusterRequest_DrainNode{DrainNode: "near"}})
@@ -73,6 +74,28 @@ func (n *node) awaitFarLeads() {
 			return s.Leader != "far" && s.State != api.StoreState_STORE_STATE_DISABLED
 		})
 	})
+}
+
+// hearFromFar stands in for the announcements that may still be on their way. A call that finds
+// something in one fragment does not wait for those of the others.
+func (n *node) hearFromFar(e *entity, kind fragment.Kind) {
+	if n.far != nil {
+		for index := range e.fragments() {
+			e.hubs[kind].announce(index)
+		}
+	}
+}
+
+func TestReceiverThatDoesNotWaitNeedsNoAnnouncement(t *testing.T) {
+	t.Parallel()
+	n := newRemoteNode(t)
+	n.create(fragments(1))
+	r := n.receiver()
+	sent := n.far.sendKeyless(1)
+	r.entity.hubs[fragment.Main].visit(nil, []uint32{0}, func() visit { return visit{fragments: 1} }) // as if it had been found empty before
+	response, err := r.Receive(ended(), 1, MaxResponseBytes)
+	require.NoError(t, err)
+	require.Equal(t, sent, n.ids(response.Deliveries))
 }
 
 func TestPeekBringsLargeMessagesFromAnotherNodeInOrder(t *testing.T) {

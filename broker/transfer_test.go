@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -133,7 +134,8 @@ func TestWaitingTransfersEndWithTheirSourceOrBroker(t *testing.T) {
 
 	n.blockForwarding()
 	n.Close()
-	goleak.VerifyNone(t, others)
+	// By itself goleak waits for less than half a second.
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.NoError(t, goleak.Find(others)) }, patience, time.Millisecond)
 }
 
 func TestTransferWaitsForAStore(t *testing.T) {
