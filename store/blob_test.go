@@ -68,6 +68,7 @@ func (p *Proposal) encode(head *storepb.Head) []byte {
 }
 
 func TestEntryWhoseBlobsWereWithdrawnIsNotStored(t *testing.T) {
+	t.Parallel()
 	s := mustCreate(t, testOptions(vfs.NewMem()))
 	p, last := step(1, 0, 100), s.log.last.Load()
 	head := p.encodeHead(&storepb.Head{Term: s.Term()})

@@ -59,16 +59,14 @@ func TestPowerLossDuringACopyLeavesTheOldReplicaOrTheNew(t *testing.T) {
 
 func TestLearnerHasNotCaughtUpUntilItsCopyIsWhole(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, 64<<10, threeDisks()[:2]...)
+	g := foundGroup(t, 64<<10, threeDisks()[:2]...)
 	g.steps(60, 8<<10)
-	leader, learner := g.roles()
-	g.withLeader(func(s *Store[uint64]) bool { return s.SetRole(learner.Status().Replica, Outsider) == nil })
+	leader, learner := g.roles() // a lone voter stays in office
 	require.NoError(t, learner.Blank())
 	learner.Enable()
 	id := g.open(learner).ID()
 
 	learner.switching.Lock() // so that it refuses each copy, and still answers heartbeats
-	learner.copies.Store(0)
 	g.withLeader(func(s *Store[uint64]) bool { return s.SetRole(id, Learner) == nil })
 	var seen Peer
 	eventually(t, func() bool {

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -179,6 +181,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 }
 
 func TestFilesRemovedUnderARunningStore(t *testing.T) {
+	t.Parallel()
 	for _, part := range []string{".log", "MANIFEST-", witnessName, ".sst"} {
 		t.Run(part, func(t *testing.T) {
 			t.Parallel()
@@ -193,7 +196,8 @@ func TestFilesRemovedUnderARunningStore(t *testing.T) {
 				require.NoError(t, err)
 				for _, name := range names {
 					if strings.HasPrefix(name, part) || strings.HasSuffix(name, part) {
-						require.NoError(t, opts.FS.Rename(opts.FS.PathJoin(from, name), opts.FS.PathJoin(to, name)))
+						err := opts.FS.Rename(opts.FS.PathJoin(from, name), opts.FS.PathJoin(to, name))
+						require.True(t, err == nil || errors.Is(err, fs.ErrNotExist), err) // Pebble may just have removed an obsolete one
 					}
 				}
 			}

@@ -28,6 +28,7 @@ func keep(t *testing.T, opts Options) *kept {
 		if err != nil {
 			return err
 		}
+		k.opts.StallTimeout = patience // a short one is for the first opening only
 		k.store.Store(s)
 		select {
 		case <-ctx.Done():
@@ -94,15 +95,16 @@ func testFault(t *testing.T, hits func(errorfs.Op) bool, fault error) {
 		}
 		return fault
 	}))
-	require.NoError(t, Create(opts))
+	const size = 4 << 10
+	acknowledged := uint64(20)
+	s := mustCreate(t, opts)
+	fill(t, s, 1, acknowledged, size)
+	require.NoError(t, s.Close())
 	if fault == nil {
 		opts.StallTimeout = 300 * time.Millisecond
 	}
 	k := keep(t, opts)
-	s := k.serving(t)
-	const size = 4 << 10
-	acknowledged := uint64(20)
-	fill(t, s, 1, acknowledged, size)
+	s = k.serving(t)
 
 	failing.Store(true)
 	var err error

@@ -40,7 +40,7 @@ func newSmallDisk(stores int) *smallDisk {
 }
 
 func (d *smallDisk) options(store int) Options {
-	return Options{Dir: fmt.Sprint("/", store), Identity: "store", FS: d}
+	return Options{Dir: fmt.Sprint("/", store), Identity: "store", FS: d, StallTimeout: patience}
 }
 
 func (d *smallDisk) free() uint64 {

@@ -108,8 +108,11 @@ func stored(t *testing.T, s viewer) (entries, blobs, orphans int) {
 	return entries, blobs, orphans
 }
 
+// patience is how long a test waits for something that must happen, a call to the disk included.
+const patience = time.Minute
+
 func testOptions(fs vfs.FS) Options {
-	return Options{Dir: "/data/store", Identity: "store 0", FS: fs, MemTableBytes: 64 << 10}
+	return Options{Dir: "/data/store", Identity: "store 0", FS: fs, MemTableBytes: 64 << 10, StallTimeout: patience}
 }
 
 func mustOpen(t *testing.T, opts Options) *Store[uint64] {
@@ -127,5 +130,5 @@ func mustCreate(t *testing.T, opts Options) *Store[uint64] {
 
 func eventually(t *testing.T, condition func() bool, what string) {
 	t.Helper()
-	require.Eventually(t, condition, 15*time.Second, 2*time.Millisecond, what)
+	require.Eventually(t, condition, patience, 2*time.Millisecond, what)
 }

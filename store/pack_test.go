@@ -120,6 +120,7 @@ func TestAStoreWithManyPacksChecksTheOldestWhileItServes(t *testing.T) {
 }
 
 func TestStragglersLeaveTheirPacksThroughAnyPowerLoss(t *testing.T) {
+	t.Parallel()
 	mem := vfs.NewCrashableMem()
 	var sweeping atomic.Bool
 	var crashes []vfs.FS
@@ -153,6 +154,7 @@ func TestStragglersLeaveTheirPacksThroughAnyPowerLoss(t *testing.T) {
 }
 
 func TestExportKeepsThePacksThatItNeeds(t *testing.T) {
+	t.Parallel()
 	opts := testOptions(simdisk.New())
 	s := mustCreate(t, opts)
 	for n := uint64(1); n <= 40; n++ { // some lie in packs, and some between them in Pebble
@@ -175,6 +177,7 @@ func TestExportKeepsThePacksThatItNeeds(t *testing.T) {
 }
 
 func TestExportKeepsNoPackThatWasEmptyBeforeIt(t *testing.T) {
+	t.Parallel()
 	opts := testOptions(simdisk.New())
 	s := mustCreate(t, opts)
 	fill(t, s, 1, 24, packedSize)
@@ -222,6 +225,7 @@ func imported(t *testing.T, export *Export) []uint64 {
 }
 
 func TestPacksThatRestartsLeftUnfinishedGiveUpTheirRoom(t *testing.T) {
+	t.Parallel()
 	opts := testOptions(simdisk.New())
 	require.NoError(t, Create(opts))
 	for n := uint64(1); n <= 3; n++ {

@@ -34,6 +34,7 @@ func (s *sizedFS) GetDiskUsage(dir string) (vfs.DiskUsage, error) {
 }
 
 func TestBallastLetsAStoreOpenOnAFullDisk(t *testing.T) {
+	t.Parallel()
 	fs := &sizedFS{FS: vfs.NewMem()}
 	fs.free.Store(testDiskBytes)
 	opts := testOptions(fs)

@@ -12,7 +12,7 @@ import (
 )
 
 func TestStateSurvivesReopening(t *testing.T) {
-	opts := Options{Dir: filepath.Join(t.TempDir(), "a", "b"), Identity: "store 0", MemTableBytes: 64 << 10}
+	opts := Options{Dir: filepath.Join(t.TempDir(), "a", "b"), Identity: "store 0", MemTableBytes: 64 << 10, StallTimeout: patience}
 	require.NoError(t, Create(opts))
 	var term uint64
 	for round := range uint64(4) {
