@@ -40,10 +40,10 @@ func TestContendedMessagesAreCompletedOnceOrDeadLettered(t *testing.T) {
 				}
 				_, err := r.append(b)
 				require.Nil(t, err)
-				r.clock.Advance(300 * time.Millisecond)
+				c.pass(300 * time.Millisecond)
 			}
 			require.Eventually(t, func() bool {
-				r.clock.Advance(300 * time.Millisecond)
+				c.pass(300 * time.Millisecond)
 				counts := r.Counts(c.q.id, 0)
 				return counts.Active+counts.Locked+counts.Retrying == 0
 			}, 20*time.Second, time.Millisecond)
@@ -72,6 +72,12 @@ type contest struct {
 	mu sync.Mutex
 	// completed has each session's sequence numbers, in the order of their deliveries.
 	completed map[string][]uint64
+}
+
+// pass moves the clock, and leaves what comes due to the leader's own tick.
+func (c *contest) pass(d time.Duration) {
+	c.clock.Advance(d)
+	c.ticks.Advance(tickEvery)
 }
 
 func (c *contest) receive(random *rand.Rand, done <-chan struct{}) {

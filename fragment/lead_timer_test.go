@@ -1,7 +1,6 @@
 package fragment
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -16,16 +15,14 @@ func TestTicksVisitOnlyFragmentsWithSomethingToCome(t *testing.T) {
 	r := newRig(t)
 	requireAgenda := func(want ...ID) {
 		t.Helper()
-		require.Eventually(t, func() bool { // the leader's own tick may have the agenda for a moment
-			r.tick()
-			r.agenda.mu.Lock()
-			defer r.agenda.mu.Unlock()
-			var ids []ID
-			for _, f := range r.agenda.fragments {
-				ids = append(ids, f.id)
-			}
-			return slices.Equal(ids, want)
-		}, 20*time.Second, time.Millisecond)
+		r.tick()
+		r.agenda.mu.Lock()
+		defer r.agenda.mu.Unlock()
+		var ids []ID
+		for _, f := range r.agenda.fragments {
+			ids = append(ids, f.id)
+		}
+		require.Equal(t, want, ids)
 	}
 	schedule := func(after time.Duration) site {
 		s := r.createQueue(nil)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/busd/busd/api"
 	"github.com/busd/busd/catalog/catalogpb"
+	"github.com/busd/busd/internal/race"
 )
 
 var modelSeeds = flag.Uint64("seeds", 2, "how many seeds the model test tries on each kind of entity")
@@ -79,6 +80,7 @@ type modelFirst struct {
 }
 
 func TestRandomOperationsMatchAModel(t *testing.T) {
+	t.Parallel()
 	for name, create := range map[string]func(*model){
 		"queue":    func(m *model) { m.createModelQueue(false, false) },
 		"ordered":  func(m *model) { m.createModelQueue(false, true) },
@@ -87,10 +89,15 @@ func TestRandomOperationsMatchAModel(t *testing.T) {
 	} {
 		for seed := range *modelSeeds {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
+				// Half of the seeds have a backlog past the largest window, and the rest often run dry.
+				backlog := seed%2 == 0
+				if backlog {
+					race.Skip(t)
+				}
+				t.Parallel()
 				m := &model{rig: newRig(t), random: rand.New(rand.NewPCG(seed, 0)), firsts: map[string]modelFirst{}}
 				create(m)
-				// Half of the seeds have a backlog past the largest window, and the rest often run dry.
-				for seed%2 == 0 && m.counter < 2*maxWindow {
+				for backlog && m.counter < 2*maxWindow {
 					m.send(nil)
 				}
 				m.run(200)

@@ -151,6 +151,7 @@ func (r *rig) countKeys(space byte) (n int) {
 
 // The model knows nothing of moves, so its locks, numbers and timers must all come through them.
 func TestFragmentMatchesItsModelThroughMoves(t *testing.T) {
+	t.Parallel()
 	for name, create := range map[string]func(*model){
 		"ordered":  func(m *model) { m.createModelQueue(false, true) },
 		"sessions": func(m *model) { m.createModelQueue(true, false) },

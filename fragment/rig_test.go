@@ -30,6 +30,8 @@ type rig struct {
 	stop     func()
 	stepDown func()
 	entities uint64
+	// ticks drives the leader's own ticker. It is apart from clock, or a late tick could do in one step what is meant for a later.
+	ticks *clockwork.FakeClock
 
 	// awaited has the lists that a receiver has found empty, until they are announced.
 	awaited sync.Map
@@ -40,8 +42,8 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{t: t, clock: clockwork.NewFakeClockAt(time.Unix(1e9, 0)), blobs: map[store.BlobID]bool{}}
-	r.opts = store.Options{Dir: "/store", Identity: "store", FS: vfs.NewMem(), Clock: r.clock}
+	r := &rig{t: t, clock: clockwork.NewFakeClockAt(time.Unix(1e9, 0)), ticks: clockwork.NewFakeClock(), blobs: map[store.BlobID]bool{}}
+	r.opts = store.Options{Dir: "/store", Identity: "store", FS: vfs.NewMem(), Clock: r.clock, StallTimeout: time.Minute}
 	require.NoError(t, store.Create(r.opts))
 	r.open()
 	t.Cleanup(func() { r.stop() })
@@ -72,7 +74,7 @@ func (r *rig) lead(s *Store, placements ...Placement) {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error, 1)
-	go func() { stopped <- leader.Run(ctx, r.clock) }()
+	go func() { stopped <- leader.Run(ctx, r.ticks) }()
 	r.Leader, r.stepDown = leader, sync.OnceFunc(func() {
 		cancel()
 		require.NoError(r.t, <-stopped)
@@ -81,7 +83,7 @@ func (r *rig) lead(s *Store, placements ...Placement) {
 		r.stepDown()
 		require.NoError(r.t, s.Close())
 	})
-	require.NoError(r.t, r.clock.BlockUntilContext(ctx, 1))
+	require.NoError(r.t, r.ticks.BlockUntilContext(ctx, 1))
 	r.tick() // a tick may come first
 	require.NoError(r.t, r.Configure(placements))
 }

@@ -13,12 +13,16 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/busd/busd/api"
+	"github.com/busd/busd/internal/race"
 )
 
 // TestScripts runs the delivery rules in testdata, each on a store of its own,
 // and checks the invariants after every directive. A directive that prints
 // nothing prints "ok". To rewrite the expected output, run with -rewrite.
-func TestScripts(t *testing.T) { runScripts(t, func(*script) {}) }
+func TestScripts(t *testing.T) {
+	race.Skip(t) // the detector sees the same scripts in the next test
+	runScripts(t, func(*script) {})
+}
 
 // TestScriptsNoticeNoHandover changes the leader after every directive.
 func TestScriptsNoticeNoHandover(t *testing.T) {
@@ -31,6 +35,7 @@ func TestScriptsNoticeNoHandover(t *testing.T) {
 }
 
 func runScripts(t *testing.T, between func(*script)) {
+	t.Parallel()
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		s := &script{rig: newRig(t), sites: map[string]site{}, tokens: map[string]Token{}, holds: map[string]Token{}, epochs: map[string]uint64{}}
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
