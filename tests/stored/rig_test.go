@@ -80,7 +80,10 @@ func (r *rig) check(err error) {
 }
 
 func (r *rig) config() server.Config {
-	return server.Config{DataDir: r.dir, Stores: stores, Listen: "127.0.0.1:0", Clock: r.clock, RootKey: rootKey, Cluster: server.ClusterConfig{Node: "stored"}}
+	return server.Config{
+		DataDir: r.dir, Stores: stores, Listen: "127.0.0.1:0", Clock: r.clock, RootKey: rootKey, StallTimeout: patience,
+		Cluster: server.ClusterConfig{Node: "stored"},
+	}
 }
 
 func (r *rig) start(config server.Config) {
