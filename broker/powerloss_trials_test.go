@@ -45,23 +45,27 @@ func phaseNames(in scope) (names []string) {
 	return names
 }
 
+// The scopes run side by side. As parallel subtests they would queue behind every other test, and they are the longest.
 func TestPowerLossInEachPhase(t *testing.T) {
 	t.Parallel()
+	var running sync.WaitGroup
 	for _, in := range scopes {
-		t.Run(string(in), func(t *testing.T) {
-			t.Parallel()
-			trial := quickTrial(in, phaseNames(in)...)
-			if in == allAtOnce {
-				race.Skip(t) // on a slow machine, several sites at once could elect nobody
-			}
-			if race.Enabled() {
-				trial.phases, trial.electionTimeout = []string{"forward"}, 2*time.Second
-			}
-			require.NoError(t, trial.run())
-			for _, name := range trial.phases {
-				require.NotZero(t, trial.tally.get(losses, name, in), name)
-			}
-		})
+		running.Go(func() { t.Run(string(in), func(t *testing.T) { loseInEachPhase(t, in) }) })
+	}
+	running.Wait()
+}
+
+func loseInEachPhase(t *testing.T, in scope) {
+	trial := quickTrial(in, phaseNames(in)...)
+	if in == allAtOnce {
+		race.Skip(t) // on a slow machine, several sites at once could elect nobody
+	}
+	if race.Enabled() {
+		trial.phases, trial.electionTimeout = []string{"forward"}, 2*time.Second
+	}
+	require.NoError(t, trial.run())
+	for _, name := range trial.phases {
+		require.NotZero(t, trial.tally.get(losses, name, in), name)
 	}
 }
 
