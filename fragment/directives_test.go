@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -330,7 +331,7 @@ func purgeMessages(c *call) {
 			c.failed(err)
 		}
 	})}
-	if purged, err := c.Purge(ctx, c.fragment(), c.list(), c.query(), c.flag("dry-run")); !c.failed(err) {
+	if purged, err := c.Purge(ctx, c.fragment(), c.list(), c.query(), math.MaxUint64, c.flag("dry-run")); !c.failed(err) {
 		c.printf("purged=%d", purged)
 	}
 }

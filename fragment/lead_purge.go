@@ -12,13 +12,13 @@ import (
 // purgeStepMessages bounds one commit of a purge.
 const purgeStepMessages = 4096
 
-// Purge removes the messages that are in a list now, match a query and are not locked,
-// and returns how many it removed or, in a dry run, would. It goes in steps, between
-// which other work commits.
-func (l *Leader) Purge(ctx context.Context, id ID, name List, q *Query, dryRun bool) (purged uint64, err *api.Error) {
-	for at := (&pb.Position{}); err == nil && !Finished(at); {
+// Purge removes the first so many messages that are in a list now, match a query and are
+// not locked, and returns how many it removed or, in a dry run, would. It locks no others.
+// It goes in steps, between which other work commits.
+func (l *Leader) Purge(ctx context.Context, id ID, name List, q *Query, limit uint64, dryRun bool) (purged uint64, err *api.Error) {
+	for at := (&pb.Position{}); err == nil && purged < limit && !Finished(at); {
 		var matches *Matches
-		if matches, err = l.Search(id, name, q, at, Room{purgeStepMessages, math.MaxInt}); err != nil {
+		if matches, err = l.Search(id, name, q, at, Room{int(min(limit-purged, purgeStepMessages)), math.MaxInt}); err != nil {
 			break
 		}
 		var n int

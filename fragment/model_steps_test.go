@@ -2,6 +2,7 @@ package fragment
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -338,7 +339,7 @@ func (m *model) purge(c *modelConsumer) {
 	kind := m.anyKind()
 	selection, matches := m.anySelection()
 	gone := c.where(func(x *modelMessage) bool { return x.kind == kind && !x.locked() && matches(x) })
-	purged, err := m.Purge(m.t.Context(), c.id, c.list(kind), m.queryOf(selection), false)
+	purged, err := m.Purge(m.t.Context(), c.id, c.list(kind), m.queryOf(selection), math.MaxUint64, false)
 	require.Nil(m.t, err)
 	require.EqualValues(m.t, len(gone), purged)
 	for _, x := range gone {

@@ -18,6 +18,8 @@ type Query struct {
 	selection    *api.Selection
 	rule         *filter.Rule
 	since, until int64
+	// enqueuedBefore differs from until only for dead letters.
+	enqueuedBefore int64
 	// sequences are sorted.
 	sequences []uint64
 	// asksReason is set if the filter may name a dead letter's reason as a property, as Azure's SDKs show it.
@@ -27,7 +29,8 @@ type Query struct {
 // NewQuery checks a selection. A nil one matches all.
 func NewQuery(s *api.Selection) (*Query, *api.Error) {
 	s = cmp.Or(s, &api.Selection{})
-	q := &Query{selection: s, since: math.MinInt64, until: math.MaxInt64, sequences: slices.Sorted(slices.Values(s.Sequences))}
+	q := &Query{selection: s, since: math.MinInt64, until: math.MaxInt64, enqueuedBefore: math.MaxInt64}
+	q.sequences = slices.Sorted(slices.Values(s.Sequences))
 	if err := checkSelection(s); err != nil {
 		return nil, err
 	}
@@ -66,6 +69,12 @@ func checkSelection(s *api.Selection) *api.Error {
 	)
 }
 
+// EnqueuedBefore returns a query that also leaves out the messages first stored at a time or later.
+func (q Query) EnqueuedBefore(unixMicros int64) *Query {
+	q.enqueuedBefore = unixMicros
+	return &q
+}
+
 // Names reports whether the query asks for a state by name.
 func (q *Query) Names(state api.MessageState) bool { return slices.Contains(q.selection.States, state) }
 
@@ -98,7 +107,7 @@ func arrivalTime(run *pb.Run) int64 { return cmp.Or(run.DeadLettered, run.Enqueu
 // narrow gives the messages in mask that match as far as their run's record can tell.
 func (q *Query) narrow(id ID, list List, run *pb.Run, mask uint64) uint64 {
 	s := q.selection
-	if at := arrivalTime(run); at < q.since || at >= q.until ||
+	if at := arrivalTime(run); at < q.since || at >= q.until || run.Enqueued >= q.enqueuedBefore ||
 		s.DeadLetterReason != nil && *s.DeadLetterReason != run.History.GetDeadLetterReason() {
 		return 0
 	}

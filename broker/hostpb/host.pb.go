@@ -1117,13 +1117,16 @@ func (x *Peeked) GetDeliveries() []*api.Delivery {
 }
 
 type PurgeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Place         *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
-	Subqueue      api.Subqueue           `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
-	Selection     *api.Selection         `protobuf:"bytes,3,opt,name=selection,proto3" json:"selection,omitempty"`
-	DryRun        bool                   `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Place       *Place                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Subqueue    api.Subqueue           `protobuf:"varint,2,opt,name=subqueue,proto3,enum=busd.v1.Subqueue" json:"subqueue,omitempty"`
+	Selection   *api.Selection         `protobuf:"bytes,3,opt,name=selection,proto3" json:"selection,omitempty"`
+	DryRun      bool                   `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	MaxMessages uint64                 `protobuf:"varint,5,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
+	// Unlike the selection's times, it disregards when a message was dead-lettered.
+	EnqueuedBeforeUnixMicros *int64 `protobuf:"varint,6,opt,name=enqueued_before_unix_micros,json=enqueuedBeforeUnixMicros,proto3,oneof" json:"enqueued_before_unix_micros,omitempty"`
+	unknownFields            protoimpl.UnknownFields
+	sizeCache                protoimpl.SizeCache
 }
 
 func (x *PurgeRequest) Reset() {
@@ -1182,6 +1185,20 @@ func (x *PurgeRequest) GetDryRun() bool {
 		return x.DryRun
 	}
 	return false
+}
+
+func (x *PurgeRequest) GetMaxMessages() uint64 {
+	if x != nil {
+		return x.MaxMessages
+	}
+	return 0
+}
+
+func (x *PurgeRequest) GetEnqueuedBeforeUnixMicros() int64 {
+	if x != nil && x.EnqueuedBeforeUnixMicros != nil {
+		return *x.EnqueuedBeforeUnixMicros
+	}
+	return 0
 }
 
 type Purged struct {
@@ -2880,12 +2897,15 @@ const file_broker_hostpb_host_proto_rawDesc = "" +
 	"\x06Peeked\x121\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x11.busd.v1.DeliveryR\n" +
-	"deliveries\"\xb0\x01\n" +
+	"deliveries\"\xb7\x02\n" +
 	"\fPurgeRequest\x12&\n" +
 	"\x05place\x18\x01 \x01(\v2\x10.busd.host.PlaceR\x05place\x12-\n" +
 	"\bsubqueue\x18\x02 \x01(\x0e2\x11.busd.v1.SubqueueR\bsubqueue\x120\n" +
 	"\tselection\x18\x03 \x01(\v2\x12.busd.v1.SelectionR\tselection\x12\x17\n" +
-	"\adry_run\x18\x04 \x01(\bR\x06dryRun\"J\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12!\n" +
+	"\fmax_messages\x18\x05 \x01(\x04R\vmaxMessages\x12B\n" +
+	"\x1benqueued_before_unix_micros\x18\x06 \x01(\x03H\x00R\x18enqueuedBeforeUnixMicros\x88\x01\x01B\x1e\n" +
+	"\x1c_enqueued_before_unix_micros\"J\n" +
 	"\x06Purged\x12\x1a\n" +
 	"\bmessages\x18\x01 \x01(\x04R\bmessages\x12$\n" +
 	"\x05error\x18\x02 \x01(\v2\x0e.busd.v1.ErrorR\x05error\"\xf6\x01\n" +
@@ -3412,6 +3432,7 @@ func file_broker_hostpb_host_proto_init() {
 	file_broker_hostpb_host_proto_msgTypes[4].OneofWrappers = []any{}
 	file_broker_hostpb_host_proto_msgTypes[11].OneofWrappers = []any{}
 	file_broker_hostpb_host_proto_msgTypes[13].OneofWrappers = []any{}
+	file_broker_hostpb_host_proto_msgTypes[15].OneofWrappers = []any{}
 	file_broker_hostpb_host_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

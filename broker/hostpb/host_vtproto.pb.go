@@ -491,12 +491,17 @@ func (m *PurgeRequest) CloneVT() *PurgeRequest {
 	r.Place = m.Place.CloneVT()
 	r.Subqueue = m.Subqueue
 	r.DryRun = m.DryRun
+	r.MaxMessages = m.MaxMessages
 	if rhs := m.Selection; rhs != nil {
 		if vtpb, ok := interface{}(rhs).(interface{ CloneVT() *api.Selection }); ok {
 			r.Selection = vtpb.CloneVT()
 		} else {
 			r.Selection = proto.Clone(rhs).(*api.Selection)
 		}
+	}
+	if rhs := m.EnqueuedBeforeUnixMicros; rhs != nil {
+		tmpVal := *rhs
+		r.EnqueuedBeforeUnixMicros = &tmpVal
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
@@ -2380,6 +2385,16 @@ func (m *PurgeRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.EnqueuedBeforeUnixMicros != nil {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(*m.EnqueuedBeforeUnixMicros))
+		i--
+		dAtA[i] = 0x30
+	}
+	if m.MaxMessages != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.MaxMessages))
+		i--
+		dAtA[i] = 0x28
 	}
 	if m.DryRun {
 		i--
@@ -4686,6 +4701,12 @@ func (m *PurgeRequest) SizeVT() (n int) {
 	}
 	if m.DryRun {
 		n += 2
+	}
+	if m.MaxMessages != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.MaxMessages))
+	}
+	if m.EnqueuedBeforeUnixMicros != nil {
+		n += 1 + protohelpers.SizeOfVarint(uint64(*m.EnqueuedBeforeUnixMicros))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -8197,6 +8218,45 @@ func (m *PurgeRequest) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.DryRun = bool(v != 0)
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field MaxMessages", wireType)
+			}
+			m.MaxMessages = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.MaxMessages |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field EnqueuedBeforeUnixMicros", wireType)
+			}
+			var v int64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.EnqueuedBeforeUnixMicros = &v
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -14925,6 +14985,45 @@ func (m *PurgeRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.DryRun = bool(v != 0)
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field MaxMessages", wireType)
+			}
+			m.MaxMessages = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.MaxMessages |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field EnqueuedBeforeUnixMicros", wireType)
+			}
+			var v int64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.EnqueuedBeforeUnixMicros = &v
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

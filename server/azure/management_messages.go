@@ -3,7 +3,6 @@ package azure
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
@@ -176,10 +175,10 @@ func (c *call) settle() (reply, error) {
 	return done, firstFailure(settling.Wait())
 }
 
-// deleteBatch receives and deletes the messages that were enqueued before a time.
+// deleteBatch deletes messages that were enqueued up to a time, which AMQP gives in milliseconds.
 func (c *call) deleteBatch() (reply, error) {
 	count, session := c.count("message-count"), c.optionalSession()
-	before, isTime := c.pairs.Get("enqueued-time-utc").Time()
+	through, isTime := c.pairs.Get("enqueued-time-utc").Time()
 	if c.check(isTime, "enqueued-time-utc", "a timestamp"); c.err != nil {
 		return reply{}, c.err
 	}
@@ -187,31 +186,10 @@ func (c *call) deleteBatch() (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	source.Memory = c.out
-	now, cancel := context.WithCancel(context.Background())
-	cancel()
-	// Newer messages stay locked meanwhile, so that they do not hide other fragments' older ones.
-	var older, newer []*api.Delivery
-	for more := true; more && err == nil && len(older) < count && len(newer) < api.MaxBatchMessages; {
-		err = source.Lend(now, count-len(older), broker.MaxResponseBytes, func(haul *api.ReceiveResponse) error {
-			more = len(haul.Deliveries) > 0
-			for _, d := range haul.Deliveries {
-				if locked := (&api.Delivery{LockToken: bytes.Clone(d.LockToken)}); d.EnqueuedUnixMicros/1000 <= before.UnixMilli() {
-					older = append(older, locked)
-				} else {
-					newer = append(newer, locked)
-				}
-			}
-			return nil
-		})
-	}
-	if err = cmp.Or(source.Release(newer), err); c.holds.giveUpAfter(err, session) || len(older) == 0 {
+	millis := min(max(through.UnixMilli(), -1), never.UnixMilli()) // or its microseconds might overflow
+	deleted, err := source.DeleteBefore(c.Context(), (millis+1)*1000, count)
+	if deleted == 0 {
 		return noContent, err
 	}
-	deleted, err := source.Delete(older)
-	if err != nil {
-		c.holds.giveUpAfter(err, session)
-		return reply{}, err
-	}
-	return result("message-count", func(e *amqp.Encoder) { e.Int(int32(len(deleted.Deliveries))) })
+	return result("message-count", func(e *amqp.Encoder) { e.Int(int32(deleted)) })
 }

@@ -60,7 +60,6 @@ func describeSession(asked amqp.Value, session *api.Session) (filter, properties
 type holds struct {
 	mu     sync.Mutex
 	byName map[holdName]*api.Session
-	links  map[*api.Session]*amqp.Link
 }
 
 type holdName struct {
@@ -75,9 +74,8 @@ func (c *connection) hold(link *amqp.Link, entity string, session *api.Session) 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.byName == nil {
-		h.byName, h.links = map[holdName]*api.Session{}, map[*api.Session]*amqp.Link{}
+		h.byName = map[holdName]*api.Session{}
 	}
-	h.links[session] = link
 	for _, name := range names {
 		h.byName[name] = session
 	}
@@ -87,25 +85,12 @@ func (c *connection) hold(link *amqp.Link, entity string, session *api.Session) 
 		}
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		delete(h.links, session)
 		for _, name := range names {
 			if h.byName[name] == session {
 				delete(h.byName, name)
 			}
 		}
 	}
-}
-
-// giveUpAfter ends a session's link if an error has left messages locked, which that would pass. It reports whether it did.
-func (h *holds) giveUpAfter(err error, session *api.Session) bool {
-	h.mu.Lock()
-	link := h.links[session]
-	h.mu.Unlock()
-	if link == nil || !api.AsError(err).GetOutcomeUnknown() {
-		return false
-	}
-	link.Close(detachError(err))
-	return true
 }
 
 // find returns the session of a link or, failing that, the one with an id. The link
