@@ -1737,7 +1737,7 @@ type ReceiveRequest struct {
 	// Default 0: take only what is there.
 	Wait *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Receive-and-delete: the messages are removed before the response is sent,
-	// and are lost if it is.
+	// and are lost if it is. One whose removal fails may be sent, and come again.
 	Delete bool `protobuf:"varint,5,opt,name=delete,proto3" json:"delete,omitempty"`
 	// Needed on an entity with sessions. If the response is lost, or is an error with
 	// outcome_unknown, close the session: its messages may be locked, and the next

@@ -152,16 +152,17 @@ func (r *Receiver) receive(ctx context.Context, n, maxBytes int, lent *loan) (*a
 // that may be gone, and one that its session would pass if no error can say so.
 func (r *Receiver) Delete(deliveries []*api.Delivery) (*api.ReceiveResponse, error) {
 	kept := slices.DeleteFunc(r.entity.settleAll(deliveries, api.Action_ACTION_COMPLETE), func(f *api.Failure) bool { return f.Error.OutcomeUnknown })
-	for _, failure := range kept {
-		stranded := r.session != nil && failure.Error.Retryable && deliveries[failure.Index].State != api.MessageState_MESSAGE_STATE_DEFERRED
-		switch all := len(kept) == len(deliveries); {
-		case all && stranded:
-			return nil, failure.Error.Unsure()
-		case all:
-			return nil, failure.Error
-		case !stranded:
-			deliveries[failure.Index] = nil
+	stranded := func(f *api.Failure) bool {
+		return r.session != nil && f.Error.Retryable && deliveries[f.Index].State != api.MessageState_MESSAGE_STATE_DEFERRED
+	}
+	if len(kept) > 0 && len(kept) == len(deliveries) {
+		if i := slices.IndexFunc(kept, stranded); i >= 0 {
+			return nil, kept[i].Error.Unsure()
 		}
+		return nil, kept[0].Error
+	}
+	for _, failure := range slices.DeleteFunc(kept, stranded) {
+		deliveries[failure.Index] = nil
 	}
 	deleted := slices.DeleteFunc(deliveries, func(d *api.Delivery) bool { return d == nil })
 	for _, d := range deleted {

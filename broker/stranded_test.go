@@ -37,6 +37,10 @@ func TestFailedReleaseEndsASessionsReceiving(t *testing.T) {
 		_, err := r.Delete(slices.Clone(first.Deliveries))
 		require.True(t, api.AsError(err).GetOutcomeUnknown(), "%v", err)
 	})
+	t.Run("whatever became of the messages before it", func(t *testing.T) {
+		_, err := r.Delete([]*api.Delivery{{LockToken: []byte("no lock")}, first.Deliveries[0]})
+		require.True(t, api.AsError(err).GetOutcomeUnknown(), "%v", err)
+	})
 	t.Run("by its receiver", func(t *testing.T) {
 		err := r.Release(first.Deliveries)
 		require.True(t, api.AsError(err).GetOutcomeUnknown(), "%v", err)

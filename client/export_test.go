@@ -8,3 +8,6 @@ func (r *Receiver) GoStale() {
 	defer r.mu.Unlock()
 	r.stale = true
 }
+
+// Misdirect sends the message's settlement to another fragment, so that its lock stays.
+func (m *Received) Misdirect(fragment byte) { m.token[1] = fragment }

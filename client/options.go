@@ -49,7 +49,8 @@ func InSession(id string) ReceiveOption { return func(o *receiveOptions) { o.ses
 func Holder(name string) ReceiveOption { return func(o *receiveOptions) { o.holder = name } }
 
 // ReceiveAndDelete removes each message before it is handed out, so that a crash
-// in its handling loses it. Messages are still prefetched under locks.
+// in its handling loses it. One whose removal fails may be handed out and come
+// again. Messages are still prefetched under locks.
 func ReceiveAndDelete() ReceiveOption { return func(o *receiveOptions) { o.deleting = true } }
 
 // MaxPrefetch bounds the messages taken ahead of the caller; default 1,024. Within

@@ -97,7 +97,7 @@ func (s *Session) extend(ctx context.Context, _ *Received) (time.Time, error) {
 //
 // If ctx ends or the connection breaks during the call, messages may be lost in
 // transit. To keep their order the session is then given up, and must be accepted again.
-// So it is if [ReceiveAndDelete] fails to delete one.
+// So it is if [ReceiveAndDelete] holds back one that it failed to delete.
 func (s *Session) Fetch(ctx context.Context, limit int, wait time.Duration) ([]*Received, error) {
 	if limit < 1 {
 		return nil, ErrInvalidArgument.Withf("cannot receive %d messages", limit)

@@ -102,7 +102,8 @@ func (s *source) settle(ctx context.Context, outcome Outcome, messages []*Receiv
 }
 
 // handOut completes messages first, if the receiver deletes. That is not
-// canceled: the caller must get every message that may be gone.
+// canceled: the caller must get every message that may be gone, and so
+// also those of a session that it would pass. Better twice than out of order.
 func (s *source) handOut(messages []*Received) ([]*Received, *Error) {
 	if s.assignment != nil && s.assignment.Lost() {
 		return nil, s.assignment.lostError() // closing releases them
@@ -112,10 +113,15 @@ func (s *source) handOut(messages []*Received) ([]*Received, *Error) {
 	}
 	errs, _ := s.settleAndWait(context.Background(), Complete, messages)
 	var failure *Error
-	for i, err := range errs {
-		if err != nil && !err.OutcomeUnknown {
+	_, inSession := s.keeper.(*Session)
+	passed := false
+	for i, err := range slices.Backward(errs) {
+		switch {
+		case err == nil || err.OutcomeUnknown:
+			passed = inSession && messages[i].State != Deferred
+		case !passed || !err.Retryable:
 			if messages[i] = nil; !err.Is(ErrLockLost) {
-				failure = err
+				failure = cmp.Or(failure, err)
 			}
 		}
 	}
