@@ -22,7 +22,7 @@ func Example_timeToLive() {
 	// Output: quote TTLExpiredException
 }
 
-// A scheduled message is held back until its time, and can be cancelled until then.
+// A scheduled message is held back until its time, and can be canceled until then.
 func Example_scheduling() {
 	ctx := context.Background()
 	c, stop := start(ctx)

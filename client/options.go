@@ -9,7 +9,6 @@ import (
 type receiveOptions struct {
 	subqueue    api.Subqueue
 	deleting    bool
-	session     *string
 	holder      string
 	maxPrefetch int
 	concurrency int
@@ -41,9 +40,6 @@ func DeadLetters() ReceiveOption {
 func TransferDeadLetters() ReceiveOption {
 	return func(o *receiveOptions) { o.subqueue = api.Subqueue_SUBQUEUE_TRANSFER_DEAD_LETTER }
 }
-
-// InSession makes a peek list one session's messages.
-func InSession(id string) ReceiveOption { return func(o *receiveOptions) { o.session = &id } }
 
 // Holder names this receiver in listings of sessions and members. The default is its network address.
 func Holder(name string) ReceiveOption { return func(o *receiveOptions) { o.holder = name } }

@@ -20,6 +20,15 @@ type Page struct {
 // a nil cursor. Paging lists once each message that stays there throughout. A
 // page is short only at the end, or at about 1 MiB.
 func (c *Client) Peek(ctx context.Context, entity string, cursor []byte, limit int, options ...ReceiveOption) (*Page, error) {
+	return c.peek(ctx, entity, nil, cursor, limit, options)
+}
+
+// PeekSession is like [Client.Peek], for one session's messages. It does not need the session's lock.
+func (c *Client) PeekSession(ctx context.Context, entity, id string, cursor []byte, limit int) (*Page, error) {
+	return c.peek(ctx, entity, &id, cursor, limit, nil)
+}
+
+func (c *Client) peek(ctx context.Context, entity string, session *string, cursor []byte, limit int, options []ReceiveOption) (*Page, error) {
 	if limit < 1 {
 		return nil, ErrInvalidArgument.Withf("cannot peek at %d messages", limit)
 	}
@@ -28,7 +37,7 @@ func (c *Client) Peek(ctx context.Context, entity string, cursor []byte, limit i
 		return nil, err
 	}
 	response, err := invoke(ctx, c, c.messaging.Peek, &api.PeekRequest{
-		Entity: entity, Subqueue: o.subqueue, SessionId: o.session, Cursor: cursor,
+		Entity: entity, Subqueue: o.subqueue, SessionId: session, Cursor: cursor,
 		MaxMessages: uint32(min(limit, api.MaxBatchMessages)),
 	}, repeatable)
 	if err != nil {

@@ -238,6 +238,13 @@ func (r *rig) storedIn(entity string, options ...client.ReceiveOption) (all []*c
 	}
 }
 
+func (r *rig) storedInSession(id string) []*client.Stored {
+	r.t.Helper()
+	page, err := r.direct.PeekSession(r.ctx, "q", id, nil, 1000)
+	require.NoError(r.t, err)
+	return page.Messages
+}
+
 func idsOf(messages []*client.Stored) (ids []string) {
 	for _, m := range messages {
 		ids = append(ids, m.ID)

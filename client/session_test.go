@@ -65,8 +65,8 @@ func TestSessionHasOneHolderWhoGetsItsMessagesInOrder(t *testing.T) {
 		assert.Equal(t, 2, messages[0].DeliveryCount)
 		require.NoError(t, s.Settle(r.ctx, client.Complete, messages...))
 		r.requireNothingFor(s)
-		assert.Equal(t, []string{"a/0", "a/1", "a/2"}, idsOf(r.stored(client.InSession("a"))))
-		assert.Empty(t, r.stored(client.InSession("b")))
+		assert.Equal(t, []string{"a/0", "a/1", "a/2"}, idsOf(r.storedInSession("a")))
+		assert.Empty(t, r.storedInSession("b"))
 
 		late := r.sender.SendAsync(r.ctx, &client.Message{ID: "late", SessionID: "b"})
 		r.fetch(s, "late")

@@ -160,7 +160,7 @@ func TestCommitWhoseReplyWasLostHappensOnce(t *testing.T) {
 			r.proxy.point(r.node.Addr())
 			require.NoError(t, commit.Wait())
 
-			stored := r.stored(client.InSession(key))
+			stored := r.storedInSession(key)
 			require.Equal(t, []string{"next"}, idsOf(stored))
 			assert.Equal(t, []client.SendResult{{ID: "next", Sequence: stored[0].Sequence}}, results)
 		}

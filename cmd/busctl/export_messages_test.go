@@ -102,17 +102,22 @@ func TestAnImportHasAllThatWasExported(t *testing.T) {
 		}
 		return bodies
 	}
+	first := func(session string) *client.Stored {
+		page, err := b.PeekSession(ctx, "to", session, nil, 1)
+		require.NoError(t, err)
+		return page.Messages[0]
+	}
 	s1, err := b.AcceptSession(ctx, "to", "s1")
 	require.NoError(t, err)
 	assert.Empty(t, next(s1))
-	deferred, err := s1.ReceiveDeferred(ctx, b.Messages("to", client.InSession("s1"))[0].Sequence)
+	deferred, err := s1.ReceiveDeferred(ctx, first("s1").Sequence)
 	require.NoError(t, err)
 	require.NoError(t, deferred[0].Complete(ctx))
 	b.Advance(2 * time.Hour)
 	s1, err = b.AcceptSession(ctx, "to", "s1")
 	require.NoError(t, err)
 	assert.Equal(t, []string{"4×2", "7×1"}, next(s1))
-	assert.Equal(t, client.Active, b.Messages("to", client.InSession("z"))[0].State)
+	assert.Equal(t, client.Active, first("z").State)
 }
 
 func TestEachSubscriptionGetsOnlyItsOwn(t *testing.T) {
