@@ -23,6 +23,8 @@ const (
 	CatalogMemTableBytes = 1 << 20
 	// ampleMemTables is shared among the stores. More would not make them faster.
 	ampleMemTables = 32 << 20
+	// ampleTailBytes lets a store's receivers be twice the SDK's prefetch behind.
+	ampleTailBytes = 64 << 20
 	// entryBytes is a store's buffers for log entries, and replicaBytes those for its links to other nodes.
 	entryBytes, replicaBytes = 5 << 20, 8 << 20
 
@@ -87,7 +89,7 @@ func Ample() *Budget {
 }
 
 func (o Options) working() int64 {
-	each := entryBytes + int64(o.MemTableBytes(o.Stores)) // the latter for the newest blobs of its packs
+	each := entryBytes + int64(o.TailBytes())
 	if o.Clustered {
 		each += replicaBytes
 	}
@@ -97,7 +99,12 @@ func (o Options) working() int64 {
 // MemTableBytes is the size of a store's memtables, in a cluster with so many stores.
 func (o Options) MemTableBytes(stores int) uint64 {
 	ample := min(max(ampleMemTables/int64(stores), 2<<20), 8<<20)
-	return uint64(min(ample, max(o.Bytes/64/int64(o.Stores), 1<<20)))
+	return min(uint64(ample), o.TailBytes())
+}
+
+// TailBytes is the most that a store keeps of its newest blobs, for receivers that are a little behind.
+func (o Options) TailBytes() uint64 {
+	return uint64(min(max(o.Bytes/64/int64(o.Stores), 1<<20), ampleTailBytes))
 }
 
 // CacheBytes is the size of all the stores' caches, which hold their memtables.

@@ -25,16 +25,21 @@ func (c *BlobCursor) Read(id BlobID) (blob []byte, ok bool) {
 	}
 	if value, packed := c.seek(c.places, placeKey(id)); packed {
 		place := c.reader.decodePlace(value)
-		if blob, err := c.reader.packs.read(place, 0, place.Size, &c.buffer); err == nil {
+		if c.reader.packs.tail.lend(place, 0, place.Size, c.keep) {
+			return c.buffer, true
+		}
+		if blob, err := c.reader.packs.readFile(place, 0, place.Size, &c.buffer); err == nil {
 			return blob, true
 		}
 	} else if blob, ok = c.seek(c.blobs, blobKey(id)); ok {
 		return blob, true
 	}
 	// It has come, moved or gone since the cursor's view, or its pack is at fault.
-	ok = c.reader.Blob(id, func(blob []byte) { c.buffer = append(c.buffer[:0], blob...) })
+	ok = c.reader.Blob(id, c.keep)
 	return c.buffer, ok
 }
+
+func (c *BlobCursor) keep(blob []byte) { c.buffer = append(c.buffer[:0], blob...) }
 
 func (c *BlobCursor) open(space byte) *pebble.Iterator {
 	it, err := c.reader.from.NewIter(&pebble.IterOptions{LowerBound: []byte{space}, UpperBound: []byte{space + 1}})

@@ -30,6 +30,8 @@ type Options struct {
 	LogBytes uint64
 	// MemTableBytes sizes each memtable, and the cache with them. Default 4 MiB.
 	MemTableBytes uint64
+	// TailBytes is the most that is kept in memory of the newest blobs in packs. It is at least a memtable's worth.
+	TailBytes uint64
 	// GroupBytes, if set, says that keys which share so many leading bytes are used together.
 	GroupBytes int
 	// CheckCommand, if set, returns [ErrFormat] for a command that the machine could not apply.
@@ -50,6 +52,7 @@ func (o Options) withDefaults() Options {
 	o.ElectionTimeout = cmp.Or(o.ElectionTimeout, DefaultElectionTimeout)
 	o.LogBytes = cmp.Or(o.LogBytes, DefaultLogBytes)
 	o.MemTableBytes = cmp.Or(o.MemTableBytes, 4<<20)
+	o.TailBytes = max(o.TailBytes, o.MemTableBytes)
 	o.StallTimeout = cmp.Or(o.StallTimeout, 5*time.Second)
 	o.FS = cmp.Or(o.FS, vfs.Default)
 	o.Clock = cmp.Or(o.Clock, clockwork.NewRealClock())

@@ -55,9 +55,12 @@ func (p *packs) placesIn(k *pack) iter.Seq2[BlobID, *storepb.Place] {
 
 // lend lends a part of a blob to use. It reports false if the pack has been emptied since the place was read.
 func (p *packs) lend(place *storepb.Place, from, to uint32, use func([]byte)) bool {
+	if p.tail.lend(place, from, to, use) {
+		return true
+	}
 	buffer := scratch.Get().(*[]byte)
 	defer scratch.Put(buffer)
-	part, err := p.read(place, from, to, buffer)
+	part, err := p.readFile(place, from, to, buffer)
 	if errors.Is(err, errPackGone) {
 		return false
 	}
@@ -69,13 +72,6 @@ func (p *packs) lend(place *storepb.Place, from, to uint32, use func([]byte)) bo
 }
 
 var errPackGone = errors.New("the pack has been emptied")
-
-func (p *packs) read(place *storepb.Place, from, to uint32, buffer *[]byte) ([]byte, error) {
-	if p.tail.read(place, from, to, buffer) {
-		return *buffer, nil
-	}
-	return p.readFile(place, from, to, buffer)
-}
 
 func (p *packs) readFile(place *storepb.Place, from, to uint32, buffer *[]byte) (part []byte, err error) {
 	for opened := false; !opened && err == nil; {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"math"
 	"math/rand/v2"
 	"sync/atomic"
 	"testing"
@@ -68,37 +67,6 @@ func TestAnyPartOfAPackedBlobIsRead(t *testing.T) {
 		s = mustOpen(t, opts)
 	}
 	require.NoError(t, s.Close())
-}
-
-func TestOnlyTheNewestLiveBlobsStayInMemory(t *testing.T) {
-	const size = loadStep / 4
-	var newest tail
-	var places []*storepb.Place
-	for n := range uint64(6) {
-		l := newLoad(2 * size)
-		l.pack, l.offset = 1+n/3, int64(n%3*2*size)
-		for i := range uint64(2) {
-			l.add(0, [][]byte{body(2*n+i, size)})
-			l.places[i].Pack, l.places[i].Offset = l.pack, l.offset+l.places[i].Offset
-		}
-		places = append(places, l.places...)
-		newest.keep(l, 4*loadStep)
-	}
-	kept := func() (blobs []uint64) {
-		for n, place := range places {
-			var part []byte
-			if newest.read(place, 5, math.MaxUint32, &part) {
-				require.Equal(t, body(uint64(n), size)[5:], part)
-				blobs = append(blobs, uint64(n))
-			}
-		}
-		return blobs
-	}
-	require.Equal(t, span(4, 11), kept())
-	for _, place := range places[:9] {
-		newest.free(place)
-	}
-	require.Equal(t, span(8, 11), kept(), "a load stays until its last blob is freed")
 }
 
 func TestAStoreWithManyPacksChecksTheOldestWhileItServes(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"hash/crc32"
 	"os"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -24,10 +25,11 @@ type load struct {
 	ids    []BlobID
 	places []*storepb.Place
 
-	// These are for the tail: where data was written, and how many of its blobs have been freed.
-	pack   uint64
-	offset int64
-	freed  int
+	// These are for the tail: where data was written, how many of its blobs have been freed, and who reads it now.
+	pack      uint64
+	offset    int64
+	freed     int
+	borrowers atomic.Int32
 }
 
 // A load's room is a multiple of loadStep. spareLoads has a pool for each of the usual sizes.
@@ -101,7 +103,7 @@ func (p *packs) write(l *load, b *pebble.Batch) {
 	d.put(b, packKey(w.number), w.record)
 	p.highest.Store(max(p.highest.Load(), w.record.Last))
 	if w.direct {
-		p.tail.keep(l, int(d.space.memTable))
+		p.tail.keep(l, int(d.space.memTable), int(d.opts.TailBytes))
 	} else {
 		l.recycle()
 	}
