@@ -81,7 +81,7 @@ func exportAndImport(t *trial, res result) error {
 	if err := t.clockParked(res, importRate, t.running("busctl", "import-messages", q.name+beside, file, "--server", q.address)); err != nil {
 		return err
 	}
-	return peekParked(beside, client.Active)(t)
+	return peekParked(beside, client.StateActive)(t)
 }
 
 func backUpAndRestore(t *trial, res result) error {
@@ -101,7 +101,7 @@ func backUpAndRestore(t *trial, res result) error {
 	if err := t.restart(); err != nil {
 		return fmt.Errorf("starting on the restored data: %w", err)
 	}
-	return peekParked("", client.Active)(t)
+	return peekParked("", client.StateActive)(t)
 }
 
 func (t *trial) running(program string, args ...string) func() error {

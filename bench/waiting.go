@@ -20,9 +20,9 @@ type waiting struct {
 }
 
 var (
-	waitingScheduled = waiting{title: "scheduled messages", park: parkScheduled, verify: peekParked("", client.Scheduled)}
-	waitingDeferred  = waiting{title: "deferred messages", park: parkDeferred, verify: peekParked("", client.Deferred)}
-	waitingSessions  = waiting{title: "sessions", park: parkSessions, first: fetchFromSession, verify: peekParked(beside, client.Active)}
+	waitingScheduled = waiting{title: "scheduled messages", park: parkScheduled, verify: peekParked("", client.StateScheduled)}
+	waitingDeferred  = waiting{title: "deferred messages", park: parkDeferred, verify: peekParked("", client.StateDeferred)}
+	waitingSessions  = waiting{title: "sessions", park: parkSessions, first: fetchFromSession, verify: peekParked(beside, client.StateActive)}
 	waitingDedup     = waiting{title: "dedup records", park: parkIDs(beside), verify: resendIDs(beside)}
 	waitingOwnDedup  = waiting{title: "dedup records in the flow's own queue", park: parkIDs(""), verify: resendIDs("")}
 )

@@ -92,7 +92,7 @@ var lifecycleRows = []row{
 }
 
 var bulkRows = []row{
-	bulkRow("peek", "messages peeked", readAll(peekParked("", client.Active))),
+	bulkRow("peek", "messages peeked", readAll(peekParked("", client.StateActive))),
 	bulkRow("azure-peek", "messages peeked by Azure's SDK", readAll(peekThroughAzure), azurePort),
 	bulkRow("console-find", "messages listed by the console's bridge", readAll(findThroughConsole)),
 	bulkRow("purge", "messages purged", purge),

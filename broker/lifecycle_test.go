@@ -168,7 +168,7 @@ func TestEntityWithAStoreDownIsNotIdle(t *testing.T) {
 	require.False(t, n.exists("q"))
 }
 
-func TestScheduledMessagesCanBeCancelledAcrossFragments(t *testing.T) {
+func TestScheduledMessagesCanBeCanceledAcrossFragments(t *testing.T) {
 	inEachShape(t, func(t *testing.T, n *node) {
 		n.addQueue("q", nil)
 		n.addTopic("t", nil)

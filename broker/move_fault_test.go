@@ -15,7 +15,7 @@ import (
 	"github.com/busd/busd/store"
 )
 
-func TestMoveIsCancelledWhenItsTargetIsFull(t *testing.T) {
+func TestMoveIsCanceledWhenItsTargetIsFull(t *testing.T) {
 	t.Parallel()
 	n, disk := newFaultyNode(t, "/data/stores/1")
 	sent, release := n.sendTo(0, 3), n.holdCopies()

@@ -257,7 +257,7 @@ func TestTargetThatFailsHoldsUpOnlyTheMove(t *testing.T) {
 	})
 }
 
-func TestMoveIsRefusedCancelledOrEndedByDeletion(t *testing.T) {
+func TestMoveIsRefusedCanceledOrEndedByDeletion(t *testing.T) {
 	t.Parallel()
 	n := newTimedNode(t)
 	n.create(fragments(2))

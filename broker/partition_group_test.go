@@ -132,7 +132,7 @@ func TestPartitionGroupMovesAsOne(t *testing.T) {
 	requireOn(home)
 	release()
 
-	// One member has arrived by the time that another's move is cancelled.
+	// One member has arrived by the time that another's move is canceled.
 	begin := func(name string) {
 		require.NoError(t, n.change(func() error {
 			return n.beginMoves(catalog.Relocation{Entity: n.entityByName(name).definition(), To: 1 - home})

@@ -187,7 +187,7 @@ func TestScheduledMessageHoldsNothingUpAndFollowsItsKey(t *testing.T) {
 	inEachShape(t, func(t *testing.T, n *node) {
 		key := movingKeys(t, 1, n.width, 16)[0]
 		n.addQueue("q", deduplicated(n.width))
-		waiting := n.post("q", n.scheduled(30*time.Minute, withKey(key, "kept", "cancelled")...)...)
+		waiting := n.post("q", n.scheduled(30*time.Minute, withKey(key, "kept", "canceled")...)...)
 		n.resize("q", 16)
 		n.awaitHandedOver("q")
 		home := api.FragmentOf(n.post("q", withKey(key, "now")...)[0])

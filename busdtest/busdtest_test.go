@@ -20,9 +20,9 @@ func TestReminderComesAfterAnHour(t *testing.T) {
 	require.NoError(t, err)
 
 	b.Advance(59 * time.Minute)
-	require.Equal(t, client.Scheduled, b.Messages("reminders")[0].State)
+	require.Equal(t, client.StateScheduled, b.Messages("reminders")[0].State)
 	b.Advance(time.Minute)
-	require.Equal(t, client.Active, b.Messages("reminders")[0].State)
+	require.Equal(t, client.StateActive, b.Messages("reminders")[0].State)
 }
 
 func counts(t *testing.T, b *busdtest.Broker, entity string) *api.Counts {

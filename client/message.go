@@ -111,10 +111,10 @@ type State = api.MessageState
 
 // The states of a message.
 const (
-	Active    = api.MessageState_MESSAGE_STATE_ACTIVE
-	Deferred  = api.MessageState_MESSAGE_STATE_DEFERRED
-	Scheduled = api.MessageState_MESSAGE_STATE_SCHEDULED
-	Retrying  = api.MessageState_MESSAGE_STATE_RETRYING
+	StateActive    = api.MessageState_MESSAGE_STATE_ACTIVE
+	StateDeferred  = api.MessageState_MESSAGE_STATE_DEFERRED
+	StateScheduled = api.MessageState_MESSAGE_STATE_SCHEDULED
+	StateRetrying  = api.MessageState_MESSAGE_STATE_RETRYING
 )
 
 // timeOf reads Unix microseconds, where 0 is none.

@@ -228,7 +228,7 @@ func TestProcessDrains(t *testing.T) {
 	}
 }
 
-func TestHandlersAreCancelledAfterTheDrainTime(t *testing.T) {
+func TestHandlersAreCanceledAfterTheDrainTime(t *testing.T) {
 	r := newRig(t)
 	r.fill(1)
 	p := r.process(r.Client, func(ctx context.Context, _ *client.Received) error {

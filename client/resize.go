@@ -10,12 +10,12 @@ import (
 // A Handover is a change of an entity's fragments or strategy that is under way, and what it waits for.
 type Handover = api.Handover
 
-// Partition confirms that an update may give an entity with one fragment more. That
+// ConfirmPartitioning confirms that an update may give an entity with one fragment more. That
 // changes its rules for good: see [api.PartitioningWarning].
-func Partition() Setting { return func(c *choices) { c.partition = true } }
+func ConfirmPartitioning() Setting { return func(c *choices) { c.partition = true } }
 
 // Resize adds fragments to a queue or topic under traffic, and returns once new
-// sends use them. An entity with one fragment needs [Partition] among the settings.
+// sends use them. An entity with one fragment needs [ConfirmPartitioning] among the settings.
 func (e Entities) Resize(ctx context.Context, name string, fragments int, settings ...Setting) (*Entity, error) {
 	if _, err := e.Update(ctx, name, append(settings, Fragments(fragments))...); err != nil {
 		return nil, err

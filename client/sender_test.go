@@ -146,7 +146,7 @@ func TestSenderGoesOnOnceItsQueueExists(t *testing.T) {
 	}
 }
 
-func TestCancelledSendSaysWhetherItLeft(t *testing.T) {
+func TestCanceledSendSaysWhetherItLeft(t *testing.T) {
 	r := newRig(t)
 	_, err := r.sender.Send(ended(), &client.Message{ID: "never queued"})
 	requireError(t, err, client.ErrCanceled, surelyFailed)

@@ -118,7 +118,7 @@ func (s *source) handOut(messages []*Received) ([]*Received, *Error) {
 	for i, err := range slices.Backward(errs) {
 		switch {
 		case err == nil || err.OutcomeUnknown:
-			passed = inSession && messages[i].State != Deferred
+			passed = inSession && messages[i].State != StateDeferred
 		case !passed || !err.Retryable:
 			if messages[i] = nil; !err.Is(ErrLockLost) {
 				failure = cmp.Or(failure, err)

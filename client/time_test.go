@@ -19,7 +19,7 @@ func eachTimedLayout(t *testing.T, test func(*testing.T, *rig, *clockwork.FakeCl
 	})
 }
 
-func TestScheduledMessagesWaitAndCanBeCancelled(t *testing.T) {
+func TestScheduledMessagesWaitAndCanBeCanceled(t *testing.T) {
 	eachTimedLayout(t, func(t *testing.T, r *rig, clock *clockwork.FakeClock) {
 		due := clock.Now().Add(time.Hour)
 		var sequences []uint64
@@ -30,7 +30,7 @@ func TestScheduledMessagesWaitAndCanBeCancelled(t *testing.T) {
 		r.requireNothingFor(receiver)
 		waiting := r.stored()
 		require.Len(t, waiting, 4)
-		assert.Equal(t, client.Scheduled, waiting[0].State)
+		assert.Equal(t, client.StateScheduled, waiting[0].State)
 		assert.WithinDuration(t, due, waiting[0].DueAt, time.Millisecond)
 
 		require.NoError(t, r.sender.CancelScheduled(r.ctx, sequences[0], sequences[1]))
@@ -67,7 +67,7 @@ func TestDeferredMessagesComeOnlyByNumber(t *testing.T) {
 			sequences = append(sequences, m.Sequence)
 		}
 		r.requireNothingFor(receiver)
-		assert.Equal(t, client.Deferred, r.stored()[0].State)
+		assert.Equal(t, client.StateDeferred, r.stored()[0].State)
 
 		first, err := receiver.ReceiveDeferred(r.ctx, sequences[5])
 		require.NoError(t, err)
@@ -116,7 +116,7 @@ func TestRetryWaitsForItsOwnDelayOrTheEntitys(t *testing.T) {
 			assert.Equal(t, i+1, m.DeliveryCount)
 			require.NoError(t, m.Settle(r.ctx, step.outcome))
 			waiting := r.stored()[0]
-			assert.Equal(t, client.Retrying, waiting.State)
+			assert.Equal(t, client.StateRetrying, waiting.State)
 			assert.WithinDuration(t, clock.Now().Add(step.delay), waiting.DueAt, time.Second)
 			r.requireNothingFor(receiver)
 			clock.Advance(step.delay + time.Second)

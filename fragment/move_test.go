@@ -176,7 +176,7 @@ func TestFragmentMatchesItsModelThroughMoves(t *testing.T) {
 						m.run(10)
 						j.seal()
 					}
-					if leg != 1 { // that one is cancelled
+					if leg != 1 { // that one is canceled
 						j.switchOver()
 					}
 					j.end()

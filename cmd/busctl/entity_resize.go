@@ -29,7 +29,7 @@ func (cmd *resizeCommand[N]) Run(ctx context.Context, c *client.Client, out *out
 	if err != nil {
 		return err
 	}
-	settings := []client.Setting{client.Fragments(cmd.Fragments), client.Partition()}
+	settings := []client.Setting{client.Fragments(cmd.Fragments), client.ConfirmPartitioning()}
 	if _, err := entities.Update(ctx, name, append(settings, client.ValidateOnly())...); err != nil {
 		return err
 	}

@@ -114,9 +114,9 @@ func (j *messageJSON) stored() (*client.Stored, error) {
 	if err != nil {
 		return nil, err
 	}
-	implied := client.Active
+	implied := client.StateActive
 	if m.ScheduledAt.After(time.Now()) {
-		implied = client.Scheduled
+		implied = client.StateScheduled
 	}
 	state, known := api.MessageState_value["MESSAGE_STATE_"+strings.ToUpper(cmp.Or(j.State, formatState(implied)))]
 	if !known {

@@ -117,7 +117,7 @@ func TestAnImportHasAllThatWasExported(t *testing.T) {
 	s1, err = b.AcceptSession(ctx, "to", "s1")
 	require.NoError(t, err)
 	assert.Equal(t, []string{"4×2", "7×1"}, next(s1))
-	assert.Equal(t, client.Active, first("z").State)
+	assert.Equal(t, client.StateActive, first("z").State)
 }
 
 func TestEachSubscriptionGetsOnlyItsOwn(t *testing.T) {

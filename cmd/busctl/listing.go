@@ -76,7 +76,7 @@ func (l *listing) tabulate(messages []*client.Stored) [][]byte {
 // describeFields lists what a message has besides its id and body, with its properties in braces.
 func describeFields(m *client.Stored) string {
 	var fields []string
-	if m.State != client.Active {
+	if m.State != client.StateActive {
 		fields = append(fields, pair("state", formatState(m.State)))
 	}
 	for _, field := range [][2]string{

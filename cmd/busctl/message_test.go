@@ -100,7 +100,7 @@ func TestMessageLine(t *testing.T) {
 			TimeToLive: 36 * time.Hour, ScheduledAt: time.Unix(60, 5).UTC(), BodyForm: api.BodyForm_BODY_FORM_AMQP_STRING, AMQP: []byte{1},
 		},
 		Sequence: api.Sequence(2, 1), EnqueuedAt: time.Unix(0, 0), DeliveryCount: 1, DeadLetterReason: "why", DeadLetterDescription: "how",
-		State: client.Retrying, ExpiresAt: time.Unix(2, 0), DueAt: time.Unix(1, 0), EnqueuedSequence: 9, DeadLetterSource: "q",
+		State: client.StateRetrying, ExpiresAt: time.Unix(2, 0), DueAt: time.Unix(1, 0), EnqueuedSequence: 9, DeadLetterSource: "q",
 	}
 	line, err := encodeMessage(&m)
 	require.NoError(t, err)

@@ -143,7 +143,7 @@ func TestSchedulingAndExpiry(t *testing.T) {
 		c := r.sdk()
 		sender, receiver := r.sender(c, "q"), r.receiver(c, "q")
 		at := r.clock.Now().Add(time.Hour).Truncate(time.Millisecond)
-		numbers := must(sender.ScheduleMessages(r.ctx, []*sb.Message{{Body: []byte("kept")}, {Body: []byte("cancelled")}}, at, nil))(r)
+		numbers := must(sender.ScheduleMessages(r.ctx, []*sb.Message{{Body: []byte("kept")}, {Body: []byte("canceled")}}, at, nil))(r)
 		must(sender.ScheduleAMQPAnnotatedMessages(r.ctx, []*sb.AMQPAnnotatedMessage{{Body: sb.AMQPAnnotatedMessageBody{Data: [][]byte{[]byte("raw")}}}}, at, nil))(r)
 		r.ok(sender.SendMessage(r.ctx, &sb.Message{Body: []byte("plain"), ScheduledEnqueueTime: &at}, nil))
 		r.ok(sender.SendMessage(r.ctx, &sb.Message{Body: []byte("brief"), TimeToLive: new(time.Minute)}, nil))

@@ -150,7 +150,7 @@ func TestMessages(t *testing.T) {
 			return n, errOf(r.messaging.Send(r.ctx, &api.SendRequest{Entity: "q", Messages: slices.Repeat([]*api.Message{{}}, n)}))
 		})},
 		{"messages of an import", 10_000, large, "10000", sendingMany(func(r *rig, n int) (int, error) {
-			return n, errOf(r.Importer().Import(r.ctx, "q", slices.Repeat([]*client.Stored{{State: client.Active}}, n)))
+			return n, errOf(r.Importer().Import(r.ctx, "q", slices.Repeat([]*client.Stored{{State: client.StateActive}}, n)))
 		})},
 		{"bytes of a batch, by the SDK", 16 * mib, large, "16 MiB", sendingMany(func(r *rig, n int) (int, error) {
 			both := pair(n)

@@ -140,7 +140,7 @@ func fanOut(r *rig, unique string) {
 func imports(r *rig, _ string) {
 	var stored []*client.Stored
 	for _, m := range r.messages(32, 500, overAllFragments) {
-		stored = append(stored, &client.Stored{Message: *m, State: client.Active})
+		stored = append(stored, &client.Stored{Message: *m, State: client.StateActive})
 	}
 	require.Empty(r.t, must(r.Importer().Import(r.ctx, "busy", stored))(r))
 	r.settle("busy", len(stored), client.Complete)

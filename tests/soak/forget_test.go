@@ -44,7 +44,7 @@ func TestAPositionIsKeptWhileItsSourceCouldDeliverAgain(t *testing.T) {
 	// An import that is heard of within each time for retries keeps its place too.
 	importer := r.Importer()
 	r.await(func() error {
-		must(importer.Import(r.ctx, "sink", []*client.Stored{{State: client.Active}}))(r)
+		must(importer.Import(r.ctx, "sink", []*client.Stored{{State: client.StateActive}}))(r)
 		r.pass(api.MaxRetryTime + time.Minute)
 		if n := r.positions(); n != 3 {
 			return fmt.Errorf("there are %d positions", n)

@@ -69,7 +69,7 @@ func (r *rig) populate() {
 	scheduled.ScheduledAt = written.Add(time.Minute)
 	r.send("orders", full, large, scheduled)
 	must(r.Begin("orders").Send(named("committed")...).Commit(r.ctx))(r)
-	must(r.Importer().Import(r.ctx, "orders", []*client.Stored{{Message: *named("imported")[0], State: client.Active, DeliveryCount: 3}}))(r)
+	must(r.Importer().Import(r.ctx, "orders", []*client.Stored{{Message: *named("imported")[0], State: client.StateActive, DeliveryCount: 3}}))(r)
 	must(r.Keys("orders").Create(r.ctx, "till", client.RightSend))(r)
 
 	r.queue("sessions", client.Sessions())
@@ -132,7 +132,7 @@ func (r *rig) list(entity string, options ...client.ReceiveOption) (lines []stri
 	r.t.Helper()
 	for _, m := range r.peek(entity, options...) {
 		line := m.ID
-		if m.State != client.Active {
+		if m.State != client.StateActive {
 			line += " " + strings.ToLower(strings.TrimPrefix(m.State.String(), "MESSAGE_STATE_"))
 		}
 		if m.DeliveryCount > 0 {

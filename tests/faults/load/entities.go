@@ -78,10 +78,10 @@ func (l *Load) Drained(ctx context.Context) error {
 			l.startRedrive()
 		}
 		if now.Counts.Scheduled > 0 {
-			l.hasten(ctx, e.name, client.Scheduled, func(m *client.Stored) bool { return m.Subject == distant })
+			l.hasten(ctx, e.name, client.StateScheduled, func(m *client.Stored) bool { return m.Subject == distant })
 		}
 		if now.Counts.Retrying > 0 { // a fragment may have moved off a store whose clock was put forward
-			l.hasten(ctx, e.name, client.Retrying, func(m *client.Stored) bool { return time.Until(m.DueAt) > time.Second })
+			l.hasten(ctx, e.name, client.StateRetrying, func(m *client.Stored) bool { return time.Until(m.DueAt) > time.Second })
 		}
 		if total(now.Counts) > 0 || now.Handover != nil {
 			return fmt.Errorf("%s has %v; handover: %v", e.name, now.Counts, now.Handover)
