@@ -70,7 +70,7 @@ func program() string {
 }
 
 // dial returns a connection to the first of some addresses that answers. It connects on first use.
-func (c *Client) dial(among []string, connected func(net.Conn)) (*grpc.ClientConn, error) {
+func (c *Client) dial(among []string, connected func(address string, socket net.Conn)) (*grpc.ClientConn, error) {
 	var state resolver.State
 	for _, one := range among {
 		state.Addresses = append(state.Addresses, resolver.Address{Addr: one})
@@ -85,7 +85,7 @@ func (c *Client) dial(among []string, connected func(net.Conn)) (*grpc.ClientCon
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			socket, err := c.connect(ctx, address)
 			if err == nil {
-				connected(socket)
+				connected(address, socket)
 			}
 			return socket, err
 		}),

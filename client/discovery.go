@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
+
 	"github.com/busd/busd/api"
 )
 
@@ -68,13 +71,14 @@ func (r *router) probe(n *node) {
 	go func() {
 		ctx, cancel := context.WithTimeout(r.client.open, probeTime)
 		defer cancel()
-		answer, err := api.NewMessagingClient(n.conn).Locate(ctx, &api.LocateRequest{})
+		var reached peer.Peer
+		answer, err := api.NewMessagingClient(n.conn).Locate(ctx, &api.LocateRequest{}, grpc.Peer(&reached))
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		n.probing = false
 		if err == nil {
 			n.silent = time.Time{}
-			r.learn(n, answer)
+			r.learn(n, reached.Addr, answer)
 			r.dropSilent()
 		} else if ctx.Err() == nil || n.health != fit { // one that is fit may only be busy, or this link slow
 			n.health = failed
@@ -87,15 +91,15 @@ func (r *router) probe(n *node) {
 func (r *router) dropSilent() {
 	for _, n := range r.nodes {
 		_, listed := r.cluster.GetAddresses()[n.name]
-		if socket := n.socket.Load(); socket != nil && n.name != "" && !listed && !n.silent.IsZero() && time.Since(n.silent) > probeEvery/2 {
+		if n.name != "" && !listed && !n.silent.IsZero() && time.Since(n.silent) > probeEvery/2 {
 			n.health = failed
-			_ = (*socket).Close() // it fails only when it is closed already
+			n.hangUp()
 		}
 	}
 }
 
 // learn must be called with mu held.
-func (r *router) learn(n *node, answer *api.LocateResponse) {
+func (r *router) learn(n *node, at net.Addr, answer *api.LocateResponse) {
 	// What a node calls its address may, from here, be another broker's.
 	if !n.given && answer.Cluster != r.cluster.GetCluster() {
 		n.health = failed
@@ -118,7 +122,7 @@ func (r *router) learn(n *node, answer *api.LocateResponse) {
 	}
 	for name, address := range answer.Addresses {
 		known := slices.ContainsFunc(r.nodes, func(other *node) bool { return other.name == name && other.health == fit })
-		if !known && r.find(address) == nil && !r.client.givenOnly && n.mayVouchFor(address) {
+		if !known && r.find(address) == nil && !r.client.givenOnly && mayVouchFor(at, address) {
 			_, _ = r.add(false, address) // a bad address is of no use, and no harm
 		}
 	}
@@ -148,12 +152,11 @@ func isAmong(address string, addresses map[string]string) bool {
 }
 
 // mayVouchFor keeps a node on another machine from sending this client, with its tokens, to a port on this one.
-func (n *node) mayVouchFor(address string) bool {
+func mayVouchFor(voucher net.Addr, address string) bool {
 	host, _, _ := net.SplitHostPort(address) // dial refuses a bad one
 	ip := net.ParseIP(host)
 	if host != "" && !ip.IsUnspecified() && !ip.IsLoopback() && !strings.EqualFold(host, "localhost") {
 		return true
 	}
-	socket := n.socket.Load()
-	return socket != nil && (*socket).RemoteAddr().(*net.TCPAddr).IP.IsLoopback()
+	return voucher.(*net.TCPAddr).IP.IsLoopback()
 }

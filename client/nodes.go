@@ -23,7 +23,8 @@ func GivenAddressesOnly() Option { return func(c *Client) { c.givenOnly = true }
 type node struct {
 	address string
 	conn    *grpc.ClientConn
-	socket  atomic.Pointer[net.Conn]
+	// sockets has the latest to each address. gRPC tries several at once, and does not say which it keeps.
+	sockets sync.Map
 	// given is set for the addresses that the user gave, which need not prove that they lead to the cluster.
 	given   bool
 	streams atomic.Int64
@@ -34,6 +35,13 @@ type node struct {
 	probing bool
 	// asked is when it was last probed, and silent when the first probe that it has not answered began.
 	asked, silent time.Time
+}
+
+// hangUp fails the node's calls.
+func (n *node) hangUp() {
+	for _, socket := range n.sockets.Range {
+		_ = socket.(net.Conn).Close() // it fails only when it is closed already
+	}
 }
 
 // health is in order of preference.
@@ -98,7 +106,7 @@ func (r *router) add(given bool, addresses ...string) (n *node, err error) {
 	if len(addresses) == 1 {
 		n.address = addresses[0]
 	}
-	if n.conn, err = r.client.dial(addresses, func(socket net.Conn) { n.socket.Store(&socket) }); err == nil {
+	if n.conn, err = r.client.dial(addresses, func(address string, socket net.Conn) { n.sockets.Store(address, socket) }); err == nil {
 		r.nodes = append(r.nodes, n)
 	}
 	return n, err
